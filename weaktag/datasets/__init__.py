@@ -1,0 +1,1 @@
+"""The corpus, its readers and writers, dictionaries and the benchmark catalogue."""

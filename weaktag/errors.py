@@ -1,0 +1,16 @@
+"""The one error that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class WeaktagError(Exception):
+    """A problem that the user can mend. The message names the place, the cause and the fix."""
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> WeaktagError:
+    """The error for a misspelt name: it offers the nearest known names, or all of them."""
+    names = sorted(known)
+    nearest = get_close_matches(name.lower(), names, n=3)
+    hint = f"Did you mean {' or '.join(nearest)}?" if nearest else f"Choose from: {', '.join(names)}."
+    return WeaktagError(f"Unknown {kind} {name!r}. {hint}")

@@ -1,0 +1,1 @@
+"""Scores, the label audit and reports."""

@@ -1,0 +1,1 @@
+"""Encoders, heads, decoders, the training loop and the saved tagger."""

@@ -1,0 +1,29 @@
+"""What a network is and where it runs, as plain values."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+BILSTM = "bilstm"
+DEFAULT_ENCODER = "FacebookAI/roberta-base"
+
+Decoder = Literal["softmax", "crf"]
+Layers = int | Literal["all"]
+Device = Literal["cpu", "cuda", "mps"]
+Precision = Literal["bfloat16", "float32"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """An encoder, a head and a decoder, with nothing left to derive."""
+
+    encoder: str
+    """A model hub name, an absolute folder, or `bilstm`."""
+    revision: str
+    """The hub's commit, or a digest of the folder or of the word vectors."""
+    layers: Layers
+    decoder: Decoder
+    types: tuple[str, ...]
+    vectors: str | None = None
+    """The BiLSTM's file of word vectors."""
+    train_embeddings: bool = True
+    attention_dropout: bool = True
