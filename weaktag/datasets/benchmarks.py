@@ -1,0 +1,183 @@
+"""The public benchmarks, by name. `NAME:SPLIT` picks a split; gold training labels are a split of their own."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.formats import columns
+from weaktag.datasets.formats.source import ReadOptions, Source
+from weaktag.errors import WeaktagError, unknown_name
+from weaktag.home import home
+
+_CUPUL = "liyp0095/CuPUL"
+_CONF_MPU = "kangISU/Conf-MPU-DS-NER"
+_INCOMPLETE = "allanj/ner_incomplete_annotation"
+_HOST = "https://raw.githubusercontent.com"
+_SPLITS = ("train", "text", "gold", "dev", "holdout", "valid", "test")
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    repository: str
+    folder: str
+    train: str | None = "train.txt"
+    valid: str = "valid.txt"
+    test: str = "test.txt"
+    distant_types: tuple[str, ...] = ()
+    """What the numbers in the training file's third column mean. Empty where its labels are complete."""
+    dev_sentences: int | None = None
+    """How many validation sentences the CuPUL paper uses."""
+    has_gold: bool = True
+    gold_column: int = 2
+    ignored_type: str | None = None
+    dictionary_files: tuple[str, ...] = ()
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        missing = {"train", "text", "gold"} if self.train is None else set()
+        missing |= set() if self.has_gold else {"gold"}
+        missing |= set() if self.dev_sentences else {"holdout"}
+        return tuple(split for split in _SPLITS if split not in missing)
+
+    def is_complete(self, split: str) -> bool:
+        return split != "text" and not (split == "train" and self.distant_types)
+
+    def dictionary(self) -> Path:
+        """A folder with a TYPE.txt for each type."""
+        if not self.dictionary_files:
+            names = " and ".join(name for name, other in BENCHMARKS.items() if other.dictionary_files)
+            raise WeaktagError(f"The benchmark {self.name} comes without a dictionary; {names} have one.")
+        paths = [_fetch(self.repository, path) for path in self.dictionary_files]
+        return paths[0].parent
+
+    def records(self, split: str) -> Iterator[Record]:
+        self._check(split)
+        file = self.test if split == "test" else self.train if split in ("train", "text", "gold") else self.valid
+        distant = split == "train" and self.distant_types
+        options = ReadOptions(word_column=1, tag_column=3 if distant else self.gold_column)
+        first = self.dev_sentences if split == "holdout" else 0
+        last = self.dev_sentences if split == "dev" else None
+        with Source(_fetch(self.repository, f"{self.folder}/{file}"), options, labels=split != "text") as source:
+            for record in islice(columns.read(source, self.distant_types), first, last):
+                if self.ignored_type:
+                    record = replace(record, spans=tuple(s for s in record.spans if s.label != self.ignored_type))
+                yield record
+
+    def _check(self, split: str) -> None:
+        if split in self.splits:
+            return
+        if self.train is None and split in ("train", "text", "gold"):
+            raise WeaktagError(
+                f"weaktag cannot download the training file of {self.name}. Get {self.folder}/train.txt and types.txt "
+                f"from github.com/{self.repository}, keep them in one folder, and give that file as the input with "
+                f"--tag-column 3 --dev {self.name}:dev --test {self.name}:test."
+            )
+        if split == "gold":
+            raise WeaktagError(f"{self.name} has no gold training labels. Its splits: {', '.join(self.splits)}.")
+        raise unknown_name(f"split of {self.name}", split, self.splits)
+
+
+_CONLL = ("PER", "LOC", "ORG", "MISC")
+_TWITTER = (
+    *("geo_loc", "facility", "movie", "company", "product"),
+    *("person", "other", "sportsteam", "tvshow", "musicartist"),
+)
+BENCHMARKS = {
+    benchmark.name: benchmark
+    for benchmark in (
+        Benchmark("conll03-kb", _CUPUL, "data/CoNLL2003_KB", distant_types=_CONLL, dev_sentences=20),
+        Benchmark("twitter", _CUPUL, "data/Twitter", distant_types=_TWITTER, dev_sentences=50),
+        Benchmark("wikigold", _CUPUL, "data/Wikigold", distant_types=_CONLL, dev_sentences=20),
+        Benchmark("webpage", _CUPUL, "data/Webpage", distant_types=_CONLL, dev_sentences=20, has_gold=False),
+        Benchmark("ontonotes", _CUPUL, "data/Ontonote_5.0", train=None, dev_sentences=50),
+        Benchmark(
+            "qtl",
+            _CUPUL,
+            "data/QTL_Final",
+            train=None,
+            dev_sentences=21,
+            ignored_type="Gene",
+            dictionary_files=("data/QTL_raw/dictionaries/QTL/Trait.txt",),
+        ),
+        Benchmark(
+            "bc5cdr",
+            _CONF_MPU,
+            "data/BC5CDR_Dict_1.0",
+            train="train.ALL.txt",
+            distant_types=("Chemical", "Disease"),
+            dev_sentences=20,
+            dictionary_files=("dictionaries/BC5CDR_Dict_1.0/Chemical.txt", "dictionaries/BC5CDR_Dict_1.0/Disease.txt"),
+        ),
+        Benchmark("conll03", _INCOMPLETE, "data/conll2003", valid="dev.txt"),
+        Benchmark("taobao", _INCOMPLETE, "data/ecommerce", valid="dev.txt"),
+        Benchmark("youku", _INCOMPLETE, "data/youku", valid="dev.txt"),
+        Benchmark(
+            "conll02-es",
+            "teropa/nlp",
+            "resources/corpora/conll2002",
+            train="esp.train",
+            valid="esp.testa",
+            test="esp.testb",
+            gold_column=3,
+        ),
+    )
+}
+
+
+def find(source: str | Path) -> tuple[Benchmark, str] | None:
+    """The benchmark and split that `source` refers to, unless it is an existing path."""
+    name, _, split = str(source).lower().partition(":")
+    if name not in BENCHMARKS or Path(source).exists():
+        return None
+    return BENCHMARKS[name], split or "train"
+
+
+def load(reference: str) -> Corpus:
+    """The corpus that `NAME` or `NAME:SPLIT` refers to."""
+    name, _, split = reference.lower().partition(":")
+    if name not in BENCHMARKS:
+        raise unknown_name("benchmark", name, BENCHMARKS)
+    benchmark, split = BENCHMARKS[name], split or "train"
+    return Corpus.of(benchmark.records(split), complete=benchmark.is_complete(split))
+
+
+@cache
+def _pins() -> dict[tuple[str, str], tuple[str, str]]:
+    """The commit and SHA-256 of each file."""
+    rows = (line.split("\t") for line in Path(__file__).with_name("benchmarks.tsv").read_text("utf-8").splitlines()[1:])
+    return {(repository, path): (commit, digest) for repository, commit, path, digest in rows}
+
+
+def _fetch(repository: str, path: str) -> Path:
+    commit, digest = _pins()[repository, path]
+    if mirror := os.environ.get("WEAKTAG_MIRROR"):
+        file = Path(mirror).expanduser() / repository / path
+        if not file.is_file():
+            raise WeaktagError(f"{file} is missing. Add it, or unset WEAKTAG_MIRROR to download it.")
+        if not _matches(file, digest):
+            raise WeaktagError(f"{file} has the wrong SHA-256. Replace it by the file of commit {commit}.")
+        return file
+    file = home() / "downloads" / repository / path
+    if file.is_file() and _matches(file, digest):
+        return file
+    url = f"{_HOST}/{repository}/{commit}/{path}"
+    try:
+        import pooch
+
+        pooch.retrieve(url, f"sha256:{digest}", fname=file.name, path=file.parent)
+    except (ImportError, OSError, ValueError) as error:
+        raise WeaktagError(
+            f"Could not download {url} ({error}). Try again, or save it as DIR/{repository}/{path} and set "
+            "WEAKTAG_MIRROR=DIR."
+        ) from None
+    return file
+
+
+def _matches(file: Path, digest: str) -> bool:
+    return hashlib.sha256(file.read_bytes()).hexdigest() == digest

@@ -1,0 +1,1 @@
+"""One module for each file format. `weaktag.datasets.files` chooses among them."""

@@ -1,0 +1,169 @@
+"""Column files: a word and its tags on each line, and a blank line after each sentence."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import IO
+
+from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats.layout import Layout, find_layout, is_header
+from weaktag.datasets.formats.source import MAX_DOCUMENT, ReadOptions, Source, shown
+from weaktag.datasets.tags import OUTSIDE, Tag, join_words, parse_tag, tagged_record, tags_of
+from weaktag.errors import WeaktagError
+
+DOCUMENT_START = "-DOCSTART-"
+Row = tuple[int, list[str]]
+"""A line's number and its cells. A blank line has none."""
+
+_SAMPLE = 5000
+_COMMENT = re.compile(r"#\s*[\w.]+( id)? = ")
+_BREAKS = re.compile(r"[\t\r\n\0]")
+
+
+def read(source: Source, types: Sequence[str] | None = None) -> Iterator[Record]:
+    """`types` names the type numbers, from 1; by default a types.txt beside the file does."""
+    return read_rows(((number, split_cells(line)) for number, line in enumerate(source.lines(), 1)), source, types)
+
+
+def split_cells(line: str) -> list[str]:
+    """Only tabs and plain spaces separate cells: any other space is a word, or part of one."""
+    line = line.rstrip("\r\n\t ")
+    if not line or line.isspace():
+        return []
+    if "\t" in line:
+        cells = [cell.strip(" ") or cell[:1] for cell in line.split("\t") if cell]
+        return cells if len(cells) > 1 else split_cells(cells[0])
+    cells = [cell for cell in line.split(" ") if cell]
+    # An empty first cell is either a word that is a space, or indentation: the row's width will tell.
+    return ["", *cells] if line[0] == " " and len(cells) == 1 else cells
+
+
+def read_rows(rows: Iterable[Row], source: Source, types: Sequence[str] | None = None) -> Iterator[Record]:
+    rows = iter(rows)
+    sample = list(islice(rows, _SAMPLE))
+    header: list[str] = []
+    for index, (_, cells) in enumerate(sample[:10]):
+        if is_header(cells, source):
+            header = cells
+            source.count("line", "above the header skipped", sum(bool(cells) for _, cells in sample[:index]))
+            del sample[: index + 1]
+            break
+        if any(parse_tag(cell).position for cell in cells[1:]):
+            break
+    filled = [cells for _, cells in sample if cells and not cells[0].startswith(DOCUMENT_START)]
+    if not filled:
+        if any(cells for _, cells in rows):
+            raise source.error(None, f"its first {_SAMPLE:,} lines hold no word. Remove them.")
+        return
+    layout = find_layout([cells for cells in filled if not cells[0].startswith("#")] or filled, header, source)
+    if layout.numbered and types is None:
+        types = _types_beside(source)
+    numbers = {"0": OUTSIDE} | {str(number): parse_tag(name) for number, name in enumerate(types or (), 1)}
+    yield from _sentences(chain(sample, rows), layout, header, numbers, source)
+
+
+def _sentences(
+    rows: Iterable[Row], layout: Layout, header: list[str], numbers: dict[str, Tag], source: Source
+) -> Iterator[Record]:
+    words: list[str] = []
+    tags: list[Tag] = []
+    document: int | None = None
+    sentence = ""
+    length = 0
+    for number, cells in chain(rows, [(0, [])]):
+        starts_document = bool(cells) and cells[0].startswith(DOCUMENT_START)
+        ends = not cells or starts_document or cells == header
+        if not ends:
+            if not words and cells[0].startswith("#") and _is_comment(cells, layout):
+                continue
+            if len(cells) != layout.width:
+                cells = _mended(cells, layout, number, source)
+        renumbered = not ends and layout.sentence is not None and cells[layout.sentence] not in ("", sentence)
+        if words and (ends or renumbered):
+            yield tagged_record(*join_words(words), tags, document)
+            words, tags, length = [], [], 0
+        if starts_document:
+            document = 0 if document is None else document + 1
+        if ends:
+            continue
+        if renumbered and layout.sentence is not None:
+            sentence = cells[layout.sentence]
+        words.append(cells[layout.word] or " ")
+        length += len(words[-1]) + 1
+        if length > MAX_DOCUMENT:
+            problem = f"the sentence is longer than {MAX_DOCUMENT:,} characters. Put a blank line after each sentence."
+            raise source.error(f"line {number}", problem)
+        if layout.tag is not None:
+            tags.append(_tag(cells[layout.tag], layout, numbers, number, source))
+            for index in layout.idle:
+                if cells[index] != "0":
+                    problem = f"columns {layout.tag + 1} and {index + 1} hold labels. Choose one with --tag-column."
+                    raise source.error(f"line {number}", problem)
+
+
+def _is_comment(cells: list[str], layout: Layout) -> bool:
+    if len(cells) != layout.width or _COMMENT.match(" ".join(cells)):
+        return len(cells) > 1 and (cells[0] == "#" or "=" in cells)
+    return cells[0] == "#" and layout.tag is not None and layout.prefixed and not parse_tag(cells[layout.tag]).position
+
+
+def _mended(cells: list[str], layout: Layout, number: int, source: Source) -> list[str]:
+    """A row of another width than the rest, if it has only one reading."""
+    pieces = [piece for cell in cells for piece in cell.split(" ") if piece]
+    if len(pieces) == layout.width:
+        return pieces
+    if len(cells) == layout.width - 1 and layout.word == 0 and cells[0] == "" and len(pieces) == layout.width - 1:
+        return ["", *pieces]
+    if len(cells) == layout.width - 1 > 1 and layout.word == 0 and layout.tag == 1 and parse_tag(cells[0]).position:
+        return ["", *cells]
+    raise source.error(
+        f"line {number}",
+        f"{shown(' '.join(cells))} has {len(cells)} column{'s' * (len(cells) != 1)} where the other lines have "
+        f"{layout.width}. Mend or remove the line; if words hold spaces, separate the columns with tabs.",
+    )
+
+
+def _tag(cell: str, layout: Layout, numbers: dict[str, Tag], number: int, source: Source) -> Tag:
+    if layout.numbered:
+        if cell in numbers:
+            return numbers[cell]
+        problem = f"{shown(cell)} is not a type number: types.txt names {len(numbers) - 1} types, and 0 is O."
+        raise source.error(f"line {number}", problem)
+    tag = parse_tag(cell)
+    if not tag.position and (layout.prefixed or not any(map(str.isalpha, cell)) or cell.endswith("-")):
+        problem = f"{shown(cell)} is not a tag. Write O, ? or a tag such as B-LOC, or remove the line."
+        raise source.error(f"line {number}", problem)
+    return tag
+
+
+def _types_beside(source: Source) -> list[str]:
+    path = source.path and source.path.with_name("types.txt")
+    if not path or not path.is_file():
+        problem = "its labels are numbers. Put a types.txt beside it that names type 1, 2, ... on a line each (0 is O)."
+        raise source.error(None, problem)
+    return read_types(Source(path, ReadOptions()))
+
+
+def read_types(source: Source) -> list[str]:
+    """The names in a types.txt. O is number 0 whether or not it is listed first."""
+    with source:
+        names = [line.strip() for line in source.lines() if line.strip()]
+    return names[1:] if names[:1] == ["O"] else names
+
+
+def write(records: Iterable[Record], output: IO[str]) -> None:
+    previous: int | None = None
+    grouped = False
+    for index, record in enumerate(records):
+        if not record.words:
+            continue
+        # Without any mark, each sentence reads back as a document of its own.
+        grouped = grouped or record.document is not None or len(record.sentence_ends) > 1
+        if grouped and (record.document is None or record.document != previous):
+            output.write(f"{DOCUMENT_START}\tO\n\n")
+        previous = record.document
+        if any(_BREAKS.search(label) for span in record.spans for label in span.labels):
+            raise WeaktagError(f"Record {index + 1} has a type with a tab or line break. Rename it, or write .jsonl.")
+        ends = set(record.sentence_ends)
+        for count, ((start, end), tag) in enumerate(zip(record.words, tags_of(record), strict=True), 1):
+            output.write(f"{_BREAKS.sub(' ', record.text[start:end])}\t{tag}\n" + "\n" * (count in ends))

@@ -1,0 +1,159 @@
+"""Work out which column of a column file holds the words and which the tags."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from weaktag.datasets.formats.source import Source, shown
+from weaktag.datasets.tags import parse_tag
+
+_WORD_NAMES = ("word", "words", "token", "tokens", "form", "text")
+_TAG_NAMES = ("tag", "tags", "label", "labels", "ner", "ne", "ner_tag", "ner_tags", "entity", "bio", "iob", "gold")
+_SENTENCE_NAMES = ("sentence", "sentence #", "sentence_id", "sentence id", "sent_id", "sentence_idx")
+_PHRASES = frozenset({"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"})
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Columns count from 0."""
+
+    width: int
+    word: int
+    tag: int | None = None
+    prefixed: bool = False
+    """The tags have prefixes, so a bare word among them is a mistake and not a type."""
+    numbered: bool = False
+    """The tags are type numbers, 0 for O."""
+    sentence: int | None = None
+    idle: tuple[int, ...] = ()
+    """Label columns that were passed over because they began with nothing but 0."""
+
+
+def is_header(cells: Sequence[str], source: Source) -> bool:
+    names = {cell.lower() for cell in cells}
+    words = {*_WORD_NAMES, str(source.options.word_column or "word").lower()}
+    tags = {*_TAG_NAMES, str(source.options.tag_column or "tag").lower()}
+    return any(not name.isdecimal() for name in names & words) and any(not name.isdecimal() for name in names & tags)
+
+
+def looks_like_columns(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether rows of cells are evidently a word and its tags each, and not prose."""
+    rows = [row for row in rows if row and not row[0].startswith(("#", "-DOCSTART-"))] or [row for row in rows if row]
+    regular = _regular(rows)
+    if not regular or len(regular[0]) < 2 or len(regular) <= len(rows) / 2:
+        return False
+    columns = list(zip(*regular, strict=True))
+    # Prose may well start with "I" or "O", or have "B" or a dash in the same place of its few lines.
+    return any(
+        _holds_tags(column) and any(_is_evident(cell, index, len(columns), len(column)) for cell in column)
+        for index, column in enumerate(columns)
+    )
+
+
+def find_layout(rows: Sequence[Sequence[str]], header: Sequence[str], source: Source) -> Layout:
+    """The layout of a file that starts with `rows`, none of which is blank."""
+    regular = [row for row in rows if len(row) == len(header)] or _regular(rows)
+    columns = list(zip(*regular, strict=True))
+    names = [name.lower() for name in header] if len(header) == len(columns) else []
+    word = _chosen(source.options.word_column, "--word-column", columns, names, source)
+    tag = _chosen(source.options.tag_column, "--tag-column", columns, names, source) if source.labels else None
+    if word is None:
+        word = next((names.index(name) for name in _WORD_NAMES if name in names), None)
+    sentence = next((names.index(name) for name in _SENTENCE_NAMES if name in names), None)
+
+    others = [index for index in range(len(columns)) if index not in (word, sentence)] if len(columns) > 1 else []
+    tagged = [index for index in others if _holds_tags(columns[index])]
+    tagged = [index for index in tagged if index] or tagged
+    tagged = [index for index in tagged if not _holds_phrases(columns[index])] or tagged
+    if word is None:
+        free = [index for index in range(len(columns)) if index != tag and index not in tagged]
+        word = next((index for index in free if not _counts(columns[index])), free[0] if free else 0)
+    if not source.labels or len(columns) == 1:
+        if len(columns) > 1 and not tagged and not names and source.options.word_column is None:
+            if not any(_holds_numbers(column) for column in columns):
+                raise source.error(
+                    None, f"{_listing(columns)} Name the words with --word-column, or use --format text."
+                )
+        elif len(columns) == 1 and sum("," in cell or ";" in cell for cell in columns[0]) > max(1, len(regular) / 2):
+            raise source.error(None, "its columns are separated by commas or semicolons. Use --format csv.")
+        return Layout(len(columns), word, sentence=sentence)
+
+    idle: list[int] = []
+    if tag is None:
+        numbered = [index for index in others if index > word and _holds_numbers(columns[index])]
+        idle = [index for index in numbered if tagged and set(columns[index]) == {"0"}]
+        found = [index for index in sorted(tagged + numbered) if index not in idle]
+        found = found or [index for index, name in enumerate(names) if name in _TAG_NAMES]
+        if len(found) != 1:
+            cause = (
+                f"columns {' and '.join(str(i + 1) for i in found)} hold labels" if found else "no column holds tags"
+            )
+            raise source.error(None, f"{cause}. {_listing(columns)} Choose one with --tag-column.")
+        tag = found[0]
+    if tag == word:
+        raise source.error(None, f"column {tag + 1} cannot hold both words and tags. {_listing(columns)}")
+    entity_tags = [parsed for parsed in map(parse_tag, columns[tag]) if parsed.labels]
+    prefixed = bool(entity_tags) and sum(bool(parsed.position) for parsed in entity_tags) >= len(entity_tags) / 2
+    return Layout(len(columns), word, tag, prefixed, all(map(str.isdecimal, columns[tag])), sentence, tuple(idle))
+
+
+def column_index(choice: int | str, names: Sequence[str], width: int) -> int | None:
+    """The column that the user means by a name, in any letter case, or by a number from 1."""
+    wanted = str(choice).strip().lower()
+    lowered = [name.strip().lower() for name in names]
+    if wanted in lowered:
+        return lowered.index(wanted)
+    return int(wanted) - 1 if wanted.isdecimal() and 1 <= int(wanted) <= width else None
+
+
+def _chosen(
+    choice: int | str | None, option: str, columns: Sequence[Sequence[str]], names: Sequence[str], source: Source
+) -> int | None:
+    if choice is None:
+        return None
+    index = column_index(choice, names, len(columns))
+    if index is None:
+        raise source.error(None, f"{option} {choice} names no column. {_listing(columns)}")
+    return index
+
+
+def _regular(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    widths = Counter(map(len, rows))
+    width = max(widths, key=lambda width: (widths[width], width > 1), default=0)
+    return [row for row in rows if len(row) == width]
+
+
+def _is_evident(cell: str, index: int, width: int, rows: int) -> bool:
+    tag = parse_tag(cell)
+    if len(cell) > 2:
+        return bool(tag.position) and cell[0].isupper() and (rows > 2 or (index == width - 1 and width <= 4))
+    return cell in ("O", "?") and (rows > 9 or (cell == "O" and index == width - 1 and width <= 4))
+
+
+def _holds_tags(column: Sequence[str]) -> bool:
+    marked = [cell for cell in column if parse_tag(cell).position]
+    if not set(marked) - {"-", "_"}:
+        return False
+    # Bare types, as in "LOC O ORG", are told from words by being few, and by the O among them.
+    bare = {cell for cell in column if not parse_tag(cell).position}
+    return len(marked) > len(column) / 2 or (
+        marked.count("O") >= len(column) / 5 and len(bare) <= 200 and all(cell[:1].isupper() for cell in bare)
+    )
+
+
+def _holds_phrases(column: Sequence[str]) -> bool:
+    types = {label for cell in column for label in parse_tag(cell).labels}
+    return bool(types) and types <= _PHRASES
+
+
+def _holds_numbers(column: Sequence[str]) -> bool:
+    return all(cell.isdecimal() and len(cell) <= 3 for cell in column)
+
+
+def _counts(column: Sequence[str]) -> bool:
+    return all(cell.replace("-", "").replace(".", "").isdecimal() or not cell for cell in column)
+
+
+def _listing(columns: Sequence[Sequence[str]]) -> str:
+    samples = (", ".join(map(shown, list(dict.fromkeys(column))[:3])) for column in columns[:12])
+    return "The columns are " + "; ".join(f"{number}: {sample}" for number, sample in enumerate(samples, 1)) + "."

@@ -1,0 +1,139 @@
+"""Check the character offsets that an annotation tool exported, and settle overlaps."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from weaktag.datasets.corpus import Span
+from weaktag.datasets.formats.source import Source, shown
+
+
+class Annotation(NamedTuple):
+    """A span as a file gives it: nothing about it has been checked."""
+
+    start: Any
+    end: Any
+    labels: Sequence[Any]
+    quote: Any = None
+    """The span's text, where the file repeats it."""
+    score: Any = None
+
+
+def checked_spans(
+    text: str, annotations: Iterable[Annotation], source: Source, place: str, *, utf16: bool = False
+) -> list[Span]:
+    """Sorted spans that do not overlap. With `utf16`, the annotations count UTF-16 units."""
+    annotations = [_typed(annotation, source, place) for annotation in annotations]
+    if not annotations:
+        return []
+    located = list(map(_from_utf16(text), annotations)) if utf16 else annotations
+    spans = []
+    for given, annotation in zip(annotations, located, strict=True):
+        if problem := _misfit(text, annotation):
+            advice = _advice(text, annotations, utf16)
+            raise source.error(place, f"the span {given.start}..{given.end} {problem}. {advice}")
+        covered = text[annotation.start : annotation.end]
+        if covered.isspace():
+            source.count("span", "of nothing but white space dropped")
+            continue
+        start = annotation.end - len(covered.lstrip())
+        end = annotation.start + len(covered.rstrip())
+        source.count("span", "trimmed of white space", end - start != len(covered))
+        spans.append(Span(start, end, annotation.labels[0], tuple(annotation.labels[1:]), annotation.score))
+    if not utf16 and _reads_better_as_utf16(text, annotations):
+        raise source.error(place, "its spans cut words, and fit them if the offsets count UTF-16 units. Use --utf16.")
+    return _flattened(spans, source)
+
+
+def to_utf16(text: str) -> Callable[[int], int]:
+    """Turns an offset in code points into one in UTF-16 units."""
+    wide = _wide(text)
+    return lambda offset: offset + bisect_left(wide, offset)
+
+
+def _wide(text: str) -> list[int]:
+    return [] if text.isascii() else [index for index, character in enumerate(text) if character > "\uffff"]
+
+
+def _from_utf16(text: str) -> Callable[[Annotation], Annotation]:
+    units = [index + before for before, index in enumerate(_wide(text))]
+    return lambda annotation: annotation._replace(
+        start=annotation.start - bisect_left(units, annotation.start),
+        end=annotation.end - bisect_left(units, annotation.end - 1),
+    )
+
+
+def _typed(annotation: Annotation, source: Source, place: str) -> Annotation:
+    start, end = _whole_number(annotation.start), _whole_number(annotation.end)
+    if start is None or end is None:
+        given = f"{shown(annotation.start)}..{shown(annotation.end)}"
+        raise source.error(place, f"the span {given} needs whole numbers as its start and end.")
+    if not 0 <= start < end:
+        raise source.error(place, f"the span {start}..{end} must start at 0 or later, and end after its start.")
+    for label in annotation.labels or [None]:
+        if isinstance(label, int | float):
+            raise source.error(place, f"the label {label} is an id, not a type's name. Export with the labels' names.")
+        if not isinstance(label, str) or not label.strip():
+            raise source.error(place, f"the span {start}..{end} has no label. Give it a type, or remove it.")
+    labels = tuple(dict.fromkeys(label.strip() for label in annotation.labels))
+    score = annotation.score if type(annotation.score) in (int, float) and abs(annotation.score) < 1e9 else None
+    return Annotation(start, end, labels, annotation.quote if isinstance(annotation.quote, str) else None, score)
+
+
+def _whole_number(value: Any) -> int | None:
+    if isinstance(value, str) and value.strip().isdecimal() and len(value) < 20:
+        return int(value)
+    return int(value) if type(value) is int or (type(value) is float and value.is_integer()) else None
+
+
+def _misfit(text: str, annotation: Annotation) -> str | None:
+    if annotation.end > len(text):
+        return f"ends past the text, which has {len(text)} characters"
+    covered = text[annotation.start : annotation.end]
+    if annotation.quote is not None and covered != annotation.quote:
+        # Tools trim a quotation, or escape its line breaks, and keep the offsets.
+        quoted = annotation.quote.replace("\\n", " ").split()
+        if covered.replace("\\n", " ").split() != quoted:
+            return f"reads {shown(covered)}, but the file quotes it as {shown(annotation.quote)}"
+    return None if annotation.start < annotation.end else "covers half a character"
+
+
+def _advice(text: str, annotations: Sequence[Annotation], utf16: bool) -> str:
+    def fit(text: str, annotations: Iterable[Annotation]) -> bool:
+        return not any(_misfit(text, annotation) for annotation in annotations)
+
+    if utf16 and fit(text, annotations):
+        return "The offsets look like code points: leave out --utf16."
+    if not utf16 and fit(text, map(_from_utf16(text), annotations)):
+        return "The offsets look like UTF-16 units: use --utf16."
+    if "\r\n" in text and fit(text.replace("\r\n", "\n"), annotations):
+        return "The offsets count a CRLF line end as one character: change the text's line ends to LF."
+    return "Correct the offsets, or export the file again."
+
+
+def _reads_better_as_utf16(text: str, annotations: Sequence[Annotation]) -> bool:
+    """Without quotations, offsets that are off by an emoji still fall inside the text: only the words show it."""
+
+    def clean(annotation: Annotation) -> bool:
+        start, end = annotation.start, annotation.end
+        cuts = any(0 < edge < len(text) and text[edge - 1 : edge + 1].isalnum() for edge in (start, end))
+        return start < end and not cuts and not text[start].isspace() and not text[end - 1].isspace()
+
+    if text.isascii() or all(annotation.quote is not None or clean(annotation) for annotation in annotations):
+        return False
+    return all(map(clean, map(_from_utf16(text), annotations)))
+
+
+def _flattened(spans: Iterable[Span], source: Source) -> list[Span]:
+    """Of overlapping spans the leftmost, then the longest, stays. Spans with the same edges pool their types."""
+    kept: list[Span] = []
+    for span in sorted(spans, key=lambda span: (span.start, -span.end)):
+        if not kept or kept[-1].end <= span.start:
+            kept.append(span)
+        elif (kept[-1].start, kept[-1].end) != (span.start, span.end):
+            source.count("span", "dropped for overlapping one that starts earlier or is longer")
+        elif added := tuple(label for label in span.labels if label not in kept[-1].labels):
+            kept[-1] = replace(kept[-1], alternatives=kept[-1].alternatives + added)
+            source.count("span", "merged with one of another type on the same words, which may then have either")
+    return kept

@@ -1,0 +1,198 @@
+"""An input being read: its lines, the limits on its size, and what the reader has to say about it."""
+
+import gzip
+import io
+import logging
+import sys
+import zlib
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+from weaktag.errors import WeaktagError
+
+log = logging.getLogger(__name__)
+
+MAX_DOCUMENT = 5_000_000
+"""Characters in one record's text."""
+MAX_LINE = 20_000_000
+"""Characters in one line, which may hold a document and its annotations."""
+MAX_WHOLE = 500_000_000
+"""Characters or bytes in a file that cannot be read piece by piece."""
+MAX_EXPANSION = 200
+"""How many times its own size a compressed file may unpack to, once past `FREE_EXPANSION` bytes."""
+FREE_EXPANSION = 50_000_000
+
+_HEAD_LINES = 5000
+_HEAD_CHARACTERS = 200_000
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user says about a file. A column is a name, or a number counted from 1."""
+
+    format: str | None = None
+    word_column: int | str | None = None
+    tag_column: int | str | None = None
+    text_column: int | str | None = None
+    utf16: bool = False
+    """Offsets count UTF-16 units, as JavaScript does, and not code points."""
+    partial: bool = False
+    """Words outside the spans are unknown."""
+
+
+class Source:
+    """A file, or standard input if `path` is None. It is read once, so a pipe will do."""
+
+    def __init__(self, path: Path | None, options: ReadOptions, labels: bool = True) -> None:
+        self.path = path
+        self.options = options
+        self.labels = labels
+        self.name = "standard input" if path is None else str(path)
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._open = ExitStack()
+        self._ahead: deque[str] = deque()
+        self._unpacked = 0
+
+    def __enter__(self) -> "Source":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._open.close()
+        if kind is None:
+            for (noun, what), count in self._counts.items():
+                log.warning("%s: %d %s%s %s", self.name, count, noun, "" if count == 1 else "s", what)
+
+    @property
+    def compressed(self) -> bool:
+        return self.path is not None and self.path.suffix.lower() == ".gz"
+
+    @property
+    def suffix(self) -> str:
+        """The extension, in lower case, that is left without `.gz`."""
+        if self.path is None:
+            return ""
+        return (Path(self.path.stem) if self.compressed else self.path).suffix.lower()
+
+    def error(self, place: str | None, problem: str) -> WeaktagError:
+        return WeaktagError(f"{self.name}, {place}: {problem}" if place else f"{self.name}: {problem}")
+
+    def count(self, noun: str, what: str, number: int = 1) -> None:
+        """Add to a notice such as "2 spans trimmed", which is given once the input has been read."""
+        if number:
+            self._counts[noun, what] += number
+
+    def check_length(self, place: str, length: int) -> None:
+        if length > MAX_DOCUMENT:
+            raise self.error(place, f"the text is longer than {MAX_DOCUMENT:,} characters. Split it into parts.")
+
+    def first_line(self) -> str:
+        """The first line that is not blank, without using it up."""
+        while not (self._ahead and self._ahead[-1].strip()) and len(self._ahead) < _HEAD_LINES and self._look_ahead():
+            pass
+        return next((line.strip() for line in self._ahead if line.strip()), "")
+
+    def head(self) -> list[str]:
+        """The first lines, without using them up."""
+        size = sum(map(len, self._ahead))
+        while len(self._ahead) < _HEAD_LINES and size < _HEAD_CHARACTERS and self._look_ahead():
+            size += len(self._ahead[-1])
+        return list(self._ahead)
+
+    def lines(self) -> Iterator[str]:
+        """Every line, with its line end."""
+        while self._ahead:
+            yield self._ahead.popleft()
+        yield from self._lines
+
+    def text(self, limit: int = MAX_WHOLE) -> str:
+        """All of the text, with its line ends as they are."""
+        parts = list(self._ahead)
+        size = sum(map(len, parts))
+        with self._reading():
+            while size <= limit and (part := self._text.read(1 << 20)):
+                parts.append(self._checked(part))
+                size += len(part)
+        if size > limit:
+            raise self.error(None, f"the file is longer than {limit:,} characters. Split it into several files.")
+        return "".join(parts)
+
+    def content(self) -> bytes:
+        """All of the bytes of a binary file."""
+        parts = []
+        with self._reading():
+            while self._unpacked <= MAX_WHOLE and (part := self._bytes.read(1 << 20)):
+                parts.append(part)
+                self._grow(len(part))
+        if self._unpacked > MAX_WHOLE:
+            raise self.error(None, f"the file is larger than {MAX_WHOLE:,} bytes. Split it into several files.")
+        return b"".join(parts)
+
+    def _look_ahead(self) -> bool:
+        if line := next(self._lines, ""):
+            self._ahead.append(line)
+        return bool(line)
+
+    @cached_property
+    def _lines(self) -> Iterator[str]:
+        def read() -> Iterator[str]:
+            with self._reading():
+                for number, line in enumerate(iter(lambda: self._text.readline(MAX_LINE + 1), ""), 1):
+                    if len(line) > MAX_LINE:
+                        problem = f"the line is longer than {MAX_LINE:,} characters. Put each document on its own line."
+                        raise self.error(f"line {number}", problem)
+                    yield self._checked(line)
+
+        return read()
+
+    @cached_property
+    def _bytes(self) -> Any:
+        if self.path is None:
+            return sys.stdin.buffer
+        return self._open.enter_context(gzip.open(self.path) if self.compressed else self.path.open("rb"))  # noqa: SIM115
+
+    @cached_property
+    def _text(self) -> IO[str]:
+        text = io.TextIOWrapper(self._bytes, encoding="utf-8-sig", newline="")
+        # Left attached, the wrapper would close standard input when it is collected.
+        self._open.callback(text.detach)
+        return text
+
+    @cached_property
+    def _allowance(self) -> float:
+        if self.path is None or not self.compressed:
+            return float("inf")
+        return max(FREE_EXPANSION, MAX_EXPANSION * self.path.stat().st_size)
+
+    def _checked(self, text: str) -> str:
+        if "\0" in text:
+            raise self.error(None, "it holds NUL bytes, so it is binary or UTF-16. Save it as UTF-8 text.")
+        self._grow(len(text))
+        return text
+
+    def _grow(self, size: int) -> None:
+        self._unpacked += size
+        if self._unpacked > self._allowance:
+            raise self.error(None, f"it unpacks to over {MAX_EXPANSION} times its size. If that is right, unpack it.")
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeDecodeError as error:
+            near = bytes(error.object[max(0, error.start - 20) : error.end + 10])
+            raise self.error(None, f"it is not UTF-8 text (near {near!r}). Save it as UTF-8.") from None
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise self.error(None, f"the gzip file is damaged ({error}). Compress or copy it again.") from None
+        except OSError as error:
+            raise self.error(None, f"it cannot be read: {error.strerror or error}.") from None
+
+
+def shown(value: object) -> str:
+    """A value as a message quotes it."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."

@@ -1,0 +1,107 @@
+"""One tag for each word, to and from spans. One reading serves IO, IOB1, IOB2, BIOES, BMES and BILOU."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from weaktag.datasets.corpus import Record, Span
+
+UNTYPED = "ENTITY"
+"""The type of entities that are tagged just B and I."""
+
+_PREFIXED = re.compile(r"([BIMELSUbimelsu])[-_](\S.*)", re.DOTALL)
+_SUFFIXED = re.compile(r"(.+)-([BI])")
+_ALTERNATIVE = re.compile(r"\|[BIMELSU]-")
+
+
+class Tag(NamedTuple):
+    """`position` is a prefix such as B, or O, or ? for an unknown word, or empty for a bare type."""
+
+    position: str
+    labels: tuple[str, ...] = ()
+
+
+OUTSIDE = Tag("O")
+UNKNOWN = Tag("?")
+
+
+@lru_cache(maxsize=4096)
+def parse_tag(text: str) -> Tag:
+    if text in ("O", "o"):
+        return OUTSIDE
+    if text in ("?", "-", "_"):
+        return UNKNOWN
+    if text in ("B", "I"):
+        return Tag(text, (UNTYPED,))
+    if match := _PREFIXED.fullmatch(text):
+        return Tag(match[1].upper(), tuple(dict.fromkeys(filter(None, _ALTERNATIVE.split(match[2])))) or (match[2],))
+    if match := _SUFFIXED.fullmatch(text):
+        return Tag(match[2], (match[1],))
+    return Tag("", (text,))
+
+
+def spans_of_tags(tags: Iterable[Tag]) -> list[Span]:
+    """The entities, in word positions. A run of one type is one entity unless its prefixes say otherwise."""
+    spans = []
+    start = 0
+    current: tuple[str, ...] = ()
+    for index, (position, labels) in enumerate((*tags, OUTSIDE)):
+        if current and (labels != current or position in ("B", "S", "U")):
+            spans.append(Span(start, index, current[0], current[1:]))
+            current = ()
+        if labels and not current:
+            start, current = index, labels
+        if position in ("E", "L", "S", "U"):
+            spans.append(Span(start, index + 1, current[0], current[1:]))
+            current = ()
+    return spans
+
+
+def join_words(words: Sequence[str]) -> tuple[str, tuple[tuple[int, int], ...]]:
+    """The words joined by single spaces, and their offsets."""
+    offsets = []
+    start = 0
+    for word in words:
+        offsets.append((start, start + len(word)))
+        start += len(word) + 1
+    return " ".join(words), tuple(offsets)
+
+
+def tagged_record(
+    text: str, words: Sequence[tuple[int, int]], tags: Sequence[Tag], document: int | None = None
+) -> Record:
+    """One sentence, with a tag for each word or with no tags at all."""
+    spans = tuple(
+        Span(words[span.start][0], words[span.end - 1][1], span.label, span.alternatives)
+        for span in spans_of_tags(tags)
+    )
+    unknown = tuple(index for index, tag in enumerate(tags) if tag is UNKNOWN)
+    return Record(text, words, (len(words),) if words else (), spans, unknown, document)
+
+
+def tags_of(record: Record) -> list[str]:
+    """The record's IOB2 tags: `?` for an unknown word, `B-LOC|B-ORG` for a span of either type."""
+    tags = ["O"] * len(record.words)
+    for index in record.unknown:
+        tags[index] = "?"
+    for span, covered in zip(record.spans, _covered(record), strict=True):
+        for index in covered:
+            prefix = "B-" if index == covered.start else "I-"
+            tags[index] = "|".join(prefix + label for label in span.labels)
+    return tags
+
+
+def mark_partial(record: Record) -> Record:
+    """The record with every word outside its spans marked as unknown."""
+    labelled = {index for covered in _covered(record) for index in covered}
+    return replace(record, unknown=tuple(index for index in range(len(record.words)) if index not in labelled))
+
+
+def _covered(record: Record) -> list[range]:
+    if not record.spans:
+        return []
+    first = {start: index for index, (start, _) in enumerate(record.words)}
+    last = {end: index for index, (_, end) in enumerate(record.words)}
+    return [range(first[span.start], last[span.end] + 1) for span in record.spans]
