@@ -1,0 +1,189 @@
+"""The dictionary: terms with their types, read from a file or a folder and written for a spreadsheet."""
+
+import csv
+import hashlib
+import json
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from weaktag.datasets import term_formats
+from weaktag.datasets.term_tables import Entry, protect
+from weaktag.errors import WeaktagError
+
+log = logging.getLogger(__name__)
+
+MAX_TEXT_CHARACTERS = 256 << 20
+MAX_TERM_CHARACTERS = 1000
+_SEPARATORS = {".tsv": "\t", ".tab": "\t", ".csv": ","}
+_SUFFIXES = (*_SEPARATORS, ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".obo")
+_UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers", ".owl", ".rdf", ".ttl", ".xml", ".yaml", ".yml", ".zip")
+_NOT_CHARACTERS = re.compile("[\0-\x08\x0e-\x1b\ud800-\udfff]")
+
+
+@dataclass(frozen=True, eq=False)
+class Dictionary:
+    """Each term as it was typed, with its types. Both are sorted, so the order of a file's lines never matters."""
+
+    terms: Mapping[str, tuple[str, ...]]
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[str, str]]) -> "Dictionary":
+        """From (term, type) pairs."""
+        terms: dict[str, tuple[str, ...]] = {}
+        shared: dict[tuple[str, ...], tuple[str, ...]] = {}
+        for term, label in pairs:
+            types = tuple(sorted({label, *terms[term]})) if term in terms else (label,)
+            terms[term] = shared.setdefault(types, types)
+        return cls({term: terms[term] for term in sorted(terms)})
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(list(self.terms.items())).encode()).hexdigest()
+
+    def sample(self, share: float, seed: int) -> "Dictionary":
+        """A random share of the terms. With one seed, a smaller sample lies within a larger."""
+        if not 0 < share <= 1:
+            raise WeaktagError(f"The share of a dictionary to keep must be above 0 and at most 1, not {share}.")
+        shuffled = sorted(self.terms, key=lambda term: hashlib.sha256(f"{seed} {term}".encode()).digest())
+        return Dictionary({term: self.terms[term] for term in sorted(shuffled[: max(1, round(share * len(shuffled)))])})
+
+
+def read_dictionary(path: str | Path, *, label: str | None = None) -> Dictionary:
+    """Read a file, a folder with a file for each type, or a benchmark's dictionary.
+
+    `label` is the type of every term. Without it, a plain list takes its file's name as the type.
+    """
+    if label is not None and not label.strip():
+        raise WeaktagError("--type is empty. Give the name of the terms' type, such as --type DRUG.")
+    path = _locate(path)
+    in_folder = path.is_dir()
+    pairs = [pair for file in _files(path) for pair in _pairs(file, label, in_folder)]
+    if not pairs:
+        raise WeaktagError(f"{path} holds no terms. A dictionary has a term, a tab and its type on each line.")
+    names = _one_spelling_for_each(Counter(name for _, name in pairs), path)
+    return Dictionary.of((term, names[name]) for term, name in pairs)
+
+
+def write_dictionary(rows: Iterable[Mapping[str, Any]], path: str | Path) -> None:
+    """Write rows with a `term`, a `type` and any further columns, as a TSV or CSV that a spreadsheet opens safely."""
+    path = Path(path)
+    if path.suffix.lower() not in _SEPARATORS:
+        raise WeaktagError(f"{path}: a dictionary is written as .tsv or .csv. Use one of these endings.")
+    table = [{_cell(column): _cell(value) for column, value in row.items()} for row in rows]
+    columns = list(dict.fromkeys(["term", "type", *(column for row in table for column in row)]))
+    # The byte-order mark tells Excel that the file is UTF-8.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.DictWriter(file, columns, delimiter=_SEPARATORS[path.suffix.lower()], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(table)
+
+
+def _cell(value: Any) -> Any:
+    return value if value is None or isinstance(value, int | float) else protect(" ".join(str(value).split()))
+
+
+def _locate(source: str | Path) -> Path:
+    path = Path(source).expanduser()
+    if path.exists():
+        return path
+    from weaktag.datasets.benchmarks import find
+
+    if found := find(str(source)):
+        return found[0].dictionary()
+    raise WeaktagError(f"The dictionary {source} does not exist. Give the path of a file or a folder.")
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = []
+    for file in sorted(path.iterdir()):
+        name, suffix = _name_and_suffix(file)
+        if file.is_file() and suffix in _SUFFIXES and not re.match(r"[.~]|(readme|licen[cs]e)$", name, re.I):
+            files.append(file)
+        elif not name.startswith((".", "~")):
+            log.warning("%s: skipped, as it is not a list of terms such as DRUG.txt.", file)
+    if not files:
+        raise WeaktagError(f"{path} holds no dictionary files. Put a list in it for each type, such as DRUG.txt.")
+    return files
+
+
+def _name_and_suffix(path: Path) -> tuple[str, str]:
+    plain = Path(path.stem) if path.suffix.lower() == ".gz" else path
+    return plain.stem, plain.suffix.lower()
+
+
+def _entries(path: Path, types_needed: bool, in_folder: bool) -> Iterator[Entry]:
+    suffix, name = _name_and_suffix(path)[1], str(path)
+    if suffix in _UNREADABLE:
+        raise WeaktagError(f"{path}: a dictionary cannot be a {suffix} file. Save it as {', '.join(_SUFFIXES)}.")
+    if suffix in (".xlsx", ".xlsm"):
+        return term_formats.excel_entries(path, types_needed=types_needed)
+    if suffix == ".obo":
+        return term_formats.obo_entries(_lines(path, 8 * MAX_TEXT_CHARACTERS), name)
+    lines = list(_lines(path, MAX_TEXT_CHARACTERS))
+    if suffix in (".json", ".jsonl"):
+        return term_formats.json_entries(lines, name)
+    if suffix in _SEPARATORS:
+        return term_formats.delimited_entries(lines, name, _SEPARATORS[suffix], types_needed=types_needed)
+    if in_folder:
+        return term_formats.list_entries(lines, name)
+    return term_formats.text_entries(lines, name, types_needed=types_needed)
+
+
+def _lines(path: Path, limit: int) -> Iterator[str]:
+    size = 0
+    for line in path.open(encoding="utf-8-sig"):
+        size += len(line)
+        if size > limit:
+            raise WeaktagError(f"{path} holds more than {limit >> 20} MB of text. Keep only the terms that you need.")
+        yield line.rstrip("\n")
+
+
+def _pairs(path: Path, label: str | None, in_folder: bool) -> Iterator[tuple[str, str]]:
+    """The file's checked (term, type) pairs."""
+    default = " ".join((label or _name_and_suffix(path)[0]).split())
+    counts: Counter[str] = Counter()
+    first: dict[str, str] = {}
+    for entry in _entries(path, label is None, in_folder):
+        term = " ".join(entry.term.split())
+        name = default if label or entry.type is None else " ".join(entry.type.split())
+        if _NOT_CHARACTERS.search(term + name):
+            raise WeaktagError(f"{entry.place}: {term[:60]!r} holds bytes that are not text. Save the file as UTF-8.")
+        notes = []
+        if entry.action == "remove":
+            notes.append("skipped {} marked 'remove'")
+        elif not term:
+            notes.append("skipped {} without a term")
+        elif len(term) > MAX_TERM_CHARACTERS:
+            notes.append(f"skipped {{}} with a term of more than {MAX_TERM_CHARACTERS:,} characters")
+        elif not name:
+            raise WeaktagError(f"{entry.place}: the term {term[:60]!r} has no type. Add it in the column of types.")
+        else:
+            if entry.action not in ("", "add", "keep"):
+                notes.append("kept {} with an action other than 'add', 'keep' or 'remove'")
+            if entry.type is None and not (label or in_folder):
+                notes.append("took the type of {} from the file's name; --type gives another")
+            elif label and entry.type not in (None, "", name):
+                notes.append("--type replaced the type of {}")
+            yield term, name
+        for note in notes:
+            counts[note] += 1
+            first.setdefault(note, entry.place)
+    for note, count in counts.items():
+        log.warning("%s: %s.", first[note], note.format("1 row" if count == 1 else f"{count:,} rows, from here on,"))
+
+
+def _one_spelling_for_each(counts: Counter[str], path: Path) -> dict[str, str]:
+    """Types that differ only in case are one type, spelt in its most frequent way."""
+    chosen: dict[str, str] = {}
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        if chosen.setdefault(name.casefold(), name) != name:
+            log.warning("%s: read the type %r as %r.", path, name, chosen[name.casefold()])
+    return {name: chosen[name.casefold()] for name in counts}

@@ -1,0 +1,239 @@
+"""Dictionaries kept as rows and columns: finding the separator, the header, and which column holds what."""
+
+import csv
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from weaktag.errors import WeaktagError
+
+log = logging.getLogger(__name__)
+
+TERM_HEADERS = ("term", "terms", "pattern", "name", "text", "phrase", "word", "keyword", "mention", "entity", "label")
+TYPE_HEADERS = ("type", "types", "entity type", "category", "class", "label", "tag", "entity")
+LOST = "\0"
+"""Stands for a cell whose text a spreadsheet has replaced, as by a date."""
+
+_USUAL_TYPE = re.compile(
+    r"per|person|loc|location|gpe|org|organi[sz]ation|misc|product|event|chemical|disease|drug|gene|species", re.I
+)
+_SPREADSHEET_ERRORS = (LOST, "#NAME?", "#VALUE!", "#REF!", "#ERROR!")
+_NOT_TEXT = re.compile(r"'*(?:[=+\-@]|0\d+$)")
+_TOP_ROWS = 20
+_ADD_HEADER = "Add a first row that names the columns 'term' and 'type'."
+
+Row = tuple[int, list[str]]
+"""The number of a line or row, and its cells."""
+
+
+class Entry(NamedTuple):
+    """A term as a file gives it, before any check."""
+
+    place: str
+    term: str
+    type: str | None
+    """None where the file names no types."""
+    action: str = ""
+
+
+def protect(cell: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula or strip of its leading zeros."""
+    return f"'{cell}" if _NOT_TEXT.match(cell) else cell
+
+
+def split_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
+    """The rows of delimited text. Quotes that do not enclose a whole cell belong to the term, as in `"Big" Apple`."""
+    index = 0
+    while index < len(lines):
+        cells, length = lines[index].split(separator), 1
+        if '"' in lines[index]:
+            following = (lines[i] + "\n" for i in range(index, len(lines)))
+            reader = csv.reader(following, delimiter=separator, strict=True, skipinitialspace=True)
+            try:
+                cells, length = next(reader), reader.line_num
+            except csv.Error:
+                cells = [_unquoted(cell) for cell in cells]
+        yield index + 1, [cell.strip() for cell in cells]
+        index += length
+
+
+def find_separator(lines: Sequence[str], default: str) -> str:
+    """The separator under which the first rows have a header or, failing that, most often several cells."""
+
+    def evidence(separator: str) -> tuple[bool, int]:
+        rows = [cells for _, cells in islice(_filled(split_rows(lines, separator)), 200) if len(cells) > 1]
+        return any(None not in header_columns(cells) for cells in rows[:_TOP_ROWS]), len(rows)
+
+    # Commas come last because terms hold them most often.
+    best = max("\t;|,", key=evidence)
+    return best if evidence(best)[1] else default
+
+
+def header_columns(cells: Sequence[str]) -> tuple[int | None, int | None]:
+    """Which of the cells name the column of terms and the column of types."""
+    names = [cell.lower().replace("_", " ").strip("#: ") for cell in cells]
+    if names == ["entity"]:
+        return 0, None
+    kind = next((names.index(name) for name in TYPE_HEADERS if name in names), None)
+    term = next((names.index(name) for name in TERM_HEADERS if name in names and names.index(name) != kind), None)
+    return term, kind
+
+
+def table_entries(rows: Iterable[Row], place: str, *, types_needed: bool) -> Iterator[Entry]:
+    """The entries of a table. `place` is completed by a row's number, as in "terms.csv, line"."""
+    body = _without_empty_columns(list(_filled(rows)))
+    width = min(max((len(cells) for _, cells in body), default=0), 2)
+    if width == 2:
+        body = [(number, cells) for number, cells in body if len(cells) > 1 or not cells[0].startswith("#")]
+    header: list[str] = []
+    if (top := _find_header(body, width)) is not None:
+        header = body[top][1]
+        term, kind = _named_columns(header, f"{place} {body[top][0]}", types_needed)
+        width = len(header)
+    else:
+        top = _title_rows(body, width)
+        term, kind = _unnamed_columns(body[top:], place, types_needed) if width == 2 else (0, None)
+    if top:
+        log.info("%s %d: skipped %r as a title.", place, body[0][0], next(filter(None, body[0][1])))
+    names = [cell.lower() for cell in header]
+    action = names.index("action") if "action" in names else None
+    for number, cells in islice(body, top, None):
+        if cells != header:
+            here = f"{place} {number}"
+            if len(cells) > width:
+                raise _too_wide(here, cells, width)
+            found = None if kind is None else _cell(cells, kind, here)
+            yield Entry(here, _cell(cells, term, here), found, _cell(cells, action, here).lower())
+
+
+def type_column(pairs: Sequence[Sequence[str]], place: str) -> int:
+    """Which of two unnamed columns holds the types. It is the second unless there is evidence for the first."""
+    first, second = ({pair[column] for pair in pairs if pair[column]} for column in (0, 1))
+    for test in (are_possible_types, are_usual_types):
+        if test(first) != test(second):
+            return 0 if test(first) else 1
+    capitals = [all(value.isupper() for value in values) for values in (first, second)]
+    if len(first) < len(second) and (capitals != [False, True] or 3 * len(first) < len(second)):
+        return 0
+    if len(first) == len(second) and capitals == [True, False]:
+        raise WeaktagError(f"{place}: either of {pairs[0][0]!r} and {pairs[0][1]!r} could be the type. {_ADD_HEADER}")
+    if len(first) == len(second) and not capitals[1] and not are_usual_types(second):
+        log.warning("%s: read %r as a term and %r as its type. If not: %s", place, *pairs[0], _ADD_HEADER)
+    return 1
+
+
+def are_possible_types(values: Iterable[str]) -> bool:
+    return all(value[:1].isalpha() and len(value) <= 64 for value in values)
+
+
+def are_usual_types(values: set[str]) -> bool:
+    return 2 * sum(1 for value in values if _USUAL_TYPE.fullmatch(value)) > len(values)
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*+"', cell) else cell
+
+
+def _filled(rows: Iterable[Row]) -> Iterator[Row]:
+    """The rows that hold anything, without their trailing empty cells."""
+    for number, cells in rows:
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield number, cells
+
+
+def _without_empty_columns(rows: list[Row]) -> list[Row]:
+    used = sorted({column for _, cells in rows for column, cell in enumerate(cells) if cell})
+    if not used or used[-1] == len(used) - 1:
+        return rows
+    kept = set(used)
+    return [(number, [cell for column, cell in enumerate(cells) if column in kept]) for number, cells in rows]
+
+
+def _title_rows(rows: Sequence[Row], width: int) -> int:
+    """How many rows of one cell stand above a table of several columns."""
+    return next((i for i, (_, cells) in enumerate(rows[:_TOP_ROWS]) if sum(map(bool, cells)) >= width), 0)
+
+
+def _find_header(rows: Sequence[Row], width: int) -> int | None:
+    """The first row that names both columns or else, if it names one, the table's first row."""
+    named = [header_columns(cells) for _, cells in rows[:_TOP_ROWS]]
+    if width == 1:
+        return next((i for i, (term, _) in enumerate(named) if term == 0 and (i == 0 or _is_term(rows[i]))), None)
+    first = _title_rows(rows, width)
+    both = [i for i, columns in enumerate(named) if None not in columns]
+    for index in [*both[:1], *([first] if named and named[first] != (None, None) else [])]:
+        # `word<TAB>TAG` can be an entry. It is one if it, or a row above it, has a type that other rows have too.
+        header = rows[index][1]
+        above = {pair for _, cells in rows[first : index + 1] if len(cells) > 1 for pair in enumerate(cells) if pair[1]}
+        if all(cells == header or above.isdisjoint(enumerate(cells)) for _, cells in islice(rows, index + 1, None)):
+            return index
+    return next((i for i in both if {"term", "type"} <= {cell.lower() for cell in rows[i][1]}), None)
+
+
+def _is_term(row: Row) -> bool:
+    return row[1][0].lower() == "term"
+
+
+def _named_columns(header: Sequence[str], place: str, types_needed: bool) -> tuple[int, int | None]:
+    term, kind = header_columns(header)
+    if term is None and kind is not None and len(header) == 2:
+        return 1 - kind, kind
+    if term is None:
+        raise WeaktagError(f"{place}: the header ({_shown(header)}) has no column of terms. Name that column 'term'.")
+    if kind is None and len(header) > 1 and types_needed:
+        raise WeaktagError(
+            f"{place}: the header ({_shown(header)}) has no column of types. "
+            "Name that column 'type', or give every term one type with --type."
+        )
+    return term, kind
+
+
+def _unnamed_columns(rows: Sequence[Row], place: str, types_needed: bool) -> tuple[int, int]:
+    for number, cells in rows:
+        if len(cells) > 2:
+            raise _too_wide(f"{place} {number}", cells, 2)
+    pairs = [cells for _, cells in rows if len(cells) == 2]
+    start = f"{place} {rows[0][0]}"
+    if 2 * len(pairs) < len(rows):
+        raise _too_wide(*next((f"{place} {number}", cells) for number, cells in rows if len(cells) == 2), 1)
+    kind = type_column(pairs, start)
+    counts = Counter(pair[kind] for pair in pairs)
+    if types_needed and len(counts) > max(50, len(pairs) // 2):
+        raise WeaktagError(
+            f"{start}: {len(pairs):,} terms would have {len(counts):,} types, such as {pairs[0][kind]!r}. "
+            f"If these are ids, give the type with --type. Otherwise: {_ADD_HEADER}"
+        )
+    if len(counts) > 1 and counts[pairs[0][kind]] == 1 and len(pairs) > 2 * len(counts):
+        log.warning(
+            "%s: only %r has the type %r. If this is a header, name the columns 'term' and 'type'.",
+            *(start, pairs[0][1 - kind], pairs[0][kind]),
+        )
+    return 1 - kind, kind
+
+
+def _cell(cells: Sequence[str], column: int | None, place: str) -> str:
+    cell = cells[column] if column is not None and column < len(cells) else ""
+    if cell in _SPREADSHEET_ERRORS:
+        raise WeaktagError(
+            f"{place}: a spreadsheet has turned a cell into {'a date or a formula' if cell == LOST else cell}. "
+            "Format the column as text and type the cell again."
+        )
+    if "\n" in cell and re.search(r"[\t;|,].*\n", cell):
+        raise WeaktagError(f'{place}: a quote (") opens here and closes on a later line. Close it or remove it.')
+    return cell[1:] if cell.startswith("'") and _NOT_TEXT.match(cell) else cell
+
+
+def _too_wide(place: str, cells: Sequence[str], width: int) -> WeaktagError:
+    return WeaktagError(
+        f"{place}: found {len(cells)} cells ({_shown(cells)}) where {width} should be. Put double quotes around a "
+        f"term that holds the separator. If there are further columns: {_ADD_HEADER}"
+    )
+
+
+def _shown(cells: Sequence[str]) -> str:
+    return ", ".join(repr(cell[:40]) for cell in cells[:8])
