@@ -153,7 +153,7 @@ class Source:
     def _bytes(self) -> Any:
         if self.path is None:
             return sys.stdin.buffer
-        return self._open.enter_context(gzip.open(self.path) if self.compressed else self.path.open("rb"))  # noqa: SIM115
+        return self._open.enter_context(gzip.open(self.path) if self.compressed else self.path.open("rb"))
 
     @cached_property
     def _text(self) -> IO[str]:
@@ -169,7 +169,7 @@ class Source:
         return max(FREE_EXPANSION, MAX_EXPANSION * self.path.stat().st_size)
 
     def _checked(self, text: str) -> str:
-        if "\0" in text:
+        if not self._unpacked and "\0" in text[:100]:
             raise self.error(None, "it holds NUL bytes, so it is binary or UTF-16. Save it as UTF-8 text.")
         self._grow(len(text))
         return text
