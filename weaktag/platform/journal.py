@@ -47,14 +47,20 @@ class Journal:
                     continue
                 yield entry, file.tell()
 
-    @property
-    def sent(self) -> int:
-        path = self.folder / "sent"
+    def end_open_runs(self) -> None:
+        """Once nobody will append any more, a run that has not ended was killed."""
+        last = {entry["run"]: entry["action"] for entry, _ in self.read() if entry["action"] in ("start", "end")}
+        for run, action in last.items():
+            if action == "start":
+                self.append(run, "end", status="KILLED")
+
+    def sent(self, lane: str) -> int:
+        path = self.folder / f"{lane}.sent"
         return int(path.read_text() or 0) if path.exists() else 0
 
-    def mark_sent(self, position: int) -> None:
-        (self.folder / "sent.partial").write_text(str(position))
-        (self.folder / "sent.partial").replace(self.folder / "sent")
+    def mark_sent(self, lane: str, position: int) -> None:
+        (self.folder / "partial").write_text(str(position))
+        (self.folder / "partial").replace(self.folder / f"{lane}.sent")
 
     def _keep(self, source: Path) -> str:
         kept = self.folder / uuid.uuid4().hex / source.name

@@ -8,15 +8,23 @@
 No call waits for MLflow or fails with it: each is a line in a journal on disk, which a thread of the tracker sends.
 """
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from weaktag.errors import WeaktagError
+from weaktag.home import home
 from weaktag.platform.journal import Journal
 
+if TYPE_CHECKING:
+    from weaktag.platform.courier import Courier
+
+log = logging.getLogger(__name__)
 Status = Literal["FINISHED", "FAILED", "KILLED"]
 
 
@@ -81,33 +89,58 @@ class TrackedRun:
 class Tracker:
     """Get one from `open_tracker`, in the driver only."""
 
-    def __init__(self) -> None:
-        self.uri: str | None = None
-        """Where runs go, or None if MLflow is not installed."""
+    def __init__(self, courier: "Courier | None" = None) -> None:
+        self.uri = courier.destination.shown if courier else None
+        """Where runs go, or None if they go nowhere, as when MLflow is not installed."""
         self.delivered = False
         """Once the tracker is closed: whether MLflow has everything. If not, a warning has said so."""
-        self._journal: Journal | None = None
+        self._courier = courier
 
     def run(self, identity: str, name: str) -> TrackedRun:
         """Start a run, or resume the one with the same `identity`: a digest of its settings and its folder, say."""
-        run = TrackedRun(self._journal, identity)
+        run = TrackedRun(self._courier.journal if self._courier else None, identity)
         run._note("start", name=name, parent=None)
         return run
 
     def run_id(self, run: TrackedRun) -> str | None:
         """MLflow's id for a run, once it has got there: ask after the tracker has closed."""
-        return None
+        return self._courier.destination.run_ids.get(run.identity) if self._courier else None
 
 
 @contextmanager
 def open_tracker() -> Iterator[Tracker]:
     """Log to `MLFLOW_TRACKING_URI`, or to a database under `WEAKTAG_HOME`, along with what earlier commands left."""
-    yield Tracker()
+    courier = _start_courier()
+    tracker = Tracker(courier)
+    try:
+        yield tracker
+    finally:
+        tracker.delivered = courier.close() if courier else False
 
 
 def serve_ui(port: int = 5000, *, browser: bool = True) -> None:
     """`weaktag ui`: say where the comparison of runs is, and serve it on loopback until Ctrl-C."""
-    raise NotImplementedError
+    if find_spec("mlflow") is None:
+        raise WeaktagError("MLflow is not installed, so there is nothing to show. Install mlflow.")
+    from weaktag.platform.mlflow_ui import serve
+
+    with open_tracker():  # Sends what is waiting, and closes the runs of killed commands.
+        pass
+    serve(port, browser)
+
+
+def _start_courier() -> "Courier | None":
+    if find_spec("mlflow") is None:
+        log.warning("MLflow is not installed, so this run is not logged to it.")
+        return None
+    from weaktag.platform.courier import Courier
+    from weaktag.platform.mlflow_client import Destination
+
+    try:
+        return Courier(Destination())
+    except OSError as error:
+        log.warning("This run is not logged to MLflow: cannot write to %s (%s).", home(), error.strerror or error)
+        return None
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,0 +1,231 @@
+"""The caller's side of the Ray runner: voters go through Ray Train, folds through Ray Tune, other fits into tasks."""
+
+import logging
+import pickle
+import secrets
+import site
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import ray
+from filelock import FileLock
+from ray import cloudpickle
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from weaktag.errors import WeaktagError
+from weaktag.models.fit import Event, Fit, StageEnded
+from weaktag.models.settings import Device
+from weaktag.platform.capacity import Capacity, Plan
+from weaktag.platform.dispatcher import LEASH, Dispatcher, Ending, News, train_one
+from weaktag.platform.store import Store
+
+ATTEMPTS = 4
+PATIENCE_SECONDS = 30.0
+log = logging.getLogger(__name__)
+
+
+class RayBackend:
+    name = "ray"
+    side_by_side = True
+
+    def __init__(self, store: Store, gpus_per_fit: float | None, cpus_per_fit: int | None) -> None:
+        capacity = Capacity.now()
+        capacity.check(cpus_per_fit, gpus_per_fit or 0)
+        self.device: Device = "cuda" if capacity.most_gpus and gpus_per_fit != 0 else "cpu"
+        if sys.platform == "darwin" and gpus_per_fit != 0:  # A Mac is a cluster of one node, whose GPU all fits share.
+            from weaktag.models.hardware import default_device
+
+            self.device = default_device()
+        self._store, self._gpus, self._cpus = store, gpus_per_fit or 1, cpus_per_fit and int(cpus_per_fit)
+        self._dispatcher: Any = None
+        self._dispatcher_name = ""
+        self._leash: Any = None
+        self._tasks: list[ray.ObjectRef] = []
+
+    def train(
+        self, fits: Sequence[Fit], on_event: Callable[[Fit, Event], None], on_done: Callable[[Fit], None]
+    ) -> None:
+        groups = defaultdict(list)
+        for fit in fits:
+            groups[fit.role if fit.role in ("voter", "fold") else "", fit.device].append(fit)
+        try:
+            for (role, device), group in groups.items():
+                self._train_group(role, self._gpus if device == "cuda" else 0, _Watch(group, on_event, on_done))
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """Cancel whatever is running. The next fit gets a new dispatcher."""
+        if self._leash:
+            self._leash.release()
+        tasks, self._tasks, self._dispatcher, self._leash = self._tasks, [], None, None
+        for task in tasks:
+            ray.cancel(task)
+
+    def _train_group(self, role: str, gpus: float, watch: "_Watch") -> None:
+        Capacity.now().check(self._cpus, gpus)
+        jobs = {key: ray.put(_pickled(self._store, fit)) for key, fit in watch.remaining.items()}
+        failures, grow = 0, True
+        while before := len(watch.remaining):
+            self._start_dispatcher()
+            ray.get(self._dispatcher.offer.remote({key: jobs[key] for key in watch.remaining}))
+            plan = _settled_capacity().plan(before, self._cpus, gpus, grow=grow)
+            ending, reason = self._follow(self._launch(role, plan, list(watch.remaining)), plan, watch)
+            for key in [key for key in watch.remaining if self._store.has(key)]:  # Killed just after publishing.
+                watch.hear(News(key, "done"))
+            if ending == "unscheduled":
+                grow = False
+            elif watch.remaining:
+                failures = failures + 1 if len(watch.remaining) == before else 1
+                if failures == ATTEMPTS:
+                    raise WeaktagError(
+                        f"A Ray worker died {ATTEMPTS} times in a row while training a {watch.role} fit, most likely "
+                        "for lack of memory. Lower batch_size, or raise cpus_per_fit so that fewer fits run at once. "
+                        f"Finished fits are kept. Ray said: {reason.strip()[:400]}"
+                    )
+                log.warning(
+                    "A Ray worker or its node was lost. Starting %d unfinished fit(s) again.", len(watch.remaining)
+                )
+
+    def _start_dispatcher(self) -> None:
+        if self._dispatcher is None:
+            folder = Path(tempfile.mkdtemp(prefix="weaktag-"))
+            self._leash = FileLock(folder / LEASH, thread_local=False)
+            self._leash.acquire()
+            self._dispatcher_name = f"weaktag-{secrets.token_hex(8)}"
+            here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+            actor: Any = ray.remote(num_cpus=0, max_concurrency=8)(Dispatcher)
+            self._dispatcher = actor.options(
+                name=self._dispatcher_name, lifetime="detached", scheduling_strategy=here
+            ).remote(self._dispatcher_name, folder)
+
+    def _launch(self, role: str, plan: Plan, keys: Sequence[str]) -> list[ray.ObjectRef]:
+        if role == "voter":
+            return [self._dispatcher.train_voters.remote(plan)]
+        if role == "fold":
+            return [self._dispatcher.train_folds.remote(plan)]
+        # A worker stays for the next fit, with its encoder, unless that fit might be given another of the node's GPUs.
+        stays = not plan.gpus or Capacity.now().most_gpus == 1
+        task = ray.remote(
+            num_cpus=plan.cpus,
+            num_gpus=plan.gpus,
+            max_calls=0 if stays else 1,
+            max_retries=0,
+            scheduling_strategy="DEFAULT",  # Not in the placement group of a trial that calls this.
+            runtime_env={"env_vars": {"WEAKTAG_WORKER_FOR": "gpu" if plan.gpus else "cpu"}},  # Not to become an actor.
+        )(train_one)
+        self._tasks = [task.remote(self._dispatcher_name, key, "ray-task", plan.cpus) for key in keys]
+        return self._tasks
+
+    def _follow(self, launched: list[ray.ObjectRef], plan: Plan, watch: "_Watch") -> tuple[Ending, str]:
+        """Pass on the news until what was launched has ended, and say how it ended."""
+        watch.running.clear()
+        ended = False
+        try:
+            while not ended:
+                ended = not ray.wait(launched, num_returns=len(launched), timeout=0 if watch.remaining else 1)[1]
+                for news in ray.get(self._dispatcher.collect.remote(0 if ended or not watch.remaining else 0.5)):
+                    watch.hear(news)
+                watch.mention_waiting(plan)
+            [outcome, *_] = ray.get(launched)
+        except ray.exceptions.RayTaskError as error:
+            if not isinstance(error.cause, ray.exceptions.RayError):
+                raise
+            outcome = "crashed", str(error.cause)
+        except ray.exceptions.RayError as error:
+            if not ended or not self._tasks:  # The dispatcher itself was killed.
+                self.close()
+            outcome = "crashed", str(error)
+        self._tasks = []
+        return outcome if isinstance(outcome, tuple) else ("done", "")
+
+
+class _Watch:
+    """Turns the news of some fits into calls of the observer, each once however often a fit is started."""
+
+    def __init__(
+        self, fits: Sequence[Fit], on_event: Callable[[Fit, Event], None], on_done: Callable[[Fit], None]
+    ) -> None:
+        self.role = fits[0].role
+        self.remaining = {fit.key: fit for fit in fits}
+        self.running: set[str] = set()
+        self._on_event, self._on_done = on_event, on_done
+        self._stages: set[tuple[str, int]] = set()
+        self._quiet_since = time.monotonic()
+
+    def hear(self, news: News) -> None:
+        if (fit := self.remaining.get(news.key)) is None:
+            return
+        match news.kind:
+            case "started":
+                self.running.add(news.key)
+            case "event":
+                event = pickle.loads(news.content)
+                if isinstance(event, StageEnded):
+                    if (news.key, event.stage) in self._stages:
+                        return
+                    self._stages.add((news.key, event.stage))
+                self._on_event(fit, event)
+            case "done":
+                self.running.discard(news.key)
+                self._on_done(self.remaining.pop(news.key))
+            case "refused":
+                raise WeaktagError(news.content)
+            case "failed":
+                raise RuntimeError(f"A {fit.role} fit failed in its Ray worker:\n{news.content}")
+
+    def mention_waiting(self, plan: Plan) -> None:
+        if self.running or not self.remaining:
+            self._quiet_since = time.monotonic()
+        elif time.monotonic() - self._quiet_since >= PATIENCE_SECONDS:
+            self._quiet_since = time.monotonic()
+            needs = f"{plan.cpus} core(s)" + (f" and {plan.gpus:g} GPU" if plan.gpus else "")
+            log.warning("Waiting for Ray to start a %s fit, which needs %s. %s", self.role, needs, Capacity.now())
+
+
+def _settled_capacity() -> Capacity:
+    """Ray reports cores as free a moment after a fit has left them."""
+    if not (capacity := Capacity.now()).idle:
+        time.sleep(0.4)
+        return Capacity.now()
+    return capacity
+
+
+def _pickled(store: Store, fit: Fit) -> bytes:
+    """A fit with the code of the user's own modules inside it, since workers may be unable to import them."""
+    modules = [
+        module for module in _own_modules(fit) if module.__name__ not in cloudpickle.list_registry_pickle_by_value()
+    ]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps((store, fit))
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _own_modules(fit: Fit) -> list[ModuleType]:
+    """The packages that define the fit's objectives and are not installed, and those imported from beside them."""
+    packages = {name: module for name, module in list(sys.modules.items()) if "." not in name and name != "weaktag"}
+    defining = {type(stage.objective).__module__.split(".")[0] for stage in fit.stages} & packages.keys()
+    if not defining:
+        return []
+    installed = {Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())}
+    folders = {Path.cwd(), *(_imported_from(packages[name]) for name in defining)} - installed - {None}
+    return [
+        module for name, module in packages.items() if _imported_from(module) in folders and module.__name__ == name
+    ]
+
+
+def _imported_from(module: ModuleType) -> Path | None:
+    attributes = getattr(module, "__dict__", {})
+    place = next(iter(attributes.get("__path__", ())), None) or attributes.get("__file__")
+    return Path(place).resolve().parent if isinstance(place, str) and Path(place).is_absolute() else None
