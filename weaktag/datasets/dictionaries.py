@@ -12,13 +12,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from weaktag.datasets import term_formats
+from weaktag.datasets import benchmarks, term_formats
+from weaktag.datasets.formats.source import ReadOptions, Source
 from weaktag.datasets.term_tables import Entry, protect
 from weaktag.errors import WeaktagError
 
 log = logging.getLogger(__name__)
 
-MAX_TEXT_CHARACTERS = 256 << 20
+MAX_CHARACTERS = 250_000_000
+MAX_LINES = 10_000_000
 MAX_TERM_CHARACTERS = 1000
 _SEPARATORS = {".tsv": "\t", ".tab": "\t", ".csv": ","}
 _SUFFIXES = (*_SEPARATORS, ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".obo")
@@ -92,9 +94,7 @@ def _locate(source: str | Path) -> Path:
     path = Path(source).expanduser()
     if path.exists():
         return path
-    from weaktag.datasets.benchmarks import find
-
-    if found := find(str(source)):
+    if found := benchmarks.find(source):
         return found[0].dictionary()
     raise WeaktagError(f"The dictionary {source} does not exist. Give the path of a file or a folder.")
 
@@ -120,30 +120,30 @@ def _name_and_suffix(path: Path) -> tuple[str, str]:
 
 
 def _entries(path: Path, types_needed: bool, in_folder: bool) -> Iterator[Entry]:
-    suffix, name = _name_and_suffix(path)[1], str(path)
-    if suffix in _UNREADABLE:
-        raise WeaktagError(f"{path}: a dictionary cannot be a {suffix} file. Save it as {', '.join(_SUFFIXES)}.")
-    if suffix in (".xlsx", ".xlsm"):
-        return term_formats.excel_entries(path, types_needed=types_needed)
-    if suffix == ".obo":
-        return term_formats.obo_entries(_lines(path, 8 * MAX_TEXT_CHARACTERS), name)
-    lines = list(_lines(path, MAX_TEXT_CHARACTERS))
-    if suffix in (".json", ".jsonl"):
-        return term_formats.json_entries(lines, name)
-    if suffix in _SEPARATORS:
-        return term_formats.delimited_entries(lines, name, _SEPARATORS[suffix], types_needed=types_needed)
-    if in_folder:
-        return term_formats.list_entries(lines, name)
-    return term_formats.text_entries(lines, name, types_needed=types_needed)
+    with Source(path, ReadOptions()) as source:
+        suffix, name = source.suffix, source.name
+        if suffix in _UNREADABLE:
+            raise source.error(None, f"a dictionary cannot be a {suffix} file. Save it as {', '.join(_SUFFIXES)}.")
+        if suffix in (".xlsx", ".xlsm"):
+            yield from term_formats.excel_entries(source.content(), name, types_needed=types_needed)
+        elif suffix == ".obo":
+            yield from term_formats.obo_entries(source.lines(), name)
+        elif suffix in (".json", ".jsonl"):
+            yield from term_formats.json_entries(source.text(MAX_CHARACTERS), name)
+        elif suffix in _SEPARATORS:
+            separator = _SEPARATORS[suffix]
+            yield from term_formats.delimited_entries(_lines(source), name, separator, types_needed=types_needed)
+        elif in_folder:
+            yield from term_formats.list_entries(_lines(source), name)
+        else:
+            yield from term_formats.text_entries(_lines(source), name, types_needed=types_needed)
 
 
-def _lines(path: Path, limit: int) -> Iterator[str]:
-    size = 0
-    for line in path.open(encoding="utf-8-sig"):
-        size += len(line)
-        if size > limit:
-            raise WeaktagError(f"{path} holds more than {limit >> 20} MB of text. Keep only the terms that you need.")
-        yield line.rstrip("\n")
+def _lines(source: Source) -> list[str]:
+    text = source.text(MAX_CHARACTERS).replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") > MAX_LINES:
+        raise source.error(None, f"the file has more than {MAX_LINES:,} lines. Keep only the terms that you need.")
+    return text.split("\n")
 
 
 def _pairs(path: Path, label: str | None, in_folder: bool) -> Iterator[tuple[str, str]]:
@@ -151,33 +151,34 @@ def _pairs(path: Path, label: str | None, in_folder: bool) -> Iterator[tuple[str
     default = " ".join((label or _name_and_suffix(path)[0]).split())
     counts: Counter[str] = Counter()
     first: dict[str, str] = {}
+
+    def note(entry: Entry, what: str) -> None:
+        counts[what] += 1
+        first.setdefault(what, entry.place)
+
     for entry in _entries(path, label is None, in_folder):
         term = " ".join(entry.term.split())
         name = default if label or entry.type is None else " ".join(entry.type.split())
         if _NOT_CHARACTERS.search(term + name):
             raise WeaktagError(f"{entry.place}: {term[:60]!r} holds bytes that are not text. Save the file as UTF-8.")
-        notes = []
         if entry.action == "remove":
-            notes.append("skipped {} marked 'remove'")
+            note(entry, "skipped, as its action is 'remove'")
         elif not term:
-            notes.append("skipped {} without a term")
+            note(entry, "skipped, as it has no term")
         elif len(term) > MAX_TERM_CHARACTERS:
-            notes.append(f"skipped {{}} with a term of more than {MAX_TERM_CHARACTERS:,} characters")
+            note(entry, f"skipped, as the term is longer than {MAX_TERM_CHARACTERS:,} characters")
         elif not name:
             raise WeaktagError(f"{entry.place}: the term {term[:60]!r} has no type. Add it in the column of types.")
         else:
             if entry.action not in ("", "add", "keep"):
-                notes.append("kept {} with an action other than 'add', 'keep' or 'remove'")
+                note(entry, "kept, as its action is none of 'add', 'keep' and 'remove'")
             if entry.type is None and not (label or in_folder):
-                notes.append("took the type of {} from the file's name; --type gives another")
+                note(entry, "no type is given, so the file's name is the type; --type gives another")
             elif label and entry.type not in (None, "", name):
-                notes.append("--type replaced the type of {}")
+                note(entry, "--type replaces the type that the file gives")
             yield term, name
-        for note in notes:
-            counts[note] += 1
-            first.setdefault(note, entry.place)
-    for note, count in counts.items():
-        log.warning("%s: %s.", first[note], note.format("1 row" if count == 1 else f"{count:,} rows, from here on,"))
+    for what, count in counts.items():
+        log.warning("%s: %s (%d %s in all).", first[what], what, count, "row" if count == 1 else "rows")
 
 
 def _one_spelling_for_each(counts: Counter[str], path: Path) -> dict[str, str]:

@@ -5,10 +5,11 @@ from functools import lru_cache
 
 import regex
 
-_SPACELESS = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}"
+from weaktag.datasets.words import split_words
+
+_SPACELESS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Line_Break=SA}\u30fc\uff70"
 # At least as fine as any tokeniser's words, so that `Alfa-Tek` and `Alfa - Tek` give the same pieces.
-_PIECE = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_SPACELESS}]]+|\S", regex.VERSION1)
-_SYMBOL = regex.compile(r"\p{S}\p{M}*")
+_PIECE = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_SPACELESS}]]+|[^\s\p{{Cc}}]", regex.VERSION1)
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _PLAIN = str.maketrans({**dict.fromkeys("‐‑‒–—−", "-"), **dict.fromkeys("‘’ʼ′", "'"), **dict.fromkeys("“”„", '"')})
 
@@ -19,9 +20,9 @@ def spelling(text: str) -> str:
     A phrase's spelling is the sum of its words' spellings.
     """
     if not text.isascii():
-        visible = _INVISIBLE.sub("", text.replace("\u200b", " "))
-        # Symbols are set apart first, or `Alfa™` would become the one piece `AlfaTM`.
-        text = unicodedata.normalize("NFKC", _SYMBOL.sub(r" \g<0> ", visible)).translate(_PLAIN)
+        # Words are set apart first, or `Alfa™` would become the one piece `AlfaTM`.
+        apart = " ".join(text[start:end] for start, end in split_words(text))
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", apart)).translate(_PLAIN)
     pieces = _PIECE.findall(text)
     return " ".join(pieces) + " " if pieces else ""
 

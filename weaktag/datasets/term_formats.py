@@ -1,5 +1,6 @@
 """The formats of dictionary files. Each reader gives entries, which `dictionaries` checks and gathers."""
 
+import io
 import json
 import logging
 import math
@@ -9,7 +10,6 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, product
-from pathlib import Path
 from typing import Any
 
 from weaktag.datasets.term_tables import (
@@ -27,7 +27,7 @@ from weaktag.errors import WeaktagError
 
 log = logging.getLogger(__name__)
 
-MAX_WORKBOOK_BYTES = 256 << 20
+MAX_WORKBOOK_BYTES = 250_000_000
 _EXCEL_ROWS = 1 << 20
 _MAX_PATTERN_TERMS = 1000
 _OBO_TAGS = ("name", "synonym", "exact_synonym", "is_obsolete")
@@ -46,11 +46,9 @@ def list_entries(lines: Sequence[str], name: str) -> Iterator[Entry]:
 
 def text_entries(lines: Sequence[str], name: str, *, types_needed: bool) -> Iterator[Entry]:
     """A table if it has tabs or a header, and otherwise a list: commas are common in terms."""
-    separator = "\t" if any("\t" in line.strip() for line in lines) else find_separator(lines, "\t")
-    top = islice(split_rows(lines, separator), 20)
-    if any(len(cells) > 1 and None not in header_columns(cells) for _, cells in top) or (
-        separator == "\t" and any("\t" in line.strip() for line in lines)
-    ):
+    tabs = any("\t" in line.strip() for line in lines)
+    separator = "\t" if tabs else find_separator(lines, "\t")
+    if tabs or any(None not in header_columns(cells) for _, cells in islice(split_rows(lines, separator), 20)):
         return table_entries(split_rows(lines, separator), f"{name}, line", types_needed=types_needed)
     if types_needed:
         _refuse_hidden_types(lines, name)
@@ -80,37 +78,37 @@ def _refuse_hidden_types(lines: Sequence[str], name: str) -> None:
         )
 
 
-def excel_entries(path: Path, *, types_needed: bool) -> Iterator[Entry]:
+def excel_entries(content: bytes, name: str, *, types_needed: bool) -> Iterator[Entry]:
     """Every visible sheet. In a workbook of several plain lists, each sheet's name is its type."""
     sheets = {
         title: entries
-        for title, rows in _sheets(path).items()
-        if (entries := list(table_entries(rows, f"{path}, sheet {title!r}, row", types_needed=types_needed)))
+        for title, rows in _sheets(content, name).items()
+        if (entries := list(table_entries(rows, f"{name}, sheet {title!r}, row", types_needed=types_needed)))
     }
     any_typed = any(entries[0].type is not None for entries in sheets.values())
     for title, entries in sheets.items():
         if entries[0].type is not None or len(sheets) == 1:
             yield from entries
         elif any_typed:
-            log.warning("%s: skipped the sheet %r, which has no column of types.", path, title)
+            log.warning("%s: skipped the sheet %r, which has no column of types.", name, title)
         else:
             yield from (entry._replace(type=title) for entry in entries)
 
 
-def _sheets(path: Path) -> dict[str, list[Row]]:
+def _sheets(content: bytes, name: str) -> dict[str, list[Row]]:
     from openpyxl import load_workbook
 
     try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            # zipfile never unpacks more than a member declares, so the declared sizes can be trusted.
-            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_WORKBOOK_BYTES:
-                raise WeaktagError(f"{path} unpacks to more than {MAX_WORKBOOK_BYTES >> 20} MB. Save it as CSV.")
-            workbook = load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        # zipfile never unpacks more than a member declares, so the declared sizes can be trusted.
+        if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_WORKBOOK_BYTES:
+            raise WeaktagError(f"{name}: it unpacks to more than {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
+        with warnings.catch_warnings(action="ignore"):
+            workbook = load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
             return {sheet.title: _rows(sheet) for sheet in workbook.worksheets if sheet.sheet_state == "visible"}
-    except WeaktagError:
+    except (WeaktagError, MemoryError):
         raise
     except Exception as error:  # openpyxl has no error of its own: damage surfaces as whatever it breaks first.
-        raise WeaktagError(f"{path} cannot be read as an Excel workbook ({error}). Save it again as .xlsx.") from None
+        raise WeaktagError(f"{name}: it is not a readable Excel workbook ({error}). Save it again as .xlsx.") from None
 
 
 def _rows(sheet: Any) -> list[Row]:
@@ -138,9 +136,8 @@ class _Object(list[tuple[str, Any]]):
     """A JSON object as its pairs, so that a term that is given twice keeps both of its types."""
 
 
-def json_entries(lines: Sequence[str], name: str) -> Iterator[Entry]:
+def json_entries(text: str, name: str) -> Iterator[Entry]:
     """JSON or JSON Lines: terms by type, types by term, or a list of terms, pairs, records or spaCy patterns."""
-    text = "\n".join(lines)
     # Numbers stay text, so that 1.50 is not 1.5.
     decoder = json.JSONDecoder(object_pairs_hook=_Object, parse_int=str, parse_float=str, strict=False)
     values, position, content = [], 0, re.compile(r"\S")
@@ -153,7 +150,7 @@ def json_entries(lines: Sequence[str], name: str) -> Iterator[Entry]:
     except RecursionError:
         raise WeaktagError(f"{name}: the JSON is nested too deeply to be a dictionary.") from None
     match values:
-        case [_Object() as mapping] if _record(mapping) is None:
+        case [_Object() as mapping] if (_record(mapping) or (None, None))[1] is None:
             return _mapping_entries(mapping, name)
         case [list() as items] if not isinstance(items, _Object):
             return _item_entries(items, name, None)
@@ -163,11 +160,10 @@ def json_entries(lines: Sequence[str], name: str) -> Iterator[Entry]:
 def _record(item: _Object) -> tuple[Any, Any] | None:
     """The term and the type of an object such as {"term": ..., "type": ...}."""
     term, kind = header_columns([key for key, _ in item])
-    if term is None or not (isinstance(item[term][1], str) or item[term][0].lower() == "pattern"):
+    if term is None:
         return None
-    if kind is None and len(item) > 1 and item[term][1].isupper() if isinstance(item[term][1], str) else False:
-        return None  # {"name": "LOC", ...} gives types by term.
-    return item[term][1], None if kind is None else item[kind][1]
+    (key, value), found = item[term], None if kind is None else item[kind][1]
+    return (value, found) if isinstance(value, str) or key.lower() == "pattern" else None
 
 
 def _mapping_entries(mapping: _Object, name: str) -> Iterator[Entry]:
@@ -253,7 +249,7 @@ def obo_entries(lines: Iterable[str], name: str) -> Iterator[Entry]:
 
 
 def _term_stanzas(lines: Iterable[str], name: str) -> Iterator[tuple[str, list[str]]]:
-    """The lines that matter of each [Term]. obonet's own splitting needs blank lines between stanzas and none inside."""
+    """The lines that matter of each [Term]. obonet's own splitting depends on where the blank lines are."""
     place, stanza = None, list[str]()
     for number, raw in enumerate(lines, 1):
         line = " ".join(raw.split())
