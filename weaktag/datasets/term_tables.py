@@ -85,7 +85,7 @@ def header_columns(cells: Sequence[str]) -> tuple[int | None, int | None]:
 def table_entries(rows: Iterable[Row], place: str, *, types_needed: bool) -> Iterator[Entry]:
     """The entries of a table. `place` is completed by a row's number, as in "terms.csv, line"."""
     body = _without_empty_columns(list(_filled(rows)))
-    width = min(max((len(cells) for _, cells in body), default=0), 2)
+    width = min(max((sum(map(bool, cells)) for _, cells in body), default=0), 2)
     if width == 2:
         body = [(number, cells) for number, cells in body if len(cells) > 1 or not cells[0].startswith("#")]
     header: list[str] = []
@@ -95,7 +95,9 @@ def table_entries(rows: Iterable[Row], place: str, *, types_needed: bool) -> Ite
         width = len(header)
     else:
         top = _title_rows(body, width)
-        term, kind = _unnamed_columns(body[top:], place, types_needed) if width == 2 else (0, None)
+        # People line up two columns with several tabs.
+        body = [(number, list(filter(None, cells)) if len(cells) > 2 else cells) for number, cells in body]
+        term, kind = _unnamed_columns(body, top, place, types_needed) if width == 2 else (0, None)
     if top:
         log.info("%s %d: skipped %r as a title.", place, body[0][0], next(filter(None, body[0][1])))
     names = [cell.lower() for cell in header]
@@ -112,9 +114,10 @@ def table_entries(rows: Iterable[Row], place: str, *, types_needed: bool) -> Ite
 def type_column(pairs: Sequence[Sequence[str]], place: str) -> int:
     """Which of two unnamed columns holds the types. It is the second unless there is evidence for the first."""
     first, second = ({pair[column] for pair in pairs if pair[column]} for column in (0, 1))
-    for test in (are_possible_types, are_usual_types):
-        if test(first) != test(second):
-            return 0 if test(first) else 1
+    if not all(value[:1].isalpha() for value in first):
+        return 1
+    if are_usual_types(first) != are_usual_types(second):
+        return 0 if are_usual_types(first) else 1
     capitals = [all(value.isupper() for value in values) for values in (first, second)]
     if len(first) < len(second) and (capitals != [False, True] or 3 * len(first) < len(second)):
         return 0
@@ -123,10 +126,6 @@ def type_column(pairs: Sequence[Sequence[str]], place: str) -> int:
     if len(first) == len(second) and not capitals[1] and not are_usual_types(second):
         log.warning("%s: read %r as a term and %r as its type. If not: %s", place, *pairs[0], _ADD_HEADER)
     return 1
-
-
-def are_possible_types(values: Iterable[str]) -> bool:
-    return all(value[:1].isalpha() and len(value) <= 64 for value in values)
 
 
 def are_usual_types(values: set[str]) -> bool:
@@ -193,20 +192,20 @@ def _named_columns(header: Sequence[str], place: str, types_needed: bool) -> tup
     return term, kind
 
 
-def _unnamed_columns(rows: Sequence[Row], place: str, types_needed: bool) -> tuple[int, int]:
+def _unnamed_columns(rows: Sequence[Row], top: int, place: str, types_needed: bool) -> tuple[int, int]:
     for number, cells in rows:
         if len(cells) > 2:
             raise _too_wide(f"{place} {number}", cells, 2)
     pairs = [cells for _, cells in rows if len(cells) == 2]
-    start = f"{place} {rows[0][0]}"
-    if 2 * len(pairs) < len(rows):
-        raise _too_wide(*next((f"{place} {number}", cells) for number, cells in rows if len(cells) == 2), 1)
+    start = f"{place} {next(number for number, cells in rows if len(cells) == 2)}"
+    if 2 * len(pairs) < len(rows) and top + len(pairs) < len(rows):
+        raise _too_wide(start, pairs[0], 1)
     kind = type_column(pairs, start)
     counts = Counter(pair[kind] for pair in pairs)
-    if types_needed and len(counts) > max(50, len(pairs) // 2):
+    if types_needed and (len(counts) > max(50, len(pairs) // 2) or not any(name[:1].isalpha() for name in counts)):
         raise WeaktagError(
-            f"{start}: {len(pairs):,} terms would have {len(counts):,} types, such as {pairs[0][kind]!r}. "
-            f"If these are ids, give the type with --type. Otherwise: {_ADD_HEADER}"
+            f"{start}: the column with {pairs[0][kind][:40]!r} looks like ids or counts, not types. "
+            f"Give every term one type with --type. If they are types: {_ADD_HEADER}"
         )
     if len(counts) > 1 and counts[pairs[0][kind]] == 1 and len(pairs) > 2 * len(counts):
         log.warning(
