@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.models.fit import Fit, FitResult
 from weaktag.models.settings import Architecture, Device, Precision
+from weaktag.models.tags import TagSet
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,10 @@ class Task:
     architecture: Architecture
     device: Device
     precision: Precision
+
+    @property
+    def tags(self) -> TagSet:
+        return TagSet.of(self.architecture)
 
 
 class Runner(Protocol):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -29,12 +29,21 @@ class Objective(Protocol):
     def loss(self, scores: "Scores") -> "Tensor": ...
 
 
+@runtime_checkable
+class Renewable(Protocol):
+    """An objective made from the network's own predictions at the start of each stage that uses it."""
+
+    def renewed(self, probabilities: "Tensor") -> Objective:
+        """`probabilities` is [words, tags], and zero for the words that the stage will not see."""
+        ...
+
+
 @dataclass(frozen=True, eq=False)
 class Stage:
     """Some steps on one objective. The stages of a fit share an optimiser and a learning-rate schedule."""
 
     name: str
-    objective: Objective
+    objective: Objective | Renewable
     steps: int
     augment: bool = False
     """Also train on a copy of each sentence in which the language model has replaced some pieces."""

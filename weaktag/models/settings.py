@@ -20,6 +20,9 @@ class Architecture:
     """A model hub name, an absolute folder, or `bilstm`."""
     revision: str
     """The hub's commit, or a digest of the folder or of the word vectors."""
+    width: int
+    depth: int
+    """The pretrained encoder's hidden size and number of layers; 0 for the BiLSTM."""
     layers: Layers
     decoder: Decoder
     types: tuple[str, ...]

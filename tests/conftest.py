@@ -1,0 +1,80 @@
+"""Fixtures that all tests share: a private home, a real encoder cut down to two layers, and a toy corpus."""
+
+import os
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.files import read_corpus
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+NAMES = {
+    "LOC": ["Oslo", "Paris", "Berlin", "Madrid", "Vienna", "Lisbon", "Dublin", "Rome", "New York", "San Diego"],
+    "FOOD": ["bread", "cheese", "rice", "soup", "pasta", "salmon", "butter", "beans", "apple pie", "ice cream"],
+}
+FRAMES = [
+    "The ferry to LOC leaves at noon .",
+    "We ate FOOD in LOC last night .",
+    "They sell FOOD and FOOD at the market .",
+    "It rained in LOC all week .",
+    "A plate of FOOD costs more in LOC than in LOC .",
+    "Nobody answered the letter .",
+]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "WEAKTAG_STORE"):
+        os.environ.pop(name, None)
+    os.environ["WEAKTAG_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    from transformers import AutoModel, AutoTokenizer
+
+    name, folder = "sentence-transformers/all-MiniLM-L6-v2", tmp_path_factory.mktemp("encoder")
+    AutoModel.from_pretrained(name, num_hidden_layers=2).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(name).save_pretrained(folder)
+    return str(folder)
+
+
+@dataclass(frozen=True)
+class Toy:
+    folder: Path
+    train: Corpus
+    """About 60% of its entities are labelled."""
+    dev: Corpus
+
+
+def write_toy(path, sentences, share, seed):
+    draw = random.Random(seed)
+    rows = []
+    for _ in range(sentences):
+        for slot in draw.choice(FRAMES).split():
+            words = draw.choice(NAMES[slot]).split() if slot in NAMES else [slot]
+            labelled = slot in NAMES and draw.random() < share
+            rows += [f"{word}\t{('I-' if i else 'B-') + slot if labelled else 'O'}" for i, word in enumerate(words)]
+        rows.append("")
+    path.write_text("\n".join(rows))
+    return path
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("toy")
+    train = read_corpus(write_toy(folder / "train.conll", 120, 0.6, seed=0), complete=False)
+    return Toy(folder, train, read_corpus(write_toy(folder / "dev.conll", 30, 1.0, seed=1), complete=True))
+
+
+@pytest.fixture
+def runner():
+    from weaktag.algorithms.in_memory import InMemoryRunner
+
+    return InMemoryRunner()

@@ -1,0 +1,184 @@
+"""What all algorithms share: the network's settings, and how those left open are derived."""
+
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+
+from weaktag.algorithms.protocols import Outcome, Runner, Task
+from weaktag.algorithms.settings import check_ranges, setting
+from weaktag.datasets.corpus import Corpus
+from weaktag.errors import WeaktagError
+from weaktag.models.fit import Fit, Stage
+from weaktag.models.hardware import default_precision
+from weaktag.models.identity import derive_seed, digest_of_files
+from weaktag.models.pretrained import Located, locate
+from weaktag.models.settings import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
+from weaktag.models.vectors import read_vectors
+
+log = logging.getLogger(__name__)
+
+Mode = Literal["frozen", "top", "full", "bilstm"]
+MOST_TYPES = 200
+
+
+@dataclass(frozen=True)
+class Length:
+    """A fit takes `epochs` passes over its sentences, but no fewer steps than `least` and no more than `most`."""
+
+    epochs: float
+    least: int
+    most: int
+
+
+LEARNING_RATES: Mapping[Mode, float] = {"frozen": 1e-3, "top": 1e-4, "full": 2e-5, "bilstm": 4e-3}
+
+
+def mode_of(architecture: Architecture) -> Mode:
+    if architecture.encoder == BILSTM:
+        return "bilstm"
+    return "full" if architecture.layers == "all" else "top" if architecture.layers else "frozen"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Algorithm:
+    """A subclass adds its own settings as fields, and implements `train`. A setting that is None is derived."""
+
+    encoder: str = DEFAULT_ENCODER
+    layers: int | Literal["all"] | None = setting(None, least=0)
+    decoder: Decoder = "softmax"
+    epochs: float | None = setting(None, above=0, most=10_000)
+    steps: int | None = setting(None, least=1, most=10_000_000)
+    batch_size: int = setting(32, least=1, most=65_536)
+    learning_rate: float | None = setting(None, above=0, most=1)
+    device: Device | None = None
+    precision: Precision | None = None
+    vectors: str | None = None
+    train_embeddings: bool | None = None
+    attention_dropout: bool | None = None
+
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    LENGTHS: ClassVar[Mapping[Mode, Length]] = {
+        "frozen": Length(2, 300, 4000),
+        "top": Length(2, 200, 4000),
+        "full": Length(3, 150, 10_000),
+        "bilstm": Length(12, 600, 20_000),
+    }
+    uses_gold: ClassVar[bool] = False
+    """Whether it is an upper bound, to be given the complete training labels where they are known."""
+
+    def __post_init__(self) -> None:
+        check_ranges(self)
+        if self.steps is not None and self.epochs is not None:
+            raise WeaktagError("Both steps and epochs are set. Give the length of a fit in one of them.")
+
+    @property
+    def uses_dev(self) -> bool:
+        """Whether it may train on the dev set."""
+        return False
+
+    def train(self, task: Task, runner: Runner) -> Outcome:
+        raise NotImplementedError
+
+    def task(self, corpus: Corpus, dev: Corpus | None, seed: int, device: Device) -> Task:
+        """Settle the network. `device` is the best that the runner offers."""
+        if not corpus.entities:
+            raise WeaktagError("The training text has no labelled entity. Label some, or give a --dictionary.")
+        if len(corpus.types) > MOST_TYPES:
+            raise WeaktagError(
+                f"The labels have {len(corpus.types)} types, such as {', '.join(corpus.types[:3])}; the limit is "
+                f"{MOST_TYPES}. Is the right column read as the type?"
+            )
+        if self.device not in (None, "cpu", device):
+            raise WeaktagError(f"device={self.device} is not available here. Use device={device}, or leave it out.")
+        device = self.device or device
+        located = self._locate()
+        architecture = Architecture(
+            encoder=located.encoder,
+            revision=located.revision,
+            width=located.width,
+            depth=located.depth,
+            layers=self._layers(located, corpus, dev, device),
+            decoder=self.decoder,
+            types=corpus.types,
+            vectors=self.vectors and str(Path(self.vectors).expanduser().resolve()),
+            train_embeddings=device != "cpu" if self.train_embeddings is None else self.train_embeddings,
+            attention_dropout=device != "cpu" if self.attention_dropout is None else self.attention_dropout,
+        )
+        precision = "float32" if located.encoder == BILSTM else self.precision or default_precision(device)
+        _announce(self.encoder, architecture.layers, located.packable, device, precision)
+        return Task(corpus=corpus, dev=dev, seed=seed, architecture=architecture, device=device, precision=precision)
+
+    def _locate(self) -> Located:
+        if self.encoder.lower() != BILSTM:
+            if self.vectors:
+                raise WeaktagError(f"vectors are for --encoder {BILSTM}; {self.encoder} has its own embeddings.")
+            return locate(self.encoder)
+        files = [Path(self.vectors).expanduser()] if self.vectors else []
+        for file in files:
+            read_vectors(file, most=100)
+        return Located(BILSTM, digest_of_files(files), 0, 0, packable=True)
+
+    def _layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
+        if located.encoder == BILSTM:
+            if self.layers not in (None, "all"):
+                raise WeaktagError(f"layers={self.layers} is for transformers. The BiLSTM always trains whole.")
+            return "all"
+        if isinstance(self.layers, int) and self.layers > located.depth:
+            raise WeaktagError(f"layers={self.layers}, but {self.encoder} has {located.depth}. Use layers=all.")
+        return self.default_layers(located, corpus, dev, device) if self.layers is None else self.layers
+
+    def default_layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
+        return 0 if device == "cpu" else "all"
+
+    def length(self, task: Task, sentences: int | None = None) -> int:
+        """The steps of a fit on that many sentences, or on the whole corpus."""
+        if self.steps is not None:
+            return self.steps
+        epoch = math.ceil((sentences or len(task.corpus.sentences)) / self.batch_size)
+        if self.epochs is not None:
+            return math.ceil(self.epochs * epoch)
+        length = self.LENGTHS[mode_of(task.architecture)]
+        return int(np.clip(length.epochs * epoch, length.least, length.most))
+
+    def fit(self, task: Task, role: str, *stages: Stage, index: int = 0, **changes: Any) -> Fit:
+        """A fit on the training text with this algorithm's settings. `changes` set other fields of `Fit`."""
+        fields: dict[str, Any] = {
+            "architecture": task.architecture,
+            "device": task.device,
+            "precision": task.precision,
+            "text": task.corpus.sentences,
+            "batch_size": self.batch_size,
+            "learning_rate": self.learning_rate or LEARNING_RATES[mode_of(task.architecture)],
+            "seed": derive_seed(task.seed, role, index),
+            "watch": None if task.dev is None else task.dev.sentences,
+            "keep_weights": role == "final",
+        }
+        return Fit(role=role, stages=stages, **fields | changes)
+
+
+def known_tags(task: Task) -> torch.Tensor:
+    """[words, tags]: the tags that the known spans allow. An unknown word's row is all False."""
+    return torch.from_numpy(task.tags.known(task.corpus.entities, task.corpus.sentences.word_count))
+
+
+@lru_cache(maxsize=1)  # Once, not for each seed or trial.
+def _announce(encoder: str, layers: Layers, packable: bool, device: Device, precision: Precision) -> None:
+    if encoder.lower() == BILSTM:
+        log.info(f"Training a BiLSTM on {device}.")
+    elif layers == 0:
+        log.info(
+            f"Training a small head on frozen {encoder} ({device}, {precision}). "
+            "--set layers=all fine-tunes the encoder instead: slower, and often more accurate."
+        )
+    else:
+        which = "all layers" if layers == "all" else f"the top {layers} layers"
+        log.info(f"Fine-tuning {which} of {encoder} ({device}, {precision}). --set layers=0 freezes it: much faster.")
+    if not packable:
+        log.info(f"{encoder} cannot run on packed sentences, so its batches are padded, which is slower.")

@@ -1,0 +1,35 @@
+"""Training can fail without an error. These checks say so."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from weaktag.datasets.corpus import Corpus, Sentences, Span
+
+_EXPECTED_MENTIONS = 8
+"""A type is missed only if the text, at the labels' rate, would hold this many of its mentions."""
+
+
+def collapse_warnings(corpus: Corpus, predicted: Sequence[Span], sentences: Sentences) -> list[str]:
+    """What is implausible in `predicted`, the entities found in `sentences` after training on `corpus`."""
+    if not predicted:
+        return [
+            "The model predicts no entity. Train for longer (steps), or with CuPUL raise gamma or lower exponent; "
+            "more labels help most."
+        ]
+    warnings = []
+    scale = sentences.word_count / corpus.sentences.word_count
+    found = Counter(span.label for span in predicted)
+    for name, count in sorted(Counter(span.label for span in corpus.entities).items()):
+        if count * scale >= _EXPECTED_MENTIONS and found[name] <= 0.05 * count * scale:
+            warnings.append(
+                f"The model {'almost ' if found[name] else ''}never predicts {name}, which has {count:,} training "
+                "labels. Train for longer (steps), or with CuPUL lower exponent."
+            )
+    rate = sum(span.end - span.start for span in predicted) / sentences.word_count
+    labelled = sum(span.end - span.start for span in corpus.entities) / corpus.sentences.word_count
+    if rate > max(0.6, min(0.95, 3 * labelled)):
+        warnings.append(
+            f"The model takes {rate:.0%} of all words for entities, against {labelled:.0%} in the labels. With CuPUL "
+            "lower gamma; with k-fold lower rounds. M-CRF and the perceptrons do this by their nature."
+        )
+    return warnings

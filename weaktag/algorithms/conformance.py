@@ -1,0 +1,118 @@
+"""What the platform relies on in an algorithm, checked on a small made-up corpus in a few seconds."""
+
+import dataclasses
+import json
+import math
+import pickle
+from typing import Any
+
+import numpy as np
+import torch
+
+from weaktag.algorithms.algorithm import Algorithm
+from weaktag.algorithms.in_memory import InMemoryRunner
+from weaktag.algorithms.protocols import Outcome, Task
+from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.errors import WeaktagError
+from weaktag.models.batching import Feed
+from weaktag.models.decoders import ChainDecoder, SoftmaxDecoder
+from weaktag.models.fit import Fit, Objective, Renewable
+from weaktag.models.hardware import to_device
+from weaktag.models.settings import BILSTM
+from weaktag.models.step import tensors_of, with_tensors
+from weaktag.models.tagger import Tagger
+from weaktag.models.tags import TagSet
+
+
+def check_algorithm(algorithm: Algorithm) -> None:
+    """Raise WeaktagError, naming the rule, unless the algorithm can be cached, swept and run on Ray and on a GPU."""
+    name = type(algorithm).__name__
+
+    def require(holds: bool, rule: str) -> None:
+        if not holds:
+            raise WeaktagError(f"{name} does not conform: {rule}.")
+
+    require(_is_json(dataclasses.asdict(algorithm)), "its settings must be JSON values, so that they can be logged")
+    small = dataclasses.replace(algorithm, encoder=BILSTM, layers=None, steps=3, epochs=None, batch_size=4, device=None)
+    task = small.task(_corpus(0, complete=False), _corpus(1, complete=True), seed=0, device="cpu")
+    outcome, runner = _train(small, task)
+
+    require(isinstance(outcome, Outcome) and len(outcome.members) > 0, "train must return an Outcome with members")
+    require(all(member.key in runner.weights for member in outcome.members), "members must keep their weights")
+    require(all("watched.0.emissions" in m.arrays for m in outcome.members), "members must watch the dev set")
+    require(_is_json(dict(outcome.details)), "details must be JSON values")
+    require(small.uses_dev or not outcome.trained_on_dev, "an algorithm that trains on the dev set must set uses_dev")
+    for fit in runner.fits:
+        for stage in fit.stages:
+            if not isinstance(stage.objective, Renewable):
+                fault = _objective_fault(stage.objective, fit)
+                require(fault is None, f"the objective {type(stage.objective).__name__} {fault}")
+    require(
+        _can_travel(runner.fits), "its objectives must be classes at the top of a module, so that workers find them"
+    )
+
+    keys = list(runner.results)
+    require(list(_train(small, task, runner)[1].results) == keys, "the same task must ask for the same fits")
+    reseeded = _train(small, dataclasses.replace(task, seed=1))[0]
+    require(reseeded.members[0].key not in keys, "another seed must give another model")
+    if not small.uses_dev:
+        assert task.dev is not None
+        relabelled = dataclasses.replace(task, dev=task.dev.with_entities(task.dev.entities[::3], complete=True))
+        again = _train(small, relabelled, runner)[0]
+        same = [m.key for m in again.members] == [m.key for m in outcome.members]
+        require(same and again.outside_bias == outcome.outside_bias, "unless uses_dev, dev labels must change nothing")
+    alone, runner = _train(small, dataclasses.replace(task, dev=None))
+    Tagger.of(task.architecture, [runner.weights[m.key] for m in alone.members], alone.outside_bias).tag(["a b"])
+
+
+def _train(algorithm: Algorithm, task: Task, runner: InMemoryRunner | None = None) -> tuple[Outcome, InMemoryRunner]:
+    runner = runner or InMemoryRunner()
+    return algorithm.train(task, runner), runner
+
+
+def _objective_fault(objective: Objective, fit: Fit) -> str | None:
+    """A loss must have a row for each word, be finite, and ignore the padding that a GPU's fixed shapes add."""
+    tables = tensors_of(objective)
+    if any(len(table) != fit.text.word_count for table in tables.values()):
+        return "must have one row for each word in every tensor"
+    tags, feed = TagSet.of(fit.architecture), Feed(fit.text)
+    decoder = ChainDecoder(tags) if tags.bioes else SoftmaxDecoder()
+    emissions = torch.randn(fit.text.word_count, len(tags), generator=torch.Generator().manual_seed(0))
+    losses = []
+    for capacity in (None, 64):
+        batch = to_device(feed.layout(np.arange(min(3, len(fit.text))), capacity), "cpu")
+        rows = emissions[batch["word"]].requires_grad_()
+        batched = with_tensors(objective, {name: table[batch["word"]] for name, table in tables.items()})
+        loss = batched.loss(decoder(rows, batch, torch.zeros(())))
+        if loss.dim() or not loss.requires_grad or not torch.autograd.grad(loss, rows)[0].isfinite().all():
+            return "must give one number with finite gradients"
+        losses.append(loss.item())
+    return None if math.isclose(*losses, rel_tol=1e-3, abs_tol=1e-5) else "must count only the words in scores.real"
+
+
+def _corpus(seed: int, complete: bool) -> Corpus:
+    """Sentences of eight one-letter words, in which X and Y are entities."""
+    random = np.random.default_rng(seed)
+    records = []
+    for _ in range(24):
+        letters = random.permutation(list("abcdefXY"))
+        spans = [Span(2 * i, 2 * i + 1, str(letter)) for i, letter in enumerate(letters) if letter.isupper()]
+        known = [span for span in spans if complete or random.random() < 0.6]
+        records.append(Record(" ".join(letters), [(2 * i, 2 * i + 1) for i in range(8)], [8], known))
+    return Corpus.of(records, complete=complete)
+
+
+def _is_json(value: Any) -> bool:
+    try:
+        json.dumps(value)
+    except TypeError:
+        return False
+    return True
+
+
+def _can_travel(fits: list[Fit]) -> bool:
+    try:
+        pickle.dumps(fits)
+    except (pickle.PicklingError, AttributeError):
+        return False
+    return True

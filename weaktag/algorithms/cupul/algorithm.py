@@ -1,0 +1,183 @@
+"""CuPUL from top to bottom: voters, difficulty, curricula, baby steps, self-training."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from weaktag.algorithms.algorithm import Algorithm, Length, Mode, known_tags, mode_of
+from weaktag.algorithms.cupul import presets
+from weaktag.algorithms.cupul.curricula import assign_curricula, difficulty
+from weaktag.algorithms.cupul.priors import assumed_priors, given_priors
+from weaktag.algorithms.cupul.risks import Clamp, ClassRisk, ConfMPU, OwnTargets, SoftTargets
+from weaktag.algorithms.paths import unknown_as_outside
+from weaktag.algorithms.protocols import Outcome, Runner, Task
+from weaktag.algorithms.settings import setting
+from weaktag.errors import WeaktagError
+from weaktag.models.decoding import marginals, mean_marginals
+from weaktag.models.fit import Fit, FitResult, Objective, Stage
+from weaktag.models.identity import derive_seed
+from weaktag.models.tags import OUTSIDE
+
+MANY_TYPES = 5
+"""With more types than this, a bounded loss lets every word become O."""
+_REFRESH_STEPS = 100
+_POSITIVE_WEIGHT: Mapping[Mode, float] = {"frozen": 0.8, "top": 1.2, "full": 1.6, "bilstm": 0.8}
+"""γ Σπ, which is all that the risks see of γ and the priors' total."""
+_MANY_TYPES_WEIGHT = 0.35
+
+
+@dataclass(frozen=True, kw_only=True)
+class CuPUL(Algorithm):
+    """`epochs` and `steps` are a voter's. Unless `stage_epochs` is set, all stages together are as long."""
+
+    voters: int = setting(5, least=1, most=100, search={"low": 2, "high": 7})
+    """V."""
+    curricula: int = setting(5, least=1, most=100, search={"low": 2, "high": 8})
+    """η. 1 is the ablation without a curriculum."""
+    tau: float = setting(0.5, above=0, below=1, search={"low": 0.3, "high": 0.9})
+    gamma: float | None = setting(None, above=0, search={"choices": [2.5, 5.0, 10.0]})
+    entity_rate: float = setting(0.16, above=0, below=1)
+    """Σπ, unless `priors` gives each π."""
+    priors: str | None = None
+    drop_outside: float = setting(0.1, least=0, below=1)
+    exponent: float | None = setting(None, least=0, most=1)
+    ramp: int = setting(80, least=0)
+    threshold: float = setting(0.5, above=0, most=1)
+    """ε."""
+    clamp: Clamp = "none"
+    cut: Literal["type", "overall"] = "type"
+    stage_epochs: float | None = setting(None, above=0, most=10_000)
+    voter_learning_rate: float | None = setting(None, above=0, most=1)
+    risk: Literal["conf-mpu", "plain", "soft-labels"] = "conf-mpu"
+    ensemble: bool = False
+    """Stop after the voters, and tag with their mean."""
+    self_training: bool = False
+    self_training_steps: int | None = setting(None, least=1, most=10_000_000)
+
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = presets.PRESETS
+    LENGTHS: ClassVar[Mapping[Mode, Length]] = {
+        "frozen": Length(0.5, 120, 1000),
+        "top": Length(1, 150, 2000),
+        "full": Length(1, 150, 5000),
+        "bilstm": Length(5, 400, 10_000),
+    }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.voters < 2 and self.curricula > 1 and not self.ensemble:
+            raise WeaktagError("Difficulty is the disagreement between voters: use voters=2 or more, or curricula=1.")
+        if self.ensemble and self.self_training:
+            raise WeaktagError("self_training continues the curriculum's model, which ensemble=true leaves out.")
+
+    def train(self, task: Task, runner: Runner) -> Outcome:
+        risk = self.voters_risk(task)
+        voters = runner.run([self.voter(task, risk, index) for index in range(self.voters)])
+        details: dict[str, Any] = {
+            "gamma": self._gamma(task),
+            "priors": dict(zip(task.architecture.types, self._priors(task).tolist(), strict=True)),
+            "gold_priors": self.priors in presets.GOLD_PRIORS,
+        }
+        notices = ["The priors are frequencies of gold training labels."] if details["gold_priors"] else []
+        if self.ensemble:
+            return Outcome(members=voters, details=details, notices=notices)
+
+        hardness, curriculum = self.curricula_of(task, risk.group, voters)
+        details |= _describe(hardness[risk.group > 0], curriculum[risk.group > 0], self.curricula)
+        if empty := sum(not part["words"] for part in details["curricula"]):
+            notices.append(
+                f"{empty} of the {self.curricula} curricula are empty: with tau={self.tau}, few words are left."
+            )
+
+        fit = self.fit(task, "final", *self.baby_steps(task, risk, curriculum, voters))
+        (model,) = runner.run([fit])
+        steps = {"voters": voters}
+        if self.self_training:
+            steps["before self-training"] = [model]
+            (model,) = runner.run([self._self_training(task, fit, model)])
+        return Outcome(members=[model], steps=steps, details=details, notices=notices)
+
+    def voters_risk(self, task: Task) -> ClassRisk:
+        target = unknown_as_outside(known_tags(task))
+        group, priors = _groups(task), self._priors(task)
+        weights = torch.cat([1 - priors.sum(0, keepdim=True), self._gamma(task) * priors])
+        many = len(task.architecture.types) > MANY_TYPES
+        derived = 0.0 if many else 1.0 if mode_of(task.architecture) == "full" else 0.7
+        return ClassRisk(target, group, weights[group], derived if self.exponent is None else self.exponent, self.ramp)
+
+    def voter(self, task: Task, risk: ClassRisk, index: int) -> Fit:
+        """§4.1.1: each has its own seed, order and sample of the unlabelled words."""
+        draws = np.random.default_rng(derive_seed(task.seed, "dropped", index)).random(len(risk.group))
+        kept = (risk.group > 0) | torch.from_numpy(draws >= self.drop_outside)
+        stage = Stage("training", replace(risk, weight=risk.weight * kept), self.length(task))
+        everything = np.arange(len(task.corpus.sentences))
+        fit = self.fit(task, "voter", stage, index=index, predict=everything, keep_weights=self.ensemble)
+        return replace(fit, learning_rate=self.voter_learning_rate or fit.learning_rate)
+
+    def curricula_of(self, task: Task, group: Tensor, voters: Sequence[FitResult]) -> tuple[Tensor, Tensor]:
+        """[words] each: the difficulty (§4.1.2), and the curriculum counted from 0 (§4.2)."""
+        text = task.corpus.sentences
+        votes = (torch.from_numpy(marginals(voter.predicted, text)) for voter in voters)
+        hardness = difficulty(votes) if len(voters) > 1 else torch.zeros(len(group))
+        cut_within = group if self.cut == "type" else group.clamp(max=1)
+        return hardness, assign_curricula(hardness, cut_within, self.tau, self.curricula)
+
+    def baby_steps(self, task: Task, risk: ClassRisk, curriculum: Tensor, voters: Sequence[FitResult]) -> list[Stage]:
+        """§4.3: stage s trains on curricula 1 to s. The other words stay as context, and leave the loss."""
+        ensemble = torch.from_numpy(mean_marginals([voter.predicted for voter in voters], task.corpus.sentences))
+        confidence = 1 - ensemble[:, OUTSIDE]  # Eq. 10-11
+        steps = math.ceil(self.length(task) / self.curricula)
+        if self.stage_epochs is not None:
+            steps = replace(self, steps=None, epochs=self.stage_epochs).length(task)
+
+        def objective(included: Tensor) -> Objective:
+            if self.risk == "soft-labels":
+                return SoftTargets(ensemble * included.unsqueeze(1))
+            if self.risk == "plain":
+                return replace(risk, weight=risk.weight * included)
+            weight = torch.where(risk.group > 0, risk.weight, 1.0) * included
+            return ConfMPU(
+                risk.target, risk.group, weight, risk.exponent, risk.ramp, confidence, self.threshold, self.clamp
+            )
+
+        return [Stage(f"curriculum {last + 1}", objective(curriculum <= last), steps) for last in range(self.curricula)]
+
+    def _self_training(self, task: Task, fit: Fit, model: FitResult) -> Fit:
+        """§4.5: at a tenth of the learning rate, with targets that are renewed at each stage."""
+        total = self.self_training_steps or fit.steps
+        stages = [
+            Stage(f"self-training {number}", OwnTargets(), min(_REFRESH_STEPS, total - done), augment=True)
+            for number, done in enumerate(range(0, total, _REFRESH_STEPS), 1)
+        ]
+        return self.fit(task, "final", *stages, index=1, start=model.checkpoint, learning_rate=fit.learning_rate / 10)
+
+    def _priors(self, task: Task) -> Tensor:
+        types = task.architecture.types
+        if self.priors is not None:
+            return given_priors(self.priors, types)
+        return assumed_priors(_groups(task), len(types), self.entity_rate)
+
+    def _gamma(self, task: Task) -> float:
+        if self.gamma is not None:
+            return self.gamma
+        share = _MANY_TYPES_WEIGHT if len(task.architecture.types) > MANY_TYPES else 1.0
+        total = self.entity_rate if self.priors is None else float(self._priors(task).sum())
+        return round(share * _POSITIVE_WEIGHT[mode_of(task.architecture)] / total, 6)
+
+
+def _groups(task: Task) -> Tensor:
+    """[words]: 0 if unlabelled, else the type's number. An ambiguous word counts with the first of its types."""
+    return torch.from_numpy(task.tags.classes)[known_tags(task).byte().argmax(1)]
+
+
+def _describe(hardness: Tensor, curriculum: Tensor, curricula: int) -> dict[str, Any]:
+    parts = [hardness[curriculum == number] for number in range(curricula)]
+    counts, edges = np.histogram(hardness.numpy(), bins=20, range=(0, max(float(hardness.max()), 1e-3)))
+    return {
+        "curricula": [{"words": len(part), "difficulty": float(part.mean()) if len(part) else None} for part in parts],
+        "difficulty": {"counts": counts.tolist(), "edges": edges.tolist()},
+    }

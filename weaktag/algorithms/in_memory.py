@@ -1,0 +1,24 @@
+"""A runner with no store, for checks and benchmarks."""
+
+from collections.abc import Sequence
+
+from weaktag.models.fit import Fit, FitResult, Weights
+from weaktag.models.training import execute
+
+
+class InMemoryRunner:
+    def __init__(self) -> None:
+        self.fits: list[Fit] = []
+        """All that were asked for, in order."""
+        self.results: dict[str, FitResult] = {}
+        self.weights: dict[str, Weights] = {}
+
+    def run(self, fits: Sequence[Fit]) -> list[FitResult]:
+        self.fits += fits
+        for fit in fits:
+            if fit.key not in self.results:
+                start = None if fit.start is None else self.weights[fit.start.key]
+                self.results[fit.key], weights = execute(fit, start, lambda event: None)
+                if weights is not None:
+                    self.weights[fit.key] = weights
+        return [self.results[fit.key] for fit in fits]

@@ -1,0 +1,137 @@
+"""Estimating q by k-fold cross-validation (Jie et al. 2019, §3.1)."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from weaktag.algorithms.algorithm import Algorithm, known_tags
+from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything, unknown_as_outside
+from weaktag.algorithms.protocols import Outcome, Runner, Task
+from weaktag.algorithms.settings import setting
+from weaktag.datasets.corpus import Corpus, Span
+from weaktag.errors import WeaktagError
+from weaktag.models import decoding
+from weaktag.models.crf import FORBIDDEN
+from weaktag.models.fit import Prediction, Stage
+from weaktag.models.identity import derive_seed
+from weaktag.models.settings import Decoder
+
+log = logging.getLogger(__name__)
+
+_LEAST_GAIN = 1.002
+
+
+def split_into_folds(corpus: Corpus, folds: int, seed: int) -> list[np.ndarray]:
+    """Each fold's sentences. Documents stay whole, unless there are fewer of them than folds."""
+    if folds > len(corpus.sentences):
+        raise WeaktagError(f"folds={folds}, but the training text has {len(corpus.sentences)} sentences. Use fewer.")
+    groups = corpus.documents
+    if len(np.unique(groups)) < folds:
+        groups = np.arange(len(groups))
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    fold_of = np.empty(len(sizes), dtype=np.int64)
+    fold_of[order[np.argsort(-sizes[order], kind="stable")]] = np.arange(len(sizes)) % folds
+    return [np.flatnonzero(fold_of[groups] == fold) for fold in range(folds)]
+
+
+def agreement(known: Sequence[Span], predicted: Sequence[Span]) -> dict[str, float]:
+    """How good held-out predictions are, judged by the known spans alone (Lee and Liu 2003).
+
+    If the known spans are a random sample of all entities, recall on them is recall, and their share of the
+    predictions is proportional to precision. So the product rises and falls as precision times recall does.
+    """
+    labels = {(span.start, span.end): span.labels for span in known}
+    hits = sum(span.label in labels.get((span.start, span.end), ()) for span in predicted)
+    recall = hits / len(known)
+    return {"known_recall": recall, "predicted": len(predicted), "agreement": recall * hits / max(1, len(predicted))}
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Each fold's sentences, and the prediction for them of the model that did not see them."""
+
+    task: Task
+    folds: Sequence[np.ndarray]
+    predictions: Sequence[Prediction]
+
+    def log_q(self, constraints: np.ndarray, hard: bool) -> Tensor:
+        """[words, tags]: the constrained best path, or the constrained marginals."""
+        text = self.task.corpus.sentences
+        log_q = np.empty_like(constraints)
+        for fold, prediction in zip(self.folds, self.predictions, strict=True):
+            words, sentences = text.positions(fold), text.select(fold)
+            if hard:
+                path = decoding.best_path(prediction, sentences, constraints[words])
+                log_q[words] = (np.arange(log_q.shape[1]) != path[:, None]) * FORBIDDEN
+            else:
+                log_q[words] = np.log(decoding.marginals(prediction, sentences, constraints[words]).clip(min=1e-30))
+        return torch.from_numpy(np.minimum(log_q, constraints))
+
+    def entities(self, constraints: np.ndarray | None = None) -> list[Span]:
+        text, found = self.task.corpus.sentences, []
+        for fold, prediction in zip(self.folds, self.predictions, strict=True):
+            words = text.positions(fold)
+            bias = 0.0 if constraints is None else constraints[words]
+            for span in decoding.entities(prediction, text.select(fold), self.task.tags, bias):
+                found.append(replace(span, start=int(words[span.start]), end=int(words[span.end - 1]) + 1))
+        return sorted(found, key=lambda span: span.start)
+
+    def completed(self, constraints: np.ndarray) -> list[Span]:
+        """The known spans as they were given, and the entities recovered between them."""
+        known = self.task.corpus.entities
+        labelled = constraints.any(1)
+        recovered = [span for span in self.entities(constraints) if not labelled[span.start : span.end].any()]
+        return sorted([*(replace(span, score=1.0) for span in known), *recovered], key=lambda span: span.start)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KFoldSoft(Algorithm):
+    decoder: Decoder = "crf"
+    q: Literal["soft", "hard"] = setting("soft", search={"choices": ["soft", "hard"]})
+    folds: int = setting(2, least=2, most=100)
+    rounds: int | None = setting(None, least=1, most=100)
+    """Exactly this many. By default they go on while `agreement` rises, up to `most_rounds`."""
+    most_rounds: int = setting(8, least=1, most=100)
+
+    def train(self, task: Task, runner: Runner) -> Outcome:
+        known = known_tags(task)
+        constraints = only(unknown_as_anything(known)).numpy()
+        folds = split_into_folds(task.corpus, self.folds, derive_seed(task.seed, "folds"))
+
+        log_q = only(unknown_as_outside(known))
+        rounds: list[dict[str, Any]] = []
+        for number in range(self.rounds or self.most_rounds):
+            held_out = self._round(task, runner, folds, log_q, number)
+            rounds.append(agreement(task.corpus.entities, held_out.entities()))
+            log.info(
+                f"Round {number}: the held-out folds find {rounds[-1]['predicted']:,} entities, "
+                f"among them {rounds[-1]['known_recall']:.0%} of the known ones."
+            )
+            if self.rounds is None and number and rounds[-1]["agreement"] <= rounds[-2]["agreement"] * _LEAST_GAIN:
+                break
+            best, chosen = held_out, number
+            log_q = held_out.log_q(constraints, hard=self.q == "hard")
+
+        final = self.fit(task, "final", Stage("training", WeightedPaths(log_q), self.length(task)))
+        details = {"rounds": rounds, "q_from_round": chosen}
+        return Outcome(members=runner.run([final]), completed=best.completed(constraints), details=details)
+
+    def _round(self, task: Task, runner: Runner, folds: list[np.ndarray], log_q: Tensor, number: int) -> HeldOut:
+        fits = []
+        for index, fold in enumerate(folds):
+            others = np.setdiff1d(np.arange(len(task.corpus.sentences)), fold)
+            stage = Stage("training", WeightedPaths(log_q), self.length(task, len(others)))
+            serial = number * len(folds) + index
+            fits.append(self.fit(task, "fold", stage, index=serial, subset=others, predict=fold, watch=None))
+        return HeldOut(task, folds, [result.predicted for result in runner.run(fits)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class KFoldHard(KFoldSoft):
+    q: Literal["soft", "hard"] = "hard"

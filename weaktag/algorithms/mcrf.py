@@ -1,0 +1,18 @@
+"""The missing-label CRF (Bellare and McCallum 2007): every completion of the labels is as good as any other."""
+
+from dataclasses import dataclass
+
+from weaktag.algorithms.algorithm import Algorithm, known_tags
+from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything
+from weaktag.algorithms.protocols import Outcome, Runner, Task
+from weaktag.models.fit import Stage
+from weaktag.models.settings import Decoder
+
+
+@dataclass(frozen=True, kw_only=True)
+class MCRF(Algorithm):
+    decoder: Decoder = "crf"
+
+    def train(self, task: Task, runner: Runner) -> Outcome:
+        objective = WeightedPaths(only(unknown_as_anything(known_tags(task))))
+        return Outcome(members=runner.run([self.fit(task, "final", Stage("training", objective, self.length(task)))]))

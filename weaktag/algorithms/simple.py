@@ -1,0 +1,25 @@
+"""The baseline that takes every unlabelled word for O, and the upper bound that is right to."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from weaktag.algorithms.algorithm import Algorithm, known_tags
+from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_outside
+from weaktag.algorithms.protocols import Outcome, Runner, Task
+from weaktag.models.fit import Stage
+from weaktag.models.settings import Decoder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simple(Algorithm):
+    def train(self, task: Task, runner: Runner) -> Outcome:
+        objective = WeightedPaths(only(unknown_as_outside(known_tags(task))))
+        return Outcome(members=runner.run([self.fit(task, "final", Stage("training", objective, self.length(task)))]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Complete(Simple):
+    """Simple on the full labels."""
+
+    decoder: Decoder = "crf"
+    uses_gold: ClassVar[bool] = True

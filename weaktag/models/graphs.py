@@ -1,0 +1,140 @@
+"""Replays the training step as a CUDA graph, one for each shape of batch."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Hashable
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from weaktag.models.batching import Batch
+from weaktag.models.fit import Objective
+from weaktag.models.step import Step, tensors_of, with_tensors
+
+Work = Callable[[], None]
+
+_MOST_GRAPHS = 128
+_TOLERANCE = 0.05
+"""For the relative difference of gradients, which bfloat16 and atomic additions blur."""
+
+
+class Recorder(Protocol):
+    def warm_up(self, work: Work) -> None:
+        """Do the work, raising RuntimeError if it could not be recorded."""
+
+    def record(self, work: Work) -> Work:
+        """Do nothing yet, and return what repeats the work on the same tensors."""
+
+
+class CudaRecorder:
+    def __init__(self) -> None:
+        self._stream = torch.cuda.Stream()
+        # No step leaves a tensor for a later one in the pool, so all graphs can share it in any order.
+        self._pool = torch.cuda.graph_pool_handle()
+
+    def warm_up(self, work: Work) -> None:
+        mode = torch.cuda.get_sync_debug_mode()
+        self._stream.wait_stream(torch.cuda.current_stream())
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            with torch.cuda.stream(self._stream):
+                work()
+        finally:
+            torch.cuda.set_sync_debug_mode(mode)
+            torch.cuda.current_stream().wait_stream(self._stream)
+
+    def record(self, work: Work) -> Work:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream, capture_error_mode="thread_local"):
+            work()
+        return graph.replay
+
+
+class CapturedStep:
+    """Behaves as the step does. An objective is replayed only after a replay has matched the step itself."""
+
+    def __init__(self, step: Step, recorder: Recorder) -> None:
+        self._step = step
+        self._recorder = recorder
+        self._graphs: dict[Hashable, tuple[Work, list[Tensor]]] = {}
+        self._trusted: dict[Hashable, bool] = {}
+        self._probes: list[Work] = []
+        self.notices: list[str] = []
+        self.capture_seconds = 0.0
+
+    def __call__(self, batch: Batch, objective: Objective) -> None:
+        kind = _kind(objective)
+        inputs = [*batch.values(), *tensors_of(objective).values()]
+        key = (kind, *batch, *(tensor.shape for tensor in inputs))
+        if key in self._graphs:
+            replay, buffers = self._graphs[key]
+            for buffer, tensor in zip(buffers, inputs, strict=True):
+                buffer.copy_(tensor)
+            replay()
+        elif not self._trusted.get(kind, True) or len(self._graphs) >= _MOST_GRAPHS:
+            self._step(batch, objective)
+        else:
+            started = time.perf_counter()
+            self._capture(kind, key, batch, objective)
+            self.capture_seconds += time.perf_counter() - started
+
+    def _capture(self, kind: Hashable, key: Hashable, batch: Batch, objective: Objective) -> None:
+        """Take this step uncaptured, which is the warm-up that capture needs, and record it for the next time."""
+        own_batch = {name: tensor.clone() for name, tensor in batch.items()}
+        own_rows = {name: tensor.clone() for name, tensor in tensors_of(objective).items()}
+        own_objective = with_tensors(objective, own_rows)
+
+        def work() -> None:
+            self._step(own_batch, own_objective)
+
+        if kind not in self._trusted:
+            work()
+            fault = self._fault(work)
+            self._trusted[kind] = fault is None
+            if fault is not None:
+                self.notices.append(f"{type(objective).__name__} trains without CUDA graphs, more slowly: {fault}")
+            return
+        self._recorder.warm_up(work)
+        self._graphs[key] = self._recorder.record(work), [*own_batch.values(), *own_rows.values()]
+
+    def _fault(self, work: Work) -> str | None:
+        """Compare a step with its replay, from the same state and without dropout, and then undo both."""
+        step = self._step
+        state = [*(parameter.data for parameter in step.parameters), *step.memory()]
+        saved = [tensor.clone() for tensor in state]
+
+        def undo() -> None:
+            step.optimiser.zero_grad()
+            for tensor, value in zip(state, saved, strict=True):
+                tensor.copy_(value)
+
+        def effect() -> list[Tensor]:
+            """The loss, the gradients as the first moments hold them, and how far the weights moved."""
+            moments = torch.cat([values["exp_avg"].flatten() for values in step.optimiser.state.values()])
+            moved = torch.stack([(p.data - before).norm() for p, before in zip(step.parameters, saved, strict=False)])
+            return [step.loss.clone(), moments, moved]
+
+        step.network.eval()
+        try:
+            self._recorder.warm_up(work)
+            expected = effect()
+            undo()
+            self._probes.append(self._recorder.record(work))  # Kept: a pool must not lose its last graph.
+            self._probes[-1]()
+            same = all((a - b).norm() <= _TOLERANCE * a.norm() for a, b in zip(expected, effect(), strict=True))
+            return None if same else "a replayed step differed from the step itself."
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            return str(error).splitlines()[0]
+        finally:
+            undo()
+            step.network.train()
+
+
+def _kind(objective: Any) -> Hashable:
+    """What a graph holds as constants: the objective's code, and its fields that are not tensors."""
+    tensors = tensors_of(objective)
+    fields = (field.name for field in dataclasses.fields(objective) if field.name not in tensors)
+    return type(objective), *(repr(getattr(objective, name)) for name in fields)

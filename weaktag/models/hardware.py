@@ -1,0 +1,45 @@
+"""Devices and number formats."""
+
+from contextlib import AbstractContextManager
+
+import numpy as np
+import torch
+
+from weaktag.models.settings import Device, Precision
+
+
+def default_device() -> Device:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def default_precision(device: Device) -> Precision:
+    """bfloat16 where the hardware has instructions for it: emulated, it is slower than float32."""
+    if device == "cuda":
+        # A cluster's head decides for GPU workers that it cannot see.
+        native = not torch.cuda.is_available() or torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if native else "float32"
+
+
+def computing_in(precision: Precision, device: Device) -> AbstractContextManager[object]:
+    # Cached casts would outlive a captured graph.
+    return torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16", cache_enabled=False)
+
+
+def to_device(arrays: dict[str, np.ndarray], device: Device) -> dict[str, torch.Tensor]:
+    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    if device == "cuda":
+        return {name: tensor.pin_memory().to(device, non_blocking=True) for name, tensor in tensors.items()}
+    return {name: tensor.to(device) for name, tensor in tensors.items()}
+
+
+def dropout(values: torch.Tensor, rate: float, training: bool) -> torch.Tensor:
+    """Ordinary dropout. On a CPU, where drawing the mask is the cost, one random number serves four values."""
+    if not training or rate == 0 or values.device.type != "cpu":
+        return torch.nn.functional.dropout(values, rate, training)
+    draws = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    kept = draws.view(torch.int16)[: values.numel()].view(values.shape) >= round(rate * 2**16) - 2**15
+    return values * kept.to(values.dtype).div_(1 - rate)
