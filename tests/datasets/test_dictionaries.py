@@ -81,7 +81,7 @@ def workbook(**sheets):
         ("d.csv", "sep=;\nField terms, 2nd list;\n;\nTERM;TYPE\nmaize;CROP\nrye grass;CROP\nTERM;TYPE\nslug;PEST\n"),
         ("d.csv", "Saved:,May\n,,\n,id,entity_type,term,note\n,1,CROP,maize,\n,2,CROP,rye grass\n,3,PEST,slug,wet\n"),
         ("d.csv", "Species,Category\nmaize,CROP\nrye grass,CROP\nslug,PEST\n"),
-        ("d.csv", "maize,CROP\nrye grass,CROP\nslug,PEST\nmaize,Crop\n"),
+        ("d.csv", "maize,CROP\nrye grass,CROP\nslug,PEST\nmaize,Crop\nslug,PEST.\n"),
         ("d.csv.gz", gzip.compress(b"maize,CROP\nrye grass,CROP\nslug,PEST\n")),
         ("d.json", '{"CROP": ["maize", "rye grass"], "PEST": ["slug"]}'),
         ("d.json", '{"maize": "CROP", "rye grass": "CROP", "slug": "PEST"}'),
@@ -140,6 +140,11 @@ def test_a_header_in_other_words_is_pointed_out(read, caplog):
     assert "only 'Begriff' has the type 'Art'" in caplog.text
 
 
+def test_a_doubtful_order_of_columns_is_pointed_out(read, caplog):
+    assert read("d.tsv", "maize\tcrop\n") == {"maize": ("crop",)}
+    assert "read 'maize' as a term and 'crop' as its type" in caplog.text
+
+
 def test_a_plain_list_takes_its_type_from_the_option_or_the_files_name(read, caplog):
     content = "aspirin\n1,2-DMH\nAnemia, Hemolytic\n"
     assert read("DRUG.txt", content) == dict.fromkeys(content.splitlines(), ("DRUG",))
@@ -191,6 +196,8 @@ def test_spacy_patterns_that_spell_no_term_are_counted(read, caplog):
         ("d.xlsx", "Oslo,LOC", "not a readable Excel workbook"),
         ("d.xls", "", "Save it as"),
         ("d.json", '{"X": ["a",\n}', "line 2: this is not valid JSON"),
+        ("d.jsonl", '{"pattern": "a"}\n{"pattern": "b", "label": "X"}', "entry 1: the term 'a' has no type"),
+        ("d.csv", "type,count\nLOC,3\n", "no column of terms"),
         ("d.json", '[{"id": 3}]', "entry 1: found no term"),
         ("d.json", '{"X": ["\\ud800"]}', "not text"),
         ("d.json", "[" * 100_000, "nested too deeply"),

@@ -14,7 +14,7 @@ from typing import Any
 
 from weaktag.datasets import benchmarks, term_formats
 from weaktag.datasets.formats.source import ReadOptions, Source
-from weaktag.datasets.term_tables import Entry, protect
+from weaktag.datasets.term_tables import Entry, protect, type_key
 from weaktag.errors import WeaktagError
 
 log = logging.getLogger(__name__)
@@ -151,6 +151,7 @@ def _pairs(path: Path, label: str | None, in_folder: bool) -> Iterator[tuple[str
     default = " ".join((label or _name_and_suffix(path)[0]).split())
     counts: Counter[str] = Counter()
     first: dict[str, str] = {}
+    typed, untyped = False, None
 
     def note(entry: Entry, what: str) -> None:
         counts[what] += 1
@@ -159,8 +160,15 @@ def _pairs(path: Path, label: str | None, in_folder: bool) -> Iterator[tuple[str
     for entry in _entries(path, label is None, in_folder):
         term = " ".join(entry.term.split())
         name = default if label or entry.type is None else " ".join(entry.type.split())
-        if _NOT_CHARACTERS.search(term + name):
-            raise WeaktagError(f"{entry.place}: {term[:60]!r} holds bytes that are not text. Save the file as UTF-8.")
+        if odd := _NOT_CHARACTERS.search(term + name):
+            raise WeaktagError(
+                f"{entry.place}: the entry {term[:60]!r} holds {odd[0]!r}, which is not text. Remove it."
+            )
+        if entry.type is None:
+            untyped = untyped or entry
+        typed = typed or entry.type is not None
+        if typed and untyped and not label:
+            raise WeaktagError(f"{untyped.place}: the term {untyped.term[:60]!r} has no type. Add one.")
         if entry.action == "remove":
             note(entry, "skipped, as its action is 'remove'")
         elif not term:
@@ -168,7 +176,7 @@ def _pairs(path: Path, label: str | None, in_folder: bool) -> Iterator[tuple[str
         elif len(term) > MAX_TERM_CHARACTERS:
             note(entry, f"skipped, as the term is longer than {MAX_TERM_CHARACTERS:,} characters")
         elif not name:
-            raise WeaktagError(f"{entry.place}: the term {term[:60]!r} has no type. Add it in the column of types.")
+            raise WeaktagError(f"{entry.place}: the term {term[:60]!r} has no type. Add one.")
         else:
             if entry.action not in ("", "add", "keep"):
                 note(entry, "kept, as its action is none of 'add', 'keep' and 'remove'")
@@ -182,9 +190,10 @@ def _pairs(path: Path, label: str | None, in_folder: bool) -> Iterator[tuple[str
 
 
 def _one_spelling_for_each(counts: Counter[str], path: Path) -> dict[str, str]:
-    """Types that differ only in case are one type, spelt in its most frequent way."""
+    """`LOC` and `Loc` are one type, spelt in its most frequent way."""
+    keys = {name: type_key(name) for name in counts}
     chosen: dict[str, str] = {}
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        if chosen.setdefault(name.casefold(), name) != name:
-            log.warning("%s: read the type %r as %r.", path, name, chosen[name.casefold()])
-    return {name: chosen[name.casefold()] for name in counts}
+        if chosen.setdefault(keys[name], name) != name:
+            log.warning("%s: read the type %r as %r.", path, name, chosen[keys[name]])
+    return {name: chosen[keys[name]] for name in counts}

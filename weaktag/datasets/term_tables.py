@@ -3,6 +3,7 @@
 import csv
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -119,13 +120,19 @@ def type_column(pairs: Sequence[Sequence[str]], place: str) -> int:
     if are_usual_types(first) != are_usual_types(second):
         return 0 if are_usual_types(first) else 1
     capitals = [all(value.isupper() for value in values) for values in (first, second)]
-    if len(first) < len(second) and (capitals != [False, True] or 3 * len(first) < len(second)):
-        return 0
-    if len(first) == len(second) and capitals == [True, False]:
+    left, right = (len(set(map(type_key, values))) for values in (first, second))
+    if left == right and capitals == [True, False]:
         raise WeaktagError(f"{place}: either of {pairs[0][0]!r} and {pairs[0][1]!r} could be the type. {_ADD_HEADER}")
-    if len(first) == len(second) and not capitals[1] and not are_usual_types(second):
-        log.warning("%s: read %r as a term and %r as its type. If not: %s", place, *pairs[0], _ADD_HEADER)
-    return 1
+    kind = 0 if 3 * left < right or (left < right and capitals != [False, True]) else 1
+    if not (capitals[kind] or are_usual_types(second) or max(left, right) >= 2 * min(left, right)):
+        term, name = pairs[0][1 - kind], pairs[0][kind]
+        log.warning("%s: read %r as a term and %r as its type. If that is wrong: %s", place, term, name, _ADD_HEADER)
+    return kind
+
+
+def type_key(name: str) -> str:
+    """Equal for types that differ only in case, width or a final full stop."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def are_usual_types(values: set[str]) -> bool:
@@ -180,7 +187,7 @@ def _is_term(row: Row) -> bool:
 
 def _named_columns(header: Sequence[str], place: str, types_needed: bool) -> tuple[int, int | None]:
     term, kind = header_columns(header)
-    if term is None and kind is not None and len(header) == 2:
+    if term is None and kind is not None and len(header) == 2 and header[1 - kind].lower() not in ("id", "count"):
         return 1 - kind, kind
     if term is None:
         raise WeaktagError(f"{place}: the header ({_shown(header)}) has no column of terms. Name that column 'term'.")
@@ -229,7 +236,7 @@ def _cell(cells: Sequence[str], column: int | None, place: str) -> str:
 
 def _too_wide(place: str, cells: Sequence[str], width: int) -> WeaktagError:
     return WeaktagError(
-        f"{place}: found {len(cells)} cells ({_shown(cells)}) where {width} should be. Put double quotes around a "
+        f"{place}: found {len(cells)} cells ({_shown(cells)}) but expected {width}. Put double quotes around a "
         f"term that holds the separator. If there are further columns: {_ADD_HEADER}"
     )
 
