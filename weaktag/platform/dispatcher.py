@@ -26,6 +26,7 @@ from weaktag.errors import WeaktagError
 from weaktag.platform.capacity import Plan
 
 LEASH = "caller.lock"
+NAMESPACE = "weaktag"
 Ending = Literal["done", "crashed", "unscheduled"]
 
 
@@ -149,7 +150,7 @@ class Dispatcher:
 
 def train_one(dispatcher_name: str, key: str | None, via: str, threads: int) -> bool:
     """In a worker: take a fit from the dispatcher and train it into the store. False if there was none."""
-    dispatcher = ray.get_actor(dispatcher_name)
+    dispatcher = ray.get_actor(dispatcher_name, NAMESPACE)
     taken = ray.get(dispatcher.take.remote(key))
     if taken is None:
         return False

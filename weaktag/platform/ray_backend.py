@@ -22,7 +22,7 @@ from weaktag.errors import WeaktagError
 from weaktag.models.fit import Event, Fit, StageEnded
 from weaktag.models.settings import Device
 from weaktag.platform.capacity import Capacity, Plan
-from weaktag.platform.dispatcher import LEASH, Dispatcher, Ending, News, train_one
+from weaktag.platform.dispatcher import LEASH, NAMESPACE, Dispatcher, Ending, News, train_one
 from weaktag.platform.store import Store
 
 ATTEMPTS = 4
@@ -103,7 +103,7 @@ class RayBackend:
             here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
             actor: Any = ray.remote(num_cpus=0, max_concurrency=8)(Dispatcher)
             self._dispatcher = actor.options(
-                name=self._dispatcher_name, lifetime="detached", scheduling_strategy=here
+                name=self._dispatcher_name, namespace=NAMESPACE, lifetime="detached", scheduling_strategy=here
             ).remote(self._dispatcher_name, folder)
 
     def _launch(self, role: str, plan: Plan, keys: Sequence[str]) -> list[ray.ObjectRef]:

@@ -9,6 +9,8 @@ import errno
 import hashlib
 import json
 import os
+import re
+import shutil
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -49,12 +51,14 @@ class Store:
     def __init__(self, uri: str | Path | None = None) -> None:
         """`uri` is a folder or a `pyarrow.fs` URI. The default is `WEAKTAG_STORE`, or `store` under `WEAKTAG_HOME`."""
         given = str(uri or os.environ.get("WEAKTAG_STORE") or home() / "store")
-        self.uri = given if "://" in given else str(Path(given).expanduser().resolve())
+        self.uri = re.sub("://.*@", "://", given) if "://" in given else str(Path(given).expanduser().resolve())
+        """For messages and records: without any credentials."""
         try:
             self._files, root = fs.FileSystem.from_uri(given) if "://" in given else (fs.LocalFileSystem(), self.uri)
         except (pa.ArrowException, OSError) as error:
             raise WeaktagError(
-                f"Cannot open the store {self.uri}: {error}. Set WEAKTAG_STORE to a folder or to s3://BUCKET/PREFIX."
+                f"Cannot open the store {self.uri}: {str(error).replace(given, self.uri)}. "
+                "Set WEAKTAG_STORE to a folder or to s3://BUCKET/PREFIX."
             ) from error
         self._fits = f"{root.rstrip('/')}/fits"
         self._local = isinstance(self._files, fs.LocalFileSystem)
@@ -111,7 +115,7 @@ class Store:
                 _entry(key, self._role(key, files), files) for key, files in _grouped(self._files, self._fits).items()
             ]
             cached = _grouped(fs.LocalFileSystem(), str(home() / "features"))
-        found += [_entry(name, "features", files) for name, files in cached.items() if not name.endswith(".lock")]
+        found += [_entry(name, "features", files) for name, files in cached.items()]
         return sorted(found, key=lambda entry: entry.written)
 
     def prune(
@@ -135,8 +139,7 @@ class Store:
 
     def _remove(self, entry: Entry) -> None:
         if entry.role == "features":
-            path = home() / "features" / entry.key
-            (fs.LocalFileSystem().delete_dir if path.is_dir() else fs.LocalFileSystem().delete_file)(str(path))
+            shutil.rmtree(home() / "features" / entry.key)
             return
         if self.has(entry.key):  # First, so that an interrupted removal leaves no entry with parts missing.
             self._files.delete_file(f"{self._fits}/{entry.key}/{_COMMIT}")
