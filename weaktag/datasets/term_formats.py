@@ -174,7 +174,7 @@ def _mapping_entries(mapping: _Object, name: str) -> Iterator[Entry]:
     if all(isinstance(value, str) for _, value in mapping):
         yield from _item_entries([list(pair) for pair in mapping], name, None)
         return
-    entries = []
+    entries: list[Entry] = []
     for key, value in mapping:
         if isinstance(value, _Object) or not isinstance(value, list | str):
             raise WeaktagError(f'{name}: {key!r} holds neither terms nor a type. Write {{"TYPE": ["term", ...]}}.')
