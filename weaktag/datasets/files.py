@@ -1,48 +1,163 @@
 """Read and write corpora in any format."""
 
-import sys
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
+
+import pyarrow.compute as pc
 
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Record
-from weaktag.datasets.formats import columns, jsonl, plain
-from weaktag.datasets.formats.layout import looks_like_columns
+from weaktag.datasets.formats import brat, columns, conllu, docbin, doccano, jsonl, parquet, plain, pubtator, tables
+from weaktag.datasets.formats.choice import EXTENSIONS, format_of, named_format
+from weaktag.datasets.formats.destination import binary_output, folder_output, text_output
+from weaktag.datasets.formats.label_studio import tasks
 from weaktag.datasets.formats.objects import record_json
-from weaktag.datasets.formats.source import ReadOptions, Source
+from weaktag.datasets.formats.source import ReadOptions, Source, suffix_of
 from weaktag.datasets.tags import mark_partial
 from weaktag.errors import WeaktagError
 
 __all__ = ["ReadOptions", "read_corpus", "read_records", "record_json", "write_records"]
+
+
 _DEFAULTS = ReadOptions()
+_READERS: dict[str, Callable[[Source], Iterator[Record]]] = {
+    "text": plain.read,
+    "conll": columns.read,
+    "conllu": conllu.read,
+    "parquet": parquet.read,
+    "brat": brat.read,
+    "pubtator": pubtator.read,
+    "spacy": docbin.read,
+    **dict.fromkeys(("csv", "tsv"), tables.read),
+    **dict.fromkeys(("jsonl", "json", "doccano", "label-studio", "prodigy"), jsonl.read),
+}
+_TEXT_WRITERS: dict[str, Callable[[Iterable[Record], IO[str]], None]] = {
+    "jsonl": jsonl.write,
+    "json": lambda records, output: jsonl.write_list(map(record_json, records), output),
+    "conll": columns.write,
+    "doccano": doccano.write,
+    "label-studio": lambda records, output: jsonl.write_list(tasks(records), output),
+}
+_WRITTEN = (*_TEXT_WRITERS, "parquet", "brat")
 
 
 def read_records(source: str | Path, options: ReadOptions = _DEFAULTS, *, labels: bool = True) -> Iterator[Record]:
+    """Stream a file, a folder, "-" or a benchmark. A missing input is reported at once, not at the first record."""
+    if options.format:
+        named_format(options.format)
     if found := benchmarks.find(source):
-        for record in found[0].records(found[1]):
-            yield record if labels else replace(record, spans=())
-        return
-    with Source(None if str(source) == "-" else Path(source), options, labels) as opened:
-        if opened.suffix in (".jsonl", ".json"):
-            records = jsonl.read(opened)
-        elif opened.suffix == ".conll" or looks_like_columns([columns.split_cells(line) for line in opened.head()]):
-            records = columns.read(opened)
-        else:
-            records = plain.read(opened)
-        yield from map(mark_partial, records) if options.partial and labels else records
+        records = found[0].records(found[1])
+        if not labels:
+            records = (replace(record, spans=()) for record in records)
+    elif str(source) == "-":
+        records = _read_file(None, options, labels)
+    elif (path := _existing(source)).is_dir():
+        records = _read_folder(path, options, labels)
+    else:
+        records = _read_file(path, options, labels)
+    return map(mark_partial, records) if options.partial and labels else records
 
 
 def read_corpus(source: str | Path, options: ReadOptions = _DEFAULTS, *, complete: bool, labels: bool = True) -> Corpus:
-    corpus = Corpus.of(read_records(source, options, labels=labels), complete=complete)
-    if not corpus.sentences.word_count:
-        raise WeaktagError(f"{source} holds no text.")
-    return Corpus(corpus.table, complete and labels and not any(corpus.table["unknown"].to_pylist()))
+    """`complete` is what the caller assumes. Unknown words, `partial` and a benchmark's weak labels overrule it."""
+    table = Corpus.of(read_records(source, options, labels=labels), complete=False).table
+    if not pc.sum(pc.list_value_length(table["word_starts"])).as_py():
+        name = "Standard input" if str(source) == "-" else source
+        raise WeaktagError(f"{name} is empty: it holds no text that can be used.")
+    found = benchmarks.find(source)
+    weak = options.partial or not labels or (found is not None and not found[0].is_complete(found[1]))
+    return Corpus(table, complete and not weak and not pc.sum(pc.list_value_length(table["unknown"])).as_py())
 
 
 def write_records(records: Iterable[Record], destination: str | Path | None, format: str | None = None) -> None:
-    if destination is None:
-        jsonl.write(records, sys.stdout)
-        return
-    with Path(destination).open("w", encoding="utf-8") as output:
-        (columns if str(destination).endswith(".conll") else jsonl).write(records, output)
+    """Stream to a file, which appears only once it is whole. None is standard output, JSON Lines by default."""
+    path = None if destination is None or str(destination) == "-" else Path(destination).expanduser()
+    if format:
+        format = named_format(format)
+    elif path is None or path.is_fifo() or path.is_char_device():
+        format = "jsonl"
+    else:
+        format = EXTENSIONS.get(suffix_of(path))
+    if format not in _WRITTEN:
+        raise WeaktagError(
+            f"Cannot write {path or 'standard output'}{f' as {format}' if format else ''}. End its name in .jsonl, "
+            f".conll or .parquet, or name one of these formats: {', '.join(_WRITTEN)}."
+        )
+    if path is not None and format != "brat" and path.is_dir():
+        raise WeaktagError(f"{path} is a folder. Name a file in it.")
+    if format in _TEXT_WRITERS:
+        with text_output(path) as output:
+            _TEXT_WRITERS[format](records, output)
+    elif path is None:
+        raise WeaktagError(f"{format} cannot go to standard output. Name a destination with -o.")
+    elif format == "parquet":
+        with binary_output(path) as file:
+            parquet.write(records, file)
+    elif suffix_of(path) == ".ann":
+        raise WeaktagError(f"brat is a folder of .txt and .ann files. Name a new folder, not {path}.")
+    else:
+        with folder_output(path) as folder:
+            brat.write(records, folder)
+
+
+def _existing(source: str | Path) -> Path:
+    try:
+        path = Path(source).expanduser()
+        if str(source) and path.exists():
+            return path
+    except (OSError, RuntimeError) as error:
+        raise WeaktagError(f"Cannot read {str(source)[:200]}: {getattr(error, 'strerror', error)}.") from None
+    hint = "" if re.search(r"[./\\]", str(source)) else f" Nor is it a benchmark: {', '.join(benchmarks.BENCHMARKS)}."
+    raise WeaktagError(f"{source} does not exist.{hint or ' Check the path.'}")
+
+
+def _read_file(path: Path | None, options: ReadOptions, labels: bool, folder: Source | None = None) -> Iterator[Record]:
+    with Source(path, options, labels) as source:
+        in_brat = not options.format and path and source.suffix == ".txt" and brat.partner(path, ".ann")
+        yield from _READERS["brat" if in_brat else format_of(source)](source)
+        if folder:
+            folder.adopt_counts(source)
+
+
+def _read_folder(path: Path, options: ReadOptions, labels: bool) -> Iterator[Record]:
+    with Source(path, options, labels) as folder:
+        files, options = _files_in(path, folder)
+        documents = 0
+        for file in files:
+            numbers: dict[int, int] = {}
+            for record in _read_file(file, options, labels, folder):
+                fields = {**record.fields, "file": record.fields.get("file", file.relative_to(path).as_posix())}
+                if record.document is not None:
+                    # Each file counts its documents from 0.
+                    number = numbers.setdefault(record.document, documents + len(numbers))
+                    record = replace(record, document=number)
+                    fields.pop("document", None)
+                yield replace(record, fields=fields)
+            documents += len(numbers)
+
+
+def _files_in(path: Path, folder: Source) -> tuple[list[Path], ReadOptions]:
+    """The folder's corpus files, in order, and the options that read them."""
+    options = folder.options
+    every = [
+        file
+        for file in sorted(path.rglob("*"))
+        if file.is_file() and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)
+    ]
+    if named_format(options.format) == "brat" if options.format else any(suffix_of(file) == ".ann" for file in every):
+        options = replace(options, format="brat")
+        # An .ann file is read through its text, unless that is missing, which has to be said.
+        files = [f for f in every if suffix_of(f) == ".txt" or (suffix_of(f) == ".ann" and not brat.partner(f, ".txt"))]
+    else:
+        listed = [file for file in every if file.stem.lower() not in ("types", "readme", "license", "licence")]
+        files = [file for file in listed if suffix_of(file) in EXTENSIONS] or (listed if options.format else [])
+        folder.count("file", "passed over for an unknown extension", len(listed) - len(files))
+    if not files:
+        raise folder.error(None, f"the folder has no file that ends in {', '.join(EXTENSIONS)}.")
+    splits = {re.split(r"[^a-z]", file.relative_to(path).parts[0].lower())[0] for file in files}
+    if "train" in splits and splits & {"dev", "valid", "validation", "test"}:
+        raise folder.error(None, "the folder holds both training and evaluation files. Name the one to read.")
+    return files, options

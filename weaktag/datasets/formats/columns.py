@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import IO
 
 from weaktag.datasets.corpus import Record
@@ -30,12 +30,9 @@ def split_cells(line: str) -> list[str]:
     line = line.rstrip("\r\n\t ")
     if not line or line.isspace():
         return []
-    if "\t" in line:
-        cells = [cell.strip(" ") or cell[:1] for cell in line.split("\t") if cell]
-        return cells if len(cells) > 1 else split_cells(cells[0])
-    cells = [cell for cell in line.split(" ") if cell]
-    # An empty first cell is either a word that is a space, or indentation: the row's width will tell.
-    return ["", *cells] if line[0] == " " and len(cells) == 1 else cells
+    cells = [cell.strip(" ") for cell in line.split("\t" if "\t" in line else " ")]
+    # An empty first cell stays. It is a word that is a space, or else indentation: the row's width will tell.
+    return [cells[0], *filter(None, cells[1:])]
 
 
 def read_rows(rows: Iterable[Row], source: Source, types: Sequence[str] | None = None) -> Iterator[Record]:
@@ -59,16 +56,23 @@ def read_rows(rows: Iterable[Row], source: Source, types: Sequence[str] | None =
     if layout.numbered and types is None:
         types = _types_beside(source)
     numbers = {"0": OUTSIDE} | {str(number): parse_tag(name) for number, name in enumerate(types or (), 1)}
-    yield from _sentences(chain(sample, rows), layout, header, numbers, source)
+    # Some files put the mark after each document, not before it.
+    marked = any(cells and cells[0].startswith(DOCUMENT_START) for _, cells in sample)
+    yield from _sentences(chain(sample, rows), layout, header, numbers, 0 if marked else None, source)
 
 
 def _sentences(
-    rows: Iterable[Row], layout: Layout, header: list[str], numbers: dict[str, Tag], source: Source
+    rows: Iterable[Row],
+    layout: Layout,
+    header: list[str],
+    numbers: dict[str, Tag],
+    document: int | None,
+    source: Source,
 ) -> Iterator[Record]:
     words: list[str] = []
     tags: list[Tag] = []
-    document: int | None = None
     sentence = ""
+    begun = False
     length = 0
     for number, cells in chain(rows, [(0, [])]):
         starts_document = bool(cells) and cells[0].startswith(DOCUMENT_START)
@@ -81,9 +85,9 @@ def _sentences(
         renumbered = not ends and layout.sentence is not None and cells[layout.sentence] not in ("", sentence)
         if words and (ends or renumbered):
             yield tagged_record(*join_words(words), tags, document)
-            words, tags, length = [], [], 0
+            words, tags, length, begun = [], [], 0, True
         if starts_document:
-            document = 0 if document is None else document + 1
+            document, begun = (0 if document is None else document + begun), False
         if ends:
             continue
         if renumbered and layout.sentence is not None:
@@ -103,7 +107,7 @@ def _sentences(
 
 def _is_comment(cells: list[str], layout: Layout) -> bool:
     if len(cells) != layout.width or _COMMENT.match(" ".join(cells)):
-        return len(cells) > 1 and (cells[0] == "#" or "=" in cells)
+        return " " in " ".join(cells)
     return cells[0] == "#" and layout.tag is not None and layout.prefixed and not parse_tag(cells[layout.tag]).position
 
 
@@ -112,10 +116,6 @@ def _mended(cells: list[str], layout: Layout, number: int, source: Source) -> li
     pieces = [piece for cell in cells for piece in cell.split(" ") if piece]
     if len(pieces) == layout.width:
         return pieces
-    if len(cells) == layout.width - 1 and layout.word == 0 and cells[0] == "" and len(pieces) == layout.width - 1:
-        return ["", *pieces]
-    if len(cells) == layout.width - 1 > 1 and layout.word == 0 and layout.tag == 1 and parse_tag(cells[0]).position:
-        return ["", *cells]
     raise source.error(
         f"line {number}",
         f"{shown(' '.join(cells))} has {len(cells)} column{'s' * (len(cells) != 1)} where the other lines have "
@@ -153,12 +153,14 @@ def read_types(source: Source) -> list[str]:
 
 def write(records: Iterable[Record], output: IO[str]) -> None:
     previous: int | None = None
-    grouped = False
+    # Marks are needed once any document has several sentences. Look as far ahead as the reader will.
+    ahead, records = tee(records)
+    grouped = any(map(_is_grouped, islice((record for record in ahead if record.words), _SAMPLE)))
+    del ahead
     for index, record in enumerate(records):
         if not record.words:
             continue
-        # Without any mark, each sentence reads back as a document of its own.
-        grouped = grouped or record.document is not None or len(record.sentence_ends) > 1
+        grouped = grouped or _is_grouped(record)
         if grouped and (record.document is None or record.document != previous):
             output.write(f"{DOCUMENT_START}\tO\n\n")
         previous = record.document
@@ -167,3 +169,7 @@ def write(records: Iterable[Record], output: IO[str]) -> None:
         ends = set(record.sentence_ends)
         for count, ((start, end), tag) in enumerate(zip(record.words, tags_of(record), strict=True), 1):
             output.write(f"{_BREAKS.sub(' ', record.text[start:end])}\t{tag}\n" + "\n" * (count in ends))
+
+
+def _is_grouped(record: Record) -> bool:
+    return record.document is not None or len(record.sentence_ends) > 1

@@ -43,6 +43,8 @@ def looks_like_columns(rows: Sequence[Sequence[str]]) -> bool:
     if not regular or len(regular[0]) < 2 or len(regular) <= len(rows) / 2:
         return False
     columns = list(zip(*regular, strict=True))
+    if len(regular) > 2 and len(columns) == 2 and _holds_numbers(columns[1]):
+        return columns[1].count("0") >= len(regular) / 3 and not any(" " in word for word in columns[0])
     # Prose may well start with "I" or "O", or have "B" or a dash in the same place of its few lines.
     return any(
         _holds_tags(column) and any(_is_evident(cell, index, len(columns), len(column)) for cell in column)

@@ -1,5 +1,6 @@
 """A record as an object with named fields: weaktag's own, Prodigy's, doccano's, or tokens and tags."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,13 +10,14 @@ from typing import Any
 from weaktag.datasets.corpus import Record, Span
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
 from weaktag.datasets.formats.source import Source, shown
-from weaktag.datasets.tags import OUTSIDE, UNKNOWN, Tag, join_words, parse_tag, tagged_record, tags_of
+from weaktag.datasets.tags import UNKNOWN, Tag, join_words, parse_tag, tagged_record, tags_of
 from weaktag.datasets.words import assemble, segment
 
 TEXT_FIELDS = ("text", "data", "content", "sentence", "abstract", "body")
 WORD_FIELDS = ("tokens", "words")
 TAG_FIELDS = ("ner_tags", "tags", "labels", "label", "ner")
-SPAN_FIELDS = ("spans", "label", "labels", "entities", "ents", "annotations")
+SPAN_FIELDS = ("spans", "label", "labels", "entities", "ents", "annotations", "ner")
+UTF16_MARK = "utf16_offsets"
 
 _STARTS = ("start", "start_offset", "start_char", "begin")
 _ENDS = ("end", "end_offset", "end_char")
@@ -40,6 +42,13 @@ def record_json(record: Record) -> dict[str, Any]:
     return row
 
 
+def record_for_annotation(record: Record) -> dict[str, Any]:
+    """The text and its fields, without the labels, old or new, that an annotator's work will replace."""
+    row = record_json(replace(record, unknown=()))
+    stale = [name for name in (*SPAN_FIELDS, *TAG_FIELDS) if isinstance(row.get(name), list) and _are_labels(row[name])]
+    return {name: value for name, value in row.items() if name not in ("spans", *stale)}
+
+
 def _span_json(span: Span, text: str) -> dict[str, Any]:
     row: dict[str, Any] = {"start": span.start, "end": span.end, "label": span.label}
     row["text"] = text[span.start : span.end]
@@ -51,47 +60,49 @@ def _span_json(span: Span, text: str) -> dict[str, Any]:
 
 
 def read_object(
-    row: Mapping[str, Any], source: Source, place: str, tag_names: Mapping[str, Sequence[str]] | None = None
+    row: Mapping[str, Any],
+    source: Source,
+    place: str,
+    tag_names: Mapping[str, Sequence[str]] | None = None,
+    text_field: str | None = None,
 ) -> Record:
     """`tag_names` gives, for a field of tag numbers, the tag that each number stands for."""
-    fields = dict(row)
     options = source.options
+    text_choice = text_field or options.text_column
+    if row.get(str(text_choice or "text"), "") is None and not any(row.get(name) for name in WORD_FIELDS):
+        row = {**row, str(text_choice or "text"): ""}
+    fields = dict(row)
     word_key = _key(row, options.word_column, WORD_FIELDS, list, source, place)
-    text_key = _key(row, options.text_column, TEXT_FIELDS, str, source, place)
+    text_key = _key(row, text_choice, TEXT_FIELDS, str, source, place)
     if text_key is None and word_key is None:
-        if row.get("text", "") is not None:
-            names = ", ".join(map(shown, list(row)[:12])) or "none"
-            raise source.error(place, f"no field holds text or tokens (fields: {names}). Name it with --text-column.")
-        source.count("record", "with no text")
+        names = ", ".join(map(shown, list(row)[:12])) or "none"
+        raise source.error(place, f"no field holds text or tokens (fields: {names}). Name it with --text-column.")
     tokens = _tokens(row[word_key], source, place) if word_key else None
     text, words = (fields.pop(text_key), None) if text_key else join_words(tokens or ())
     source.check_length(place, len(text))
     if tokens and words is None:
         words = _locate(tokens, text)
 
-    span_key = _span_key(row)
-    tag_key = None
-    if source.labels and tokens is not None and (options.tag_column is not None or span_key != "spans"):
-        tag_key = _key(row, options.tag_column, [key for key in TAG_FIELDS if key != span_key], list, source, place)
-    if tag_key and tokens is not None and (row[tag_key] or not span_key):
-        tags = _tags(fields.pop(tag_key), (tag_names or {}).get(tag_key), len(tokens), source, place)
+    utf16 = fields.pop(UTF16_MARK, None) is True or options.utf16
+    key = _label_key(row, tokens is not None, source, place) if source.labels else None
+    values = fields.pop(key) if key else []
+    if tokens and key and values and not isinstance(values[0], list | dict):
+        tags = _tags(values, (tag_names or {}).get(key), len(tokens), source, place)
         if words is None:
-            source.count("text", "replaced by its tokens, which it does not spell out", bool(tokens))
+            source.count("text", "replaced by its tokens, which do not spell it out")
             text, words = join_words(tokens)
         record = tagged_record(text, words, tags)
     else:
-        spans = []
-        if source.labels and span_key:
-            annotations = [_annotation(item, text, words, source, place) for item in fields.pop(span_key) or ()]
-            spans = checked_spans(text, annotations, source, place, utf16=options.utf16)
-        elif source.labels:
-            _refuse_unread_labels(row, source, place)
+        annotations = [_annotation(item, words, source, place) for item in values]
+        spans = checked_spans(text, annotations, source, place, utf16=utf16)
         # Prodigy's tokens are objects, and cover a whole document: only a plain list stands for one sentence.
-        one_sentence = words and word_key and isinstance(row[word_key][0], str)
-        record = assemble(text, words, (), spans) if one_sentence and words else segment(text, spans)
+        if words and word_key and isinstance(row[word_key][0], str):
+            record = assemble(text, words, (), spans)
+        else:
+            record = segment(text, spans)
     if _is_ranges(row.get("unknown")):
         ranges = fields.pop("unknown")
-        record = _with_unknown(record, ranges) if source.labels else record
+        record = with_unknown(record, ranges) if source.labels else record
     fields.pop("spans", None)
     document = row.get("document")
     return replace(
@@ -107,7 +118,7 @@ def _key(
         if isinstance(row.get(name), kind):
             return name
         for key, value in row.items():
-            if key.lower() == name.lower() and isinstance(value, kind):
+            if key.strip().lower() == name.lower() and isinstance(value, kind):
                 return key
     if chosen is not None:
         wanted = "text" if kind is str else "a list"
@@ -115,32 +126,44 @@ def _key(
     return None
 
 
-def _span_key(row: Mapping[str, Any]) -> str | None:
-    """The field with spans. `label` may as well hold a document's classes, or a tag for each token."""
-    if "spans" in row:
-        return "spans" if isinstance(row["spans"], list | None) else None
-    lists = {key.lower(): key for key, value in row.items() if isinstance(value, list)}
-    keys = [lists[name] for name in SPAN_FIELDS if name in lists]
-    filled = (key for key in keys if any(isinstance(item, list | dict) for item in row[key]))
-    return next(filled, None) or next((key for key in keys if not row[key]), None)
-
-
-def _refuse_unread_labels(row: Mapping[str, Any], source: Source, place: str) -> None:
-    """Labels in a shape or under a name that is not understood must not pass for a text without entities."""
+def _label_key(row: Mapping[str, Any], has_tokens: bool, source: Source, place: str) -> str | None:
+    """The field with the spans, or with a tag for each token. `label` and `tags` may as well hold a text's topics."""
+    chosen = source.options.tag_column
+    if chosen is not None:
+        # Exports leave the field out, or blank, where there is no span.
+        blank = str(chosen) in row and not row[str(chosen)]
+        return None if blank else _key(row, chosen, (), list, source, place)
+    if isinstance(row.get("spans"), list):
+        return "spans"
+    lists = {key.strip().lower(): key for key, value in row.items() if isinstance(value, list)}
+    for key in (lists[name] for name in SPAN_FIELDS if name in lists):
+        if any(isinstance(item, list | dict) for item in row[key]):
+            return key
+    if has_tokens and (filled := [lists[name] for name in TAG_FIELDS if name in lists and row[lists[name]]]):
+        return filled[0]
+    # Labels in a shape or under a name that is not understood must not pass for a text without entities.
     for key, value in row.items():
-        first = value[0] if isinstance(value, list) and value else None
-        as_object = isinstance(first, dict) and all(first.keys() & names for names in (_STARTS, _ENDS, _LABELS))
-        as_triple = isinstance(first, list) and [type(item) for item in first] == [int, int, str]
-        misshapen = key in ("spans", "entities") and value and not isinstance(value, list)
-        if as_object or as_triple or misshapen:
-            problem = f'the field {shown(key)} seems to hold spans. Give them as a list in a field named "spans".'
-            raise source.error(place, problem)
-        if first is not None and all(isinstance(item, str) and parse_tag(item).position for item in value):
-            if any(item[:2] in ("B-", "I-") for item in value):
-                problem = (
-                    f"the field {shown(key)} holds tags. Name it with --tag-column, and the words with --word-column."
-                )
-                raise source.error(place, problem)
+        if key in ("spans", "entities") and value and not isinstance(value, list):
+            raise source.error(place, f"the field {key!r} is not a list. Give it as a list of spans.")
+        if (isinstance(value, list) and _are_labels(value)) or (key.lower() in TAG_FIELDS and _are_labels(value)):
+            raise source.error(
+                place,
+                f"the field {shown(key)} seems to hold labels. Name a list of spans or tags with --tag-column, "
+                "and the tags' list of words with --word-column.",
+            )
+    return next((lists[name] for name in SPAN_FIELDS if name in lists and not row[lists[name]]), None)
+
+
+def _are_labels(value: Any) -> bool:
+    items = re.split(r"[\s,'\[\]]+", value) if isinstance(value, str) else value
+    if not isinstance(items, list) or not items:
+        return False
+    if isinstance(items[0], dict):
+        return all(items[0].keys() & names for names in (_STARTS, _ENDS, _LABELS)) or "result" in items[0]
+    if isinstance(items[0], list):
+        return [type(item) for item in items[0]] == [int, int, str]
+    tags = [item for item in items if isinstance(item, str) and item]
+    return any(tag[:2] in ("B-", "I-") for tag in tags) and all(parse_tag(tag).position for tag in tags)
 
 
 def _tokens(values: list[Any], source: Source, place: str) -> list[str]:
@@ -177,16 +200,12 @@ def _tags(values: list[Any], names: Sequence[str] | None, count: int, source: So
             tags.append(UNKNOWN)
         elif isinstance(value, str) and (parse_tag(value.strip()).position or any(map(str.isalpha, value))):
             tags.append(parse_tag(value.strip()))
-        elif value == "0" and names:
-            tags.append(OUTSIDE)
         else:
             raise source.error(place, f"{shown(value)} is not a tag. Write O, null or a tag such as B-LOC.")
     return tags
 
 
-def _annotation(
-    item: Any, text: str, words: Sequence[tuple[int, int]] | None, source: Source, place: str
-) -> Annotation:
+def _annotation(item: Any, words: Sequence[tuple[int, int]] | None, source: Source, place: str) -> Annotation:
     if isinstance(item, list) and len(item) == 3:
         return Annotation(item[0], item[1], [item[2]])
     if not isinstance(item, dict):
@@ -209,7 +228,8 @@ def _is_ranges(value: Any) -> bool:
     )
 
 
-def _with_unknown(record: Record, ranges: Sequence[Sequence[int]]) -> Record:
+def with_unknown(record: Record, ranges: Sequence[Sequence[int]]) -> Record:
+    """Mark as unknown the words that start in the ranges of characters, unless a span covers them."""
     starts = [start for start, _ in record.words]
     marked = set(record.unknown)
     reached = 0

@@ -1,5 +1,6 @@
 """Check the character offsets that an annotation tool exported, and settle overlaps."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -7,6 +8,8 @@ from typing import Any, NamedTuple
 
 from weaktag.datasets.corpus import Span
 from weaktag.datasets.formats.source import Source, shown
+
+_INSIDE_WORD = re.compile(r"[0-9A-Za-z\u00c0-\u052f]{2}")
 
 
 class Annotation(NamedTuple):
@@ -21,9 +24,9 @@ class Annotation(NamedTuple):
 
 
 def checked_spans(
-    text: str, annotations: Iterable[Annotation], source: Source, place: str, *, utf16: bool = False
+    text: str, annotations: Iterable[Annotation], source: Source, place: str | None, *, utf16: bool | None
 ) -> list[Span]:
-    """Sorted spans that do not overlap. With `utf16`, the annotations count UTF-16 units."""
+    """Sorted spans that do not overlap. `utf16` is None where the offsets are certain to be code points."""
     annotations = [_typed(annotation, source, place) for annotation in annotations]
     if not annotations:
         return []
@@ -31,7 +34,7 @@ def checked_spans(
     spans = []
     for given, annotation in zip(annotations, located, strict=True):
         if problem := _misfit(text, annotation):
-            advice = _advice(text, annotations, utf16)
+            advice = _advice(text, annotations, bool(utf16))
             raise source.error(place, f"the span {given.start}..{given.end} {problem}. {advice}")
         covered = text[annotation.start : annotation.end]
         if covered.isspace():
@@ -41,7 +44,7 @@ def checked_spans(
         end = annotation.start + len(covered.rstrip())
         source.count("span", "trimmed of white space", end - start != len(covered))
         spans.append(Span(start, end, annotation.labels[0], tuple(annotation.labels[1:]), annotation.score))
-    if not utf16 and _reads_better_as_utf16(text, annotations):
+    if utf16 is False and _reads_better_as_utf16(text, annotations):
         raise source.error(place, "its spans cut words, and fit them if the offsets count UTF-16 units. Use --utf16.")
     return _flattened(spans, source)
 
@@ -64,7 +67,7 @@ def _from_utf16(text: str) -> Callable[[Annotation], Annotation]:
     )
 
 
-def _typed(annotation: Annotation, source: Source, place: str) -> Annotation:
+def _typed(annotation: Annotation, source: Source, place: str | None) -> Annotation:
     start, end = _whole_number(annotation.start), _whole_number(annotation.end)
     if start is None or end is None:
         given = f"{shown(annotation.start)}..{shown(annotation.end)}"
@@ -92,9 +95,9 @@ def _misfit(text: str, annotation: Annotation) -> str | None:
         return f"ends past the text, which has {len(text)} characters"
     covered = text[annotation.start : annotation.end]
     if annotation.quote is not None and covered != annotation.quote:
-        # Tools trim a quotation, or escape its line breaks, and keep the offsets.
-        quoted = annotation.quote.replace("\\n", " ").split()
-        if covered.replace("\\n", " ").split() != quoted:
+        # Tools trim a quotation, escape its line breaks or blank its quotation marks, and keep the offsets.
+        read, quoted = (part.replace("\\n", " ").replace('"', " ").split() for part in (covered, annotation.quote))
+        if read != quoted:
             return f"reads {shown(covered)}, but the file quotes it as {shown(annotation.quote)}"
     return None if annotation.start < annotation.end else "covers half a character"
 
@@ -109,6 +112,8 @@ def _advice(text: str, annotations: Sequence[Annotation], utf16: bool) -> str:
         return "The offsets look like UTF-16 units: use --utf16."
     if "\r\n" in text and fit(text.replace("\r\n", "\n"), annotations):
         return "The offsets count a CRLF line end as one character: change the text's line ends to LF."
+    if fit("\ufeff" + text, annotations):
+        return "The offsets are one too high, as if they counted a byte-order mark: subtract 1 from each."
     return "Correct the offsets, or export the file again."
 
 
@@ -117,7 +122,7 @@ def _reads_better_as_utf16(text: str, annotations: Sequence[Annotation]) -> bool
 
     def clean(annotation: Annotation) -> bool:
         start, end = annotation.start, annotation.end
-        cuts = any(0 < edge < len(text) and text[edge - 1 : edge + 1].isalnum() for edge in (start, end))
+        cuts = any(0 < edge < len(text) and _INSIDE_WORD.match(text, edge - 1) for edge in (start, end))
         return start < end and not cuts and not text[start].isspace() and not text[end - 1].isspace()
 
     if text.isascii() or all(annotation.quote is not None or clean(annotation) for annotation in annotations):

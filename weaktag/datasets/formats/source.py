@@ -73,10 +73,7 @@ class Source:
 
     @property
     def suffix(self) -> str:
-        """The extension, in lower case, that is left without `.gz`."""
-        if self.path is None:
-            return ""
-        return (Path(self.path.stem) if self.compressed else self.path).suffix.lower()
+        return "" if self.path is None else suffix_of(self.path)
 
     def error(self, place: str | None, problem: str) -> WeaktagError:
         return WeaktagError(f"{self.name}, {place}: {problem}" if place else f"{self.name}: {problem}")
@@ -85,6 +82,11 @@ class Source:
         """Add to a notice such as "2 spans trimmed", which is given once the input has been read."""
         if number:
             self._counts[noun, what] += number
+
+    def adopt_counts(self, part: "Source") -> None:
+        """Take over the notices of one of this input's files, so that a folder gives each notice once."""
+        self._counts += part._counts
+        part._counts.clear()
 
     def check_length(self, place: str, length: int) -> None:
         if length > MAX_DOCUMENT:
@@ -190,6 +192,11 @@ class Source:
             raise self.error(None, f"the gzip file is damaged ({error}). Compress or copy it again.") from None
         except OSError as error:
             raise self.error(None, f"it cannot be read: {error.strerror or error}.") from None
+
+
+def suffix_of(path: Path) -> str:
+    """The extension, in lower case, that is left without `.gz`."""
+    return (Path(path.stem) if path.suffix.lower() == ".gz" else path).suffix.lower()
 
 
 def shown(value: object) -> str:

@@ -1,0 +1,54 @@
+import pytest
+
+from weaktag.datasets.corpus import Span
+from weaktag.datasets.files import read_records, write_records
+from weaktag.datasets.words import segment
+from weaktag.errors import WeaktagError
+
+
+def test_either_file_or_the_folder_names_a_document(read, spans, tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"Hi\r\nto Oslo\r\n")
+    standoff = "\ufeffT1\tLOC 7 11\tOslo\r\n\r\nR1\tIn Arg1:T1 Arg2:T1\r\n#1\tAnnotatorNotes T1\tType: sure?\r\n"
+    assert spans(read("a.ann", standoff)) == [(7, 11, "LOC")]
+    assert spans(read_records(tmp_path / "a.txt")) == spans(read_records(tmp_path)) == [(7, 11, "LOC")]
+
+
+def test_a_discontinuous_span_covers_its_gaps_and_nested_ones_are_counted(read, spans, tmp_path, caplog):
+    (tmp_path / "a.txt").write_text("lung and skin cancer")
+    assert spans(read("a.ann", "T1\tD 0 4;14 20\tlung cancer\nT2\tD 9 20\tskin cancer\n")) == [(0, 20, "D")]
+    assert "1 discontinuous span extended" in caplog.text
+    assert "1 span dropped" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("standoff", "message"), [("T1\tLOC 6 10\tOslo\n", r"a\.ann.*' Osl'.*CRLF"), ("T1\tLOC 7\tOslo\n", "line 1")]
+)
+def test_annotations_that_do_not_fit_are_refused(read, tmp_path, standoff, message):
+    (tmp_path / "a.txt").write_bytes(b"Hi\r\nto Oslo")
+    with pytest.raises(WeaktagError, match=message):
+        read("a.ann", standoff)
+
+
+def test_annotations_without_their_text_are_refused(tmp_path):
+    (tmp_path / "a.ann").write_text("T1\tLOC 0 4\tOslo\n")
+    with pytest.raises(WeaktagError, match=r"a\.txt, is missing"):
+        list(read_records(tmp_path))
+
+
+def test_a_span_across_lines_is_written_in_fragments(tmp_path):
+    write_records([segment("New\nYork", [Span(0, 8, "big city")])], tmp_path / "out", "brat")
+    assert (tmp_path / "out/0000001.ann").read_text().startswith("T1\tbig_city 0 3;4 8\tNew York\n")
+    assert "[entities]\nbig_city\n" in (tmp_path / "out/annotation.conf").read_text()
+
+
+def test_a_folder_with_work_in_it_is_never_replaced(tmp_path):
+    (tmp_path / "a.ann").write_text("mine")
+    with pytest.raises(WeaktagError, match="already exists"):
+        write_records([segment("Oslo")], tmp_path, "brat")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.ann"]
+
+
+def test_brats_own_example_is_read(public, spans):
+    folder = public("nlplab/brat/example-data/corpora/CoNLL-ST_2002/esp")
+    found = spans(read_records(folder / "esp.train-doc-100.ann"))
+    assert (len(found), found[0]) == (75, (4, 17, "PER"))

@@ -1,0 +1,56 @@
+import random
+import sys
+import zlib
+
+import pytest
+
+from weaktag.datasets.formats import docbin
+from weaktag.datasets.tags import tags_of
+from weaktag.errors import WeaktagError
+
+
+@pytest.fixture(scope="module")
+def packed():
+    tokens = pytest.importorskip("spacy.tokens", reason="needs the spacy extra")
+    from spacy.vocab import Vocab
+
+    whole = tokens.Doc(Vocab(), ["New", "York", "Nato", "!"], [True, True, False, False])
+    whole.set_ents([tokens.Span(whole, 0, 2, "city"), tokens.Span(whole, 2, 3, "ORG")])
+    partial = tokens.Doc(Vocab(), ["in", "Oslo", "now"])
+    partial.set_ents([tokens.Span(partial, 1, 2, "city")], outside=[partial[2:]], default="missing")
+    return tokens.DocBin(docs=[whole, partial]).to_bytes()
+
+
+def test_missing_is_not_outside(read, packed):
+    assert [(record.text, tags_of(record)) for record in read("a.spacy", packed)] == [
+        ("New York Nato!", ["B-city", "I-city", "B-ORG", "O"]),
+        ("in Oslo now ", ["?", "B-city", "O"]),
+    ]
+
+
+def test_damage_inside_the_archive_gives_a_clear_error(read, packed):
+    generator = random.Random(0)
+    refused = 0
+    for _ in range(150):
+        content = bytearray(zlib.decompress(packed))
+        content[generator.randrange(len(content))] = generator.randrange(256)
+        try:
+            read("a.spacy", zlib.compress(content))
+        except WeaktagError:
+            refused += 1
+    assert refused
+    with pytest.raises(WeaktagError, match="damaged"):
+        read("a.spacy", packed[:-3])
+
+
+@pytest.mark.usefixtures("packed")
+def test_an_archive_that_unpacks_too_far_is_refused(read, monkeypatch):
+    monkeypatch.setattr(docbin, "FREE_EXPANSION", 1000)
+    with pytest.raises(WeaktagError, match="unpacks to more than"):
+        read("a.spacy", zlib.compress(bytes(1_000_000)))
+
+
+def test_without_spacy_the_extra_is_named(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "srsly", None)
+    with pytest.raises(WeaktagError, match=r"weaktag\[spacy\]"):
+        read("a.spacy", b"x")

@@ -1,0 +1,48 @@
+import json
+
+from weaktag.datasets.files import read_records, write_records
+
+
+def attempt(label, **more):
+    value = {"start": 3, "end": 7, "text": "Oslo", "labels": [label]}
+    return {"result": [{"type": "labels", "value": value}, {"type": "choices", "value": {"choices": ["a"]}}], **more}
+
+
+def task(**more):
+    return {"data": {"text": "in Oslo"}, **more}
+
+
+def test_annotations_win_over_predictions_and_ground_truth_over_others(read, spans):
+    tasks = [
+        task(annotations=[attempt("A"), attempt("B", was_cancelled=True)], predictions=[attempt("C")]),
+        task(annotations=[attempt("D", ground_truth=True), attempt("E")]),
+        task(predictions=[attempt("F")]),
+    ]
+    assert spans(read("a.json", json.dumps(tasks))) == [(3, 7, "A"), (3, 7, "D"), (3, 7, "F")]
+
+
+def test_a_task_that_nobody_annotated_is_not_a_text_without_entities(read, caplog):
+    content = json.dumps([task(annotations=[], predictions=[attempt("A")]), task(id=2, annotations=[{"result": []}])])
+    assert [record.fields for record in read("a.json", content)] == [{"id": 2}]
+    assert "1 task skipped" in caplog.text
+    assert len(read("a.json", content, labels=False)) == 2
+
+
+def test_the_short_export_is_read(read, spans):
+    row = {"text": "in Oslo", "label": [{"start": 3, "end": 7, "text": "Oslo", "labels": ["LOC"]}]}
+    assert spans(read("a.json", json.dumps([row]))) == [(3, 7, "LOC")]
+
+
+def test_spans_are_written_as_predictions(read, tmp_path):
+    row = {"text": "in Oslo", "spans": [{"start": 3, "end": 7, "label": "LOC", "score": 0.5}]}
+    write_records(read("a.jsonl", json.dumps(row)), tmp_path / "b.json", "Label Studio")
+    (written,) = json.loads((tmp_path / "b.json").read_text())
+    (result,) = written["predictions"][0]["result"]
+    assert written["data"] == {"text": "in Oslo"}
+    assert (result["from_name"], result["to_name"], result["type"], result["score"]) == ("label", "text", "labels", 0.5)
+    assert result["value"] == {"start": 3, "end": 7, "text": "Oslo", "labels": ["LOC"]}
+
+
+def test_label_studios_own_example_is_read(public, spans):
+    path = public("HumanSignal/label-studio-frontend/examples/named_entity/annotations/1.json")
+    assert spans(read_records(path)) == [(343, 354, "Date")]

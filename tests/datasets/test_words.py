@@ -1,0 +1,71 @@
+import sys
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from weaktag.datasets import words
+from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.words import segment, split_words
+
+
+def sentences(record):
+    split = Sentences.of_records([record])
+    return [" ".join(split[index]) for index in range(len(split))]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("We use Alfa-Tek, daily", "We use Alfa - Tek , daily"),
+        ("p<0.05, 1,200.5mg in 1984.", "p < 0.05 , 1,200.5mg in 1984 ."),
+        ("iPhone在北京です。", "iPhone 在 北 京 で す 。"),
+        ("น้ำดี", "น้ำ ดี"),
+        ("서울에서 हिन्दी می\u200cخواهم", "서울에서 हिन्दी می\u200cخواهم"),
+        ("Zu\u0308rich\xa0\u200bnow", "Zu\u0308rich now"),
+        ("go👩🏽\u200d🚀🇳🇴🇸🇪❤\ufe0f", "go 👩🏽\u200d🚀 🇳🇴 🇸🇪 ❤\ufe0f"),
+    ],
+)
+def test_words(text, expected):
+    assert [text[start:end] for start, end in split_words(text)] == expected.split(" ")
+
+
+def test_sentence_offsets_count_code_points():
+    text = "🚢🚢 Åse met Dr. Berg.  They left!\n\n你好。再见"
+    assert sentences(segment(text)) == ["🚢 🚢 Åse met Dr . Berg .", "They left !", "你 好 。", "再 见"]
+
+
+def test_a_span_joins_the_sentences_that_it_crosses():
+    text = "We saw Oh! Calcutta today. It was long."
+    assert len(sentences(segment(text))) == 3
+    assert sentences(segment(text, [Span(7, 19, "PLAY")])) == ["We saw Oh ! Calcutta today .", "It was long ."]
+
+
+def test_a_long_line_has_the_same_sentences_as_its_parts():
+    found = sentences(segment("Dr. Berg sailed to Oslo at 3.30 today. " * 1500))
+    assert found == ["Dr . Berg sailed to Oslo at 3.30 today ."] * 1500
+
+
+def test_without_sentencex_a_record_is_one_sentence(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "sentencex", None)
+    words._splitter.cache_clear()
+    try:
+        assert [len(sentences(segment("It rains. It pours."))) for _ in range(2)] == [1, 1]
+    finally:
+        words._splitter.cache_clear()
+    assert caplog.text.count("sentencex is not installed") == 1
+
+
+@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@given(st.text(st.sampled_from("aA1. .!?\n\r\"'()é\u0301\u200b\u200d北。🚢\0"), max_size=40), st.data())
+def test_any_span_lies_on_the_words_of_one_sentence(text, data):
+    edges = sorted(data.draw(st.sets(st.integers(0, len(text)), max_size=5)))
+    record = segment(text, [Span(start, end, "X") for start, end in pairwise(edges)])
+    flat = [edge for word in record.words for edge in word]
+    assert flat == sorted(flat)
+    starts, ends = flat[::2], flat[1::2]
+    for span in record.spans:
+        assert not any(starts.index(span.start) < end <= ends.index(span.end) for end in record.sentence_ends)
+    assert all(one < other for one, other in pairwise((0, *record.sentence_ends)))
+    assert (0, *record.sentence_ends)[-1] == len(record.words)

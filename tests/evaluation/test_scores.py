@@ -1,0 +1,107 @@
+import os
+import random
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.files import ReadOptions, read_corpus
+from weaktag.datasets.tags import join_words, parse_tag, tagged_record
+from weaktag.datasets.words import segment
+from weaktag.errors import WeaktagError
+from weaktag.evaluation.scores import score, score_corpora, sentence_counts
+
+
+def corpus(*sentences):
+    rows = [sentence.split() for sentence in sentences]
+    records = [tagged_record(*join_words(["w"] * len(row)), list(map(parse_tag, row))) for row in rows]
+    return Corpus.of(records, complete=not any(record.unknown for record in records))
+
+
+def percentages(measures):
+    return [round(100 * measures[name], 2) for name in ("precision", "recall", "f1")]
+
+
+def test_bare_types_are_scored_as_entities():
+    scores = score_corpora(corpus("LOC O ORG"), corpus("LOC O O"))
+    assert percentages(scores["strict"]) == [100, 50, 66.67]
+    assert scores["types"]["ORG"] == {"precision": 0, "recall": 0, "f1": 0, "support": 1}
+    assert scores["entity_rate"] == 1 / 3
+
+
+def test_relaxed_scores_count_overlaps_of_the_same_type():
+    scores = score(corpus("B-A I-A I-A O B-A O B-B"), corpus("B-A O B-A O B-B B-B O").entities)
+    assert percentages(scores["strict"]) == [0, 0, 0]
+    assert percentages(scores["relaxed"]) == [50, 33.33, 40]
+
+
+def test_partial_gold_gives_recall_and_no_precision():
+    assert score_corpora(corpus("B-LOC ? ?"), corpus("B-LOC O B-LOC")) == {
+        "known": {"recall": 1, "support": 1},
+        "types": {"LOC": {"recall": 1, "support": 1}},
+        "entity_rate": 2 / 3,
+    }
+
+
+def test_any_of_a_gold_spans_types_is_right():
+    scores = score_corpora(corpus("B-LOC|B-ORG O B-LOC|B-ORG"), corpus("B-ORG O B-PER"))
+    assert percentages(scores["strict"]) == [50, 50, 50]
+    assert scores["types"]["ORG"]["recall"] == 1
+
+
+def test_our_count_agrees_with_seqeval_and_does_without_it(monkeypatch):
+    generator = random.Random(0)
+    tags = ["O", "O", "B-R&D", "I-R&D", "B-a-b", "I-a-b"]
+    gold, predicted = (corpus(*(" ".join(generator.choices(tags, k=6)) for _ in range(200))) for _ in range(2))
+    theirs = score_corpora(gold, predicted)["strict"]
+    assert 0 < theirs["f1"] < 1
+    monkeypatch.setitem(sys.modules, "seqeval.metrics.sequence_labeling", None)
+    assert score_corpora(gold, predicted)["strict"] == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize(("text", "message"), [("to Bergen", "'Oslo'.*'Bergen'"), ("to", "'Oslo'.*has ended")])
+def test_different_words_are_refused_at_the_first_place(text, message):
+    gold, predicted = (Corpus.of(map(segment, ["We sail", last]), complete=True) for last in ("to Oslo", text))
+    with pytest.raises(WeaktagError, match=f"sentence 2, word 2.*{message}"):
+        score_corpora(gold, predicted)
+
+
+def test_one_text_split_in_two_ways_can_be_scored():
+    gold = Corpus.of([segment("Oslofjord or Bergen", [Span(0, 4, "LOC"), Span(13, 19, "LOC")])], complete=True)
+    predicted = Corpus.of([segment("Oslofjord or Bergen", [Span(0, 9, "LOC"), Span(13, 19, "LOC")])], complete=True)
+    scores = score_corpora(gold, predicted)
+    assert (scores["strict"]["f1"], scores["relaxed"]["f1"]) == (0.5, 1)
+
+
+def test_counts_are_kept_by_sentence():
+    gold = corpus("B-A B-A", "O", "B-A")
+    assert sentence_counts(gold, corpus("B-A O", "B-A", "O").entities).tolist() == [[1, 1, 2], [0, 1, 0], [0, 0, 1]]
+    assert sentence_counts(gold, []).tolist() == [[0, 0, 2], [0, 0, 0], [0, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("path", "types", "expected"),
+    [
+        (
+            "liyp0095/CuPUL/data/QTL_raw/data/QTL/test_distant_labeling.txt",
+            "Trait\nO",
+            {"strict": [82.95, 23.93, 37.15], "relaxed": [93.47, 26.97, 41.86]},
+        ),
+        (
+            "kangISU/Conf-MPU-DS-NER/data/BC5CDR_Dict_1.0/test_distant_labeling.txt",
+            "Chemical\nDisease",
+            {"strict": [86.39, 51.24, 64.32]},
+        ),
+        ("liyp0095/CuPUL/data/Wikigold/train.txt", "PER\nLOC\nORG\nMISC", {"strict": [47.90, 47.63, 47.76]}),
+    ],
+)
+def test_the_cupul_papers_dictionary_rows_are_reproduced(tmp_path, path, types, expected):
+    original = Path(os.environ.get("WEAKTAG_MIRROR", ""), path)
+    if not original.exists():
+        pytest.skip(f"needs {path} under WEAKTAG_MIRROR")
+    file = shutil.copy(original, tmp_path)
+    (tmp_path / "types.txt").write_text(types)
+    scores = score_corpora(*(read_corpus(file, ReadOptions(tag_column=column), complete=True) for column in (2, 3)))
+    assert {kind: percentages(scores[kind]) for kind in expected} == expected

@@ -1,0 +1,106 @@
+"""Parquet: weaktag's own table, or any table with a text column or with tokens and tags."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice, pairwise
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from weaktag.datasets.corpus import SCHEMA, Corpus, Record, record_of_row
+from weaktag.datasets.formats.objects import read_object
+from weaktag.datasets.formats.source import Source, shown
+
+VERSION = 1
+MAX_ROW_GROUP = 2_000_000_000
+"""Bytes that a row group may unpack to."""
+
+_KEY = b"weaktag.version"
+_ROWS = 1024
+
+
+def read(source: Source) -> Iterator[Record]:
+    data = pa.BufferReader(source.content()) if source.path is None or source.compressed else source.path
+    try:
+        with pq.ParquetFile(data, page_checksum_verification=True) as file:
+            yield from _records(file, source)
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        problem = f"it is not Parquet, or is damaged ({shown(str(error))}). Write it again, or use --format."
+        raise source.error(None, problem) from None
+
+
+def _records(file: pq.ParquetFile, source: Source) -> Iterator[Record]:
+    metadata = file.schema_arrow.metadata or {}
+    version = metadata.get(_KEY, b"1").decode(errors="replace")
+    if version != str(VERSION):
+        raise source.error(None, f"its format is version {version}, and this weaktag reads {VERSION}. Upgrade weaktag.")
+    if any(file.metadata.row_group(index).total_byte_size > MAX_ROW_GROUP for index in range(file.num_row_groups)):
+        raise source.error(None, f"a row group is larger than {MAX_ROW_GROUP:,} bytes. Write smaller row groups.")
+    # Told by its columns, since other programs drop the metadata when they rewrite a table.
+    ours = set(SCHEMA.names) <= set(file.schema_arrow.names)
+    tag_names = _tag_names(metadata.get(b"huggingface", b"{}"), source)
+    number = 0
+    for batch in file.iter_batches(64, columns=SCHEMA.names if ours else None, use_threads=False):
+        for row in batch.to_pylist():
+            number += 1
+            if ours:
+                yield _stored(row, source, f"row {number}")
+            else:
+                # Dates, decimals and the like become text, so that the output can be JSON.
+                plain = json.loads(json.dumps(row, default=str), parse_constant=lambda _: None)
+                yield read_object(plain, source, f"row {number}", tag_names)
+
+
+def _tag_names(description: bytes, source: Source) -> dict[str, list[str]]:
+    """Hugging Face describes a list of class labels as {"feature": {"names": [...]}} or as [{"names": [...]}]."""
+    names = {}
+    try:
+        for column, feature in json.loads(description).get("info", {}).get("features", {}).items():
+            item: Any = feature[0] if isinstance(feature, list) else feature.get("feature")
+            if isinstance(item, dict) and "names" in item:
+                names[column] = list(map(str, item["names"]))
+    except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
+        raise source.error(None, "its Hugging Face metadata is damaged. Export the data set again.") from None
+    return names
+
+
+def _stored(row: dict[str, Any], source: Source, place: str) -> Record:
+    try:
+        record = record_of_row(row)
+        sound = _is_sound(record)
+    except (TypeError, ValueError, LookupError, RecursionError):
+        sound = False
+    if not sound:
+        raise source.error(place, "its words, sentences and spans do not fit its text. Convert the original again.")
+    source.check_length(place, len(record.text))
+    return record if source.labels else replace(record, spans=(), unknown=())
+
+
+def _is_sound(record: Record) -> bool:
+    edges = [0, *(edge for word in record.words for edge in word), len(record.text)]
+    first = {start: index for index, (start, _) in enumerate(record.words)}
+    last = {end: index + 1 for index, (_, end) in enumerate(record.words)}
+    covered = [(first[span.start], last[span.end]) for span in record.spans]
+    bounds = [0, *record.sentence_ends]
+    inner = set(bounds)
+    return (
+        isinstance(record.text, str)
+        and isinstance(record.fields, dict)
+        and edges == sorted(edges)
+        and bounds[-1] == len(record.words)
+        and all(start < end for start, end in (*record.words, *covered, *pairwise(bounds)))
+        and all(one[1] <= other[0] for one, other in pairwise(covered))
+        and all(inner.isdisjoint(range(start + 1, end)) for start, end in covered)
+        and all(isinstance(label, str) and label for span in record.spans for label in span.labels)
+        and all(0 <= index < len(record.words) for index in record.unknown)
+    )
+
+
+def write(records: Iterable[Record], output: IO[bytes]) -> None:
+    schema = SCHEMA.with_metadata({_KEY: str(VERSION)})
+    remaining = iter(records)
+    with pq.ParquetWriter(output, schema, write_page_checksum=True) as writer:
+        while block := Corpus.of(islice(remaining, _ROWS), complete=False):
+            writer.write_table(block.table)

@@ -1,0 +1,47 @@
+"""PubTator: `ID|t|title`, `ID|a|abstract`, then a line for each mention, with offsets into title + " " + abstract."""
+
+import re
+from collections.abc import Iterator
+
+from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats.offsets import Annotation, checked_spans
+from weaktag.datasets.formats.source import Source, shown
+from weaktag.datasets.words import segment
+
+PASSAGE = re.compile(r"\s*([^\s|]{1,40})\|([taTA])\|(.*)", re.DOTALL)
+
+
+def read(source: Source) -> Iterator[Record]:
+    name = ""
+    passages: list[str] = []
+    annotations: list[Annotation] = []
+    for number, line in enumerate(source.lines(), 1):
+        line = line.rstrip("\r\n")
+        if not line.strip():
+            continue
+        passage = PASSAGE.fullmatch(line)
+        cells = [passage[1]] if passage else [cell.strip() for cell in line.split("\t")]
+        if passage and passage[2] in "tT":
+            if passages:
+                yield _record(name, passages, annotations, source)
+            name, passages, annotations = passage[1], [passage[3]], []
+        elif not passages or cells[0] != name or not (len(passages) == 1 if passage else len(cells) >= 3):
+            problem = (
+                f"{shown(line)} is not the abstract, nor a tab-separated mention, of the ID|t|title line above it."
+            )
+            raise source.error(f"line {number}", problem)
+        elif passage:
+            passages.append(passage[3])
+        elif not cells[1][:1].isalpha():  # A relation has its kind, such as CID, where a mention has its start.
+            if len(cells) < 5:
+                raise source.error(f"line {number}", "a mention needs an ID, a start, an end, its text and its type.")
+            annotations.append(Annotation(cells[1], cells[2], [cells[4]], cells[3]))
+    if passages:
+        yield _record(name, passages, annotations, source)
+
+
+def _record(name: str, passages: list[str], annotations: list[Annotation], source: Source) -> Record:
+    text, place = " ".join(passages), f"document {name}"
+    source.check_length(place, len(text))
+    spans = checked_spans(text, annotations if source.labels else (), source, place, utf16=source.options.utf16)
+    return segment(text, spans, {"id": name})

@@ -1,0 +1,151 @@
+"""CSV and TSV: a document on each row, or else a word on each row, as in a column file."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats import columns
+from weaktag.datasets.formats.jsonl import decode
+from weaktag.datasets.formats.layout import column_index, is_header, looks_like_columns
+from weaktag.datasets.formats.objects import SPAN_FIELDS, TAG_FIELDS, TEXT_FIELDS, WORD_FIELDS, read_object
+from weaktag.datasets.formats.source import MAX_LINE, Source, shown
+
+_TOP = 20
+"""The header is looked for among this many lines."""
+
+
+def read(source: Source) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    head = source.head()
+    separator = _separator(head, source)
+    dialect: dict[str, Any] = {"delimiter": separator, "strict": True, "skipinitialspace": separator != "\t"}
+    if separator == "\t" and not _is_quoted(head):
+        dialect["quoting"] = csv.QUOTE_NONE
+    rows = _rows(source, dialect)
+    sample = list(islice(rows, 200))
+    rows = chain(sample, rows)
+    if _has_a_word_on_each_row([cells for _, cells in sample], source):
+        yield from columns.read_rows(((number, _stripped(cells)) for number, cells in rows), source)
+        return
+    filled = ((number, cells) for number, cells in rows if any(map(str.strip, cells)))
+    top = list(islice(filled, _TOP))
+    if not top:
+        return
+    names, text_name, first = _header([cells for _, cells in top], source)
+    for number, cells in chain(top[first:], filled):
+        place = f"line {number}"
+        if any(map(str.strip, cells[len(names) :])):
+            problem = f"the row has {len(cells)} cells, not {len(names)}. Put quotes around a text with {separator!r}."
+            raise source.error(place, problem)
+        cells = cells + [""] * (len(names) - len(cells))
+        row = {name: _value(name, cell, source, number) for name, cell in zip(names, cells, strict=False) if name}
+        yield read_object(row, source, place, text_field=text_name)
+
+
+def _separator(head: Sequence[str], source: Source) -> str:
+    """The separator that reveals a header, or else the one that gives most lines the same several cells."""
+
+    def merit(separator: str) -> tuple[int, int]:
+        rows = [next(csv.reader([line[:10_000].rstrip("\r\n")], delimiter=separator), []) for line in head[:_TOP]]
+        headers = [len(row) for row in rows if _text_index(row, source) is not None or is_header(row, source)]
+        widths = [len(row) for row in rows if len(row) > 1]
+        return max(headers, default=0), max(map(widths.count, widths), default=0)
+
+    merits = {separator: merit(separator) for separator in "\t;,|"}
+    best = max(merits, key=lambda separator: merits[separator])
+    # Under a header of one cell, commas and semicolons are part of the text.
+    return "\t" if merits[best][0] == 1 else best
+
+
+def _is_quoted(head: Sequence[str]) -> bool:
+    """Spreadsheets quote the cells of a TSV, and scripts mostly do not: then a quotation mark is text."""
+    if any(line.startswith('"\t') and line.count('"') == 1 for line in head):
+        return False
+    try:
+        for _ in csv.reader(head, delimiter="\t", strict=True):
+            pass
+    except csv.Error as error:
+        return "end of data" in str(error) and len(head) > _TOP
+    return True
+
+
+def _rows(source: Source, dialect: dict[str, Any]) -> Iterator[columns.Row]:
+    reader = csv.reader(source.lines(), **dialect)
+    number = 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = reader.line_num + 1
+    except csv.Error as error:
+        problem = f'the row is malformed ({error}). Close each quote, and write a quotation mark within one as "".'
+        raise source.error(f"line {number}", problem) from None
+
+
+def _stripped(cells: Iterable[str]) -> list[str]:
+    stripped = [cell.strip(" ") for cell in cells]
+    while stripped and not stripped[-1]:
+        stripped.pop()
+    return stripped
+
+
+def _has_a_word_on_each_row(rows: Sequence[list[str]], source: Source) -> bool:
+    if source.options.text_column is not None:
+        return False
+    rows = [row for row in map(_stripped, rows) if row]
+    if any(cell.startswith("[") and len(cell) > 1 for row in rows[-1:] for cell in row):
+        return False
+    texts = [row for row in rows[:_TOP] if _text_index(row, source) is not None]
+    if any(is_header(row, source) and "text" not in map(str.lower, row) for row in rows[:_TOP]):
+        return True
+    spaced = sum(any(" " in cell for cell in row) for row in rows) > len(rows) / 2
+    return not (texts and spaced) and (source.options.word_column is not None or looks_like_columns(rows))
+
+
+def _text_index(cells: Sequence[str], source: Source) -> int | None:
+    chosen = str(source.options.text_column or "").strip().lower()
+    names = [cell.strip().lower() for cell in cells]
+    wanted = [chosen] if chosen and not chosen.isdecimal() else [*TEXT_FIELDS, *WORD_FIELDS]
+    return next((names.index(name) for name in wanted if name in names), None)
+
+
+def _header(top: Sequence[list[str]], source: Source) -> tuple[list[str], str | None, int]:
+    """The columns' names, the text column's, and how many rows come before the data."""
+    found = [index for index, cells in enumerate(top) if _text_index(cells, source) is not None]
+    width = len(_stripped(top[-1]))
+    # A title may itself be a column's name, such as "Data": then a wider row follows.
+    found = [index for index in found if len(_stripped(top[index])) >= min(width, 2)] or found
+    chosen = source.options.text_column
+    if found:
+        names = [cell.strip() for cell in top[found[0]]]
+        source.count("row", "above the header skipped", found[0])
+    else:
+        names = [f"column_{number}" for number in range(1, max(map(len, top)) + 1)]
+    index = _text_index(names, source) if chosen is None else column_index(chosen, names, len(names))
+    if index is None:
+        cause = "no column is named text" if chosen is None else f"--text-column {chosen} names no column"
+        listed = ", ".join(map(shown, (names if found else max(top[:5], key=len))[:12]))
+        raise source.error(None, f"{cause} (it starts with {listed}). Give its name or number with --text-column.")
+    if not found:
+        source.count("first row", "read as data: if it is a header, give --text-column the column's name")
+    names[index] = names[index] or "text"
+    if [name.lower() for name in names].count(names[index].lower()) > 1:
+        raise source.error(None, f"two columns are named {names[index]!r}. Rename one.")
+    text_name = None if chosen is None and names[index].lower() in WORD_FIELDS else names[index]
+    return names, text_name, found[0] + 1 if found else 0
+
+
+def _value(name: str, cell: str, source: Source, line: int) -> Any:
+    """A column of spans, tokens or tags holds JSON; any other cell stays as it was typed."""
+    listed = (*WORD_FIELDS, *SPAN_FIELDS, *TAG_FIELDS, str(source.options.tag_column).lower())
+    if name.lower() not in listed or not cell.lstrip().startswith("["):
+        return cell
+    try:
+        json.loads(cell)
+    except (ValueError, RecursionError):
+        if source.labels and cell.lstrip().startswith(("[[", "[{", "[(")):
+            raise source.error(f"line {line}", f"the column {name!r} is not JSON. Use double quotes in it.") from None
+        return cell
+    return decode(cell.strip(), 0, source, line)[0]
