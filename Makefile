@@ -1,0 +1,26 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: demo test lint install
+
+# A sweep on the packaged example, then the best tagger on text that it has not seen.
+demo: $(INSTALLED)
+	$(BIN)/python experiments/sweep.py -o demo
+	$(BIN)/python experiments/new_entities.py demo/best weaktag/example/new.txt weaktag/example/terms.tsv
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: $(INSTALLED)
+
+$(INSTALLED): requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e .
+	touch $@
