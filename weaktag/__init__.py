@@ -1,3 +1,27 @@
 """Train named-entity taggers from a dictionary or from incomplete annotations."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from weaktag.errors import WeaktagError
+
+if TYPE_CHECKING:
+    from weaktag.platform.run_folder import load
+    from weaktag.platform.runs import train
+    from weaktag.platform.sweeps.driver import sweep
+
 __version__ = "0.1.0"
+__all__ = ["WeaktagError", "load", "sweep", "train"]
+
+# Imported on first use, so that `import weaktag` and `weaktag --help` do not wait for torch.
+_MODULES = {
+    "load": "weaktag.platform.run_folder",
+    "sweep": "weaktag.platform.sweeps.driver",
+    "train": "weaktag.platform.runs",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'weaktag' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

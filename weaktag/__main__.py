@@ -1,0 +1,3 @@
+from weaktag.cli import main
+
+main()

@@ -1,0 +1,73 @@
+"""The `weaktag` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import weaktag
+from weaktag.cli import corpora, services, training
+from weaktag.errors import WeaktagError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (training.train, corpora.tag, training.sweep, corpora.label, corpora.score, corpora.convert):
+    app.command()(command)
+for command in (services.ui, services.head, training.check):
+    app.command()(command)
+app.add_typer(services.store, name="store")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"weaktag {weaktag.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Train named-entity taggers from a dictionary or from incomplete annotations."""
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: a progress bar replaces sys.stderr while it is shown.
+        print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def quieten_libraries() -> None:
+    """Through the environment, so that Ray's workers are quiet too, and a user can ask for more."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit with its status."""
+    quieten_libraries()
+    logger, notices = logging.getLogger("weaktag"), _Notices()
+    level = logger.level
+    logger.addHandler(notices)
+    logger.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="weaktag")
+    except WeaktagError as error:
+        _fail(str(error))
+    except OSError as error:
+        if error.strerror is None:
+            raise
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}.")
+    finally:
+        logger.removeHandler(notices)
+        logger.setLevel(level)
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(1)

@@ -1,0 +1,131 @@
+"""Commands that read one corpus and write another, or score it."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterable
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from weaktag.cli import options as o
+from weaktag.cli.tables import print_scores
+from weaktag.errors import WeaktagError
+
+if TYPE_CHECKING:
+    from weaktag.datasets.corpus import Record
+
+log = logging.getLogger(__name__)
+
+
+def tag(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run or of a sweep.")],
+    source: o.Input,
+    output: o.Output = None,
+    to: o.OutputFormat = None,
+    threshold: Annotated[float, typer.Option(metavar="P", help="Leave out entities with a lower score.")] = 0.0,
+    format: o.Format = None,
+    word_column: o.WordColumn = None,
+    text_column: o.TextColumn = None,
+) -> None:
+    """Find the entities in text with a trained tagger."""
+    from weaktag.datasets.files import ReadOptions, read_records
+    from weaktag.platform.run_folder import load, model_folder
+
+    if not 0 <= threshold <= 1:
+        raise WeaktagError(f"--threshold is {threshold:g}, but scores lie between 0 and 1. Try --threshold 0.9.")
+    folder = model_folder(run)
+    records = read_records(source, ReadOptions(format, word_column, text_column=text_column), labels=False)
+    first = list(islice(records, 1))  # A wrong input is refused before the model loads.
+
+    def tagged() -> Iterable["Record"]:  # So is a wrong output, as this starts when the writer asks for a record.
+        yield from load(folder).tag_records(chain(first, records), threshold)
+
+    _write(tagged(), output, to)
+
+
+def label(
+    source: o.Input,
+    dictionary: o.Dictionary,
+    output: o.Output = None,
+    to: o.OutputFormat = None,
+    case: o.Case = "smart",
+    type: o.Type = None,
+    keep_labels: Annotated[
+        bool, typer.Option("--keep-labels", help="Keep the input's own labels, as `train` does, and add to them.")
+    ] = False,
+    format: o.Format = None,
+    word_column: o.WordColumn = None,
+    tag_column: o.TagColumn = None,
+    text_column: o.TextColumn = None,
+    utf16: o.Utf16 = False,
+) -> None:
+    """Label text with a dictionary's matches, and say what matched."""
+    from weaktag.datasets.dictionaries import read_dictionary
+    from weaktag.datasets.files import ReadOptions, read_records
+    from weaktag.datasets.matching import Matcher
+
+    matcher = Matcher(read_dictionary(str(dictionary), label=type), case)
+    options = ReadOptions(format, word_column, tag_column, text_column, utf16)
+    _write(matcher.label(read_records(source, options, labels=keep_labels)), output, to)
+    for line in matcher.summary.lines():
+        log.log(logging.INFO if matcher.summary.spans else logging.WARNING, line)
+
+
+def convert(
+    source: o.Input,
+    output: o.Output = None,
+    to: o.OutputFormat = None,
+    seed: o.Seed = 0,
+    keep_share: o.KeepShare = None,
+    partial: Annotated[bool, typer.Option("--partial", help="Mark the words outside all spans as unknown.")] = False,
+    format: o.Format = None,
+    word_column: o.WordColumn = None,
+    tag_column: o.TagColumn = None,
+    text_column: o.TextColumn = None,
+    utf16: o.Utf16 = False,
+) -> None:
+    """Write a corpus in another format."""
+    from weaktag.datasets.files import ReadOptions, read_records
+    from weaktag.platform.data import incomplete_copy
+
+    options = ReadOptions(format, word_column, tag_column, text_column, utf16, partial)
+    if keep_share is None:
+        _write(read_records(source, options), output, to)
+    else:
+        _write(incomplete_copy(source, options, keep_share, seed)[0].records(), output, to)
+
+
+def score(
+    gold: Annotated[str, typer.Argument(metavar="GOLD", help="The right labels: a file, or such as wikigold:test.")],
+    predicted: Annotated[str, typer.Argument(metavar="PREDICTED", help="The same text with the labels to score.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print fractions as JSON.")] = False,
+    partial: Annotated[bool, typer.Option("--partial", help="GOLD lacks some entities: give recall only.")] = False,
+    gold_column: Annotated[str | None, typer.Option(metavar="COLUMN", help="GOLD's column of tags.")] = None,
+    tag_column: Annotated[str | None, typer.Option(metavar="COLUMN", help="PREDICTED's column of tags.")] = None,
+    format: o.Format = None,
+    word_column: o.WordColumn = None,
+    utf16: o.Utf16 = False,
+) -> None:
+    """Precision, recall and F1 of one file's entities against another's: strict, relaxed and by type."""
+    from weaktag.datasets.files import ReadOptions, read_corpus
+    from weaktag.evaluation.scores import score_corpora
+    from weaktag.platform.data import options_for, read_gold
+
+    options = ReadOptions(format, word_column, gold_column, utf16=utf16, partial=partial)
+    truth = read_gold(gold, options)
+    found = read_corpus(predicted, options_for(predicted, gold, options, tag_column), complete=True)
+    scores = score_corpora(truth, found)
+    if as_json:
+        print(json.dumps(scores, indent=2))
+    else:
+        print_scores(scores)
+
+
+def _write(records: Iterable["Record"], output: Path | None, format: str | None) -> None:
+    from weaktag.datasets.files import write_records
+
+    write_records(records, None if str(output) == "-" else output, format)
+    sys.stdout.flush()  # Here a closed pipe ends the command quietly; at exit, Python would complain.

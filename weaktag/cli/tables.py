@@ -1,0 +1,156 @@
+"""Results as plain text on standard output, the same in a terminal and in a job's log."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.cells import cell_len
+
+if TYPE_CHECKING:
+    from weaktag.platform.run_folder import Run
+    from weaktag.platform.sweeps.driver import Sweep
+
+_MEASURES = ("precision", "recall", "f1")
+_HEADINGS = ("precision", "recall", "F1")
+_LEADERS = 10
+
+
+def print_table(rows: Sequence[Sequence[str]], left: int = 1) -> None:
+    """The first `left` columns are text, and the others numbers."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    print()
+    for row in rows:
+        pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [cell + pad if i < left else pad + cell for i, (cell, pad) in enumerate(zip(row, pads, strict=True))]
+        print("  " + "  ".join(cells).rstrip())
+    print()
+
+
+def print_scores(scores: Mapping[str, Any]) -> None:
+    if "known" in scores:
+        named = [("known spans", scores["known"]), *scores["types"].items()]
+        rows = [[name, _percent(part["recall"]), f"{part['support']:,}"] for name, part in named]
+        print_table([["", "recall", "entities"], *rows])
+        print(
+            f"The gold is partial, so precision cannot be measured. Entity words: {_percent(scores['entity_rate'])}%."
+        )
+        return
+    total = {"support": sum(part["support"] for part in scores["types"].values())}
+    named = [("strict", scores["strict"] | total), ("relaxed", scores["relaxed"] | total), *scores["types"].items()]
+    rows = [[name, *(_percent(part[m], 2) for m in _MEASURES), f"{part['support']:,}"] for name, part in named]
+    print_table([["", *_HEADINGS, "entities"], *rows])
+
+
+def print_run(run: "Run") -> None:
+    result, scores = run.result, run.result["scores"]
+    rows = []
+    for split in ("dev", "test"):
+        if split in scores:
+            steps = scores.get("steps", {}) if split == "dev" else {}
+            named = {"dictionary alone": scores["dictionary"][split], **steps, "tagger": scores[split]}
+            rows += [[split, name, *_measures(part), _percent(part["entity_rate"])] for name, part in named.items()]
+    if rows:
+        print_table([["", "", *_HEADINGS, "entity words"], *rows], left=2)
+    elif not result["trained_on_dev"]:
+        print("The tagger was not scored: --dev or --test gives it annotated text to be scored on.")
+    if any("known" in scores.get(split, ()) for split in ("dev", "test")):
+        print("On a partial set, recall is that of the known spans, and precision cannot be measured.")
+    if result["trained_on_dev"]:
+        print("The tagger was trained on the dev set too, so there is no dev score.")
+    if (found := scores.get("recovered")) and found["hidden"]:
+        right = f"; {_percent(found['precision'])}% of those added are right" if found["added"] else ""
+        print(f"Recovered {_percent(found['share'])}% of the {found['hidden']:,} hidden entities{right}.")
+    for warning in result["warnings"]:
+        print(f"Warning: {warning}")
+    print(f"Saved in {_shown(run.folder)}: {', '.join(sorted(path.name for path in run.folder.iterdir()))}.")
+    print(f"Next: weaktag tag {_shown(run.folder)} FILE")
+
+
+def print_sweep(sweep: "Sweep") -> None:
+    summary = sweep.summary
+    if "table" in summary:
+        _print_grid(summary["table"])
+    else:
+        _print_leaders(summary["leaderboard"])
+        _print_best(summary["best"])
+    print("Trials: " + ", ".join(f"{count} {status}" for status, count in summary["trials"].items()) + ".", end=" ")
+    shared = (f"{role} {count['distinct']} for {count['uses']} uses" for role, count in summary["fits"].items())
+    print(f"Distinct fits: {', '.join(shared)}.")
+    print(f"Saved in {_shown(sweep.folder)}. `weaktag ui` compares the trials.")
+    if "best" in summary:
+        print(f"Next: weaktag tag {_shown(sweep.folder / 'best')} FILE")
+
+
+def _print_leaders(board: Sequence[Mapping[str, Any]]) -> None:
+    rows = [
+        [
+            f"{rank}{'=' if row['tied'] else ''}",
+            f"#{row['trial']}",
+            row["description"],
+            _percent(row["dev_f1"]),
+            " to ".join(map(_percent, row["interval"])),
+        ]
+        for rank, row in enumerate(board[:_LEADERS], 1)
+    ]
+    print_table([["rank", "trial", "settings", "dev F1", "95% interval"], *rows], left=3)
+    if tied := sum(row["tied"] for row in board):
+        print(
+            f"= {tied} of the other {len(board) - 1} finished trials cannot be told apart from the first on this dev "
+            "set (paired bootstrap, p >= 0.05)."
+        )
+
+
+def _print_best(best: Mapping[str, Any]) -> None:
+    seeds = ", ".join(str(run["seed"]) for run in best["runs"])
+    print(f"The winner, #{best['trial']}, trained with the seeds {seeds} (mean ± standard deviation):")
+    rows = []
+    for split in ("dev", "test"):
+        if split in best:
+            named = {"dictionary alone": best["dictionary"][split], "tagger": best[split]}
+            rows += [[split, name, *_spreads(part)] for name, part in named.items()]
+    print_table([["", "", *_HEADINGS], *rows], left=2)
+    for warning in best["warnings"]:
+        print(f"Warning: {warning}")
+
+
+def _print_grid(table: Sequence[Mapping[str, Any]]) -> None:
+    split = "test" if any("test" in row for row in table) else "dev"
+    rows = [
+        [
+            row["data"],
+            row["description"],
+            str(len(row["trials"])),
+            *_spreads(row.get(split, {})),
+            *([_spreads(row.get("dev", {}))[-1]] if split == "test" else []),
+            _spreads(row["dictionary"].get(split, {}))[-1],
+        ]
+        for row in table
+    ]
+    headings = [*(f"{split} {name}" for name in _HEADINGS), *(["dev F1"] if split == "test" else []), "dictionary F1"]
+    print_table([["data", "settings", "seeds", *headings], *rows], left=2)
+    for row in table:
+        for warning in row["warnings"]:
+            print(f"Warning: {row['description']} on {row['data']}: {warning}")
+
+
+def _measures(scores: Mapping[str, Any]) -> list[str]:
+    if "strict" in scores:
+        return [_percent(scores["strict"][name]) for name in _MEASURES]
+    return ["-", _percent(scores["known"]["recall"]), "-"]
+
+
+def _spreads(measures: Mapping[str, Mapping[str, float | None]]) -> list[str]:
+    cells = []
+    for part in (measures.get("precision"), measures.get("recall") or measures.get("known_recall"), measures.get("f1")):
+        spread = f" ± {_percent(part['std'])}" if part and part["std"] else ""
+        cells.append(_percent(part["mean"]) + spread if part else "-")
+    return cells
+
+
+def _percent(share: Any, digits: int = 1) -> str:
+    return f"{100 * share:.{digits}f}"
+
+
+def _shown(path: Path) -> str:
+    return shlex.quote(str(path.relative_to(Path.cwd()) if Path.cwd() in path.parents else path))

@@ -1,0 +1,78 @@
+"""A sweep's data, and the task that each algorithm gets from it."""
+
+from dataclasses import dataclass, replace
+
+from weaktag.algorithms.algorithm import Algorithm
+from weaktag.algorithms.protocols import Task
+from weaktag.datasets.corpus import Corpus
+from weaktag.errors import WeaktagError
+from weaktag.models.settings import Device
+from weaktag.platform.attempts import task_for
+from weaktag.platform.data import Data, prepare, read_scoring_set
+from weaktag.platform.sweeps.spec import Dataset, Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    data: Data
+    clean: Corpus | None
+    ranked_on_dev: bool
+
+    def task(self, algorithm: Algorithm, seed: int, device: Device) -> Task:
+        """An algorithm that trains on its dev set never gets the sentences that it is ranked on."""
+        apart = algorithm.uses_dev and (self.ranked_on_dev or self.clean is not None)
+        return task_for(algorithm, replace(self.data, dev=self.clean) if apart else self.data, seed, device)
+
+    def without_test(self) -> "Inputs":
+        alone = {split: entities for split, entities in self.data.alone.items() if split != "test"}
+        return replace(self, data=replace(self.data, test=None, alone=alone))
+
+
+class Supply:
+    """Reads every data set at once, so that a mistake in the last does not wait for the trials of the first."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self._first = {label: self._read(dataset, spec.seeds[0]) for label, dataset in spec.datasets.items()}
+        self._latest: dict[tuple[str, int], Inputs] = {}
+
+    def get(self, label: str, seed: int) -> Inputs:
+        dataset = self._spec.datasets[label]
+        if seed == self._spec.seeds[0] or not (dataset.sources.keep_share or dataset.sources.dictionary_share):
+            return self._first[label]
+        if (label, seed) not in self._latest:  # Trials come in this order, so one is enough to keep.
+            self._latest = {(label, seed): self._read(dataset, seed)}
+        return self._latest[label, seed]
+
+    @property
+    def digests(self) -> dict[str, dict[str, str]]:
+        return {
+            label: inputs.data.digests | ({} if inputs.clean is None else {"clean": inputs.clean.digest})
+            for label, inputs in self._first.items()
+        }
+
+    def _read(self, dataset: Dataset, seed: int) -> Inputs:
+        data = prepare(dataset.sources, seed)
+        if self._spec.searching and data.dev is None:
+            raise WeaktagError(f"A search chooses on a dev set, and {dataset.label} has none. Add `dev:` to its data.")
+        if self._spec.searching and data.dev is not None and not data.dev.complete:
+            raise WeaktagError(
+                f"The dev set of {dataset.label} is partial, so it gives no F1 to choose by, and recall alone would "
+                "favour the tagger that marks most words. Give a dev set in which every entity is labelled."
+            )
+        if data.dev is None and data.test is None:
+            raise WeaktagError(f"{dataset.label} has nothing to score on. Add `dev:` or `test:` to its data.")
+        clean = read_scoring_set(dataset.sources, "clean", dataset.clean)
+        for split in ("dev", "test"):
+            if clean is not None and split in data.corpora and _mostly_shared(clean, data.corpora[split]):
+                raise WeaktagError(
+                    f"The clean sentences of {dataset.label} are in its {split} set too, so an algorithm would be "
+                    "scored on what it was trained on. Keep them apart, as NAME:dev and NAME:holdout are."
+                )
+        return Inputs(data, clean, self._spec.searching)
+
+
+def _mostly_shared(one: Corpus, other: Corpus) -> bool:
+    """Separate sets may well share a few sentences, such as datelines."""
+    first, second = ({tuple(c.sentences[i]) for i in range(len(c.sentences))} for c in (one, other))
+    return len(first & second) > min(len(first), len(second)) / 5
