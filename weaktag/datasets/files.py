@@ -1,8 +1,10 @@
 """Read and write corpora in any format."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import IO
 
@@ -21,6 +23,8 @@ from weaktag.errors import WeaktagError
 
 __all__ = ["ReadOptions", "read_corpus", "read_records", "record_json", "write_records"]
 
+
+log = logging.getLogger(__name__)
 
 _DEFAULTS = ReadOptions()
 _READERS: dict[str, Callable[[Source], Iterator[Record]]] = {
@@ -69,6 +73,10 @@ def read_corpus(source: str | Path, options: ReadOptions = _DEFAULTS, *, complet
         raise WeaktagError(f"{name} is empty: it holds no text that can be used.")
     found = benchmarks.find(source)
     weak = options.partial or not labels or (found is not None and not found[0].is_complete(found[1]))
+    types = sorted(pc.unique(pc.struct_field(pc.list_flatten(table["spans"]), "label")).to_pylist(), key=str.lower)
+    for one, other in pairwise(types):
+        if one.lower() == other.lower():
+            log.warning("%s: the types %s and %s differ only in letter case, and count as two.", source, one, other)
     return Corpus(table, complete and not weak and not pc.sum(pc.list_value_length(table["unknown"])).as_py())
 
 
@@ -84,7 +92,7 @@ def write_records(records: Iterable[Record], destination: str | Path | None, for
     if format not in _WRITTEN:
         raise WeaktagError(
             f"Cannot write {path or 'standard output'}{f' as {format}' if format else ''}. End its name in .jsonl, "
-            f".conll or .parquet, or name one of these formats: {', '.join(_WRITTEN)}."
+            f".conll or .parquet, or give --to one of {', '.join(_WRITTEN)}."
         )
     if path is not None and format != "brat" and path.is_dir():
         raise WeaktagError(f"{path} is a folder. Name a file in it.")

@@ -52,6 +52,9 @@ def test_adjacent_entities_stay_apart(read, spans, tags):
         "Sample file\n\nWord\tPOS\tTag\nOslo\tNNP\tB-LOC\nwins\tVBZ\tO\n.\t.\tO\n",
         "Oslo   B-LOC  \n  wins\t\tO\t\n. O\n \n\n",
         "Oslo B-LOC 0\nwins O 0\n. O 0\n",
+        "Oslo;B-LOC\nwins;O\n.;O\n;\n",
+        '"Oslo"\t"B-LOC"\n"wins"\t"O"\n"."\t"O"\n',
+        "word,tag,note\nOslo,B-LOC,x\nwins,O,x\n.,O,x\n,,x\n",
     ],
 )
 @pytest.mark.parametrize("name", ["a.conll", "a.txt"])
@@ -92,7 +95,6 @@ def test_a_word_that_is_a_space_is_kept(read, words, row):
         (CLEAN + "Oslo 0\n", "line 7.*'0' is not a tag"),
         ("My corpus\n" + CLEAN, "line 1.*'corpus' is not a tag"),
         ("Oslo NNP\nwins VBZ\n", "no column holds tags.*--tag-column"),
-        (CLEAN.replace(" ", ";"), "--format csv"),
     ],
 )
 def test_a_bad_row_is_named(read, content, message):
@@ -113,6 +115,12 @@ def test_unknown_words_do_not_count_as_outside(tmp_path):
     partial = read_corpus(tmp_path / "clean.conll", ReadOptions(partial=True), complete=True)
     assert not partial.complete
     assert [tags_of(record) for record in partial.records()] == [["B-LOC", "I-LOC", "?"], ["B-LOC", "?"]]
+
+
+def test_types_that_differ_only_in_case_are_pointed_out(tmp_path, caplog):
+    (tmp_path / "a.conll").write_text("Oslo B-LOC\nBergen B-loc\n")
+    assert read_corpus(tmp_path / "a.conll", complete=True).types == ("LOC", "loc")
+    assert "LOC and loc differ only in letter case" in caplog.text
 
 
 def test_the_written_file_is_iob2_with_tabs(read, tmp_path):

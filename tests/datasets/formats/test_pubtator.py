@@ -8,7 +8,9 @@ SAMPLE = (
 )
 
 
-@pytest.mark.parametrize("content", [SAMPLE, "\ufeff\n" + SAMPLE.replace("\n", "\r\n\r\n")])
+@pytest.mark.parametrize(
+    "content", [SAMPLE, SAMPLE.replace("\n", " \n"), "\ufeff\n" + SAMPLE.replace("\n", "\r\n\r\n")]
+)
 def test_offsets_index_the_title_a_space_and_the_abstract(read, spans, content):
     records = read("a.txt", content)
     assert [(record.text, record.fields) for record in records] == [("Aspirin use. It eases pain.", {"id": "7"})]

@@ -1,5 +1,6 @@
 """Choose a file's format: by the name that the user gives, by its extension, or by its first lines."""
 
+import csv
 import re
 
 from weaktag.datasets.formats.columns import split_cells
@@ -51,9 +52,13 @@ def format_of(source: Source) -> str:
         return "pubtator"
     if looks_like_conllu(filled):
         return "conllu"
-    if usual == "conll":
-        return usual
-    if source.options.text_column is not None:
+    if source.options.text_column is not None and usual == "text":
         return "csv"
-    named = source.options.word_column is not None or source.options.tag_column is not None
-    return "conll" if named or looks_like_columns([split_cells(line[:1000]) for line in filled]) else "text"
+    starts = [line[:1000].rstrip("\r\n") for line in filled]
+    if looks_like_columns(list(map(split_cells, starts))):
+        return "conll"
+    # Columns that went through a spreadsheet come back with other separators, or with quotes.
+    for separator in ",;\t":
+        if looks_like_columns([next(csv.reader([line], delimiter=separator), []) for line in starts[:200]]):
+            return "csv"
+    return usual if source.options.word_column is None and source.options.tag_column is None else "conll"

@@ -76,7 +76,8 @@ def _sentences(
     length = 0
     for number, cells in chain(rows, [(0, [])]):
         starts_document = bool(cells) and cells[0].startswith(DOCUMENT_START)
-        ends = not cells or starts_document or cells == header
+        blank = not cells or (len(cells) == layout.width and not any(cells[index] for index in layout.used))
+        ends = blank or starts_document or cells == header
         if not ends:
             if not words and cells[0].startswith("#") and _is_comment(cells, layout):
                 continue

@@ -36,7 +36,7 @@ def read_task(task: Mapping[str, Any], source: Source, place: str) -> Record | N
     spans = [
         {"score": result.get("score"), **result["value"]}
         for result in results
-        if isinstance(result.get("value"), dict) and str(result.get("type", "labels")).lower().endswith("labels")
+        if isinstance(result.get("value"), dict) and result["value"].keys() & {"labels", "start"}
     ]
     source.count("result", "passed over for not being a labelled span", len(results) - len(spans))
     return read_object(row | {"spans": spans}, source, place)

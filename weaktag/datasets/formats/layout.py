@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from weaktag.datasets.formats.source import Source, shown
 from weaktag.datasets.tags import parse_tag
@@ -27,6 +28,11 @@ class Layout:
     sentence: int | None = None
     idle: tuple[int, ...] = ()
     """Label columns that were passed over because they began with nothing but 0."""
+
+    @cached_property
+    def used(self) -> Sequence[int]:
+        """A row that is empty in these columns is a blank line, whatever else a spreadsheet put in it."""
+        return range(self.width) if self.tag is None else (self.word, self.tag)
 
 
 def is_header(cells: Sequence[str], source: Source) -> bool:
@@ -63,21 +69,20 @@ def find_layout(rows: Sequence[Sequence[str]], header: Sequence[str], source: So
         word = next((names.index(name) for name in _WORD_NAMES if name in names), None)
     sentence = next((names.index(name) for name in _SENTENCE_NAMES if name in names), None)
 
-    others = [index for index in range(len(columns)) if index not in (word, sentence)] if len(columns) > 1 else []
+    others = [index for index in range(len(columns)) if index not in (word, sentence)]
     tagged = [index for index in others if _holds_tags(columns[index])]
     tagged = [index for index in tagged if index] or tagged
     tagged = [index for index in tagged if not _holds_phrases(columns[index])] or tagged
     if word is None:
         free = [index for index in range(len(columns)) if index != tag and index not in tagged]
         word = next((index for index in free if not _counts(columns[index])), free[0] if free else 0)
-    if not source.labels or len(columns) == 1:
-        if len(columns) > 1 and not tagged and not names and source.options.word_column is None:
-            if not any(_holds_numbers(column) for column in columns):
-                raise source.error(
-                    None, f"{_listing(columns)} Name the words with --word-column, or use --format text."
-                )
-        elif len(columns) == 1 and sum("," in cell or ";" in cell for cell in columns[0]) > max(1, len(regular) / 2):
+    if len(columns) == 1:
+        if sum("," in cell or ";" in cell for cell in columns[0]) > max(1, len(regular) / 2):
             raise source.error(None, "its columns are separated by commas or semicolons. Use --format csv.")
+        return Layout(1, 0)
+    if not source.labels:
+        if not (tagged or names or source.options.word_column or any(map(_holds_numbers, columns))):
+            raise source.error(None, f"{_listing(columns)} Name the words with --word-column, or use --format text.")
         return Layout(len(columns), word, sentence=sentence)
 
     idle: list[int] = []

@@ -233,7 +233,7 @@ def with_unknown(record: Record, ranges: Sequence[Sequence[int]]) -> Record:
     starts = [start for start, _ in record.words]
     marked = set(record.unknown)
     reached = 0
-    for start, end in sorted(ranges):
+    for start, end in sorted(map(tuple, ranges)):
         marked.update(range(bisect_left(starts, max(start, reached)), bisect_left(starts, end)))
         reached = max(reached, end)
     tags = tags_of(record)

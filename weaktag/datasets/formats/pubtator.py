@@ -9,6 +9,7 @@ from weaktag.datasets.formats.source import Source, shown
 from weaktag.datasets.words import segment
 
 PASSAGE = re.compile(r"\s*([^\s|]{1,40})\|([taTA])\|(.*)", re.DOTALL)
+_OFFSET = re.compile(r"\d{1,9}")
 
 
 def read(source: Source) -> Iterator[Record]:
@@ -33,7 +34,7 @@ def read(source: Source) -> Iterator[Record]:
         elif passage:
             passages.append(passage[3])
         elif not cells[1][:1].isalpha():  # A relation has its kind, such as CID, where a mention has its start.
-            if len(cells) < 5:
+            if len(cells) < 5 or not _OFFSET.fullmatch(cells[1]):
                 raise source.error(f"line {number}", "a mention needs an ID, a start, an end, its text and its type.")
             annotations.append(Annotation(cells[1], cells[2], [cells[4]], cells[3]))
     if passages:
@@ -42,6 +43,10 @@ def read(source: Source) -> Iterator[Record]:
 
 def _record(name: str, passages: list[str], annotations: list[Annotation], source: Source) -> Record:
     text, place = " ".join(passages), f"document {name}"
+    # Editors add spaces to the ends of lines, and the mentions tell whether the offsets count them.
+    trimmed = " ".join(passage.rstrip() for passage in passages)
+    if trimmed != text and all(trimmed.startswith(mention.quote, int(mention.start)) for mention in annotations):
+        text = trimmed
     source.check_length(place, len(text))
     spans = checked_spans(text, annotations if source.labels else (), source, place, utf16=source.options.utf16)
     return segment(text, spans, {"id": name})
