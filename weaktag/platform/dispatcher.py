@@ -27,6 +27,11 @@ from weaktag.platform.capacity import Plan
 
 LEASH = "caller.lock"
 NAMESPACE = "weaktag"
+_LEAN = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # One more process, to warn workers that have nothing to save.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+}
 Ending = Literal["done", "crashed", "unscheduled"]
 
 
@@ -48,7 +53,7 @@ class Dispatcher:
         self._training = threading.Lock()
         # Ray Train cannot name its placement group, so ours is known by a token amount of memory in its bundles.
         self._mark = 10_000 + secrets.randbelow(1_000_000)
-        os.environ.update(RAY_TRAIN_HEALTH_CHECK_INTERVAL_S="0.5", TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1")
+        os.environ.update(_LEAN)
         threading.Thread(target=self._follow_caller, daemon=True).start()
 
     def offer(self, jobs: Mapping[str, ray.ObjectRef]) -> None:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,15 +32,15 @@ def ray_session() -> Iterator[None]:
 
     if ray.is_initialized():
         yield
-    elif address := os.environ.get("RAY_ADDRESS"):
-        _join(address)
-        try:
-            yield
-        finally:
-            ray.shutdown()
-    else:
-        with _embedded():
-            yield
+        return
+    with ExitStack() as stack:
+        # Whatever its settings, Ray prints each death of a worker on standard output. The runner says what matters.
+        _set(stack, ray._private.worker, "print_to_stdstream", lambda news, **_: log.debug("Ray: %s", news["lines"]))
+        if address := os.environ.get("RAY_ADDRESS"):
+            _join(stack, address)
+        else:
+            _start(stack)
+        yield
 
 
 def trial_resources() -> "PlacementGroupFactory":
@@ -117,54 +117,53 @@ def serve_head(port: int = 6379, dashboard_port: int = 8265) -> None:
             head.communicate()
 
 
-def _join(address: str) -> None:
+def _join(stack: ExitStack, given: str) -> None:
     import ray
+    from ray._private import ray_constants, utils
 
-    if "://" in address:
+    if "://" in given:
         raise WeaktagError(
-            f"RAY_ADDRESS is {address}, but weaktag must run on a node of the cluster. "
+            f"RAY_ADDRESS is {given}, but weaktag must run on a node of the cluster. "
             "Send the command there with `ray job submit -- ...`, or unset RAY_ADDRESS to train on this machine."
         )
-    if address != "auto":
-        _check_listening(address)
+    host, _, port = ((utils.read_ray_address() or "") if given == "auto" else given).rpartition(":")
+    if given != "auto":
+        try:  # Ray itself would try for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        except (OSError, ValueError, OverflowError) as error:
+            raise WeaktagError(
+                f"No Ray cluster answers at RAY_ADDRESS={given} ({error}). "
+                "Give the HOST:PORT of a running head, or unset RAY_ADDRESS to train on this machine."
+            ) from error
+    if host in ("127.0.0.1", "localhost"):
+        _set(stack, ray_constants, "ENABLE_RAY_CLUSTER", False)
+    stack.callback(ray.shutdown)
     try:
-        ray.init(address, **_QUIET)
+        ray.init(given, **_QUIET)
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
-        raise WeaktagError(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}") from error
+        raise WeaktagError(f"Cannot join the Ray cluster at RAY_ADDRESS={given}: {error}") from error
 
 
-def _check_listening(address: str) -> None:
-    """Ray itself would try for many minutes."""
-
-    host, _, port = address.rpartition(":")
-    try:
-        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-    except (OSError, ValueError, OverflowError) as error:
-        raise WeaktagError(
-            f"No Ray cluster answers at RAY_ADDRESS={address} ({error}). "
-            "Give the HOST:PORT of a running head, or unset RAY_ADDRESS to train on this machine."
-        ) from error
-
-
-@contextmanager
-def _embedded() -> Iterator[None]:
+def _start(stack: ExitStack) -> None:
     import ray
     from ray._private import ray_constants
     from ray._raylet import AuthenticationTokenLoader
 
     # Ray reads the loopback switch when it is imported, and a token once: either may have happened already.
-    networked, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    tokens = AuthenticationTokenLoader.instance()
-    with private_environment() as variables, _environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}):
-        try:
-            tokens.reset_cache()
-            with _environment(variables):
-                ray.init("local", include_dashboard=False, **_QUIET)
-            yield
-        finally:
-            ray.shutdown()
-            tokens.reset_cache()
-            ray_constants.ENABLE_RAY_CLUSTER = networked
+    _set(stack, ray_constants, "ENABLE_RAY_CLUSTER", False)
+    forget_token = AuthenticationTokenLoader.instance().reset_cache
+    forget_token()
+    stack.callback(forget_token)
+    stack.enter_context(_environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+    variables = stack.enter_context(private_environment())
+    stack.callback(ray.shutdown)
+    with _environment(variables):
+        ray.init("local", include_dashboard=False, **_QUIET)
+
+
+def _set(stack: ExitStack, module: Any, name: str, value: Any) -> None:
+    stack.callback(setattr, module, name, getattr(module, name))
+    setattr(module, name, value)
 
 
 @contextmanager

@@ -1,0 +1,154 @@
+import os
+import signal
+import socket
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from weaktag.errors import WeaktagError
+from weaktag.models.fit import Fit, Progress, Stage
+from weaktag.platform.embedded import ray_session
+from weaktag.platform.store import Store
+from weaktag.platform.work import Observer
+
+
+@pytest.fixture(scope="session")
+def ray_cluster():
+    """This process stays connected to one embedded Ray. A child process joins it with RAY_ADDRESS set to the value."""
+    import ray
+
+    with ray_session():
+        yield ray.get_runtime_context().gcs_address
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store")
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    def find():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            return listener.getsockname()[1]
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    def wait(condition, seconds=240):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "the condition never held"
+            time.sleep(0.2)
+        return value
+
+    return wait
+
+
+@dataclass(frozen=True)
+class Scripted:
+    """Cross-entropy that notes each start of its training, and then misbehaves as `fault` says."""
+
+    tags: object
+    diary: str
+    fault: str
+
+    def loss(self, scores):
+        diary = Path(self.diary)
+        if scores.step == 0:
+            with diary.open("a") as file:
+                file.write(f"{os.getpid()}\n")
+            if self.fault == "refuse":
+                raise WeaktagError("These labels contradict each other.")
+            if self.fault == "bug":
+                raise ZeroDivisionError("a bug in the loss")
+        first = len(diary.read_text().split()) == 1
+        if scores.step == 4 and (self.fault == "die" or (self.fault == "die once" and first)):
+            os.kill(os.getpid(), signal.SIGKILL)
+        while scores.step == 4 and self.fault == "hang once" and first and not diary.with_suffix(".go").exists():
+            time.sleep(0.05)
+        return -scores.mean(scores.log_probabilities().gather(1, self.tags[:, None])[:, 0])
+
+
+class Fits:
+    """Makes small real fits of two stages of three steps, and knows which processes have started to train each."""
+
+    def __init__(self, architecture, corpus, folder):
+        self.architecture, self.corpus, self.folder = architecture, corpus, folder
+
+    def __call__(self, role="final", seed=0, fault="", **fields):
+        import torch
+
+        tags = torch.zeros(self.corpus.sentences.word_count, dtype=torch.long)
+        for span in self.corpus.entities:
+            tags[span.start : span.end] = 1 + self.corpus.types.index(span.label)
+        objective = Scripted(tags, str(self.folder / f"{role}-{seed}-{fault}.diary"), fault)
+        defaults = {
+            "architecture": self.architecture,
+            "device": "cpu",
+            "precision": "float32",
+            "text": self.corpus.sentences,
+            "stages": (Stage("first", objective, 3), Stage("second", objective, 3)),
+            "batch_size": 4,
+            "learning_rate": 1e-3,
+            "predict": np.arange(3),
+            "watch": self.corpus.sentences,
+            "keep_weights": True,
+        }
+        return Fit(role=role, seed=seed, **defaults | fields)
+
+    def processes(self, fit):
+        diary = Path(fit.stages[0].objective.diary)
+        return [int(pid) for pid in diary.read_text().split()] if diary.exists() else []
+
+    def let_go(self, fit):
+        Path(fit.stages[0].objective.diary).with_suffix(".go").touch()
+
+
+@pytest.fixture
+def make_fit(tiny_encoder, toy, tmp_path):
+    from weaktag.models.pretrained import locate
+    from weaktag.models.settings import Architecture
+
+    found = locate(tiny_encoder)
+    architecture = Architecture(
+        encoder=found.encoder,
+        revision=found.revision,
+        width=found.width,
+        depth=found.depth,
+        layers=0,
+        decoder="softmax",
+        types=toy.train.types,
+    )
+    return Fits(architecture, toy.train, tmp_path)
+
+
+class Listening(Observer):
+    def __init__(self):
+        self.heard = []
+        self.activities = set()
+
+    def planned(self, fits, missing_keys):
+        self.missing = set(missing_keys)
+
+    def event(self, fit, event):
+        if isinstance(event, Progress):
+            self.activities.add(event.activity)
+        else:
+            self.heard.append((fit.key, event.stage, event.watched.emissions))
+
+    def finished(self, fit, result, reused):
+        self.heard.append((fit.key, "reused" if reused else "trained", None))
+
+    def about(self, fit):
+        return [what for key, what, _ in self.heard if key == fit.key]
+
+
+@pytest.fixture
+def observer():
+    return Listening()
