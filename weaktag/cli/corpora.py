@@ -36,6 +36,7 @@ def tag(
 
     if not 0 <= threshold <= 1:
         raise WeaktagError(f"--threshold is {threshold:g}, but scores lie between 0 and 1. Try --threshold 0.9.")
+    _check_apart(source, output)
     folder = model_folder(run)
     records = read_records(source, ReadOptions(format, word_column, text_column=text_column), labels=False)
     first = list(islice(records, 1))  # A wrong input is refused before the model loads.
@@ -67,6 +68,8 @@ def label(
     from weaktag.datasets.files import ReadOptions, read_records
     from weaktag.datasets.matching import Matcher
 
+    for kept in (source, str(dictionary)):
+        _check_apart(kept, output)
     matcher = Matcher(read_dictionary(str(dictionary), label=type), case)
     options = ReadOptions(format, word_column, tag_column, text_column, utf16)
     _write(matcher.label(read_records(source, options, labels=keep_labels)), output, to)
@@ -92,6 +95,7 @@ def convert(
     from weaktag.platform.data import incomplete_copy
 
     options = ReadOptions(format, word_column, tag_column, text_column, utf16, partial)
+    _check_apart(source, output)
     if keep_share is None:
         _write(read_records(source, options), output, to)
     else:
@@ -124,8 +128,13 @@ def score(
         print_scores(scores)
 
 
+def _check_apart(source: str, output: Path | None) -> None:
+    if output is not None and output.is_file() and Path(source).is_file() and output.samefile(source):
+        raise WeaktagError(f"-o {output} would replace the file that is being read. Write to another one.")
+
+
 def _write(records: Iterable["Record"], output: Path | None, format: str | None) -> None:
     from weaktag.datasets.files import write_records
 
-    write_records(records, None if str(output) == "-" else output, format)
+    write_records(records, output, format)
     sys.stdout.flush()  # Here a closed pipe ends the command quietly; at exit, Python would complain.

@@ -97,7 +97,7 @@ def _print_leaders(board: Sequence[Mapping[str, Any]]) -> None:
     if tied := sum(row["tied"] for row in board):
         print(
             f"= {tied} of the other {len(board) - 1} finished trials cannot be told apart from the first on this dev "
-            "set (paired bootstrap, p >= 0.05)."
+            "set."
         )
 
 

@@ -53,10 +53,14 @@ class Trial:
 
     @property
     def description(self) -> str:
-        values = (
-            f"{key}={value:g}" if type(value) is float else f"{key}={value}" for key, value in self.varied.items()
-        )
-        return " ".join([self.label, *values])
+        return " ".join([self.label, *(f"{key}={as_typed(value)}" for key, value in self.varied.items())])
+
+
+def as_typed(value: Any) -> str:
+    """A setting's value as `--set` takes it."""
+    if value is None or isinstance(value, bool):
+        return "auto" if value is None else str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 class Ledger:

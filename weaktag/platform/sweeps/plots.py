@@ -9,7 +9,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from weaktag.platform.sweeps.ledger import Trial
+from weaktag.platform.sweeps.ledger import Trial, as_typed
 from weaktag.platform.sweeps.spaces import Range
 from weaktag.platform.sweeps.spec import SHARES, Spec
 
@@ -26,7 +26,7 @@ def plot_effects(spec: Spec, trials: Sequence[Trial], folder: Path) -> None:
         effects["algorithm"][trial.data].append((trial.label, f1))
         for key in spec.entries[trial.label].varied:
             name = trial.label + (f" on {trial.data}" if len(spec.datasets) > 1 else "")
-            effects[key][name].append((trial.varied.get(key, trial.settings.get(key)), f1))
+            effects[key][name].append((trial.varied.get(key), f1))
         for key in SHARES:
             if share := getattr(sources, key):
                 effects[key][f"{trial.description} on {sources.name}"].append((share, f1))
@@ -70,4 +70,4 @@ def _figure(key: str, series: _Series, measure: str, log: bool) -> Figure:
 
 def _name(value: Any) -> str:
     """Matplotlib would read a dollar sign as the start of a formula."""
-    return "default" if value is None else str(value).replace("$", r"\$")
+    return as_typed(value).replace("$", r"\$")

@@ -11,7 +11,9 @@ from weaktag.evaluation.bootstrap import interval, paired_p_value
 from weaktag.platform.metrics import headline
 from weaktag.platform.sweeps.ledger import Ledger, Trial
 
-SIGNIFICANCE = 0.05
+_SIGNIFICANCE = 0.05
+_FINEST_P_VALUE = 0.001
+"""What the bootstrap's number of resamples can still show."""
 _SPLITS = ("dev", "test")
 
 
@@ -19,6 +21,8 @@ def leaderboard(ledger: Ledger) -> list[dict[str, Any]]:
     """The finished trials by dev F1. Of equals the earlier wins, so nothing displaces the paper's settings by a tie."""
     ranked = sorted(ledger.having("finished"), key=lambda trial: (-(trial.dev_f1 or 0), trial.trial))
     counts = [np.array(ledger.result(trial)["counts"]["dev"]) for trial in ranked]
+    # The first is first because it was the luckiest of many, so the level is shared among its comparisons.
+    level = max(_SIGNIFICANCE / max(1, len(ranked) - 1), _FINEST_P_VALUE)
     rows = []
     for trial, own in zip(ranked, counts, strict=True):
         p_value = None if trial is ranked[0] else paired_p_value(counts[0], own)
@@ -29,7 +33,7 @@ def leaderboard(ledger: Ledger) -> list[dict[str, Any]]:
                 "dev_f1": trial.dev_f1,
                 "interval": interval(own),
                 "p_value": p_value,
-                "tied": p_value is not None and p_value >= SIGNIFICANCE,
+                "tied": p_value is not None and p_value >= level,
             }
         )
     return rows

@@ -91,7 +91,7 @@ def _told(trial: Trial, entry: Entry, labels: CategoricalDistribution) -> optuna
     distributions: dict[str, BaseDistribution] = {"label": labels}
     for key, space in entry.varied.items():
         # The paper's value of a setting may lie outside its space.
-        if (value := _within(space, trial.varied.get(key, trial.settings.get(key)))) is not None:
+        if (value := _within(space, trial.varied.get(key))) is not None:
             params[f"{entry.label}/{key}"], distributions[f"{entry.label}/{key}"] = value, _distribution(space)
     value = trial.dev_f1 if trial.status == "finished" else max(trial.stage_f1)
     return optuna.trial.create_trial(params=params, distributions=distributions, value=value)

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -75,14 +75,15 @@ class Spec:
         return make_algorithm(self.entries[point.label].name, self.settings(point))
 
     def grid_points(self) -> list[Point]:
-        """The trials that need no search. In them, the settings of a space are left at their defaults."""
-        return [
-            Point(data, entry.label, dict(zip(entry.grid, values, strict=True)), seed)
-            for data in self.datasets
-            for seed in (self.seeds[:1] if self.searching else self.seeds)
-            for entry in self.entries.values()
-            for values in product(*(choices.values for choices in entry.grid.values()))
-        ]
+        """The trials that need no search. In them, the settings of a space have the algorithm's own values."""
+        points = []
+        for data, seed in product(self.datasets, self.seeds[:1] if self.searching else self.seeds):
+            for label, entry in self.entries.items():
+                for values in product(*(choices.values for choices in entry.grid.values())):
+                    point = Point(data, label, dict(zip(entry.grid, values, strict=True)), seed)
+                    own = {key: getattr(self.algorithm(point), key, None) for key in entry.space}
+                    points.append(replace(point, values={**point.values, **own}))
+        return points
 
     def is_default(self, point: Point) -> bool:
         """Whether the point's values are those that the algorithm has anyway: for CuPUL, the paper's."""
@@ -137,12 +138,13 @@ def read_spec(path: Path) -> Spec:
     if Path(spec.name).name != spec.name or spec.name in ("", ".."):
         raise top.error("name", f"name becomes a folder's name, so it cannot be {spec.name!r}.")
     spec = replace(spec, trials=_trials(spec, top))
-    for point in chain(spec.probes(), spec.grid_points()):
+    for item, entry in zip(items, entries, strict=True):
+        alone = replace(spec, entries={entry.label: entry})
         try:
-            spec.algorithm(point)
+            for point in (*alone.probes(), *alone.grid_points()):
+                spec.algorithm(point)
         except WeaktagError as error:
             key = str(error).partition("=")[0]  # A refusal of a value begins with its setting.
-            item = items[list(spec.entries).index(point.label)]
             parts = (owner.get(part) for owner in (item, *data_sections, top) for part in TUNING)
             section = next((part for part in parts if isinstance(part, Section) and key in part), item)
             raise section.error(key, str(error)) from error

@@ -57,7 +57,7 @@ def run_trial(config: Mapping[str, str]) -> None:
     os.chdir(job.folder)
     sys.path.extend(path for path in job.import_path if path not in sys.path)
     reporter, logger = _Reporter(), logging.getLogger("weaktag")
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.WARNING)
     logger.addHandler(reporter)
     try:
         ending = {"result": _result(job, reporter)}
@@ -74,9 +74,9 @@ def _result(job: Job, reporter: "_Reporter") -> dict[str, Any]:
         reporter.dev = data.dev
     resources: dict[str, Any] = {"gpus_per_fit": job.gpus_per_fit, "cpus_per_fit": job.cpus_per_fit}
     with open_runner("ray", job.store, observer=reporter, **resources) as runner:
-        made = attempt(
-            job.name, algorithm, job.inputs.task(algorithm, job.seed, runner.device), data, runner, job.store
-        )
+        task = job.inputs.task(algorithm, job.seed, runner.device)
+        logging.getLogger("weaktag").setLevel(logging.INFO)  # Only now: the driver has said which model this is.
+        made = attempt(job.name, algorithm, task, data, runner, job.store)
     log_curves(job.tracked, made.fits)
     predicted = {"dev": made.dev_entities, "test": made.test_entities}
     counts = {

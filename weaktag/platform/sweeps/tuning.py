@@ -1,5 +1,6 @@
 """The driver's side of Ray Tune: hand out trials, hear from them, and keep the ledger and MLflow up to date."""
 
+import io
 import json
 import logging
 import os
@@ -10,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -249,19 +250,20 @@ class _Scheduler(FIFOScheduler):
 
 def _slots(spec: Spec) -> int:
     capacity = Capacity.now()
-    gpus = (spec.gpus_per_fit or 1) if capacity.has_gpus and spec.gpus_per_fit != 0 else 0
+    gpus = (spec.gpus_per_fit or 1) if capacity.most_gpus and spec.gpus_per_fit != 0 else 0
     machines = capacity.scalable or capacity.nodes
     return max(1, min(_MOST_AT_ONCE, sum(machine.slots(spec.cpus_per_fit or 1, gpus) for machine in machines)))
 
 
 @contextmanager
 def _tune_contained() -> Iterator[None]:
-    """Tune writes no logs of its own, and gives back the signals that it takes."""
+    """Tune prints and logs nothing of its own, and gives back the signals that it takes."""
     os.environ.setdefault("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")
     taken = (signal.SIGINT, signal.SIGUSR1) if threading.current_thread() is threading.main_thread() else ()
     handlers = {number: signal.getsignal(number) for number in taken}
     try:
-        yield
+        with redirect_stdout(io.StringIO()):
+            yield
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)

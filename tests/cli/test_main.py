@@ -1,0 +1,47 @@
+import subprocess
+import sys
+
+import pytest
+
+import weaktag
+
+HEAVY = ("torch", "transformers", "ray", "mlflow", "optuna", "pyarrow", "numpy")
+
+
+def test_help_imports_no_heavy_library():
+    ended = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "weaktag", "train", "--help"], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
+    assert ended.returncode == 0
+    assert "--dictionary" in ended.stdout
+    assert "typer" in imported
+    assert imported.isdisjoint(HEAVY)
+
+
+def test_the_version_is_the_packages(command):
+    assert command("--version").out == f"weaktag {weaktag.__version__}\n"
+
+
+def test_an_unknown_option_is_refused_with_the_nearest(command):
+    ended = command("train", "x.txt", "--dictonary", "y.tsv", "-o", "run")
+    assert ended.code == 2
+    assert "--dictionary" in ended.err
+
+
+def test_a_closed_pipe_ends_a_command_quietly(tmp_path):
+    (tmp_path / "long.txt").write_text("The ferry to Oslo leaves at noon.\n" * 20_000)
+    with subprocess.Popen(
+        [sys.executable, "-m", "weaktag", "convert", tmp_path / "long.txt"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as process:
+        assert b"Oslo" in process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_the_python_surface_is_what_the_package_lists():
+    assert all(callable(getattr(weaktag, name)) for name in weaktag.__all__)
+    with pytest.raises(AttributeError):
+        weaktag.trian  # noqa: B018

@@ -1,0 +1,186 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from weaktag.cli.tables import print_run
+from weaktag.example import FOLDER
+from weaktag.models.tagger import Tagger
+from weaktag.platform import tracking
+from weaktag.platform.folders import claimed
+from weaktag.platform.mlflow_client import Destination
+
+
+@pytest.fixture
+def quick(toy, tiny_encoder, monkeypatch):
+    """A short run's arguments. It runs as on a host without MLflow, which saves seconds each time."""
+    monkeypatch.setattr(tracking, "find_spec", lambda name: None)
+    return [
+        "train",
+        toy.folder / "train.conll",
+        "--algorithm",
+        "simple",
+        "--encoder",
+        tiny_encoder,
+        "--set",
+        "steps=30",
+    ]
+
+
+def result(folder="run"):
+    return json.loads(Path(folder, "result.json").read_text())
+
+
+def test_a_run_holds_its_settings_data_scores_and_times(toy_run, toy):
+    saved = result(toy_run.folder)
+    scores = saved["scores"]
+    assert saved == toy_run.result
+    assert sorted(path.name for path in toy_run.folder.iterdir()) == ["model", "result.json"]
+    assert (saved["format"], saved["algorithm"], saved["settings"]["voters"]) == (1, "cupul", 2)
+    assert saved["data"]["digests"]["train"] == toy.train.digest
+    assert scores["dev"]["strict"]["f1"] > 0.8
+    assert scores["dev"]["types"].keys() == {"FOOD", "LOC"}
+    assert [stage["name"] for stage in scores["stages"]] == ["curriculum 1", "curriculum 2", "curriculum 3"]
+    assert scores["steps"].keys() == {"voters"}
+    assert [fit["role"] for fit in saved["fits"]] == ["voter", "voter", "final"]
+    assert saved["train_seconds"] >= sum(stage["seconds"] for stage in saved["fits"][-1]["stages"]) * 0.99 > 0
+    assert saved["warnings"] == []
+
+
+def test_the_saved_tagger_scores_what_its_fit_predicted(toy_run):
+    scores = toy_run.result["scores"]  # The test set of this run is its dev set.
+    assert scores["test"]["strict"] == pytest.approx(scores["dev"]["strict"], abs=0.02)
+
+
+def test_a_run_is_in_mlflow_with_its_scores_and_curves(toy_run):
+    destination = Destination()
+    [run] = destination.client.search_runs([destination.experiment_id], "run_name = 'cupul on train.conll'")
+    assert run.info.status == "FINISHED"
+    assert (run.data.params["voters"], run.data.params["layers"]) == ("2", "0")
+    assert run.data.tags["digest/train"] == toy_run.result["data"]["digests"]["train"]
+    assert run.data.metrics["dev/f1"] == toy_run.result["scores"]["dev"]["strict"]["f1"]
+    assert {"test/types/LOC/f1", "dictionary/test/f1", "steps/voters/dev/f1", "loss/voter/2"} <= run.data.metrics.keys()
+    assert len(destination.client.get_metric_history(run.info.run_id, "stage/dev/f1")) == 3
+
+
+def test_a_run_ends_with_the_tagger_beside_the_dictionary(toy_run, capsys):
+    print_run(toy_run)
+    rows = {
+        " ".join(line.split()[:-4]): line.split()[-2]
+        for line in capsys.readouterr().out.splitlines()
+        if line[:2] == "  "
+    }
+    scores = toy_run.result["scores"]
+    assert rows["test tagger"] == f"{100 * scores['test']['strict']['f1']:.1f}"
+    assert rows["dev dictionary alone"] == f"{100 * scores['dictionary']['dev']['strict']['f1']:.1f}"
+
+
+def test_text_and_a_dictionary_give_a_tagger_that_finds_more_than_the_dictionary(command, quick):
+    data = [FOLDER / "abstracts.txt", "--dictionary", FOLDER / "terms.tsv", "--test", FOLDER / "test.jsonl"]
+    ended = command("train", *data, "--algorithm", "cupul", *quick[4:6], "--set", "voters=2", "-o", "run")
+    scores = result()["scores"]
+    assert "The dictionary matched" in ended.err
+    assert "not logged" in ended.err
+    assert scores["test"]["strict"]["recall"] > scores["dictionary"]["test"]["strict"]["recall"] + 0.1
+
+
+def test_the_same_command_does_nothing_and_another_needs_overwrite(command, refusal, quick):
+    assert command(*quick, "-o", "run").code == 0
+    first = Path("run/result.json").read_text()
+    Path("run/notes.txt").write_text("mine")
+    assert "already finished" in command(*quick, "-o", "run").err
+    message = refusal(*quick, "--set", "steps=31", "--seed", 4, "-o", "run")
+    assert all(part in message for part in ("seed was 0", "steps was 30", "--overwrite"))
+    assert Path("run/result.json").read_text() == first
+
+    assert command(*quick, "--set", "steps=31", "--overwrite", "-o", "run").code == 0
+    assert result()["settings"]["steps"] == 31
+    assert Path("run/notes.txt").read_text() == "mine"
+    assert [path.name for path in Path().iterdir()] == ["run"]
+
+
+@pytest.mark.parametrize(("fault", "code"), [(KeyboardInterrupt(), 130), (OSError(28, "No space left on device"), 1)])
+def test_a_run_that_fails_keeps_the_old_one_and_resumes_without_training(command, quick, monkeypatch, fault, code):
+    def save_half(tagger, folder):
+        folder.mkdir()
+        raise fault
+
+    command(*quick, "-o", "run")
+    again = [*quick, "--seed", code, "--overwrite"]
+    with monkeypatch.context() as patch:
+        patch.setattr(Tagger, "save", save_half)
+        assert command(*again, "-o", "run").code == command(*again, "-o", "new").code == code
+    assert [path.name for path in Path().iterdir()] == ["run"]
+    assert result()["seed"] == 0
+    Tagger.load(Path("run/model"))
+
+    command(*again, "-o", "run")
+    assert (result()["seed"], result()["fits_trained"], result()["fits_reused"]) == (code, 0, 1)
+
+
+def test_overwrite_never_deletes_a_folder_that_is_not_a_run(refusal, quick):
+    Path("thesis/model").mkdir(parents=True)
+    Path("thesis/result.json").write_text('{"format": 1}')
+    assert "is not a weaktag run" in refusal(*quick, "--overwrite", "-o", "thesis")
+    assert "is a file" in refusal(*quick, "--overwrite", "-o", "thesis/result.json")
+    assert "current folder" in refusal(*quick, "--overwrite", "-o", ".")
+    assert Path("thesis/result.json").read_text() == '{"format": 1}'
+
+
+def test_a_run_in_a_newer_format_is_refused(refusal, quick):
+    Path("run").mkdir()
+    Path("run/result.json").write_text('{"kind": "weaktag run", "format": 2}')
+    assert "Upgrade weaktag" in refusal(*quick, "--overwrite", "-o", "run")
+
+
+def test_two_commands_do_not_write_one_run(refusal, quick):
+    with claimed(Path("run").resolve()):
+        assert "Another weaktag command" in refusal(*quick, "-o", "run")
+
+
+def test_a_partial_dev_set_gets_recall_and_no_f1(command, quick, toy):
+    ended = command(*quick, "--dev", toy.folder / "dev.conll", "--partial", "-o", "run")
+    assert "precision cannot be measured" in ended.out
+    assert "f1" not in json.dumps(result()["scores"])
+    assert result()["scores"]["dev"]["known"]["support"] == len(toy.dev.entities)
+
+
+def test_a_collapse_is_never_a_quiet_success(command, quick):
+    ended = command(*quick, "--set", "steps=1", "--set", "learning_rate=1e-9", "--set", "batch_size=1", "-o", "run")
+    assert result()["warnings"]
+    assert f"Warning: {result()['warnings'][0]}" in ended.out
+
+
+def test_k_fold_saves_the_completed_corpus_and_the_share_recovered(command, quick, toy):
+    hidden = [toy.folder / "dev.conll", "--keep-share", 0.6, "--algorithm", "kfold-soft", "--set", "rounds=1"]
+    ended = command("train", *hidden, *quick[4:], "-o", "run")
+    found = result()["scores"]["recovered"]
+    completed = [json.loads(line) for line in Path("run/completed.jsonl").read_text().splitlines()]
+    kept = result()["data"]["train"]["entities"]
+    assert found["hidden"] == len(toy.dev.entities) - kept
+    assert sum(len(record["spans"]) for record in completed) == kept + found["added"]
+    assert f"of the {found['hidden']} hidden entities" in ended.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("--set", "step=3"), "Did you mean steps"),
+        (("--set", "steps"), "is not KEY=VALUE"),
+        (("--set", "batch_size=0"), "out of range"),
+        (("--set", "encoder=bilstm"), "Give one of them"),
+        (("--algorithm", "cupull"), "Did you mean cupul"),
+        (("--algorithm", "no_such_module:Mine"), "Cannot import"),
+        (("--runner", "spark"), "Unknown runner"),
+        (("--encoder", "./no-such-folder"), "no-such-folder"),
+        (("--dev", "missing.conll"), "missing.conll does not exist"),
+        (("--dictionary", FOLDER / "dev.tsv"), "dev.tsv does not exist"),
+    ],
+)
+def test_a_mistake_is_refused_and_leaves_nothing(refusal, quick, arguments, cause):
+    assert cause in refusal(*quick, *arguments, "-o", "run")
+    assert list(Path().iterdir()) == []
+
+
+def test_check_runs_the_conformance_check(command):
+    assert command("check", "simple").out == "simple passes the conformance check.\n"
