@@ -56,8 +56,12 @@ def refilled(
 def piece_forms(tokenizer: Any, size: int) -> np.ndarray:
     """[vocabulary]: equal where pieces agree in starting a word and in having a capital; -1 for special pieces."""
     forms = np.full(max(size, len(tokenizer)), -1)
-    for piece, index in tokenizer.get_vocab().items():
-        bare = piece.removeprefix("##").lstrip("Ġ▁")  # WordPiece marks a continuation, the others a start.
-        forms[index] = 2 * (bare != piece) + bare[:1].isupper()
+    vocabulary = tokenizer.get_vocab()
+    # WordPiece marks a continuation, the others a start.
+    mark = max(("##", "Ġ", "▁"), key=lambda mark: sum(piece.startswith(mark) for piece in vocabulary))
+    for piece, index in vocabulary.items():
+        # Decoded, because a byte-level piece spells "é" as "Ã©".
+        text = tokenizer.convert_tokens_to_string([piece.removeprefix(mark)])
+        forms[index] = 2 * piece.startswith(mark) + text[:1].isupper()
     forms[tokenizer.all_special_ids] = -1
     return forms

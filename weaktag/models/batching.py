@@ -2,12 +2,13 @@
 
 A window is a sentence, or a part of one that is too long for the encoder. A batch is a dictionary of tensors:
 
-- `word`, `real` [words]: each word's position in the text, and whether it is one and not padding;
+- `word`, `real` [words]: each word's position in the text, and whether it counts (padding and context do not);
 - `first`, `last` [words]: whether it starts or ends its sentence; `linked`: whether the word before is in its window;
 - `grid`, `mask` [windows, positions] and `cell` [words]: to and from one row for each window;
 - whatever the network's feed adds.
 """
 
+import copy
 import heapq
 from collections.abc import Iterator
 from functools import cached_property
@@ -24,6 +25,7 @@ Batch = dict[str, "Tensor"]
 Arrays = dict[str, np.ndarray]
 
 WINDOW_WORDS = 256
+_CONTEXT_WORDS = 32
 _TIGHT_ROW = 64
 _FIXED_ROW = 128
 
@@ -38,6 +40,7 @@ class Feed:
             starts = np.repeat(sentences.bounds[:-1], counts) + ranges(np.zeros_like(counts), counts) * WINDOW_WORDS
             windows = np.append(starts, sentences.word_count)
         self.windows = windows
+        self._starts = windows[:-1]
         self.lengths = np.diff(windows)
         self.sizes = self.lengths
         """What each window costs."""
@@ -55,6 +58,15 @@ class Feed:
         first = np.searchsorted(self.windows, self.sentences.bounds)
         return ranges(first[sentences], np.diff(first)[sentences])
 
+    def with_context(self) -> "Feed":
+        """For prediction: each part of a long sentence also holds some words on either side, which are not `real`."""
+        bounds, wider = self.sentences.bounds, copy.copy(self)
+        sentence = np.searchsorted(bounds, self.windows[:-1], "right") - 1
+        wider._starts = np.maximum(self.windows[:-1] - _CONTEXT_WORDS, bounds[sentence])
+        ends = np.minimum(self.windows[1:] + _CONTEXT_WORDS, bounds[sentence + 1])
+        wider.lengths = wider.sizes = ends - wider._starts
+        return wider
+
     def batch(self, chosen: np.ndarray, fixed: bool) -> Arrays:
         """With `fixed`, every array is padded to one of a few shapes, so that a captured step can be replayed."""
         raise NotImplementedError
@@ -62,14 +74,13 @@ class Feed:
     def layout(self, chosen: np.ndarray, capacity: int | None = None, rows: bool = True) -> Arrays:
         """The words' part of a batch, padded to `capacity` words if that is given."""
         lengths = self.lengths[chosen]
-        word = ranges(self.windows[chosen], lengths)
-        place = word - np.repeat(self.windows[chosen], lengths)
+        word, window = ranges(self._starts[chosen], lengths), np.repeat(chosen, lengths)
         arrays = {
             "word": word,
-            "real": np.ones(len(word), dtype=bool),
+            "real": (word >= self.windows[window]) & (word < self.windows[window + 1]),
             "first": self._edge[word],
             "last": self._edge[word + 1],
-            "linked": place > 0,
+            "linked": word > self._starts[window],
         }
         grids = {}
         if rows:

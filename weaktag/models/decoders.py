@@ -56,10 +56,11 @@ class ChainScores(Scores):
     cell: Tensor
 
     def log_probabilities(self) -> Tensor:
-        return crf.log_marginals(self.emissions[self.grid], self.transitions, self.mask).flatten(0, 1)[self.cell]
+        rows = crf.log_marginals(self._rows(self.emissions), self.transitions, self.mask)
+        return rows.flatten(0, 1).index_select(0, self.cell)
 
     def log_likelihood(self, bias: Tensor) -> Tensor:
-        both = torch.stack([self.emissions + bias, self.emissions])[:, self.grid].flatten(0, 1)
+        both = torch.cat([self._rows(self.emissions + bias), self._rows(self.emissions)])
         weighted, free = crf.log_partition(both, self.transitions, self.mask.repeat(2, 1)).chunk(2)
         return (weighted - free).sum()
 
@@ -68,7 +69,11 @@ class ChainScores(Scores):
 
     def path_score(self, path: Tensor, counted: Tensor) -> Tensor:
         counted = counted[self.grid] & self.mask
-        return crf.path_score(self.emissions[self.grid], self.transitions, path[self.grid], counted).sum()
+        return crf.path_score(self._rows(self.emissions), self.transitions, path[self.grid], counted).sum()
+
+    def _rows(self, values: Tensor) -> Tensor:
+        # On a GPU, the gradient of `values[self.grid]` adds up the padding's repeated index one by one.
+        return values.index_select(0, self.grid.flatten()).unflatten(0, self.grid.shape)
 
 
 class SoftmaxDecoder(nn.Module):

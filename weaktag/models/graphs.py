@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+import warnings
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from weaktag.models.batching import Batch
 from weaktag.models.fit import Objective
+from weaktag.models.hardware import out_of_memory
 from weaktag.models.step import Step, tensors_of, with_tensors
 
 Work = Callable[[], None]
@@ -17,6 +19,8 @@ Work = Callable[[], None]
 _MOST_GRAPHS = 128
 _TOLERANCE = 0.05
 """For the relative difference of gradients, which bfloat16 and atomic additions blur."""
+
+warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
 
 
 class Recorder(Protocol):
@@ -46,7 +50,9 @@ class CudaRecorder:
 
     def record(self, work: Work) -> Work:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream, capture_error_mode="thread_local"):
+        capture = torch.cuda.graph(graph, pool=self._pool, stream=self._stream, capture_error_mode="thread_local")
+        # When a capture fails, `torch.cuda.graph` does not put the current stream back.
+        with torch.cuda.stream(torch.cuda.current_stream()), capture:
             work()
         return graph.replay
 
@@ -59,20 +65,21 @@ class CapturedStep:
         self._recorder = recorder
         self._graphs: dict[Hashable, tuple[Work, list[Tensor]]] = {}
         self._trusted: dict[Hashable, bool] = {}
-        self._probes: list[Work] = []
+        self._probe: Work | None = None
+        """Kept, because a pool must not lose its last graph."""
         self.notices: list[str] = []
         self.capture_seconds = 0.0
 
     def __call__(self, batch: Batch, objective: Objective) -> None:
         kind = _kind(objective)
         inputs = [*batch.values(), *tensors_of(objective).values()]
-        key = (kind, *batch, *(tensor.shape for tensor in inputs))
+        key = (kind, *batch, *((tensor.shape, tensor.dtype) for tensor in inputs))
         if key in self._graphs:
             replay, buffers = self._graphs[key]
             for buffer, tensor in zip(buffers, inputs, strict=True):
                 buffer.copy_(tensor)
             replay()
-        elif not self._trusted.get(kind, True) or len(self._graphs) >= _MOST_GRAPHS:
+        elif not self._trusted.get(kind, True):
             self._step(batch, objective)
         else:
             started = time.perf_counter()
@@ -90,16 +97,30 @@ class CapturedStep:
 
         if kind not in self._trusted:
             work()
-            fault = self._fault(work)
-            self._trusted[kind] = fault is None
-            if fault is not None:
-                self.notices.append(f"{type(objective).__name__} trains without CUDA graphs, more slowly: {fault}")
-            return
-        self._recorder.warm_up(work)
-        self._graphs[key] = self._recorder.record(work), [*own_batch.values(), *own_rows.values()]
+            fault = _fault_in(lambda: self._compare(work))
+        else:
+            fault = self._keep(key, work, [*own_batch.values(), *own_rows.values()])
+        self._trusted[kind] = fault is None
+        if fault is not None:
+            self.notices.append(f"{type(objective).__name__} trains without CUDA graphs, more slowly: {fault}")
 
-    def _fault(self, work: Work) -> str | None:
-        """Compare a step with its replay, from the same state and without dropout, and then undo both."""
+    def _keep(self, key: Hashable, work: Work, buffers: list[Tensor]) -> str | None:
+        """Do the work once, and keep its graph or say why not."""
+
+        def record() -> None:
+            self._graphs[key] = self._recorder.record(work), buffers
+
+        if fault := _fault_in(lambda: self._recorder.warm_up(work)):
+            self._step.optimiser.zero_grad()
+            work()
+        elif fault := _fault_in(record):
+            self._step.optimiser.zero_grad()
+        elif len(self._graphs) > _MOST_GRAPHS:  # A long sweep meets ever new objectives.
+            del self._graphs[next(iter(self._graphs))]
+        return fault
+
+    def _compare(self, work: Work) -> None:
+        """Take a step and its replay, from the same weights and without dropout, and then undo both."""
         step = self._step
         state = [*(parameter.data for parameter in step.parameters), *step.memory()]
         saved = [tensor.clone() for tensor in state]
@@ -109,28 +130,35 @@ class CapturedStep:
             for tensor, value in zip(state, saved, strict=True):
                 tensor.copy_(value)
 
-        def effect() -> list[Tensor]:
+        def effect(of: Work) -> list[Tensor]:
             """The loss, the gradients as the first moments hold them, and how far the weights moved."""
+            undo()
+            step.restart()  # Earlier steps' sums would drown this one's.
+            of()
             moments = torch.cat([values["exp_avg"].flatten() for values in step.optimiser.state.values()])
             moved = torch.stack([(p.data - before).norm() for p, before in zip(step.parameters, saved, strict=False)])
             return [step.loss.clone(), moments, moved]
 
         step.network.eval()
         try:
-            self._recorder.warm_up(work)
-            expected = effect()
-            undo()
-            self._probes.append(self._recorder.record(work))  # Kept: a pool must not lose its last graph.
-            self._probes[-1]()
-            same = all((a - b).norm() <= _TOLERANCE * a.norm() for a, b in zip(expected, effect(), strict=True))
-            return None if same else "a replayed step differed from the step itself."
-        except torch.OutOfMemoryError:
-            raise
-        except RuntimeError as error:
-            return str(error).splitlines()[0]
+            expected = effect(lambda: self._recorder.warm_up(work))
+            self._probe = self._recorder.record(work)
+            pairs = zip(expected, effect(self._probe), strict=True)
+            if not all((a - b).norm() <= _TOLERANCE * a.norm() for a, b in pairs):
+                raise RuntimeError("a replayed step differed from the step itself.")
         finally:
             undo()
             step.network.train()
+
+
+def _fault_in(attempt: Work) -> str | None:
+    try:
+        attempt()
+    except RuntimeError as error:
+        if out_of_memory(error):
+            raise
+        return str(error).partition("\n")[0] or type(error).__name__
+    return None
 
 
 def _kind(objective: Any) -> Hashable:

@@ -1,11 +1,16 @@
 """Devices and number formats."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from weaktag.models.settings import Device, Precision
+
+# Not cuDNN's, which plans afresh for each new shape.
+_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def default_device() -> Device:
@@ -24,9 +29,20 @@ def default_precision(device: Device) -> Precision:
     return "bfloat16" if native else "float32"
 
 
-def computing_in(precision: Precision, device: Device) -> AbstractContextManager[object]:
-    # Cached casts would outlive a captured graph.
-    return torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16", cache_enabled=False)
+@contextmanager
+def computing_in(precision: Precision, device: Device) -> Iterator[None]:
+    with (
+        # Cached casts would outlive a captured graph.
+        torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16", cache_enabled=False),
+        sdpa_kernel(_ATTENTION) if device == "cuda" else nullcontext(),
+    ):
+        yield
+
+
+def out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA's allocator has an error class for it."""
+    signs = ("out of memory", "can't allocate memory", "Invalid buffer size")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
 
 
 def to_device(arrays: dict[str, np.ndarray], device: Device) -> dict[str, torch.Tensor]:

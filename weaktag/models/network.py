@@ -78,14 +78,15 @@ class Network(nn.Module):
     def predict(self, feed: Feed, sentences: np.ndarray | None = None, report: Report = silent) -> Prediction:
         """For the given sentences of the feed's text, in that order, or for all."""
         self.eval()
-        emissions = torch.zeros(feed.sentences.word_count, len(self.tags), device=self.device)
+        feed, spare = feed.with_context(), feed.sentences.word_count
+        emissions = torch.zeros(spare + 1, len(self.tags), device=self.device)
         step = torch.zeros((), device=self.device)
         batches = list(by_size(feed.windows_of(sentences), feed.sizes, PREDICTION_BATCH[self.device]))
         for done, chosen in enumerate(batches):
             report("predicting", done, len(batches))
             batch = to_device(feed.batch(chosen, fixed=False), self.device)
-            emissions[batch["word"]] = self(batch, step).emissions
-        found = emissions.cpu().numpy()
+            emissions[torch.where(batch["real"], batch["word"], spare)] = self(batch, step).emissions
+        found = emissions[:spare].cpu().numpy()
         transitions = None
         if isinstance(self.decoder, ChainDecoder):
             transitions = (self.decoder.transitions + self.decoder.move_bias).cpu().numpy()

@@ -107,5 +107,6 @@ def _word_pieces(sentences: Sentences, tokenizer: Any, longest: int) -> tuple[np
         pieces.extend(ids[: longest - 1] + ids[-1:] if len(ids) > longest else ids or unknown for ids in encoded)
     counts = np.array([len(ids) for ids in pieces], dtype=np.int64)
     table = np.fromiter(chain.from_iterable(pieces), dtype=np.int32)
+    table[np.isin(table, tokenizer.all_special_ids)] = unknown  # SentencePiece finds `<s>` in its vocabulary anyway.
     index = distinct.indices.to_numpy()
     return table[ranges((np.cumsum(counts) - counts)[index], counts[index])], counts[index]

@@ -54,7 +54,8 @@ def _config(encoder: str, revision: str | None) -> Any:
     from transformers import AutoConfig
 
     config = AutoConfig.from_pretrained(encoder, revision=revision, trust_remote_code=False)
-    if config.is_encoder_decoder or not hasattr(config, "vocab_size"):
+    sizes = ("vocab_size", "hidden_size", "num_hidden_layers")
+    if config.is_encoder_decoder or not all(hasattr(config, size) for size in sizes):
         raise ValueError(f"a {config.model_type} model is not a text encoder")
     return config
 
@@ -80,14 +81,24 @@ class Pretrained:
 
         with _loading(self.encoder):
             # Without the space, byte-level tokenizers read every split word as the middle of another.
-            return AutoTokenizer.from_pretrained(self.encoder, add_prefix_space=True, **self._options)
+            tokenizer = AutoTokenizer.from_pretrained(self.encoder, add_prefix_space=True, **self._options)
+            if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # What transformers makes up without files.
+                raise ValueError("its tokenizer's files are missing")
+        return tokenizer
 
     @cached_property
     def model(self) -> Any:
         from transformers import AutoModel
 
         with _loading(self.encoder):
-            model = AutoModel.from_pretrained(self.encoder, dtype="float32", **self._options)
+            model, report = AutoModel.from_pretrained(
+                self.encoder, dtype="float32", output_loading_info=True, **self._options
+            )
+            # transformers fills in missing weights at random. Nothing here reads the pooler's.
+            if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
+                raise ValueError(f"{len(missing)} of its weights are missing, such as {missing[0]}")
+        if can_pack(model.config):
+            model.pooler = None
         return model.requires_grad_(False).eval().to(self.device)
 
     def language_model(self) -> Any | None:
@@ -142,12 +153,10 @@ def _quiet() -> Iterator[None]:
 
 @contextmanager
 def _loading(encoder: str) -> Iterator[None]:
-    from safetensors import SafetensorError
-
     try:
         with _quiet():
             yield
-    except (OSError, ValueError, SafetensorError) as error:
+    except Exception as error:  # For a damaged file, tokenizers raises this very class.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise WeaktagError(
             f"Cannot load the encoder {encoder!r}: {cause}. An encoder is a name on the Hugging Face hub, such as "

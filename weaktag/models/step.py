@@ -1,6 +1,7 @@
 """One training step: forward, loss, backward, clipping and AdamW, with nothing that waits for the device."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import torch
@@ -12,6 +13,9 @@ from weaktag.models.network import Network
 
 _WEIGHT_DECAY = 0.01
 _LARGEST_NORM = 1.0
+
+# The advice is not for the fused optimiser, which is as fast either way.
+warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
 def tensors_of(objective: Any) -> dict[str, Tensor]:
@@ -43,16 +47,23 @@ class Step:
         return [self.count, self.loss, *moments]
 
     def restart(self) -> None:
+        self.optimiser.zero_grad()  # A step that failed half way left its gradients.
         for tensor in self.memory():
             tensor.zero_()
 
     def __call__(self, batch: Batch, objective: Objective) -> None:
         loss = objective.loss(self.network(batch, self.count))
         loss.backward()
-        # The fused optimiser divides gradients by this attribute as it reads them, which spares clipping a pass.
-        norm = torch.nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None])
-        self.optimiser.grad_scale = (norm / _LARGEST_NORM).clamp(min=1.0)  # type: ignore[attr-defined]
+        self._clip()
         self.optimiser.step()
         self.optimiser.zero_grad()
         self.loss += loss.detach()
         self.count += 1
+
+    def _clip(self) -> None:
+        if self.network.device == "mps":  # There, older versions of torch take `grad_scale` and ignore it.
+            torch.nn.utils.clip_grad_norm_(self.parameters, _LARGEST_NORM)
+            return
+        # The fused optimiser divides gradients by this attribute as it reads them, which spares clipping a pass.
+        norm = torch.nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None])
+        self.optimiser.grad_scale = (norm / _LARGEST_NORM).clamp(min=1.0)  # type: ignore[attr-defined]

@@ -16,7 +16,7 @@ from weaktag.errors import WeaktagError
 from weaktag.models.building import build
 from weaktag.models.decoding import decode
 from weaktag.models.fit import Prediction, Weights
-from weaktag.models.hardware import default_device, default_precision
+from weaktag.models.hardware import default_device, default_precision, out_of_memory
 from weaktag.models.network import Network
 from weaktag.models.pretrained import Pretrained, shared
 from weaktag.models.settings import BILSTM, Architecture, Device
@@ -105,13 +105,28 @@ class Tagger:
                 raise WeaktagError(f"{folder} has model format {described['version']}. Upgrade weaktag to read it.")
             settings = described["architecture"]
             architecture = Architecture(**settings | {"types": tuple(settings["types"])})
-            if architecture.encoder != BILSTM and not (folder / "encoder").is_dir():
-                raise FileNotFoundError("encoder/ is missing")
+            if described["members"] < 1:
+                raise ValueError("it has no member")
             pretrained = Pretrained(str((folder / "encoder").resolve()), None, device or default_device())
+            if architecture.encoder != BILSTM:
+                _load_now(pretrained)
             members = (load_file(folder / f"member-{index}.safetensors") for index in range(described["members"]))
-            return cls(architecture, pretrained, members, described["outside_bias"])
+            return cls(architecture, pretrained, members, float(described["outside_bias"]))
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-            raise WeaktagError(f"The model in {folder} is damaged ({error}). Copy the whole folder again.") from error
+            if isinstance(error, RuntimeError) and out_of_memory(error):
+                raise WeaktagError(f"The model in {folder} does not fit in the free memory.") from None
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise WeaktagError(f"The model in {folder} is damaged ({cause}). Copy the whole folder again.") from error
+
+
+def _load_now(pretrained: Pretrained) -> None:
+    """So that damage shows on loading, and the folder is not needed afterwards."""
+    if not any(Path(pretrained.encoder).glob("*.safetensors")):  # Or transformers would look for a pickle.
+        raise FileNotFoundError("encoder/model.safetensors is missing")
+    try:
+        _ = pretrained.tokenizer, pretrained.model
+    except WeaktagError as error:
+        raise ValueError(f"encoder/: {error.__cause__}".splitlines()[0]) from error
 
 
 def _blocks(records: Iterable[Record], size: int) -> Iterator[list[Record]]:

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from weaktag.errors import WeaktagError
 from weaktag.models import pretrained
@@ -21,7 +20,7 @@ from weaktag.models.decoding import marginals
 from weaktag.models.features import Report
 from weaktag.models.fit import Fit, FitResult, Listener, Objective, Prediction, Progress, Renewable, StageEnded, Weights
 from weaktag.models.graphs import CapturedStep, CudaRecorder
-from weaktag.models.hardware import to_device
+from weaktag.models.hardware import out_of_memory, to_device
 from weaktag.models.identity import digest_of
 from weaktag.models.network import Network
 from weaktag.models.settings import BILSTM, Architecture, Device, Precision
@@ -31,21 +30,22 @@ from weaktag.models.tuned import PieceFeed, TunedNetwork
 WARM_UP = 0.1
 _CURVE_POINTS = 50
 _SECONDS_BETWEEN_REPORTS = 0.5
-# cuDNN's attention plans afresh for each new shape.
-_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def execute(fit: Fit, start: Weights | None, listener: Listener) -> tuple[FitResult, Weights | None]:
     """Train a fit in this process. `start` holds the weights that `fit.start` names."""
     try:
-        with sdpa_kernel(_ATTENTION):
-            return _execute(fit, start, listener)
-    except torch.OutOfMemoryError:
-        _kept_trainer.cache_clear()
-        raise WeaktagError(
-            f"The GPU ran out of memory. Lower batch_size (now {fit.batch_size}), as with --set batch_size="
-            f"{max(1, fit.batch_size // 2)}, tune fewer layers, or let fewer fits share a GPU."
-        ) from None
+        return _execute(fit, start, listener)
+    except RuntimeError as error:
+        if not out_of_memory(error):
+            raise
+    # Raised out here, because the first error's traceback holds the tensors that filled the memory.
+    _kept.clear()
+    place = "machine" if fit.device == "cpu" else "GPU"
+    raise WeaktagError(
+        f"The {place} ran out of memory. Lower batch_size (now {fit.batch_size}), as with --set batch_size="
+        f"{max(1, fit.batch_size // 2)}, tune fewer layers, or let fewer fits share a {place}."
+    )
 
 
 def rate_share(step: int, steps: int) -> float:
@@ -69,10 +69,16 @@ class _Trainer:
         return cls(network, step, captured)
 
 
-@lru_cache(maxsize=1)
+_kept: dict[tuple[Architecture, Device, Precision], _Trainer] = {}
+
+
 def _kept_trainer(architecture: Architecture, device: Device, precision: Precision) -> _Trainer:
     """Fits of one architecture restart the same network and optimiser, and so share the captured graphs."""
-    return _Trainer.of(architecture, device, precision, {})
+    key = architecture, device, precision
+    if key not in _kept:
+        _kept.clear()  # First, so that the device never holds two.
+        _kept[key] = _Trainer.of(*key, {})
+    return _kept[key]
 
 
 def _execute(fit: Fit, start: Weights | None, listener: Listener) -> tuple[FitResult, Weights | None]:

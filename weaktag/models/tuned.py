@@ -32,6 +32,10 @@ class PieceFeed(Feed):
         self._packed = packed
         self._rows = rows
 
+    def with_context(self) -> Feed:
+        """These windows overlap already, in pieces."""
+        return self
+
     def batch(self, chosen: np.ndarray, fixed: bool) -> Arrays:
         arranged = self.pieces.arrange(chosen, packed=self._packed, fixed=fixed)
         capacity = arranged["ids"].size if fixed else None

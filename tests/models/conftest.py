@@ -1,0 +1,90 @@
+"""More encoders, and short ways to a fit, a network and a tagger on the toy corpus."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from weaktag.algorithms.simple import Simple
+from weaktag.models.building import build
+from weaktag.models.pretrained import shared
+from weaktag.models.tagger import Tagger
+from weaktag.models.training import execute
+
+
+@pytest.fixture(scope="session")
+def tiny_roberta(tmp_path_factory):
+    """Two layers of DistilRoBERTa, with its language-model head."""
+    from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+    name, folder = "distilbert/distilroberta-base", tmp_path_factory.mktemp("roberta")
+    AutoModelForMaskedLM.from_pretrained(name, num_hidden_layers=2).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(name).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_distilbert(tmp_path_factory, tiny_encoder):
+    """Cannot be packed, and reads only 64 pieces at a time."""
+    from transformers import AutoTokenizer, DistilBertConfig, DistilBertModel
+
+    folder = tmp_path_factory.mktemp("distilbert")
+    torch.manual_seed(0)
+    config = DistilBertConfig(dim=32, hidden_dim=64, n_layers=2, n_heads=2, max_position_embeddings=66)
+    DistilBertModel(config).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(tiny_encoder).save_pretrained(folder)
+    return str(folder)
+
+
+class Asked(Exception):
+    pass
+
+
+class FirstFit:
+    def run(self, fits):
+        raise Asked(fits[0])
+
+
+@pytest.fixture(scope="session")
+def fit_of(toy, tiny_encoder):
+    """The fit that Simple asks for on the complete toy corpus."""
+
+    def make(corpus=toy.dev, seed=0, **settings):
+        algorithm = Simple(**{"encoder": tiny_encoder, "steps": 4, "batch_size": 8, "precision": "float32"} | settings)
+        with pytest.raises(Asked) as asked:
+            algorithm.train(algorithm.task(corpus, None, seed, "cpu"), FirstFit())
+        return asked.value.args[0]
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def network_of():
+    """A fit's untrained network and its feed."""
+
+    def make(fit, cache=False):
+        architecture = fit.architecture
+        network = build(architecture, shared(architecture.encoder, architecture.revision, "cpu"), "float32", {})
+        feed = network.feed(fit.text, cache)
+        torch.manual_seed(0)
+        network.restart(feed)
+        return network.eval(), feed
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tagger_of(fit_of):
+    """A tagger that has learnt the toy corpus well enough to find entities. Each is trained once."""
+    known = {}
+
+    def make(members=1, outside_bias=0.0, **settings):
+        rate = 1e-2 if settings.get("encoder") == "bilstm" else 3e-3 if settings.get("layers") else 2e-3
+        fit = fit_of(**{"steps": 40, "learning_rate": rate} | settings)
+        fits = [replace(fit, seed=seed) for seed in range(members)]
+        for member in fits:
+            if member.key not in known:
+                known[member.key] = execute(member, None, lambda event: None)[1]
+        return Tagger.of(fit.architecture, [known[member.key] for member in fits], outside_bias)
+
+    return make
