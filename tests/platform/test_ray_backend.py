@@ -15,6 +15,7 @@ from weaktag.models.fit import Stage, StageEnded
 from weaktag.platform import ray_backend
 from weaktag.platform.embedded import trial_resources
 from weaktag.platform.runners import open_runner
+from weaktag.platform.shipping import pickled
 from weaktag.platform.store import Store
 from weaktag.platform.work import Observer
 
@@ -201,7 +202,7 @@ def test_a_killed_caller_leaves_no_worker_reservation_or_claim(make_fit, store, 
         [sys.executable, "-c", CALLER], stdin=subprocess.PIPE, env={**os.environ, "RAY_ADDRESS": ray_cluster}
     )
     try:
-        caller.stdin.write(ray_backend._pickled(store, fit))
+        caller.stdin.write(pickled(store, fit))
         caller.stdin.close()
         # Ray Train has reserved the cores and is still starting its worker: it would not clean up by itself.
         eventually(lambda: not all_cores_are_free() or caller.poll() is not None)

@@ -3,6 +3,7 @@ import pickle
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -123,7 +124,7 @@ def test_the_next_command_closes_a_killed_drivers_runs_but_not_a_living_ones(eve
             pass
         assert logged()["sweep"].info.status == "RUNNING"
         driver.kill()
-    with open(f"{folder}/entries.jsonl", "a") as file:  # noqa: PTH123
+    with Path(folder, "entries.jsonl").open("a") as file:
         file.write('{"format": 1, "run": "a", "act')
     with open_tracker():
         pass
@@ -134,6 +135,21 @@ def test_the_next_command_closes_a_killed_drivers_runs_but_not_a_living_ones(eve
         "busy": "KILLED",
     }
     assert history(runs["busy"], "f1") == [(0, 0.5)]
+
+
+def test_a_run_whose_end_met_a_full_disk_is_closed_by_the_next_command(caplog, monkeypatch):
+    def full(path, mode="r", *arguments, real=Path.open, **options):
+        return real(Path("/dev/full") if mode == "ab" else path, mode, *arguments, **options)
+
+    if not Path("/dev/full").exists():
+        pytest.skip("this system has no device that is always full")
+    with monkeypatch.context() as patch, open_tracker() as tracker, tracker.run("a", "run"):
+        patch.setattr(Path, "open", full)
+    assert "No space left on device" in caplog.text
+    assert not tracker.delivered
+    with open_tracker():
+        pass
+    assert logged()["run"].info.status == "KILLED"
 
 
 def test_an_outage_loses_nothing_whether_it_ends_in_the_run_or_after(

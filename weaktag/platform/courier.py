@@ -78,6 +78,8 @@ class Courier:
             else:
                 self._trouble = None
             self._closing.wait(_RETRY_SECONDS if self._trouble else _PAUSE_SECONDS)
+        if not self._trouble and any(journal.open_runs() for journal in self._held):
+            self._trouble = OSError("the end of a run could not be written down")
         for journal, lock in self._held.items():
             if not self._trouble:
                 shutil.rmtree(journal.folder, ignore_errors=True)

@@ -67,7 +67,10 @@ def private_environment() -> Iterator[dict[str, str]]:
         for entry in user.glob("*"):
             with suppress(FileExistsError):
                 Path(folder, entry.name).symlink_to(entry)
+        # Ray's sockets lie 72 bytes deep in its folder, and the path of a socket ends at 107.
+        scratch = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR", "")
         yield {
+            **({"RAY_TMPDIR": "/tmp"} if len(os.fsencode(scratch)) > 30 else {}),
             "HOME": folder,
             "WEAKTAG_HOME": str(home()),
             "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or str(user / ".cache"),

@@ -47,12 +47,14 @@ class Journal:
                     continue
                 yield entry, file.tell()
 
+    def open_runs(self) -> list[str]:
+        last = {entry["run"]: entry["action"] for entry, _ in self.read() if entry["action"] in ("start", "end")}
+        return [run for run, action in last.items() if action == "start"]
+
     def end_open_runs(self) -> None:
         """Once nobody will append any more, a run that has not ended was killed."""
-        last = {entry["run"]: entry["action"] for entry, _ in self.read() if entry["action"] in ("start", "end")}
-        for run, action in last.items():
-            if action == "start":
-                self.append(run, "end", status="KILLED")
+        for run in self.open_runs():
+            self.append(run, "end", status="KILLED")
 
     def sent(self, lane: str) -> int:
         path = self.folder / f"{lane}.sent"

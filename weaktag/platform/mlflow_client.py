@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -68,7 +68,8 @@ class Destination:
 
     @cached_property
     def experiment_id(self) -> str:
-        with FileLock(home() / "mlflow.lock"):  # Processes that create a database together fail.
+        # Processes that create a database together fail.
+        with nullcontext() if self.served else FileLock(home() / "mlflow.lock"):
             found = self.client.get_experiment_by_name(self._experiment)
             if found is None:
                 location = (home() / "artifacts").as_uri() if self.uri.startswith("sqlite:") else None

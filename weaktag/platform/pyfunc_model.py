@@ -1,21 +1,21 @@
 """A saved tagger as an `mlflow.pyfunc` model. MLflow keeps this file with the model, in place of a pickle."""
 
 from pathlib import Path
-from typing import Any
 
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel, PythonModelContext
 
 
 class TaggerModel(PythonModel):
-    _skip_type_hint_validation = True  # MLflow would otherwise accept only one of the forms of input below.
+    # From type hints on `predict`, MLflow would make a schema that admits only one form of input.
+    _skip_type_hint_validation = True
 
     def load_context(self, context: PythonModelContext) -> None:
         from weaktag.models.tagger import Tagger
 
         self._tagger = Tagger.load(Path(context.artifacts["tagger"]))
 
-    def predict(self, context: PythonModelContext, model_input: Any, params: Any = None) -> list[dict[str, Any]]:
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN201
         """A record with spans for each text: one string, a list or array of them, or a table with a `text` column."""
         texts = model_input
         if hasattr(texts, "columns") or isinstance(texts, dict):

@@ -3,19 +3,17 @@
 import logging
 import pickle
 import secrets
-import site
+import shutil
 import sys
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import ray
 from filelock import FileLock
-from ray import cloudpickle
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from weaktag.errors import WeaktagError
@@ -23,6 +21,7 @@ from weaktag.models.fit import Event, Fit, StageEnded
 from weaktag.models.settings import Device
 from weaktag.platform.capacity import Capacity, Plan
 from weaktag.platform.dispatcher import LEASH, NAMESPACE, Dispatcher, Ending, News, train_one
+from weaktag.platform.shipping import pickled
 from weaktag.platform.store import Store
 
 ATTEMPTS = 4
@@ -65,19 +64,19 @@ class RayBackend:
         """Cancel whatever is running. The next fit gets a new dispatcher."""
         if self._leash:
             self._leash.release()
+            shutil.rmtree(Path(self._leash.lock_file).parent, ignore_errors=True)  # An embedded Ray may end first.
         tasks, self._tasks, self._dispatcher, self._leash = self._tasks, [], None, None
         for task in tasks:
             ray.cancel(task)
 
     def _train_group(self, role: str, gpus: float, watch: "_Watch") -> None:
         Capacity.now().check(self._cpus, gpus)
-        jobs = {key: ray.put(_pickled(self._store, fit)) for key, fit in watch.remaining.items()}
+        jobs = {key: ray.put(pickled(self._store, fit)) for key, fit in watch.remaining.items()}
         failures, grow = 0, True
         while before := len(watch.remaining):
             self._start_dispatcher()
-            ray.get(self._dispatcher.offer.remote({key: jobs[key] for key in watch.remaining}))
             plan = _settled_capacity().plan(before, self._cpus, gpus, grow=grow)
-            ending, reason = self._follow(self._launch(role, plan, list(watch.remaining)), plan, watch)
+            ending, reason = self._attempt(role, plan, jobs, watch)
             for key in [key for key in watch.remaining if self._store.has(key)]:  # Killed just after publishing.
                 watch.hear(News(key, "done"))
             if ending == "unscheduled":
@@ -124,11 +123,13 @@ class RayBackend:
         self._tasks = [task.remote(self._dispatcher_name, key, "ray-task", plan.cpus) for key in keys]
         return self._tasks
 
-    def _follow(self, launched: list[ray.ObjectRef], plan: Plan, watch: "_Watch") -> tuple[Ending, str]:
-        """Pass on the news until what was launched has ended, and say how it ended."""
+    def _attempt(self, role: str, plan: Plan, jobs: dict[str, ray.ObjectRef], watch: "_Watch") -> tuple[Ending, str]:
+        """Launch the remaining fits, pass on their news until the launch has ended, and say how it ended."""
         watch.running.clear()
         ended = False
         try:
+            ray.get(self._dispatcher.offer.remote({key: jobs[key] for key in watch.remaining}))
+            launched = self._launch(role, plan, list(watch.remaining))
             while not ended:
                 ended = not ray.wait(launched, num_returns=len(launched), timeout=0 if watch.remaining else 1)[1]
                 for news in ray.get(self._dispatcher.collect.remote(0 if ended or not watch.remaining else 0.5)):
@@ -196,36 +197,3 @@ def _settled_capacity() -> Capacity:
         time.sleep(0.4)
         return Capacity.now()
     return capacity
-
-
-def _pickled(store: Store, fit: Fit) -> bytes:
-    """A fit with the code of the user's own modules inside it, since workers may be unable to import them."""
-    modules = [
-        module for module in _own_modules(fit) if module.__name__ not in cloudpickle.list_registry_pickle_by_value()
-    ]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return cloudpickle.dumps((store, fit))
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
-
-
-def _own_modules(fit: Fit) -> list[ModuleType]:
-    """The packages that define the fit's objectives and are not installed, and those imported from beside them."""
-    packages = {name: module for name, module in list(sys.modules.items()) if "." not in name and name != "weaktag"}
-    defining = {type(stage.objective).__module__.split(".")[0] for stage in fit.stages} & packages.keys()
-    if not defining:
-        return []
-    installed = {Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())}
-    folders = {Path.cwd(), *(_imported_from(packages[name]) for name in defining)} - installed - {None}
-    return [
-        module for name, module in packages.items() if _imported_from(module) in folders and module.__name__ == name
-    ]
-
-
-def _imported_from(module: ModuleType) -> Path | None:
-    attributes = getattr(module, "__dict__", {})
-    place = next(iter(attributes.get("__path__", ())), None) or attributes.get("__file__")
-    return Path(place).resolve().parent if isinstance(place, str) and Path(place).is_absolute() else None
