@@ -9,13 +9,13 @@ from typing import Annotated
 import typer
 
 import weaktag
-from weaktag.cli import corpora, services, training
+from weaktag.cli import audit, corpora, export, services, training
 from weaktag.errors import WeaktagError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (training.train, corpora.tag, training.sweep, corpora.label, corpora.score, corpora.convert):
     app.command()(command)
-for command in (services.ui, services.head, training.check):
+for command in (audit.audit, export.export, services.ui, services.head, training.check):
     app.command()(command)
 app.add_typer(services.store, name="store")
 

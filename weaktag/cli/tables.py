@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rich.cells import cell_len
 
 if TYPE_CHECKING:
+    from weaktag.platform.audit import Audit
     from weaktag.platform.run_folder import Run
     from weaktag.platform.sweeps.driver import Sweep
 
@@ -65,6 +66,26 @@ def print_run(run: "Run") -> None:
         print(f"Warning: {warning}")
     print(f"Saved in {_shown(run.folder)}: {', '.join(sorted(path.name for path in run.folder.iterdir()))}.")
     print(f"Next: weaktag tag {_shown(run.folder)} FILE")
+
+
+def print_audit(audit: "Audit") -> None:
+    result = audit.result
+    lists = {
+        "suspect labels": ("suspect_labels", "text"),
+        "missed entities": ("missed_entities", "text"),
+        "doubtful terms": ("harmful_terms", "term"),
+        "new terms": ("new_terms", "term"),
+    }
+    print()
+    for title, (name, field) in lists.items():
+        first = list(dict.fromkeys(item[field] for item in result[name]))[:4]
+        print(f"{result['totals'][name]:>8,} {title}{': ' if first else ''}{', '.join(map(repr, first))}")
+    print(f"{result['totals']['sentences']:>8,} sentences to annotate\n")
+    for warning in result["warnings"]:
+        print(f"Warning: {warning}")
+    print(f"Read {_shown(audit.folder / 'audit.html')}.")
+    print(f"Next: edit {_shown(audit.folder / 'dictionary.tsv')} and pass it to --dictionary;")
+    print(f"      correct {_shown(audit.folder / result['annotate'])} in your annotation tool and pass it to --dev.")
 
 
 def print_sweep(sweep: "Sweep") -> None:

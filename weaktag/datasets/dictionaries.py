@@ -7,7 +7,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,8 @@ class Dictionary:
     """Each term as it was typed, with its types. Both are sorted, so the order of a file's lines never matters."""
 
     terms: Mapping[str, tuple[str, ...]]
+    decisions: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """The terms and types whose row says `keep` or `remove`, so that an audit does not ask about them again."""
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[str, str]]) -> "Dictionary":
@@ -65,11 +67,13 @@ def read_dictionary(path: str | Path, *, label: str | None = None) -> Dictionary
         raise WeaktagError("--type is empty. Give the name of the terms' type, such as --type DRUG.")
     path = _locate(path)
     in_folder = path.is_dir()
-    pairs = [pair for file in _files(path) for pair in _pairs(file, label, in_folder)]
+    decisions: dict[tuple[str, str], str] = {}
+    pairs = [pair for file in _files(path) for pair in _pairs(file, label, in_folder, decisions)]
     if not pairs:
         raise WeaktagError(f"{path} holds no terms. A dictionary has a term, a tab and its type on each line.")
     names = _one_spelling_for_each(Counter(name for _, name in pairs), path)
-    return Dictionary.of((term, names[name]) for term, name in pairs)
+    decisions = {(term, names.get(name, name)): action for (term, name), action in decisions.items()}
+    return replace(Dictionary.of((term, names[name]) for term, name in pairs), decisions=decisions)
 
 
 def write_dictionary(rows: Iterable[Mapping[str, Any]], path: str | Path) -> None:
@@ -146,8 +150,10 @@ def _lines(source: Source) -> list[str]:
     return text.split("\n")
 
 
-def _pairs(path: Path, label: str | None, in_folder: bool) -> Iterator[tuple[str, str]]:
-    """The file's checked (term, type) pairs."""
+def _pairs(
+    path: Path, label: str | None, in_folder: bool, decisions: dict[tuple[str, str], str]
+) -> Iterator[tuple[str, str]]:
+    """The file's checked (term, type) pairs. Those to keep or remove are also entered in `decisions`."""
     default = " ".join((label or _name_and_suffix(path)[0]).split())
     counts: Counter[str] = Counter()
     first: dict[str, str] = {}
@@ -169,6 +175,8 @@ def _pairs(path: Path, label: str | None, in_folder: bool) -> Iterator[tuple[str
         typed = typed or entry.type is not None
         if typed and untyped and not label:
             raise WeaktagError(f"{untyped.place}: the term {untyped.term[:60]!r} has no type. Add one.")
+        if entry.action in ("keep", "remove") and term and name:
+            decisions[term, name] = entry.action
         if entry.action == "remove":
             note(entry, "skipped, as its action is 'remove'")
         elif not term:

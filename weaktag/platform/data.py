@@ -98,11 +98,14 @@ class Data:
         return {"sources": asdict(self.sources), "digests": self.digests, **sizes, "dictionary": self.dictionary}
 
 
-def prepare(sources: Sources, seed: int = 0) -> Data:
-    """Read, label and check the data. `seed` decides what `keep_share` and `dictionary_share` keep."""
+def prepare(sources: Sources, seed: int = 0, dictionary: Dictionary | None = None) -> Data:
+    """Read, label and check the data. `seed` decides what `keep_share` and `dictionary_share` keep.
+
+    `dictionary` is that of `sources`, if the caller has read it already.
+    """
     _check_options(sources)
     # The small files come first, so that a mistake in one is not found after a long read.
-    dictionary = _dictionary(sources, seed)
+    dictionary = dictionary or read_terms(sources, seed)
     matcher = Matcher(dictionary, sources.case) if dictionary else None
     dev = read_scoring_set(sources, "dev", sources.dev, partial=sources.partial)
     test = read_scoring_set(sources, "test", sources.test, partial=sources.partial_test)
@@ -196,7 +199,7 @@ def _check_options(sources: Sources) -> None:
     _check_share("dictionary_share", sources.dictionary_share)
 
 
-def _dictionary(sources: Sources, seed: int) -> Dictionary | None:
+def read_terms(sources: Sources, seed: int) -> Dictionary | None:
     if sources.dictionary is None:
         return None
     dictionary = read_dictionary(sources.dictionary, label=sources.type)

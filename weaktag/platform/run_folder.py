@@ -2,6 +2,7 @@
 
 model/            the tagger, which needs nothing else
 result.json       settings, versions, data digests, scores and times
+report.html       the scores, mistakes and plots, to read
 completed.jsonl   the training text with the entities that the algorithm recovered, if it does that
 """
 
@@ -15,13 +16,14 @@ from weaktag.datasets.corpus import attach
 from weaktag.datasets.files import write_records
 from weaktag.errors import WeaktagError
 from weaktag.platform.folders import replaced
+from weaktag.platform.run_report import write_report
 
 if TYPE_CHECKING:
     from weaktag.models.tagger import Tagger
     from weaktag.platform.attempts import Attempt
 
 FORMAT = 1
-MODEL, RESULT, COMPLETED = "model", "result.json", "completed.jsonl"
+MODEL, RESULT, REPORT, COMPLETED = "model", "result.json", "report.html", "completed.jsonl"
 BEST = "best"
 """The run inside a sweep's folder."""
 
@@ -36,10 +38,11 @@ class Run:
 def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any]) -> Run:
     """Write a run. An older one in the same place stays until the new one is whole."""
     text = json.dumps({"kind": "weaktag run", "format": FORMAT, **result}, indent=2, ensure_ascii=False)
-    with replaced(folder, own=(MODEL, RESULT, COMPLETED)) as staged:
+    with replaced(folder, own=(MODEL, RESULT, REPORT, COMPLETED)) as staged:
         attempt.tagger.save(staged / MODEL)
         if (completed := attempt.outcome.completed) is not None:
             write_records(attach(attempt.data.train.records(), completed), staged / COMPLETED)
+        write_report(staged / REPORT, attempt, result)
         (staged / RESULT).write_text(text + "\n", encoding="utf-8")
     return Run(folder, json.loads(text))
 

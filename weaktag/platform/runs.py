@@ -14,7 +14,7 @@ from weaktag.platform.data import Data, Sources, prepare
 from weaktag.platform.folders import check_replaceable, claimed, output_folder
 from weaktag.platform.metrics import log_curves, log_result
 from weaktag.platform.progress import ProgressObserver
-from weaktag.platform.run_folder import MODEL, RESULT, Run, publish, read_run
+from weaktag.platform.run_folder import MODEL, REPORT, RESULT, Run, publish, read_run
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store
 from weaktag.platform.tracking import open_tracker
@@ -48,13 +48,13 @@ def train(
     with claimed(folder):
         check_replaceable(folder)
         existing = _existing_run(folder)
-        data = prepare(_sources(input, data_options), seed)
+        data = prepare(sources_of(input, data_options), seed)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
         from weaktag.algorithms.catalogue import DEFAULT, make_algorithm
         from weaktag.platform.attempts import attempt, run_identity, task_for
 
         name = algorithm or DEFAULT
-        chosen = make_algorithm(name, _with_encoder(settings or {}, encoder))
+        chosen = make_algorithm(name, with_encoder(settings or {}, encoder))
         identity = run_identity(chosen, data, seed)
         if existing and not overwrite:
             if existing.result["identity"] != identity:
@@ -77,13 +77,15 @@ def train(
                 log_result(tracked, result)
                 log_curves(tracked, made.fits)
                 tracked.artifact(folder / RESULT)
+                if (folder / REPORT).exists():
+                    tracked.artifact(folder / REPORT)
                 tracked.model(folder / MODEL)
         if tracker.delivered:
             log.info("Logged to MLflow at %s. `weaktag ui` compares the runs.", tracker.uri)
         return run
 
 
-def _sources(input: str | Path, options: Mapping[str, Any]) -> Sources:
+def sources_of(input: str | Path, options: Mapping[str, Any]) -> Sources:
     known = [field.name for field in fields(Sources)]
     for name in options.keys() - known:
         raise unknown_name("option", name, known)
@@ -91,7 +93,7 @@ def _sources(input: str | Path, options: Mapping[str, Any]) -> Sources:
     return Sources(os.fspath(input), **values)
 
 
-def _with_encoder(settings: Mapping[str, Any], encoder: str | Path | None) -> Mapping[str, Any]:
+def with_encoder(settings: Mapping[str, Any], encoder: str | Path | None) -> Mapping[str, Any]:
     if encoder is None:
         return settings
     if str(settings.get("encoder", encoder)) != str(encoder):

@@ -1,0 +1,201 @@
+"""Measure the audit on benchmarks whose gold training labels are known. docs/audit.md defines the measures.
+
+audit.py ranking wikigold conll03-kb bc5cdr   are the first hundred findings right?
+audit.py accept wikigold                      does accepting them improve the next run?
+audit.py sentences wikigold                   do the chosen sentences beat random ones?
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from statistics import mean, stdev
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from weaktag.algorithms.catalogue import make_algorithm
+from weaktag.algorithms.cupul.algorithm import CuPUL
+from weaktag.cli import options as o
+from weaktag.cli import quieten_libraries
+from weaktag.cli.tables import print_table
+from weaktag.datasets.benchmarks import BENCHMARKS
+from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.dictionaries import Dictionary
+from weaktag.datasets.matching import Matcher
+from weaktag.evaluation.audit import Findings, examine
+from weaktag.evaluation.excerpts import overlapping
+from weaktag.evaluation.scores import score
+from weaktag.evaluation.terms import Term
+from weaktag.evaluation.votes import Votes
+from weaktag.platform.attempts import attempt, task_for
+from weaktag.platform.audit import poll
+from weaktag.platform.data import Data, Sources, prepare, read_terms
+from weaktag.platform.runners import StoreRunner, open_runner
+from weaktag.platform.store import Store
+
+TOP = 100
+Seeds = Annotated[int, typer.Option(help="How many seeds, from 0.")]
+app = typer.Typer(help=__doc__, add_completion=False)
+
+
+@dataclass(frozen=True)
+class Audited:
+    data: Data
+    gold: Sequence[Span]
+    votes: Votes
+    findings: Findings
+    runner: StoreRunner
+
+    def exact(self, span: Span) -> bool:
+        same = (gold for gold in self.touching(span) if (gold.start, gold.end) == (span.start, span.end))
+        return any(gold.label in span.labels for gold in same)
+
+    def near(self, span: Span) -> bool:
+        return any(gold.label in span.labels for gold in self.touching(span))
+
+    def touching(self, span: Span) -> Sequence[Span]:
+        return overlapping(self.gold, span.start, span.end)
+
+    def mostly(self, terms: Sequence[Term], judge: Callable[[Span], bool]) -> list[bool]:
+        """For each term, whether more than half of its matches pass."""
+        return [2 * sum(map(judge, term.spans)) > len(term.spans) for term in terms]
+
+    def f1(self, algorithm: str, settings: Mapping[str, str], seed: int, train: Corpus, dev: Corpus | None) -> float:
+        """Of a run on other labels, on the validation sentences that no run is given."""
+        data, chosen = replace(self.data, train=train, dev=dev), make_algorithm(algorithm, settings)
+        made = attempt(algorithm, chosen, task_for(chosen, data, seed, self.runner.device), data, self.runner, Store())
+        assert data.test and made.test_entities is not None
+        return 100 * score(data.test, made.test_entities)["strict"]["f1"]
+
+
+@contextmanager
+def audited(name: str, seed: int, sentences: int = 30) -> Iterator[Audited]:
+    """As `weaktag audit NAME`, with the benchmark's dictionary if it has one."""
+    sources = Sources(name, dictionary=name if BENCHMARKS[name].dictionary_files else None, test=f"{name}:holdout")
+    dictionary = read_terms(sources, seed)
+    data, algorithm = prepare(sources, seed, dictionary), CuPUL()
+    if data.hidden is None:
+        raise typer.BadParameter(f"{name} has no gold training labels.")
+    with open_runner("auto", Store()) as runner:
+        votes = poll(algorithm, algorithm.task(data.train, data.dev, seed, runner.device), runner)
+        yield Audited(data, data.hidden, votes, examine(votes, sentences, dictionary=dictionary), runner)
+
+
+@app.command()
+def ranking(benchmarks: list[str], seeds: Seeds = 1) -> None:
+    for name in benchmarks:
+        table = defaultdict(list)
+        for seed in range(seeds):
+            with audited(name, seed) as audit:
+                for row, verdicts in _rankings(audit):
+                    table[row].append((100 * mean(verdicts or [0]), len(verdicts)))
+        rows = [[row, _spread([share for share, _ in runs]), f"{runs[0][1]:,}"] for row, runs in table.items()]
+        print_table([[name, "%", "of"], *rows])
+
+
+def _rankings(audit: Audited) -> Iterator[tuple[str, list[bool]]]:
+    votes, findings, labels = audit.votes, audit.findings, audit.data.train.entities
+    quality = _cleanlab(votes)
+    judges: list[tuple[str, Sequence[Span], Sequence[Span], Callable[[Span], bool]]] = [
+        ("suspect, wrong", [s.span for s in findings.suspects], labels, lambda span: not audit.exact(span)),
+        ("suspect, wrong beyond boundaries", [s.span for s in findings.suspects], labels, lambda s: not audit.near(s)),
+        ("missed, real", findings.missed, findings.missed, audit.exact),
+        ("missed, touches an entity", findings.missed, findings.missed, lambda span: bool(audit.touching(span))),
+    ]
+    for measure, ranked, pool, judge in judges:
+        in_order = sorted(pool, key=lambda span: span.start)
+        theirs = sorted(in_order, key=lambda span: quality[span.start : span.end].min())
+        for name, spans in (("audit", ranked), ("cleanlab", theirs)):
+            firsts = {(votes.key(span), span.label): span for span in reversed(spans)}
+            distinct = [span for span in spans if firsts[votes.key(span), span.label] is span]
+            yield f"{measure}: {name}", list(map(judge, spans[:TOP]))
+            yield f"{measure}: {name}, distinct strings", list(map(judge, distinct[:TOP]))
+        yield f"{measure}: chance", list(map(judge, pool))
+    advice = findings.advice
+    marked = [term for term in advice.harmful if advice.action(term) == "remove"]
+    for name, terms in (("first 20", advice.harmful[:20]), ("marked", marked), ("chance", [*advice.known.values()])):
+        yield f"terms, harmful: {name}", audit.mostly(terms, lambda span: not audit.near(span))
+    yield "terms, new and right", audit.mostly(advice.new, audit.exact)
+
+
+def _cleanlab(votes: Votes) -> np.ndarray:
+    """[words]: cleanlab's quality of each word's label, from the same probabilities."""
+    from cleanlab.token_classification.rank import get_label_quality_scores
+
+    cuts = votes.corpus.sentences.bounds[1:-1]
+    labels = [sentence.tolist() for sentence in np.split(votes.labelled, cuts)]
+    _, by_sentence = get_label_quality_scores(labels, np.split(votes.probabilities, cuts))
+    return np.concatenate([scores.to_numpy() for scores in by_sentence])
+
+
+@app.command()
+def accept(benchmark: str, algorithm: str = "cupul", settings: o.Settings = None, seeds: Seeds = 1) -> None:
+    """One audit, and then a run for each seed and each way of taking its advice."""
+    with audited(benchmark, 0) as audit:
+        train, rows = audit.data.train, []
+        variants = {"as they were": train.entities}
+        if audit.data.dictionary:
+            variants["dictionary.tsv, unedited"] = _rematched(audit, reviewed=False)
+            variants["dictionary.tsv, right rows only"] = _rematched(audit, reviewed=True)
+        else:
+            variants[f"right suggestions of the first {TOP} + {TOP}"] = _mended(audit, TOP)
+            variants["all right suggestions"] = _mended(audit, None)
+        gold = train.with_entities(audit.gold, complete=True)
+        for name, labels in variants.items():
+            corpus = train.with_entities(labels, complete=False)
+            runs = [audit.f1(algorithm, o.parse_settings(settings), s, corpus, audit.data.dev) for s in range(seeds)]
+            rows.append([name, f"{100 * score(gold, labels)['strict']['f1']:.1f}", _spread(runs)])
+        print_table([[f"{benchmark}'s labels", "their F1", f"{algorithm}'s F1"], *rows])
+
+
+def _mended(audit: Audited, top: int | None) -> list[Span]:
+    """The labels after someone who knows the gold has said yes or no to each suggestion, and done nothing else."""
+    labels = {span.start: span for span in audit.data.train.entities}
+    right = [span for span in audit.findings.missed[:top] if audit.exact(span)]
+    for suspect in audit.findings.suspects[:top]:
+        if suspect.reason == "no entity" and not audit.touching(suspect.span):
+            del labels[suspect.span.start]
+        elif suspect.suggestion and audit.exact(suspect.suggestion):
+            right.append(suspect.suggestion)
+    added = sorted({Span(span.start, span.end, span.label) for span in right}, key=lambda span: span.start)
+    kept = [span for span in labels.values() if not overlapping(added, span.start, span.end)]
+    return sorted([*kept, *added], key=lambda span: span.start)
+
+
+def _rematched(audit: Audited, *, reviewed: bool) -> list[Span]:
+    advice = audit.findings.advice
+    removed, added = [term for term in advice.harmful if advice.action(term) == "remove"], advice.new
+    if reviewed:
+        removed = [
+            t for t, fine in zip(advice.harmful, audit.mostly(advice.harmful, audit.near), strict=True) if not fine
+        ]
+        added = [term for term, right in zip(added, audit.mostly(added, audit.exact), strict=True) if right]
+    entries = {(term, label) for term, types in advice.dictionary.terms.items() for label in types}
+    entries = entries - {(term.term, term.type) for term in removed} | {(term.term, term.type) for term in added}
+    return Matcher(Dictionary.of(entries)).entities(audit.data.train.sentences)
+
+
+@app.command()
+def sentences(benchmark: str, count: int = 30, settings: o.Settings = None, seeds: Seeds = 3) -> None:
+    """One audit, and then `auto` with gold labels for its sentences, or for as many drawn anew for each seed."""
+    with audited(benchmark, 0, count) as audit:
+        train, table = audit.data.train, defaultdict(list)
+        for seed in range(seeds):
+            drawn = np.random.default_rng(seed).choice(len(train.sentences), count, replace=False).tolist()
+            for name, numbers in (("chosen", audit.findings.sentences), ("random", drawn)):
+                dev = Corpus.of((audit.findings.excerpts.record(n, audit.gold) for n in numbers), complete=True)
+                f1 = audit.f1("auto", o.parse_settings(settings), seed, train, dev)
+                table[name].append((dev.sentences.word_count, len(dev.entities), f1))
+        rows = [[name, *map(_spread, zip(*runs, strict=True))] for name, runs in table.items()]
+        print_table([[f"{count} sentences of {benchmark}", "words", "entities", "auto's F1"], *rows])
+
+
+def _spread(values: Sequence[float]) -> str:
+    return f"{mean(values):.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else "")
+
+
+if __name__ == "__main__":
+    quieten_libraries()
+    app()

@@ -1,0 +1,67 @@
+"""The command that asks what is wrong with the labels."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import weaktag
+from weaktag.cli import options as o
+from weaktag.cli.tables import print_audit
+
+_ANNOTATING = "The sentences to annotate"
+
+
+def audit(
+    source: o.Input,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder for the findings.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files in DIR that you have edited.")] = False,
+    seed: o.Seed = 0,
+    dictionary: o.Dictionary = None,
+    case: o.Case = "smart",
+    type: o.Type = None,
+    sentences: Annotated[int, typer.Option(metavar="N", help="How many to choose.", rich_help_panel=_ANNOTATING)] = 30,
+    to: Annotated[
+        str,
+        typer.Option(
+            metavar="FORMAT", help="jsonl, doccano, label-studio, prodigy, brat or conll.", rich_help_panel=_ANNOTATING
+        ),
+    ] = "jsonl",
+    dev: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Those that are already annotated.", rich_help_panel=_ANNOTATING)
+    ] = None,
+    gold_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The tags of the dev set.", rich_help_panel=_ANNOTATING)
+    ] = None,
+    encoder: o.Encoder = None,
+    settings: o.Settings = None,
+    runner: o.Runner = "auto",
+    format: o.Format = None,
+    word_column: o.WordColumn = None,
+    tag_column: o.TagColumn = None,
+    text_column: o.TextColumn = None,
+    utf16: o.Utf16 = False,
+) -> None:
+    """Find wrong labels, missed entities, harmful and missing terms, and the sentences to annotate next."""
+    found = weaktag.audit(
+        source,
+        output,
+        overwrite=overwrite,
+        seed=seed,
+        dictionary=dictionary,
+        case=case,
+        type=type,
+        sentences=sentences,
+        to=to,
+        dev=dev,
+        gold_column=gold_column,
+        encoder=encoder,
+        settings=o.parse_settings(settings),
+        runner=runner,
+        format=format,
+        word_column=word_column,
+        tag_column=tag_column,
+        text_column=text_column,
+        utf16=utf16,
+    )
+    print_audit(found)
