@@ -5,13 +5,15 @@ Throughout, `emissions` is [sentences, positions, tags], `transitions` is [previ
 as log q, and a forbidden choice as `FORBIDDEN`. So one recursion gives the free, constrained and weighted forms.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 FORBIDDEN = -1e4
 """As good as minus infinity after `exp`, without its NaN gradients."""
+_RANGE = 200
+"""In sums, a score further than this below its word's best counts as this far below, so that nothing underflows."""
 
 
 def log_partition(emissions: Tensor, transitions: Tensor, mask: Tensor) -> Tensor:
@@ -21,8 +23,9 @@ def log_partition(emissions: Tensor, transitions: Tensor, mask: Tensor) -> Tenso
 
 def log_marginals(emissions: Tensor, transitions: Tensor, mask: Tensor) -> Tensor:
     """[sentences, positions, tags]: the log probability of each tag at each position. Differentiable."""
-    before, after = _messages(emissions, transitions, mask)
-    return (before + emissions + after).log_softmax(-1)
+    messages = _messages(emissions, transitions, mask)
+    joint = (messages.before * messages.emitted * messages.after).log()
+    return joint.log_softmax(2).to(emissions.dtype).to(emissions.device)
 
 
 @torch.no_grad()
@@ -56,24 +59,38 @@ def mirror(values: Tensor, mask: Tensor) -> Tensor:
     return values.gather(1, source.unsqueeze(2).expand_as(values))
 
 
-def _messages(emissions: Tensor, transitions: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-    """For each position and tag, the log sum over all that comes before it, and over all that comes after it.
+class _Messages(NamedTuple):
+    """Exponentiated scores and their sums, each word's scaled by itself. Only `log_partition` is on the true scale."""
 
-    The backward recursion is the forward one on the mirrored sentence, so both run in one loop.
+    before: Tensor
+    """[sentences, positions, tags]: the sum over all that comes before a tag."""
+    emitted: Tensor
+    after: Tensor
+    moves: Tensor
+    log_partition: Tensor
+
+
+def _messages(emissions: Tensor, transitions: Tensor, mask: Tensor) -> _Messages:
+    """Forward-backward as products of matrices, which is several times as fast as `logsumexp`.
+
+    That needs the range of float64, which Apple's GPUs lack. The backward recursion is the forward one on the
+    mirrored sentence, so both run in one loop.
     """
-    both = torch.stack([emissions, mirror(emissions, mask)])
-    moves = torch.stack([transitions, transitions.T]).unsqueeze(1)
-    messages = [torch.zeros_like(both[:, :, 0])]
-    for emitted in both.unbind(2)[:-1]:
-        messages.append(_log_sum((messages[-1] + emitted).unsqueeze(3) + moves))
+    if emissions.is_mps:
+        emissions, transitions, mask = emissions.cpu(), transitions.cpu(), mask.cpu()
+    emissions, transitions = emissions.double(), transitions.double()
+    top, peak = emissions.detach().amax(2, keepdim=True), transitions.detach().max()
+    emitted, moves = (
+        (scores - best).clamp(min=-_RANGE).exp() for scores, best in ((emissions, top), (transitions, peak))
+    )
+    both_ways = torch.stack([moves, moves.T])
+    messages = [emitted.new_ones(2, len(emitted), len(moves))]
+    for factors in torch.stack([emitted, mirror(emitted, mask)]).unbind(2)[:-1]:
+        reached = messages[-1] * factors
+        messages.append(torch.bmm(reached / reached.sum(2, keepdim=True), both_ways))
     before, mirrored = torch.stack(messages, dim=2)
-    return before, mirror(mirrored, mask)
-
-
-def _log_sum(scores: Tensor) -> Tensor:
-    """`logsumexp` over the previous tag. The floor keeps `exp` off its slow path for results that underflow."""
-    top = scores.detach().amax(2, keepdim=True)
-    return (scores - top).clamp(min=-60).exp().sum(2).log() + top.squeeze(2)
+    scales = (before * emitted).sum(2).log() + top.squeeze(2) + peak
+    return _Messages(before, emitted, mirror(mirrored, mask), moves, (scales * mask).sum(1) - peak * mask[:, 0])
 
 
 class _LogPartition(torch.autograd.Function):
@@ -81,16 +98,17 @@ class _LogPartition(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, emissions: Tensor, transitions: Tensor, mask: Tensor) -> Tensor:
-        before, after = _messages(emissions, transitions, mask)
-        ctx.save_for_backward(emissions, transitions, mask, before, after)
-        return (emissions[:, 0] + after[:, 0]).logsumexp(1) * mask[:, 0]
+        messages = _messages(emissions, transitions, mask)
+        ctx.save_for_backward(mask, *messages[:4])
+        return messages.log_partition.to(emissions.dtype).to(emissions.device)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        emissions, transitions, mask, before, after = ctx.saved_tensors
-        weights = gradient.unsqueeze(1) * mask
-        reached = before + emissions
-        marginals = (reached + after).softmax(2) * weights.unsqueeze(2)
+        mask, before, emitted, after, moves = ctx.saved_tensors
+        reached = before * emitted
+        reached /= reached.sum(2, keepdim=True)
+        marginals = reached * after
+        marginals *= (gradient.unsqueeze(1) * mask).to(before.device).unsqueeze(2) / marginals.sum(2, keepdim=True)
         # A pair's marginal is its second tag's, times the share of the way into that tag that the first tag has.
-        shares = (reached[:, :-1].unsqueeze(3) + transitions).sub_(before[:, 1:].unsqueeze(2)).clamp_(-60, 0).exp_()
-        return marginals, shares.mul_(marginals[:, 1:].unsqueeze(2)).sum((0, 1)), None
+        pairs = moves * (reached[:, :-1].flatten(0, 1).T @ (marginals / before)[:, 1:].flatten(0, 1))
+        return marginals.to(gradient.dtype).to(gradient.device), pairs.to(gradient.dtype).to(gradient.device), None

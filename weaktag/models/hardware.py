@@ -10,7 +10,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from weaktag.models.settings import Device, Precision
 
 # Not cuDNN's, which plans afresh for each new shape.
-_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def default_device() -> Device:
@@ -34,7 +34,7 @@ def computing_in(precision: Precision, device: Device) -> Iterator[None]:
     with (
         # Cached casts would outlive a captured graph.
         torch.autocast(device, torch.bfloat16, enabled=precision == "bfloat16", cache_enabled=False),
-        sdpa_kernel(_ATTENTION) if device == "cuda" else nullcontext(),
+        sdpa_kernel(ATTENTION) if device == "cuda" else nullcontext(),
     ):
         yield
 
