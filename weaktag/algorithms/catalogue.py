@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from weaktag.algorithms.algorithm import Algorithm
 
 _BUILT_IN = {
+    "auto": "auto:Auto",
     "cupul": "cupul.algorithm:CuPUL",
     "simple": "simple:Simple",
     "complete": "simple:Complete",

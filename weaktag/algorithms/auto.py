@@ -1,0 +1,191 @@
+"""One recipe that needs no tuning: voters, corrected on clean sentences where that helps, teach a student."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from weaktag.algorithms.algorithm import LEARNING_RATES, Algorithm, Length, Mode, mode_of
+from weaktag.algorithms.cupul.algorithm import MANY_TYPES, CuPUL
+from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_outside
+from weaktag.algorithms.protocols import Outcome, Runner, Task
+from weaktag.algorithms.settings import setting
+from weaktag.datasets.corpus import Corpus, Sentences, Span
+from weaktag.evaluation.bootstrap import paired_p_value
+from weaktag.evaluation.scores import sentence_counts
+from weaktag.models.decoding import decode
+from weaktag.models.fit import Fit, FitResult, Prediction, Stage
+from weaktag.models.identity import derive_seed
+from weaktag.models.pretrained import Located
+from weaktag.models.settings import Decoder, Device, Layers
+
+DevUse = Literal["none", "mixed", "tuned"]
+"""Which voters teach: those from the weak labels, those after tuning on the dev set, or both."""
+
+SMALL_CORPUS = 30_000
+"""Up to this many words, a CPU fine-tunes the top third of the encoder."""
+LEAST_CLEAN_ENTITIES = 15
+_FOLDS = 4
+_CLEAN_SHARE = 0.1
+_WEIGHT, _MANY_TYPES_WEIGHT = 0.5, 0.25
+"""γ Σπ. Half of CuPUL's and less, since the voters predict too many entities at CuPUL's."""
+_STUDENT_RATES: Mapping[Mode, float] = {**LEARNING_RATES, "full": 5e-5}
+
+
+def choose_dev_use(counts: Mapping[DevUse, np.ndarray]) -> DevUse:
+    """The most cautious use that no bolder one clearly beats. `counts` are cross-validated, as `sentence_counts`."""
+    chosen: DevUse = "none"
+    bolder: tuple[DevUse, ...] = ("mixed", "tuned")
+    for use in bolder:
+        if paired_p_value(counts[use], counts[chosen]) < 0.15:
+            chosen = use
+    return chosen
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(Algorithm):
+    """`layers`, `decoder` and `learning_rate` are the student's. With `layers=0` the voters are the tagger."""
+
+    decoder: Decoder = "crf"
+    batch_size: int = setting(16, least=1, most=65_536)
+    voters: int = setting(3, least=1, most=100)
+    gamma: float | None = setting(None, above=0, search={"choices": [1.5, 3.0, 6.0]})
+    dev_use: DevUse | None = None
+    """By default, cross-validation within the dev set decides."""
+
+    LENGTHS: ClassVar[Mapping[Mode, Length]] = {
+        "frozen": Length(1, 300, 1000),
+        "top": Length(1, 150, 4000),
+        "full": Length(2, 150, 10_000),
+        "bilstm": Length(10, 600, 20_000),
+    }
+
+    @property
+    def uses_dev(self) -> bool:
+        return self.dev_use != "none"
+
+    def default_layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
+        if device != "cpu":
+            return "all"
+        return located.depth // 3 if located.packable and corpus.sentences.word_count <= SMALL_CORPUS else 0
+
+    def train(self, task: Task, runner: Runner) -> Outcome:
+        distil = mode_of(task.architecture) in ("top", "full")
+        teaching = task
+        if distil:  # On a CPU, only one network is worth fine-tuning.
+            layers = 0 if task.device == "cpu" else task.architecture.layers
+            teaching = replace(task, architecture=replace(task.architecture, layers=layers, decoder="crf"))
+        cupul = self._voting(teaching, own_rate=not distil)
+        risk = cupul.voters_risk(teaching)
+        fits = [cupul.voter(teaching, risk, index) for index in range(self.voters)]
+        voters = runner.run(fits if distil else [replace(fit, predict=None) for fit in fits])
+
+        use, details, notice = self._dev_use(teaching, runner, fits, voters)
+        untuned, tuned = voters if use != "tuned" else [], []
+        if use != "none":
+            watch = task.corpus.sentences if distil else fits[0].watch
+            tuned = runner.run(
+                [replace(fit, watch=watch, keep_weights=not distil) for fit in _tuning(teaching, fits, voters)]
+            )
+        members = [*untuned, *tuned]
+        if distil:
+            votes = [*(voter.predicted for voter in untuned), *(voter.watched() for voter in tuned)]
+            entities = decode(votes, task.corpus.sentences, teaching.architecture)
+            members = runner.run([self._student(task, entities, clean=task.dev if use != "none" else None)])
+        return Outcome(
+            members=members,
+            details=details | {"dev_use": use, "gamma": cupul.gamma, "gold_priors": False},
+            trained_on_dev=use != "none",
+            notices=[notice] if notice else [],
+        )
+
+    def _voting(self, task: Task, own_rate: bool) -> CuPUL:
+        weight = _MANY_TYPES_WEIGHT if len(task.architecture.types) > MANY_TYPES else _WEIGHT
+        shared = {field.name: getattr(self, field.name) for field in fields(Algorithm)}
+        shared |= {
+            "steps": self.length(task),
+            "epochs": None,
+            "learning_rate": self.learning_rate if own_rate else None,
+        }
+        return CuPUL(**shared, ensemble=True, gamma=self.gamma or weight / CuPUL.entity_rate)
+
+    def _dev_use(
+        self, task: Task, runner: Runner, fits: Sequence[Fit], voters: Sequence[FitResult]
+    ) -> tuple[DevUse, dict[str, Any], str | None]:
+        dev = task.dev
+        if dev is None or self.dev_use == "none":
+            return "none", {}, None
+        if not dev.complete:
+            return "none", {}, "The dev set is partial, so it is not trained on."
+        if self.dev_use is not None:
+            return self.dev_use, {}, None
+        if len(dev.entities) < LEAST_CLEAN_ENTITIES or len(dev.sentences) < _FOLDS:
+            return "none", {}, f"The dev set is too small to train on: it needs {LEAST_CLEAN_ENTITIES} entities."
+
+        def counted(predictions: Sequence[Prediction]) -> np.ndarray:
+            return sentence_counts(dev, decode(predictions, dev.sentences, task.architecture))
+
+        # Folds are runs of neighbours, because sentences of one document share their entities.
+        everything = np.arange(len(dev.sentences))
+        folds = np.array_split(everything, _FOLDS)
+        tuning = _tuning(task, fits, voters)
+        results = runner.run([replace(fit, subset=np.setdiff1d(everything, fold)) for fold in folds for fit in tuning])
+        before = [voter.watched() for voter in voters]
+        counts: dict[DevUse, np.ndarray] = {"none": counted(before), "mixed": counted(before), "tuned": counted(before)}
+        for number, fold in enumerate(folds):
+            after = [result.watched() for result in results[number * len(tuning) : (number + 1) * len(tuning)]]
+            counts["mixed"][fold], counts["tuned"][fold] = counted(before + after)[fold], counted(after)[fold]
+        use = choose_dev_use(counts)
+        f1 = {name: float(2 * count[:, 0].sum() / count[:, 1:].sum()) for name, count in counts.items()}
+        verdict = "is not trained on" if use == "none" else "is trained on"
+        notice = (
+            f"The dev set {verdict}: cross-validated within it, the voters' F1 is {100 * f1['none']:.1f} without and "
+            f"{100 * max(f1['mixed'], f1['tuned']):.1f} with it."
+        )
+        return use, {"cross_validated_f1": f1}, notice
+
+    def _student(self, task: Task, entities: Sequence[Span], clean: Corpus | None) -> Fit:
+        """Learns the teachers' entities, with the clean sentences repeated among them."""
+        steps, text = self.length(task), task.corpus.sentences
+        labels = _complete(task, entities, text)
+        subset = np.arange(len(text))
+        if clean is not None:
+            repeats = math.ceil(_CLEAN_SHARE * len(text) / len(clean.sentences))
+            subset = np.append(subset, np.tile(len(text) + np.arange(len(clean.sentences)), repeats))
+            labels = torch.cat([labels, _complete(task, clean.entities, clean.sentences)])
+            bounds = np.append(text.bounds, text.word_count + clean.sentences.bounds[1:])
+            text = Sentences(pa.concat_arrays([text.words, clean.sentences.words]), bounds)
+        rate = self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
+        stage = Stage("student", WeightedPaths(labels), steps)
+        return self.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
+
+
+def _tuning(task: Task, fits: Sequence[Fit], voters: Sequence[FitResult]) -> list[Fit]:
+    """Each voter goes on for a few steps on the dev set, at a third of its learning rate."""
+    assert task.dev is not None
+    clean = task.dev.sentences
+    steps = int(np.clip(5 * len(clean) / fits[0].batch_size, 30, 600))
+    stage = Stage("clean sentences", WeightedPaths(_complete(task, task.dev.entities, clean)), steps)
+    return [
+        replace(
+            fit,
+            role="tuning",
+            text=clean,
+            stages=(stage,),
+            learning_rate=fit.learning_rate / 3,
+            seed=derive_seed(task.seed, "tuning", index),
+            start=voter.checkpoint,
+            predict=None,
+            keep_weights=False,
+        )
+        for index, (fit, voter) in enumerate(zip(fits, voters, strict=True))
+    ]
+
+
+def _complete(task: Task, entities: Sequence[Span], sentences: Sentences) -> torch.Tensor:
+    """[words, tags]: the log q of labels that miss nothing."""
+    return only(unknown_as_outside(torch.from_numpy(task.tags.known(entities, sentences.word_count))))
