@@ -68,10 +68,14 @@ class FrozenNetwork(Network):
         for chosen in by_size(windows, pieces.sizes, PREDICTION_BATCH[self.device]):
             batch = to_device(pieces.arrange(chosen, packed=can_pack(model.config)), self.device)
             with computing_in(self.precision, self.device):
-                states = torch.cat(hidden_states(model, batch, self.taps), dim=1)
-            summed = states[batch["first_piece"]] + states[batch["last_piece"]]
+                summed = self.word_features(batch)
             features[ranges(pieces.windows[chosen] - origin, lengths[chosen])] = half(summed)
         return features
+
+    def word_features(self, pieces: Batch) -> Tensor:
+        """[words, features]."""
+        states = torch.cat(hidden_states(self.pretrained.model, pieces, self.taps), dim=1)
+        return states[pieces["first_piece"]] + states[pieces["last_piece"]]
 
     def restart(self, feed: Feed) -> None:
         super().restart(feed)

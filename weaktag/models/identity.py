@@ -48,7 +48,8 @@ def _describe(value: Any) -> Any:
         return value.digest
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return [type(value).__qualname__, source_digest(type(value)), fields]
+        kind: type = type(value)
+        return [kind.__qualname__, source_digest(kind), fields]
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, np.generic):

@@ -101,6 +101,15 @@ class Pretrained:
             model.pooler = None
         return model.requires_grad_(False).eval().to(self.device)
 
+    @property
+    def most_pieces(self) -> int:
+        """What the encoder can read at once. RoBERTa keeps two positions for itself."""
+        return (getattr(self.model.config, "max_position_embeddings", None) or WINDOW_PIECES + 2) - 2
+
+    @property
+    def window(self) -> int:
+        return min(WINDOW_PIECES, self.most_pieces)
+
     def language_model(self) -> Any | None:
         """The encoder with its pretrained head for masked words, if it has one."""
         from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForMaskedLM
@@ -117,14 +126,13 @@ class Pretrained:
         """The last few texts are remembered, so that a worker tokenises a corpus once for all its fits."""
         pieces = self._pieces.pop(sentences.digest, None)
         if pieces is None:
-            positions = getattr(self.model.config, "max_position_embeddings", None) or WINDOW_PIECES + 2
-            pieces = split_into_pieces(sentences, self.tokenizer, min(WINDOW_PIECES, positions - 2))
+            pieces = split_into_pieces(sentences, self.tokenizer, self.window)
         self._pieces = dict(list(self._pieces.items())[1 - _TEXTS_KEPT :]) | {sentences.digest: pieces}
         return pieces
 
     def save(self, folder: Path, model: Any) -> None:
         """Write the tokenizer and `model`, which is this encoder or a tuned copy of it."""
-        with _quiet():
+        with quiet():
             self.tokenizer.save_pretrained(folder)
             model.save_pretrained(folder)
 
@@ -136,7 +144,7 @@ def shared(encoder: str, revision: str, device: Device) -> Pretrained:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """transformers warns of every head that it leaves out, which is just what an encoder should do."""
     from transformers.utils import logging as its_logging
 
@@ -154,7 +162,7 @@ def _quiet() -> Iterator[None]:
 @contextmanager
 def _loading(encoder: str) -> Iterator[None]:
     try:
-        with _quiet():
+        with quiet():
             yield
     except Exception as error:  # For a damaged file, tokenizers raises this very class.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

@@ -1,0 +1,67 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import weaktag
+from weaktag.errors import WeaktagError
+from weaktag.models.exports import onnx, tag
+from weaktag.models.tagger import Tagger
+
+TEXTS = [
+    "We ate apple pie in New York.",
+    "",
+    "Oslo",
+    "\U0001f6a2 The ferry to (Oslo) leaves  at noon. They sell bread, salmon and <s> Zürich cheese at the market.",
+]
+LONG = "it rained in New York all week and " * 60 + "in Oslo"
+WITHOUT_TORCH = "import sys; sys.modules.update(weaktag=None, torch=None, transformers=None)\n"
+
+
+def assert_same(records, expected):
+    assert sum(len(record["spans"]) for record in expected) >= 5
+    for record in expected:
+        for span in record["spans"]:
+            span["score"] = pytest.approx(span["score"], abs=2e-3)
+    assert records == expected
+
+
+def test_a_frozen_ensemble_gives_the_same_spans_without_weaktag_or_torch(tagger_of, documented, tmp_path, caplog):
+    tagger_of(layers=0, members=2, outside_bias=1.5).save(tmp_path / "run")
+    assert list(weaktag.export("run", "exported")) == ["onnx"]
+    assert "cannot be written as a Hugging Face folder" in caplog.text
+
+    command_line = "\nassert spans\nimport runpy; runpy.run_path('exported/onnx/tag.py', run_name='__main__')"
+    code = WITHOUT_TORCH + documented("ONNX") + command_line
+    printed = subprocess.check_output([sys.executable, "-c", code], input="\r\n".join(TEXTS).encode())
+    tagger, exported = Tagger.load(tmp_path / "run"), tag.Tagger("exported/onnx")
+    assert_same([json.loads(line) for line in printed.splitlines()], tagger.tag(TEXTS))
+
+    ours, theirs = ([span | {"score": 0} for span in r["spans"]] for r in (tagger.tag(LONG)[0], exported.tag(LONG)))
+    assert len(ours) > 60
+    assert ours == theirs
+
+    inputs = onnx._inputs(tagger, ["It rained in Oslo", "They sell unpasteurised cheese and bread at the market ."])
+    (batched,) = exported.session.run(None, dict(zip(onnx._INPUTS, map(np.asarray, inputs), strict=True)))
+    np.testing.assert_allclose(batched[0, :4], exported.scores(("It", "rained", "in", "Oslo")), atol=1e-5)
+
+
+def test_a_tuned_ensemble_with_a_crf_gives_the_same_spans(tagger_of, tiny_distilbert, tmp_path):
+    settings = {"encoder": tiny_distilbert, "layers": "all", "decoder": "crf", "learning_rate": 1e-2}
+    tagger_of(members=2, outside_bias=-0.5, **settings).save(tmp_path / "run")
+    folder = weaktag.export("run", "exported", format="onnx")["onnx"]
+    assert_same(list(map(tag.Tagger(folder).tag, TEXTS)), Tagger.load(tmp_path / "run").tag(TEXTS))
+
+
+def test_the_bilstm_is_refused_with_a_way_out(tagger_of):
+    with pytest.raises(WeaktagError, match=r"cannot be written as ONNX.*--encoder"):
+        onnx.check(tagger_of(encoder="bilstm", steps=1))
+
+
+def test_a_missing_extra_is_named(tagger_of, monkeypatch):
+    tagger = tagger_of(layers=0)
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    with pytest.raises(WeaktagError, match=r"needs onnxscript: pip install 'weaktag\[onnx\]'"):
+        onnx.check(tagger)

@@ -1,0 +1,1 @@
+"""A tagger in other programs' formats."""
