@@ -20,7 +20,7 @@ from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.cli import options as o
 from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
-from weaktag.datasets.benchmarks import BENCHMARKS
+from weaktag.datasets.benchmarks import BENCHMARKS, load
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.dictionaries import Dictionary
 from weaktag.datasets.matching import Matcher
@@ -31,11 +31,12 @@ from weaktag.evaluation.terms import Term
 from weaktag.evaluation.votes import Votes
 from weaktag.platform.attempts import attempt, task_for
 from weaktag.platform.audit import poll
-from weaktag.platform.data import Data, Sources, prepare, read_terms
+from weaktag.platform.data import NONE, Data, Sources, prepare, read_terms
 from weaktag.platform.runners import StoreRunner, open_runner
 from weaktag.platform.store import Store
 
 TOP = 100
+SCORED_SENTENCES = 1000
 Seeds = Annotated[int, typer.Option(help="How many seeds, from 0.")]
 app = typer.Typer(help=__doc__, add_completion=False)
 
@@ -63,17 +64,18 @@ class Audited:
         return [2 * sum(map(judge, term.spans)) > len(term.spans) for term in terms]
 
     def f1(self, algorithm: str, settings: Mapping[str, str], seed: int, train: Corpus, dev: Corpus | None) -> float:
-        """Of a run on other labels, on the validation sentences that no run is given."""
-        data, chosen = replace(self.data, train=train, dev=dev), make_algorithm(algorithm, settings)
+        """Of a run on other labels, on validation sentences that no run is given."""
+        test = load(f"{self.data.sources.input}:holdout").slice(0, SCORED_SENTENCES)
+        data, chosen = replace(self.data, train=train, dev=dev, test=test), make_algorithm(algorithm, settings)
         made = attempt(algorithm, chosen, task_for(chosen, data, seed, self.runner.device), data, self.runner, Store())
-        assert data.test and made.test_entities is not None
-        return 100 * score(data.test, made.test_entities)["strict"]["f1"]
+        assert made.test_entities is not None
+        return 100 * score(test, made.test_entities)["strict"]["f1"]
 
 
 @contextmanager
 def audited(name: str, seed: int, sentences: int = 30) -> Iterator[Audited]:
     """As `weaktag audit NAME`, with the benchmark's dictionary if it has one."""
-    sources = Sources(name, dictionary=name if BENCHMARKS[name].dictionary_files else None, test=f"{name}:holdout")
+    sources = Sources(name, dictionary=name if BENCHMARKS[name].dictionary_files else None, test=NONE)
     dictionary = read_terms(sources, seed)
     data, algorithm = prepare(sources, seed, dictionary), CuPUL()
     if data.hidden is None:
@@ -131,8 +133,8 @@ def _cleanlab(votes: Votes) -> np.ndarray:
 
 
 @app.command()
-def accept(benchmark: str, algorithm: str = "cupul", settings: o.Settings = None, seeds: Seeds = 1) -> None:
-    """One audit, and then a run for each seed and each way of taking its advice."""
+def accept(benchmark: str, algorithm: str = "auto", settings: o.Settings = None, seeds: Seeds = 1) -> None:
+    """One audit, and then a run without a dev set for each seed and each way of taking its advice."""
     with audited(benchmark, 0) as audit:
         train, rows = audit.data.train, []
         variants = {"as they were": train.entities}
@@ -145,7 +147,7 @@ def accept(benchmark: str, algorithm: str = "cupul", settings: o.Settings = None
         gold = train.with_entities(audit.gold, complete=True)
         for name, labels in variants.items():
             corpus = train.with_entities(labels, complete=False)
-            runs = [audit.f1(algorithm, o.parse_settings(settings), s, corpus, audit.data.dev) for s in range(seeds)]
+            runs = [audit.f1(algorithm, o.parse_settings(settings), s, corpus, None) for s in range(seeds)]
             rows.append([name, f"{100 * score(gold, labels)['strict']['f1']:.1f}", _spread(runs)])
         print_table([[f"{benchmark}'s labels", "their F1", f"{algorithm}'s F1"], *rows])
 

@@ -35,7 +35,7 @@ def test_a_run_holds_its_settings_data_scores_and_times(toy_run, toy):
     saved = result(toy_run.folder)
     scores = saved["scores"]
     assert saved == toy_run.result
-    assert sorted(path.name for path in toy_run.folder.iterdir()) == ["model", "result.json"]
+    assert sorted(path.name for path in toy_run.folder.iterdir()) == ["model", "report.html", "result.json"]
     assert (saved["format"], saved["algorithm"], saved["settings"]["voters"]) == (1, "cupul", 2)
     assert saved["data"]["digests"]["train"] == toy.train.digest
     assert scores["dev"]["strict"]["f1"] > 0.8

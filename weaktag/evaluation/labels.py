@@ -10,6 +10,8 @@ from weaktag.evaluation.votes import Votes, pooled
 
 Reason = Literal["no entity", "other type", "other boundary", "unsure"]
 _LEAST_DOUBT = 0.5
+_BOUNDARY_WEIGHT = 0.75
+"""A label that is only too short teaches nothing false about its own words, so it ranks below one that does."""
 _MOST_GROWTH = 10
 
 
@@ -28,7 +30,8 @@ def suspect_labels(votes: Votes) -> list[Suspect]:
     unseen = np.array([votes.support(span, unseen=True) for span in labels])
     # Voters learn a frequent wrong label by heart, so half of the say goes to those that never saw the string.
     everywhere = pooled(unseen, [f"{votes.key(span)}{span.label}" for span in labels])
-    doubt = 1 - (here + everywhere) / 2 * np.array([votes.whole(span) for span in labels])
+    cut_short = 1 - np.array([votes.whole(span) for span in labels])
+    doubt = 1 - (here + everywhere) / 2 * (1 - _BOUNDARY_WEIGHT * cut_short)
     ranked = np.argsort(-doubt, kind="stable")[: np.sum(doubt >= _LEAST_DOUBT)]
     return [_explained(votes, replace(labels[index], score=float(doubt[index]))) for index in ranked]
 
