@@ -11,3 +11,4 @@ space:
   gamma: [2.5, auto, 10]  # Each value needs voters of its own. With the frozen encoder, auto is 5.
 trials: 24
 seeds: 3
+cpus_per_fit: 1  # These fits are small, so a core each is faster than taking turns.

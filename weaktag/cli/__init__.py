@@ -12,6 +12,8 @@ import weaktag
 from weaktag.cli import audit, corpora, export, services, training
 from weaktag.errors import WeaktagError
 
+_INTERRUPTED = 130
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (training.train, corpora.tag, training.sweep, corpora.label, corpora.score, corpora.convert):
     app.command()(command)
@@ -57,6 +59,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logger.setLevel(logging.INFO)
     try:
         app(arguments, prog_name="weaktag")
+    except SystemExit as ended:
+        if ended.code == _INTERRUPTED:
+            print("\nInterrupted. Finished fits are kept, so a command that trains will resume.", file=sys.stderr)
+        raise
     except WeaktagError as error:
         _fail(str(error))
     except OSError as error:

@@ -13,3 +13,4 @@ space:
   gamma: [auto, 10]  # Each value needs voters of its own.
 trials: 8
 seeds: 3
+cpus_per_fit: 1  # These fits are small, so a core each is faster than taking turns.

@@ -60,7 +60,12 @@ def write_spec(tmp_path, toy, tiny_encoder, monkeypatch):
 
     def write(data=(), settings=(), **keys):
         files = {"input": str(toy.folder / "train.conll"), "dev": str(toy.folder / "dev.conll"), **dict(data)}
-        spec = {"data": files, "set": {"encoder": tiny_encoder, "steps": 30, **dict(settings)}, **keys}
+        spec = {
+            "data": files,
+            "set": {"encoder": tiny_encoder, "steps": 30, **dict(settings)},
+            "cpus_per_fit": 1,
+            **keys,
+        }
         (tmp_path / "spec.yaml").write_text(yaml.safe_dump(spec, sort_keys=False))
         return tmp_path / "spec.yaml"
 

@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -91,7 +92,7 @@ def test_a_weak_trial_stops_a_failing_one_is_noted_and_none_is_ranked_on_its_own
     assert [run.info.status for run in logged()[1]][3:] == ["KILLED", "FAILED", "FINISHED"]
 
 
-def test_a_table_outlives_a_killed_driver_and_ctrl_c(
+def test_a_table_outlives_a_killed_driver_ctrl_c_and_a_full_disk(
     write_spec, trials, toy, tmp_path, ray_cluster, eventually, capsys
 ):
     data = {"input": str(toy.folder / "dev.conll"), "keep_share": 0.5, "test": str(toy.folder / "dev.conll")}
@@ -127,6 +128,10 @@ def test_a_table_outlives_a_killed_driver_and_ctrl_c(
 
     (tmp_path / "go").touch()
     (tmp_path / "mended").touch()
+    if Path("/dev/full").exists():
+        (folder / "trials/2.json.partial").symlink_to("/dev/full")
+        with pytest.raises(WeaktagError, match="No space left on device"):
+            weaktag.sweep(spec, folder)
     done = weaktag.sweep(spec, folder)
     rows = trials(folder)
     assert rows[0] == first

@@ -57,7 +57,8 @@ def sweep(spec: str | Path | None = None, output: str | Path | None = None, *, o
                     "Add --overwrite to start afresh, which reuses finished fits, or choose another folder with -o."
                 )
             ledger.load_trials()
-            if ledger.summary and ledger.summary["budget"] == _budget(plan) and not ledger.having("failed"):
+            whole = not ledger.having("failed") and (not plan.searching or (folder / BEST / MODEL).is_dir())
+            if ledger.summary and ledger.summary["budget"] == _budget(plan) and whole:
                 log.info("%s is already finished.", folder)
                 return Sweep(folder, ledger.summary)
         store = Store()

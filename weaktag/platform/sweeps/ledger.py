@@ -140,6 +140,7 @@ class Ledger:
             partial.write_text(text, encoding="utf-8")
             partial.replace(self.folder / name)
         except OSError as error:
+            partial.unlink(missing_ok=True)
             raise WeaktagError(
                 f"Cannot write {self.folder / name}: {error.strerror}. Finished fits are safe: mend that and run the "
                 "same command again."

@@ -21,6 +21,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from weaktag.errors import WeaktagError
 from weaktag.platform.capacity import Capacity
 from weaktag.platform.embedded import trial_resources
 from weaktag.platform.metrics import log_result
@@ -257,13 +258,20 @@ def _slots(spec: Spec) -> int:
 
 @contextmanager
 def _tune_contained() -> Iterator[None]:
-    """Tune prints and logs nothing of its own, and gives back the signals that it takes."""
+    """Tune prints and logs nothing of its own, lets our errors through, and gives back the signals that it takes."""
     os.environ.setdefault("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")
     taken = (signal.SIGINT, signal.SIGUSR1) if threading.current_thread() is threading.main_thread() else ()
     handlers = {number: signal.getsignal(number) for number in taken}
     try:
         with redirect_stdout(io.StringIO()):
             yield
+    except tune.TuneError as error:
+        cause: BaseException | None = error
+        while isinstance(cause, tune.TuneError):
+            cause = cause.__cause__ or cause.__context__
+        if isinstance(cause, WeaktagError | OSError):
+            raise cause from None
+        raise
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
