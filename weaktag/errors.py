@@ -11,6 +11,7 @@ class WeaktagError(Exception):
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> WeaktagError:
     """The error for a misspelt name: it offers the nearest known names, or all of them."""
     names = sorted(known)
-    nearest = get_close_matches(name.lower(), names, n=3)
+    folded = {known_name.lower(): known_name for known_name in names}
+    nearest = [folded[match] for match in get_close_matches(name.lower(), folded, n=3)]
     hint = f"Did you mean {' or '.join(nearest)}?" if nearest else f"Choose from: {', '.join(names)}."
     return WeaktagError(f"Unknown {kind} {name!r}. {hint}")

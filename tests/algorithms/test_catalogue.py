@@ -16,6 +16,7 @@ def test_settings_are_read_as_users_type_them():
     [
         ("cupol", {}, "Did you mean cupul"),
         ("cupul", {"voter": 3}, "Did you mean voters"),
+        ("auto", {"tau": 0.4}, "belongs to --algorithm cupul"),
         ("cupul", {"voters": "2.5"}, "a whole number"),
         ("cupul", {"voters": 1}, "disagreement between voters"),
         ("cupul", {"tau": 1}, "above 0 and below 1"),

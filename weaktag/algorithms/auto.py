@@ -58,7 +58,7 @@ class Auto(Algorithm):
     """By default, cross-validation within the dev set decides."""
 
     LENGTHS: ClassVar[Mapping[Mode, Length]] = {
-        "frozen": Length(1, 300, 1000),
+        "frozen": Length(1, 300, 600),
         "top": Length(1, 150, 4000),
         "full": Length(2, 150, 10_000),
         "bilstm": Length(10, 600, 20_000),
@@ -168,7 +168,7 @@ def _tuning(task: Task, fits: Sequence[Fit], voters: Sequence[FitResult]) -> lis
     """Each voter goes on for a few steps on the dev set, at a third of its learning rate."""
     assert task.dev is not None
     clean = task.dev.sentences
-    steps = int(np.clip(5 * len(clean) / fits[0].batch_size, 30, 600))
+    steps = min(fits[0].steps, max(30, 5 * len(clean) // fits[0].batch_size))
     stage = Stage("clean sentences", WeightedPaths(_complete(task, task.dev.entities, clean)), steps)
     return [
         replace(

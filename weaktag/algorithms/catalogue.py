@@ -26,7 +26,7 @@ _BUILT_IN = {
     "kfold-soft": "kfold:KFoldSoft",
 }
 NAMES = tuple(_BUILT_IN)
-DEFAULT = "cupul"
+DEFAULT = "auto"
 ENTRY_POINTS = "weaktag.algorithms"
 
 
@@ -40,8 +40,8 @@ def make_algorithm(name: str, settings: Mapping[str, Any] | None = None) -> "Alg
             raise WeaktagError(f"{name} has no presets. The paper's settings are presets of --algorithm cupul.")
         if str(chosen).lower() not in kind.PRESETS:
             raise unknown_name("preset", str(chosen), kind.PRESETS)
-        preset = parse(kind, kind.PRESETS[str(chosen).lower()])
-    explicit = parse(kind, given)
+        preset = parse(kind, kind.PRESETS[str(chosen).lower()], {})
+    explicit = parse(kind, given, {other: algorithm_class(other) for other in NAMES})
     if "steps" in explicit:
         preset.pop("epochs", None)
     return kind(**preset | explicit)

@@ -42,14 +42,19 @@ def check_ranges(algorithm: Any) -> None:
                 raise WeaktagError(f"{field.name}={value} is out of range: it must be {wanted}.")
 
 
-def parse(kind: type, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Turn values from a command line or a YAML file into the types of `kind`'s fields."""
+def parse(kind: type, settings: Mapping[str, Any], others: Mapping[str, type]) -> dict[str, Any]:
+    """Turn values from a command line or a YAML file into the types of `kind`'s fields.
+
+    A setting that `kind` lacks may be meant for one of the `others`, which the error then names.
+    """
     hints = typing.get_type_hints(kind)
     names = [field.name for field in dataclasses.fields(kind)]
     parsed = {}
     for key, value in settings.items():
         name = key.strip().lower().replace("-", "_")
         if name not in names:
+            if owners := [other for other in others if name in typing.get_type_hints(others[other])]:
+                raise WeaktagError(f"{kind.__name__} has no setting {name}. It belongs to --algorithm {owners[0]}.")
             raise unknown_name(f"setting of {kind.__name__}", key, [*names, "preset"])
         union = typing.get_origin(hints[name]) in (typing.Union, types.UnionType)
         options = typing.get_args(hints[name]) if union else (hints[name],)

@@ -176,11 +176,12 @@ class Corpus:
     def documents(self) -> np.ndarray:
         """For each sentence, the number of its document, counted from 0."""
         numbers: dict[tuple[bool, int], int] = {}
+        counts = [len(ends) for ends in self.table["sentence_ends"]]
         rows = [
-            numbers.setdefault((True, row) if document is None else (False, document), len(numbers))
-            for row, document in enumerate(self.table["document"].to_pylist())
+            numbers.setdefault((True, row) if document is None else (False, document), len(numbers)) if count else 0
+            for row, (document, count) in enumerate(zip(self.table["document"].to_pylist(), counts, strict=True))
         ]
-        return np.repeat(np.array(rows, dtype=np.int64), [len(ends) for ends in self.table["sentence_ends"]])
+        return np.repeat(np.array(rows, dtype=np.int64), counts)
 
     @cached_property
     def digest(self) -> str:

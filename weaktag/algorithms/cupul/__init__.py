@@ -1,1 +1,1 @@
-"""CuPUL: curriculum-based positive-unlabelled learning (Li, Zhou, Qiao, Wang and Li)."""
+"""CuPUL: curriculum-based positive-unlabelled learning."""

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from weaktag.algorithms.auto import choose_dev_use
+from weaktag.algorithms.catalogue import make_algorithm
+from weaktag.datasets.corpus import Corpus, Span
+
+QUICK = {"voters": 2, "layers": 0}
+
+
+def counts(correct):
+    return np.array([[hits, 4, 4] for hits in correct])
+
+
+@pytest.mark.parametrize(
+    ("mixed", "tuned", "use"),
+    [([2] * 19 + [3], [1] * 20, "none"), ([3] * 20, [3] * 19 + [4], "mixed"), ([3] * 20, [4] * 20, "tuned")],
+)
+def test_a_bolder_use_of_the_dev_set_must_clearly_win(mixed, tuned, use):
+    assert choose_dev_use({"none": counts([2] * 20), "mixed": counts(mixed), "tuned": counts(tuned)}) == use
+
+
+def test_clean_sentences_correct_a_mistake_that_the_weak_labels_always_make(trained, toy):
+    words = toy.train.sentences.words.to_pylist()
+    mistakes = [Span(i, i + 1, "LOC") for i, word in enumerate(words) if word in ("noon", "market", "week")]
+    noisy = toy.train.with_entities(sorted([*toy.train.entities, *mistakes], key=lambda s: s.start), complete=False)
+    _, outcome, _ = trained("auto", corpus=noisy, learning_rate=3e-3, **QUICK)
+    held_out = outcome.details["cross_validated_f1"]
+    assert held_out["tuned"] > held_out["none"] + 0.05
+    assert outcome.trained_on_dev
+
+
+def test_cross_validation_holds_each_sentence_out_once_for_each_voter(trained, runner, toy):
+    trained("auto", steps=3, **QUICK)
+    folds = [fit for fit in runner.fits if fit.role == "tuning" and fit.subset is not None]
+    seen = np.bincount(np.concatenate([fit.subset for fit in folds]))
+    assert seen.tolist() == [len(folds) - 2] * len(toy.dev.sentences)
+
+
+@pytest.mark.parametrize("reason", ["too small", "partial"])
+def test_a_dev_set_that_cannot_help_is_left_for_scoring(trained, runner, toy, reason):
+    dev = toy.dev.slice(0, 3) if reason == "too small" else Corpus(toy.dev.table, complete=False)
+    _, outcome, _ = trained("auto", dev=dev, steps=3, **QUICK)
+    assert not outcome.trained_on_dev
+    assert reason in outcome.notices[0]
+    assert {fit.role for fit in runner.fits} == {"voter"}
+
+
+@pytest.mark.parametrize("dev_use", ["none", "mixed"])
+def test_frozen_voters_teach_one_fine_tuned_student(trained, runner, toy, dev_use):
+    _, outcome, scores = trained("auto", voters=2, layers=1, decoder="softmax", learning_rate=1e-3, dev_use=dev_use)
+    student = runner.fits[-1]
+    assert [member.key for member in outcome.members] == [student.key]
+    assert (student.architecture.layers, student.architecture.decoder) == (1, "softmax")
+    assert {(fit.architecture.layers, fit.architecture.decoder) for fit in runner.fits[:-1]} == {(0, "crf")}
+    assert len(student.text) == len(toy.train.sentences) + (len(toy.dev.sentences) if dev_use == "mixed" else 0)
+    assert scores["strict"]["f1"] > 0.7
+
+
+def test_a_cpu_fine_tunes_the_top_third_only_on_a_small_corpus(toy):
+    algorithm = make_algorithm("auto", {"encoder": "sentence-transformers/all-MiniLM-L6-v2"})
+    large = Corpus.of([*toy.train.records()] * 40, complete=False)
+    assert [algorithm.task(corpus, None, 0, "cpu").architecture.layers for corpus in (toy.train, large)] == [2, 0]
