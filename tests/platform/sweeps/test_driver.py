@@ -116,7 +116,8 @@ def test_a_table_outlives_a_killed_driver_ctrl_c_and_a_full_disk(
                 errors = driver.communicate(timeout=240)[1]
             finally:
                 driver.kill()
-        assert [row["status"] for row in trials(folder)] == ["finished", "unfinished"], errors
+        assert (tmp_path / "waiting").exists(), errors
+        assert [row["status"] for row in trials(folder)] == ["finished", "unfinished"]
         return driver.returncode, errors
 
     assert interrupted_by(signal.SIGKILL)[0] == -signal.SIGKILL

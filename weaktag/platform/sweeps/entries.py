@@ -94,7 +94,7 @@ def _typed(name: str, section: Section, key: str, space: Space) -> Space:
     values = [_located(section, key, value) for value in space.values]
     if key != "preset":
         with section.blamed(key):
-            values = [parse(algorithm_class(name), {key: value})[key] for value in values]
+            values = [parse(algorithm_class(name), {key: value}, {})[key] for value in values]
     if isinstance(space, Choices):
         return Choices(tuple(value for i, value in enumerate(values) if value not in values[:i]))
     if any(type(value) not in (int, float) for value in values):

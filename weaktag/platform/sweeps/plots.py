@@ -64,7 +64,7 @@ def _figure(key: str, series: _Series, measure: str, log: bool) -> Figure:
         axes.locator_params(axis="x", integer=True)
     axes.set(xlabel=key, ylabel=measure)
     axes.grid(alpha=0.25)
-    axes.legend(fontsize="small")
+    figure.legend(loc="outside upper center", ncols=min(3, len(series)), fontsize="small")
     return figure
 
 
