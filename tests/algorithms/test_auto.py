@@ -14,7 +14,7 @@ def counts(correct):
 
 @pytest.mark.parametrize(
     ("mixed", "tuned", "use"),
-    [([2] * 19 + [3], [1] * 20, "none"), ([3] * 20, [3] * 19 + [4], "mixed"), ([3] * 20, [4] * 20, "tuned")],
+    [([2] * 19 + [3], [1] * 20, "none"), ([3] * 20, [3] * 18 + [4, 2], "mixed"), ([3] * 20, [4] * 20, "tuned")],
 )
 def test_a_bolder_use_of_the_dev_set_must_clearly_win(mixed, tuned, use):
     assert choose_dev_use({"none": counts([2] * 20), "mixed": counts(mixed), "tuned": counts(tuned)}) == use

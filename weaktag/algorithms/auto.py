@@ -31,6 +31,7 @@ SMALL_CORPUS = 30_000
 LEAST_CLEAN_ENTITIES = 15
 _FOLDS = 4
 _CLEAN_SHARE = 0.1
+_STUDENT_BATCH = 16
 _WEIGHT, _MANY_TYPES_WEIGHT = 0.5, 0.25
 """γ Σπ. Half of CuPUL's and less, since the voters predict too many entities at CuPUL's."""
 _STUDENT_RATES: Mapping[Mode, float] = {**LEARNING_RATES, "full": 5e-5}
@@ -41,7 +42,7 @@ def choose_dev_use(counts: Mapping[DevUse, np.ndarray]) -> DevUse:
     chosen: DevUse = "none"
     bolder: tuple[DevUse, ...] = ("mixed", "tuned")
     for use in bolder:
-        if paired_p_value(counts[use], counts[chosen]) < 0.15:
+        if paired_p_value(counts[use], counts[chosen]) < (0.15 if chosen == "none" else 0.3):
             chosen = use
     return chosen
 
@@ -51,14 +52,14 @@ class Auto(Algorithm):
     """`layers`, `decoder` and `learning_rate` are the student's. With `layers=0` the voters are the tagger."""
 
     decoder: Decoder = "crf"
-    batch_size: int = setting(16, least=1, most=65_536)
+    student_batch_size: int | None = setting(None, least=1, most=65_536)
     voters: int = setting(3, least=1, most=100)
     gamma: float | None = setting(None, above=0, search={"choices": [1.5, 3.0, 6.0]})
     dev_use: DevUse | None = None
     """By default, cross-validation within the dev set decides."""
 
     LENGTHS: ClassVar[Mapping[Mode, Length]] = {
-        "frozen": Length(1, 300, 600),
+        "frozen": Length(1, 120, 300),
         "top": Length(1, 150, 4000),
         "full": Length(2, 150, 10_000),
         "bilstm": Length(10, 600, 20_000),
@@ -150,7 +151,8 @@ class Auto(Algorithm):
 
     def _student(self, task: Task, entities: Sequence[Span], clean: Corpus | None) -> Fit:
         """Learns the teachers' entities, with the clean sentences repeated among them."""
-        steps, text = self.length(task), task.corpus.sentences
+        sized = replace(self, batch_size=self.student_batch_size or min(self.batch_size, _STUDENT_BATCH))
+        text = task.corpus.sentences
         labels = _complete(task, entities, text)
         subset = np.arange(len(text))
         if clean is not None:
@@ -160,8 +162,8 @@ class Auto(Algorithm):
             bounds = np.append(text.bounds, text.word_count + clean.sentences.bounds[1:])
             text = Sentences(pa.concat_arrays([text.words, clean.sentences.words]), bounds)
         rate = self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
-        stage = Stage("student", WeightedPaths(labels), steps)
-        return self.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
+        stage = Stage("student", WeightedPaths(labels), sized.length(task))
+        return sized.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
 
 
 def _tuning(task: Task, fits: Sequence[Fit], voters: Sequence[FitResult]) -> list[Fit]:
