@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -64,6 +65,14 @@ def test_a_lone_fit_has_all_the_cores_and_its_worker_serves_the_next_runner(make
         runner.run([replace(second, start=result.checkpoint)])
     assert result.facts["threads"] == ray.cluster_resources()["CPU"]
     assert make_fit.processes(first) == make_fit.processes(second) != [os.getpid()]
+
+
+def test_a_fit_keeps_its_cores_while_it_reports(make_fit, store):
+    fits = [make_fit(seed=seed) for seed in range(3)]
+    with open_runner("ray", store, cpus_per_fit=int(ray.cluster_resources()["CPU"])) as runner:
+        periods = sorted((result.facts["started"], result.facts["ended"]) for result in runner.run(fits))
+    assert all(earlier[1] <= later[0] for earlier, later in pairwise(periods))
+    assert len({pid for fit in fits for pid in make_fit.processes(fit)}) == 1
 
 
 def test_errors_arrive_from_workers_and_are_not_retried(make_fit, store):

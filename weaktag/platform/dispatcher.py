@@ -156,20 +156,20 @@ class Dispatcher:
 def train_one(dispatcher_name: str, key: str | None, via: str, threads: int) -> bool:
     """In a worker: take a fit from the dispatcher and train it into the store. False if there was none."""
     dispatcher = ray.get_actor(dispatcher_name, NAMESPACE)
-    taken = ray.get(dispatcher.take.remote(key))
+    taken = _value(dispatcher.take.remote(key))
     if taken is None:
         return False
     key, job = taken
 
     def post(kind: Any, content: Any = None) -> None:
-        ray.get(dispatcher.post.remote(News(key, kind, content)))
+        _value(dispatcher.post.remote(News(key, kind, content)))
 
     try:
         import torch
 
         from weaktag.platform.work import train_into
 
-        store, fit = pickle.loads(ray.get(job))
+        store, fit = pickle.loads(_value(job))
         if not store.reaches(key):
             raise WeaktagError(
                 f"The store {store.uri} is a folder that the Ray node {ray.util.get_node_ip_address()} does not share. "
@@ -187,3 +187,8 @@ def train_one(dispatcher_name: str, key: str | None, via: str, threads: int) -> 
     else:
         post("done")
     return True
+
+
+def _value(reference: ray.ObjectRef) -> Any:
+    """Not `ray.get`, during which Ray lends a task's cores to another, so that both would then train on them."""
+    return reference.future().result()

@@ -150,7 +150,7 @@ def _join(stack: ExitStack, given: str) -> None:
 def _start(stack: ExitStack) -> None:
     import ray
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     # Ray reads the loopback switch when it is imported, and a token once: either may have happened already.
     _set(stack, ray_constants, "ENABLE_RAY_CLUSTER", False)
