@@ -65,10 +65,17 @@ def _layer(layer: Any, hidden: Tensor, mask: Tensor, keep: Tensor | None, attent
         for project in (attention.query, attention.key, attention.value)
     )
     rate = attention.dropout.p if attention_dropout and layer.training else 0.0
-    attended = functional.scaled_dot_product_attention(query, key, value, mask, rate)
-    attended = attended.transpose(1, 2).reshape(rows * width, -1)
+    attended = _attend(query, key, value, mask, rate).transpose(1, 2).reshape(rows * width, -1)
     hidden = _add_and_normalise(layer.attention.output, _select(attended, keep), _select(hidden, keep))
     return _add_and_normalise(layer.output, layer.intermediate(hidden), hidden)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, rate: float) -> Tensor:
+    if not (query.is_cpu and query.requires_grad):
+        return functional.scaled_dot_product_attention(query, key, value, mask, rate)
+    # On rows this short, the CPU's fused kernel takes several times as long in its backward pass.
+    weights = ((query * query.shape[-1] ** -0.5) @ key.transpose(2, 3) + mask).softmax(3)
+    return dropout(weights, rate, training=True) @ value
 
 
 def _add_and_normalise(block: Any, values: Tensor, residual: Tensor) -> Tensor:

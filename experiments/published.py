@@ -1,0 +1,48 @@
+"""The figures that the two papers print: F1 by row, in the order of `COLUMNS`. None where a paper has none."""
+
+from cells import DISTANT, ENCODERS, OPEN
+
+Row = tuple[float | None, ...]
+
+COLUMNS: dict[str, tuple[str, ...]] = {
+    "auto": OPEN,
+    "cupul": DISTANT,
+    "ablations": ("wikigold", "twitter"),
+    "incomplete": tuple(ENCODERS),
+}
+PUBLISHED: dict[str, dict[str, Row]] = {
+    "auto": {"The best in CuPUL's Table 2": (86.64, 54.78, 70.53, 74.48, 81.57)},
+    "cupul": {
+        "CuPUL": (85.09, 54.34, 68.06, 70.53, 73.10, 81.57, 58.02),
+        "CuPUL without curricula": (83.18, 50.12, 67.76, 66.43, 65.15, 79.91, 54.75),
+        "CuPUL with self-training": (86.64, 54.78, 68.20, 70.19, 74.48, 80.92, 61.83),
+        "Early-stopped": (75.61, 46.61, 68.11, 51.55, 59.11, 73.66, 38.07),
+        "Fully supervised": (90.11, 52.19, 86.20, 86.43, 72.39, 90.99, None),
+        "The dictionary": (71.40, 35.83, 59.51, 47.76, 52.45, 64.32, 37.15),
+        "AutoNER": (67.00, 26.10, 67.18, 47.54, 51.39, 79.99, 41.67),
+        "Conf-MPU": (79.16, None, None, None, None, 77.22, None),
+        "BOND": (81.15, 48.01, 68.35, 60.07, 65.74, None, 53.08),
+        "RoSTER": (85.40, None, None, 67.80, None, None, 47.80),
+        "SCDL": (83.69, 51.10, 68.61, 64.13, 68.47, None, 43.62),
+        "ATSEN": (85.59, 52.46, 68.95, None, 70.55, None, 46.23),
+        "SANTA": (86.59, None, 69.72, None, 71.79, 79.23, None),
+    },
+    "ablations": {
+        "CuPUL": (70.53, 54.34),
+        "Voters' ensemble": (64.65, 41.37),
+        "CuPUL without curricula": (66.43, 50.12),
+        "CuPUL without Conf-MPU": (66.57, 52.53),
+    },
+    "incomplete": {
+        "simple": (79.2, 68.8, 59.8, 63.8),
+        "mcrf": (22.8, 11.6, 47.2, 29.1),
+        "partial-perceptron": (41.3, 33.3, 36.8, 30.6),
+        "transductive-perceptron": (20.7, 11.4, 47.0, 26.7),
+        "kfold-hard": (89.0, 81.5, 73.1, 78.5),
+        "kfold-soft": (89.5, 82.0, 73.7, 78.8),
+        "complete": (90.9, 85.8, 82.4, 82.4),
+    },
+}
+CONLL03_SECONDS = {"CuPUL": 819, "CuPUL with self-training": 1733}
+"""Table 6, on an A100."""
+QTL_RELAXED = {"CuPUL": 70.24, "CuPUL without curricula": 62.94, "CuPUL with self-training": 75.82}

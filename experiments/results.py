@@ -1,0 +1,143 @@
+"""Write `docs/results.md` and its figures from what `papers.py` saved: `python experiments/results.py`."""
+
+import statistics
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from cells import EXPERIMENTS
+from matplotlib.figure import Figure
+from papers import RESULTS, saved
+from published import COLUMNS, CONLL03_SECONDS, PUBLISHED, QTL_RELAXED
+
+DOCS = Path(__file__).parents[1] / "docs"
+Record = dict[str, Any]
+NOT_RUN = "not run"
+
+
+def f1(record: Record) -> float:
+    return 100 * record["strict"]["f1"]
+
+
+def where(records: Iterable[Record], **wanted: str) -> list[Record]:
+    return [record for record in records if all(record[name] == value for name, value in wanted.items())]
+
+
+def spread(records: Sequence[Record], value: Callable[[Record], float] = f1) -> str:
+    if not records:
+        return NOT_RUN
+    values = [value(record) for record in records]
+    deviation = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
+    seeds = "" if len(values) == 3 else f" ({len(values)})"
+    marks = "†" * any(r["details"].get("gold_priors") for r in records) + "‡" * any(r["warnings"] for r in records)
+    return f"{statistics.mean(values):.1f}{deviation}{seeds}{marks}"
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def table(experiment: str) -> str:
+    records, cells = saved(experiment), list(EXPERIMENTS[experiment]("full"))
+    columns = COLUMNS.get(experiment) or tuple(dict.fromkeys(cell.column for cell in cells))
+    published, modes = PUBLISHED.get(experiment, {}), dict.fromkeys(record["mode"] for record in records)
+    planned = {(cell.row, cell.column) for cell in cells}
+
+    def rows() -> Iterator[list[str]]:
+        for row in dict.fromkeys([*(cell.row for cell in cells), *published]):
+            ran = [mode for mode in modes if where(records, row=row, mode=mode)]
+            for mode in ran or ([""] if any(cell.row == row for cell in cells) else []):
+                own = where(records, row=row, mode=mode)
+                yield [row, mode, *(spread(where(own, column=c)) if (row, c) in planned else "" for c in columns)]
+            if row in published:
+                yield [row, "paper", *("" if value is None else str(value) for value in published[row])]
+        if experiment == "auto":
+            alone = (
+                spread(where(records, row="auto", mode="cpu", column=c), lambda r: 100 * r["dictionary"])
+                for c in columns
+            )
+            yield ["The dictionary alone", "", *alone]
+
+    used = sorted({f"`{r['mode']}`: {r['encoder']}, layers={r['layers']}{_vectors(r)}" for r in records})
+    machines = " and ".join(sorted({record["hardware"] for record in records}))
+    conditions = f" Run with {'; '.join(used)}; on {machines}." if records else ""
+    return f"{markdown(['', 'Mode', *columns], rows())}\n\n`python experiments/papers.py {experiment}`.{conditions}"
+
+
+def _vectors(record: Record) -> str:
+    return f", word vectors: {record['vectors'] or 'none'}" if record["encoder"] == "bilstm" else ""
+
+
+def cupul_extras() -> str:
+    """Table 6, and Table 3's relaxed scores."""
+    records = where(saved("cupul"), mode="full")
+    rows = [
+        [
+            f"{row}: seconds on CoNLL03",
+            spread(where(records, row=row, column="conll03-kb"), lambda r: r["train_seconds"]),
+            str(paper),
+        ]
+        for row, paper in CONLL03_SECONDS.items()
+    ] + [
+        [
+            f"{row}: relaxed F1 on QTL",
+            spread(where(records, row=row, column="qtl"), lambda r: 100 * r["relaxed"]["f1"]),
+            str(paper),
+        ]
+        for row, paper in QTL_RELAXED.items()
+    ]
+    return markdown(["", "full", "paper"], rows)
+
+
+def kfold_extras() -> str:
+    records = where(saved("incomplete"), row="kfold-soft")
+    values: dict[str, Callable[[Record], float]] = {
+        "Hidden entities recovered, %": lambda r: 100 * r["recovered"]["share"],
+        "Precision of the added entities, %": lambda r: 100 * r["recovered"]["precision"],
+        "All entities in the completed corpus, %": lambda r: 100 * r["recovered"]["share_of_all"],
+        "Rounds run": lambda r: len(r["details"]["rounds"]),
+    }
+    rows = []
+    for mode in dict.fromkeys(record["mode"] for record in records):
+        groups = [where(records, mode=mode, column=column) for column in COLUMNS["incomplete"]]
+        rows += [[name, mode, *(spread(group, value) for group in groups)] for name, value in values.items()]
+        tests = (", ".join(f"{record['p_value']:.3f}" for record in group) or NOT_RUN for group in groups)
+        rows.append(["p that soft is no better than hard, by seed", mode, *tests])
+    return markdown(["`kfold-soft`", "Mode", *COLUMNS["incomplete"]], rows)
+
+
+def curriculum_figure() -> str:
+    """Figures 2 to 4, from the first seed of the fullest mode that was run."""
+    records = sorted(where(saved("ablations"), column="wikigold"), key=lambda r: (r["mode"] != "full", r["seed"]))
+    if not (found := where(records, row="CuPUL")):
+        return NOT_RUN.capitalize() + "."
+    record = found[0]
+    figure = Figure(figsize=(12, 2.8), layout="constrained")
+    errors, hardness, histogram, stages = figure.subplots(1, 4)
+    numbers = [str(number) for number in range(1, len(record["stages"]) + 1)]
+    errors.bar(numbers, [100 * (share or 0) for share in record["wrong_by_curriculum"]])
+    errors.set(xlabel="curriculum", ylabel="wrong labels, %")
+    hardness.bar(numbers, [part["difficulty"] or 0 for part in record["details"]["curricula"]])
+    hardness.set(xlabel="curriculum", ylabel="mean difficulty")
+    histogram.stairs(record["details"]["difficulty"]["counts"], record["details"]["difficulty"]["edges"], fill=True)
+    histogram.set(xlabel="difficulty", ylabel="labelled words", yscale="log")
+    for row, label in (("CuPUL", "distant labels"), ("Ensembled labels", "ensembled labels")):
+        for line in where(records, row=row, mode=record["mode"])[:1]:
+            stages.plot(numbers, [100 * value for value in line["stages"]], marker="o", label=label)
+    stages.set(xlabel="stage", ylabel="validation F1")
+    stages.legend()
+    (DOCS / "images").mkdir(exist_ok=True)
+    figure.savefig(DOCS / "images/curricula.png", dpi=90)
+    return (
+        f"![Curricula on Wikigold](images/curricula.png)\n\nWikigold, mode `{record['mode']}`, seed {record['seed']}."
+    )
+
+
+def page() -> str:
+    parts = {name: table(name) for name in EXPERIMENTS}
+    extras = {"cupul_extras": cupul_extras(), "kfold_extras": kfold_extras(), "figure": curriculum_figure()}
+    return (RESULTS / "page.md").read_text(encoding="utf-8").format(**parts, **extras)
+
+
+if __name__ == "__main__":
+    (DOCS / "results.md").write_text(page(), encoding="utf-8")
