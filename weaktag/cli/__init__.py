@@ -15,9 +15,10 @@ from weaktag.errors import WeaktagError
 _INTERRUPTED = 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (training.train, corpora.tag, training.sweep, corpora.label, corpora.score, corpora.convert):
-    app.command()(command)
-for command in (audit.audit, export.export, services.ui, services.head, training.check):
+for command in (
+    *(training.train, corpora.tag, training.sweep, corpora.label, corpora.score, corpora.convert),
+    *(audit.audit, export.export, services.ui, services.head, training.check),
+):
     app.command()(command)
 app.add_typer(services.store, name="store")
 

@@ -89,7 +89,8 @@ def sources_of(input: str | Path, options: Mapping[str, Any]) -> Sources:
     known = [field.name for field in fields(Sources)]
     for name in options.keys() - known:
         raise unknown_name("option", name, known)
-    values = {name: os.fspath(value) if isinstance(value, Path) else value for name, value in options.items()}
+    paths = {name: os.fspath(value) for name, value in options.items() if isinstance(value, Path)}
+    values: dict[str, Any] = {**options, **paths}
     return Sources(os.fspath(input), **values)
 
 
