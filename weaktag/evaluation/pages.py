@@ -1,6 +1,6 @@
 """HTML pages that hold everything they show. The templates escape every value."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 SHOWN = 100
 _COLOURS = 8
+Item = Mapping[str, Any]
 
 
 def audit_page(content: Mapping[str, Any]) -> str:
@@ -17,8 +18,10 @@ def audit_page(content: Mapping[str, Any]) -> str:
         content["data"]["train"]["types"],
         audit=content,
         shown=SHOWN,
-        suspects=_distinct(content["suspect_labels"]),
-        missed=_distinct(content["missed_entities"]),
+        suspects=_grouped(content["suspect_labels"], _finding_key),
+        missed=_grouped(content["missed_entities"], _finding_key),
+        harmful=_grouped(content["harmful_terms"], _term_key),
+        new=_grouped(content["new_terms"], _term_key),
         sentences=[list(_pieces(sentence)) for sentence in content["sentences"][:SHOWN]],
     )
 
@@ -42,17 +45,23 @@ def _environment() -> Environment:
     return environment
 
 
-def _distinct(findings: Sequence[Mapping[str, Any]]) -> list[list[Mapping[str, Any]]]:
-    """Findings that say the same of the same string, together, so that a frequent one does not fill the page."""
-    groups: dict[tuple[str, ...], list[Mapping[str, Any]]] = {}
-    for finding in findings:
-        suggestion = finding.get("suggestion") or {"text": "", "label": ""}
-        key = finding["text"].casefold(), finding["label"], suggestion["text"].casefold(), suggestion["label"]
-        groups.setdefault(key, []).append(finding)
+def _grouped(items: Sequence[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    """Items that say the same of the same string, together, so that a frequent one does not fill the page."""
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return list(groups.values())[:SHOWN]
 
 
-def _pieces(sentence: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
+def _finding_key(finding: Item) -> Hashable:
+    return tuple((span["text"].casefold(), span["label"]) for span in (finding, finding.get("suggestion")) if span)
+
+
+def _term_key(term: Item) -> Hashable:
+    return term["term"].casefold(), term["type"], term["matches"]
+
+
+def _pieces(sentence: Item) -> Iterator[tuple[str, str | None]]:
     reached = 0
     for span in sentence["spans"]:
         yield sentence["text"][reached : span["start"]], None

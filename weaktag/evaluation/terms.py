@@ -14,8 +14,8 @@ from weaktag.datasets.spelling import fold, spelling
 from weaktag.evaluation.excerpts import Excerpts
 from weaktag.evaluation.votes import Votes
 
-_DOUBTFUL, _HARMFUL, _WORTH_ADDING = 0.5, 0.25, 0.5
-"""Bounds on a term's support."""
+_DOUBTFUL, _HARMFUL, _WORTH_ADDING = 0.5, 0.25, 0.9
+"""Bounds on a term's support. The last is high because the voters find too many entities."""
 _LONGEST = 100
 _MOST_NEW = 100
 """Each is added unless the user objects, so there are no more than she will read."""
@@ -77,9 +77,9 @@ class Advice:
             if entry not in listed:
                 action = "keep" if decided.get(entry) == "keep" else ""
                 yield {"term": entry[0], "type": entry[1], "action": action, "matches": counts.get(entry, 0)}
-        for term, label in decided:
-            if label not in self.dictionary.terms.get(term, ()):
-                yield {"term": term, "type": label, "action": "remove", "advice": "removed earlier"}
+        for text, label in decided:
+            if label not in self.dictionary.terms.get(text, ()):
+                yield {"term": text, "type": label, "action": "remove", "advice": "removed earlier"}
 
 
 def advise(
