@@ -58,6 +58,17 @@ def test_a_parent_and_its_children_arrive_with_all_that_they_logged(tmp_path, ca
     assert capfd.readouterr() == ("", "")
 
 
+def test_the_ui_compares_the_newest_sweeps_finished_trials_or_else_whole_runs():
+    with open_tracker() as tracker, tracker.run("a", "sweep") as parent:
+        trials = [parent.child(name, name) for name in "123"]
+        for trial, status in zip(trials, ("FINISHED", "KILLED", "FINISHED"), strict=True):
+            trial.end(status)
+    assert set(Destination().latest_to_compare()) == {tracker.run_id(trial) for trial in trials[::2]}
+    with open_tracker() as later, later.run("b", "run") as run:
+        pass
+    assert Destination().latest_to_compare() == [later.run_id(run), tracker.run_id(parent)]
+
+
 def test_any_type_has_its_own_name_that_mlflow_accepts():
     from mlflow.utils.validation import _validate_metric
 

@@ -160,8 +160,14 @@ def _start(stack: ExitStack) -> None:
     stack.enter_context(_environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
     variables = stack.enter_context(private_environment())
     stack.callback(ray.shutdown)
-    with _environment(variables):
-        ray.init("local", include_dashboard=False, **_QUIET)
+    try:
+        with _environment(variables):
+            ray.init("local", include_dashboard=False, **_QUIET)
+    except Exception as error:  # Ray raises plain Exception when a part of it is slow to start.
+        raise WeaktagError(
+            f"The embedded Ray did not start: {str(error).strip()[:300]} It gives up on a very busy machine, "
+            "so try again, or train with --runner local."
+        ) from error
 
 
 def _set(stack: ExitStack, module: Any, name: str, value: Any) -> None:

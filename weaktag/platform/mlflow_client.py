@@ -34,7 +34,9 @@ from mlflow import MlflowClient, MlflowException  # noqa: E402
 from mlflow.entities import Metric, Param, RunTag  # noqa: E402
 
 _IDENTITY = "weaktag.identity"
+_PARENT = "mlflow.parentRunId"
 _BATCH = 100
+_MOST_COMPARED = 50
 _TAGGER_NEEDS = ("torch", "transformers", "numpy", "pyarrow", "sentencex")
 
 
@@ -80,6 +82,15 @@ class Destination:
                 self.client.restore_experiment(found.experiment_id)
             return found.experiment_id
 
+    def latest_to_compare(self) -> list[str]:
+        """The finished trials of the newest run if it is a sweep, or else the newest finished runs outside sweeps."""
+        runs = self.client.search_runs([self.experiment_id], order_by=["start_time DESC"])
+        newest = next((run.info.run_id for run in runs if _PARENT not in run.data.tags), None)
+        finished = [run for run in runs if run.info.status == "FINISHED"]
+        trials = [run for run in finished if run.data.tags.get(_PARENT) == newest]
+        chosen = trials or [run for run in finished if _PARENT not in run.data.tags]
+        return [run.info.run_id for run in chosen[:_MOST_COMPARED]]
+
     def send(self, entry: Mapping[str, Any], folder: Path) -> None:
         _ = self.experiment_id  # Outside the `try`: without an experiment, no entry is to blame.
         try:
@@ -109,7 +120,7 @@ class Destination:
             return
         tags = {_IDENTITY: _digest(entry["run"]), "mlflow.source.name": "weaktag"}
         if entry["parent"] and (parent := self._find(entry["parent"])):
-            tags["mlflow.parentRunId"] = parent
+            tags[_PARENT] = parent
         created = self.client.create_run(self.experiment_id, entry["time"], tags, entry["name"])
         run = self.run_ids[entry["run"]] = created.info.run_id
         self._params[run], self._earlier_metrics[run] = set(), set()

@@ -1,5 +1,6 @@
 """MLflow's pages, opened on the comparison of weaktag's runs."""
 
+import json
 import logging
 import os
 import signal
@@ -11,6 +12,7 @@ import time
 import webbrowser
 from contextlib import suppress
 from http.client import HTTPConnection
+from urllib.parse import quote, urlencode
 
 from weaktag.errors import WeaktagError
 from weaktag.home import home
@@ -29,13 +31,13 @@ def server_command(uri: str, port: int, *options: str) -> tuple[list[str], dict[
 def serve(port: int, browser: bool) -> None:
     destination = Destination()
     try:
-        page = f"/#/experiments/{destination.experiment_id}/runs?workflowType=machine_learning"
+        pages = _pages(destination)
     except Exception as error:
         raise WeaktagError(
             f"Cannot open MLflow at {destination.shown}: {str(error)[:200]}. Check MLFLOW_TRACKING_URI, or unset it."
         ) from error
     if destination.served:
-        _show(destination.shown.rstrip("/") + page, browser)
+        _show(destination.shown.rstrip("/"), pages, browser)
         return
     try:
         socket.create_server(("127.0.0.1", port)).close()
@@ -52,7 +54,7 @@ def serve(port: int, browser: bool) -> None:
             while server.poll() is None and not answers(port):
                 time.sleep(0.3)
             if server.poll() is None:
-                _show(f"http://127.0.0.1:{port}{page}", browser)
+                _show(f"http://127.0.0.1:{port}", pages, browser)
             server.wait()
             output.seek(0)
             raise WeaktagError(f"MLflow's server stopped. It ended with: {output.read().strip()[-400:]}")
@@ -77,7 +79,18 @@ def answers(port: int) -> bool:
         connection.close()
 
 
-def _show(url: str, browser: bool) -> None:
-    log.info("Compare runs at %s", url)
+def _pages(destination: Destination) -> dict[str, str]:
+    """The last is the one to open."""
+    view = {"workflowType": "machine_learning"}
+    pages = {"All runs": f"experiments/{destination.experiment_id}/runs?{urlencode(view)}"}
+    if len(runs := destination.latest_to_compare()) > 1:
+        chosen = {"runs": json.dumps(runs), "experiments": json.dumps([destination.experiment_id])}
+        pages[f"The latest {len(runs)}, compared"] = f"compare-runs?{urlencode(chosen | view, quote_via=quote)}"
+    return pages
+
+
+def _show(server: str, pages: dict[str, str], browser: bool) -> None:
+    for title, page in pages.items():
+        log.info("%s: %s/#/%s", title, server, page)
     if browser:
-        webbrowser.open(url)
+        webbrowser.open(f"{server}/#/{list(pages.values())[-1]}")
