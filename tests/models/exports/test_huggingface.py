@@ -40,7 +40,7 @@ def test_the_documented_pipeline_finds_the_taggers_spans(encoder, layers, reques
     [
         ({"layers": 0}, "frozen encoder.*--set layers=all"),
         ({"layers": 1, "decoder": "crf"}, "CRF.*--set decoder=softmax"),
-        ({"layers": 1, "members": 2}, "ensemble of 2.*--algorithm cupul"),
+        ({"layers": 1, "members": 2}, "ensemble of 2.*--algorithm auto"),
         ({"encoder": "bilstm"}, "BiLSTM.*--encoder FacebookAI/roberta-base"),
     ],
 )

@@ -27,7 +27,7 @@ def check(tagger: Tagger) -> None:
         fixes.append(f"--encoder {DEFAULT_ENCODER} --set layers=all")
     elif architecture.layers == 0:
         causes.append("its frozen encoder has a deeper head than transformers' single linear layer")
-        fixes.append("--set layers=all (or layers=2, which is quicker on a CPU)")
+        fixes.append("--set layers=all")
     elif not tagger.pretrained.tokenizer.is_fast:
         causes.append("its tokenizer does not tell where words lie in the text")
         fixes.append(f"--encoder {DEFAULT_ENCODER}")
@@ -36,9 +36,11 @@ def check(tagger: Tagger) -> None:
         fixes.append("--set decoder=softmax")
     if len(tagger.networks) > 1:
         causes.append(f"it is an ensemble of {len(tagger.networks)} networks")
-        fixes.insert(0, "--algorithm cupul")
+        if isinstance(tagger.networks[0], TunedNetwork):  # Otherwise fine-tuning is enough: `auto` then gives one.
+            fixes.insert(0, "--algorithm auto")
     if causes:
-        raise WeaktagError(f"{_CANNOT}: {'; '.join(causes)}. For one that can, train with {' '.join(fixes)}.")
+        quicker = " On a CPU, layers=4 is quicker." if architecture.layers == 0 and architecture.depth > 4 else ""
+        raise WeaktagError(f"{_CANNOT}: {'; '.join(causes)}. For one that can, train with {' '.join(fixes)}.{quicker}")
 
 
 @torch.no_grad()
