@@ -119,13 +119,13 @@ def make_encoder(folder: Path) -> None:
     AutoTokenizer.from_pretrained(name).save_pretrained(folder / "encoder")
 
 
-def small_sweep(folder: Path, trials: int) -> list[str]:
+def small_sweep(folder: Path, trials: int, *others: dict[str, Any]) -> list[str]:
     """The arguments for a sweep on the packaged example with that encoder."""
     files = {"input": "abstracts.txt", "dictionary": "terms.tsv", "dev": "dev.jsonl", "test": "test.jsonl"}
     spec = {
         "data": {part: str(FOLDER / name) for part, name in files.items()},
-        "algorithms": "cupul",
-        "set": {"encoder": str(folder / "encoder"), "voters": 2},
+        "algorithms": [{"name": "cupul", "set": {"voters": 2}}, *others],
+        "set": {"encoder": str(folder / "encoder")},
         "space": {"tau": {"low": 0.3, "high": 0.9}, "curricula": {"low": 2, "high": 4}},
         "trials": trials,
         "seeds": 1,
@@ -182,7 +182,8 @@ def several_nodes(processes: Processes) -> None:
 
     def node(name: str, number: int, *options: str) -> subprocess.Popen:
         (folder / name).mkdir()
-        variables = processes.enter_context(private_environment()) | {"WEAKTAG_HOME": str(folder / name)}
+        variables = processes.enter_context(private_environment())
+        variables |= dict.fromkeys(("WEAKTAG_HOME", "TMPDIR"), str(folder / name))
         own = [f"--node-ip-address=127.0.0.{2 + number}", f"--dashboard-agent-listen-port={52365 + number}"]
         own += [f"--min-worker-port={11000 + 1000 * number}", f"--max-worker-port={11999 + 1000 * number}"]
         command = ["ray", "start", "--block", "--num-gpus=0", "--object-store-memory=200000000", *own, *options]
@@ -197,12 +198,15 @@ def several_nodes(processes: Processes) -> None:
 
     def stored() -> dict[str, dict[str, Any]]:
         return {
-            entry.key: store.result(entry.key).facts for entry in store.entries() if entry.role in ("voter", "final")
+            entry.key: store.result(entry.key).facts
+            for entry in store.entries()
+            if entry.role in ("voter", "fold", "final")
         }
 
     node("head", 0, "--head", "--num-cpus=0", "--dashboard-host=127.0.0.1")
     first, second = (node(f"worker{n}", n, "--address=127.0.0.2:6379", "--num-cpus=1") for n in (1, 2))
-    job = processes.job = processes.start("job", [*SUBMIT, "--working-dir", ".", *SWEEP, *small_sweep(folder, trials)])
+    arguments = small_sweep(folder, trials, {"name": "kfold-hard", "set": {"rounds": 1, "steps": 100}})
+    job = processes.job = processes.start("job", [*SUBMIT, "--working-dir", ".", *SWEEP, *arguments])
     processes.until("both workers have finished fits", lambda: len({fit["node"] for fit in stored().values()}) == 2)
 
     stop(mlflow)
@@ -218,7 +222,7 @@ def several_nodes(processes: Processes) -> None:
     check(processes.log("job").count("was lost") >= 2, "both losses were noticed and retried")
     after = stored()
     check(all(after[key] == facts for key, facts in before.items()), "no finished fit was lost or trained again")
-    check({fit["via"] for fit in after.values()} == {"ray-train", "ray-task"}, "voters went through Ray Train")
+    check({fit["via"] for fit in after.values()} == {"ray-train", "ray-tune", "ray-task"}, "Train and Tune took part")
     check(all((folder / f"worker{n}" / "features").is_dir() for n in (1, 2)), "each worker has its own features")
     check(not list(folder.glob("*/store")), "no node has a store of its own")
     check_sweep(folder / "small", trials)
