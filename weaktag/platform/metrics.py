@@ -10,7 +10,10 @@ from weaktag.platform.tracking import TrackedRun
 
 def headline(scores: Mapping[str, Any]) -> dict[str, float]:
     """Strict precision, recall and F1; for a partial set, which has no F1, the recall on its known spans."""
-    return dict(scores["strict"]) if "strict" in scores else {"known_recall": scores["known"]["recall"]}
+    if "strict" not in scores:
+        return {"known_recall": scores["known"]["recall"]}
+    # MLflow's comparison opens on the metric that was logged first.
+    return {name: scores["strict"][name] for name in ("f1", "precision", "recall")}
 
 
 def log_result(run: TrackedRun, result: Mapping[str, Any]) -> None:

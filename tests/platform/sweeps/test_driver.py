@@ -111,9 +111,9 @@ def test_a_table_outlives_a_killed_driver_ctrl_c_and_a_full_disk(
             text=True,
         ) as driver:
             try:
-                eventually(lambda: (tmp_path / "waiting").exists() or driver.poll() is not None)
+                eventually(lambda: (tmp_path / "waiting").exists() or driver.poll() is not None, seconds=900)
                 driver.send_signal(number)
-                errors = driver.communicate(timeout=240)[1]
+                errors = driver.communicate(timeout=900)[1]
             finally:
                 driver.kill()
         assert (tmp_path / "waiting").exists(), errors

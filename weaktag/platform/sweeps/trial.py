@@ -21,7 +21,7 @@ from weaktag.evaluation.scores import score, sentence_counts
 from weaktag.models.decoding import decode
 from weaktag.models.fit import Event, Fit, FitResult, Progress
 from weaktag.platform.attempts import attempt
-from weaktag.platform.metrics import log_curves
+from weaktag.platform.metrics import log_curves, log_result
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store
 from weaktag.platform.sweeps.inputs import Inputs
@@ -77,6 +77,8 @@ def _result(job: Job, reporter: "_Reporter") -> dict[str, Any]:
         task = job.inputs.task(algorithm, job.seed, runner.device)
         logging.getLogger("weaktag").setLevel(logging.INFO)  # Only now: the driver has said which model this is.
         made = attempt(job.name, algorithm, task, data, runner, job.store)
+    result = made.result(final=data.test is not None)
+    log_result(job.tracked, result)
     log_curves(job.tracked, made.fits)
     predicted = {"dev": made.dev_entities, "test": made.test_entities}
     counts = {
@@ -84,7 +86,7 @@ def _result(job: Job, reporter: "_Reporter") -> dict[str, Any]:
         for split, entities in predicted.items()
         if entities is not None and data.corpora[split].complete
     }
-    return {**made.result(final=data.test is not None), "counts": counts}
+    return {**result, "counts": counts}
 
 
 def _failure(error: Exception) -> dict[str, Any]:

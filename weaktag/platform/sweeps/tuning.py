@@ -24,7 +24,6 @@ from ray.tune.search import Searcher
 from weaktag.errors import WeaktagError
 from weaktag.platform.capacity import Capacity
 from weaktag.platform.embedded import trial_resources
-from weaktag.platform.metrics import log_result
 from weaktag.platform.store import Store
 from weaktag.platform.sweeps.inputs import Supply
 from weaktag.platform.sweeps.ledger import RESULTS, Ledger, Trial
@@ -160,14 +159,13 @@ class _Conductor:
             scores = {part: scores for part, scores in result["scores"].items() if part != "stages"}
             stages = [stage["strict"]["f1"] for stage in result["scores"].get("stages", ()) if "strict" in stage]
             trial = replace(trial, status="finished", scores=scores, stage_f1=stages, warnings=result["warnings"])
-            log_result(tracked, result)
         else:
             stopped = "stage_f1" in message
             stages, error = message.get("stage_f1", []), message.get("error")
             trial = replace(trial, status="stopped" if stopped else "failed", stage_f1=stages, error=error)
             result = None if stopped else dict(message)
             tracked.curve("stage/dev/f1", enumerate(stages, 1))
-            # As tags, which can change: a trial that failed is run again, and then logs what its settings came to.
+            # Not the derived settings: a parameter cannot change, and a failed trial may yet be run again.
             tracked.params({"algorithm": trial.algorithm, "seed": trial.seed, **trial.varied})
         tracked.tags({"trial": trial.trial, "status": trial.status, "label": trial.label, "error": trial.error or ""})
         tracked.end(_STATUSES[trial.status])
