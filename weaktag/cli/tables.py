@@ -59,6 +59,8 @@ def print_run(run: "Run") -> None:
         print("On a partial set, recall is that of the known spans, and precision cannot be measured.")
     if result["trained_on_dev"]:
         print("The tagger was trained on the dev set too, so there is no dev score.")
+    for split in result["seen_in_training"]:
+        print(f"Many {split} sentences were also trained on, so the {split} rows are not validation scores.")
     if (found := scores.get("recovered")) and found["hidden"]:
         right = f"; {_percent(found['precision'])}% of those added are right" if found["added"] else ""
         print(f"Recovered {_percent(found['share'])}% of the {found['hidden']:,} hidden entities{right}.")

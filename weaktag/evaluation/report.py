@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus, Sentences, Span
+from weaktag.datasets.corpus import Corpus, Span
 from weaktag.evaluation.bootstrap import interval
 from weaktag.evaluation.excerpts import Excerpts, overlapping
 from weaktag.evaluation.figures import plots
 from weaktag.evaluation.mistakes import BOUNDARY_KINDS, Verdict, verdicts
+from weaktag.evaluation.overlap import CHANCE_OVERLAP, shared_sentences
 from weaktag.evaluation.pages import render
 from weaktag.evaluation.scores import score, sentence_counts
 
 _EXAMPLES = 5
 _CONFUSIONS = 12
 _OPENING = 40
-_CHANCE_OVERLAP = 0.2
-"""Separate texts share some sentences, such as datelines. More than this share is no accident."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +77,11 @@ def _analysis(tagged: Tagged, trained_on: Sequence[Corpus]) -> dict[str, Any]:
         "Missed": [verdict for verdict in judged if verdict.kind == "missed"],
         "Spurious": [verdict for verdict in judged if verdict.kind == "spurious"],
     }
-    excerpts, shared = Excerpts(gold), _shared_sentences(gold.sentences, trained_on)
+    excerpts, shared = Excerpts(gold), shared_sentences(gold.sentences, trained_on)
     return {
         "sentences": len(gold.sentences),
         "in_training": shared,
-        "seen": shared > _CHANCE_OVERLAP * len(gold.sentences),
+        "seen": shared > CHANCE_OVERLAP * len(gold.sentences),
         "entities": len(entities),
         "complete": gold.complete,
         "tagger": score(gold, tagged.entities),
@@ -100,13 +99,6 @@ def _analysis(tagged: Tagged, trained_on: Sequence[Corpus]) -> dict[str, Any]:
 
 def _recall(judged: Sequence[Verdict]) -> tuple[int, int]:
     return sum(verdict.kind == "right" for verdict in judged), len(judged)
-
-
-def _shared_sentences(scored: Sentences, trained_on: Sequence[Corpus]) -> int:
-    """How many of the scored sentences are in the training text too, however they were split into words."""
-    counts = Counter("".join(scored[index]) for index in range(len(scored)))
-    texts = (corpus.sentences for corpus in trained_on)
-    return sum(counts.pop("".join(text[index]), 0) for text in texts for index in range(len(text)))
 
 
 def _examples(tagged: Tagged, excerpts: Excerpts, judged: Sequence[Verdict]) -> list[dict[str, Any]]:

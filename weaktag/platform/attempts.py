@@ -20,6 +20,7 @@ from weaktag.algorithms.checks import collapse_warnings
 from weaktag.algorithms.protocols import Outcome, Task
 from weaktag.datasets.corpus import Corpus, Sentences, Span
 from weaktag.errors import WeaktagError
+from weaktag.evaluation.overlap import was_seen
 from weaktag.evaluation.scores import score
 from weaktag.models.decoding import decode
 from weaktag.models.fit import FitResult
@@ -92,6 +93,11 @@ class Attempt:
             "data": self.data.as_json(),
             "scores": scores,
             "trained_on_dev": self.outcome.trained_on_dev and self._watched is not None,
+            "seen_in_training": [
+                split
+                for split in ("dev", "test")
+                if split in scores and was_seen(self.data.corpora[split].sentences, self.trained_on)
+            ],
             "trained_on_gold": self.algorithm.uses_gold,
             "warnings": [*self.data.warnings, *warnings],
             "notices": self.notices,
@@ -102,6 +108,10 @@ class Attempt:
             "seconds": {"train": self.seconds, "score": time.monotonic() - began},
             "train_seconds": self._train_seconds(),
         }
+
+    @property
+    def trained_on(self) -> list[Corpus]:
+        return [self.data.train, *([self.task.dev] if self.task.dev and self.outcome.trained_on_dev else [])]
 
     @property
     def notices(self) -> list[str]:

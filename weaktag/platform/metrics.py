@@ -22,6 +22,8 @@ def log_result(run: TrackedRun, result: Mapping[str, Any]) -> None:
     used = {name: result["model"][name] for name in ("encoder", "layers", "decoder", "device", "precision")}
     run.params({"algorithm": result["algorithm"], "seed": result["seed"], **result["settings"], **used, "data": given})
     run.tags({"digest": data["digests"], "version": result["versions"], "runner": result["runner"]})
+    if result["seen_in_training"]:
+        run.tags({"seen_in_training": " and ".join(result["seen_in_training"])})
     if result["warnings"]:
         run.tags({"warnings": " ".join(result["warnings"])})
     run.metrics(

@@ -25,5 +25,4 @@ def write_report(path: Path, attempt: "Attempt", result: Mapping[str, Any]) -> N
     if not scored:
         text = opening_of(data.train)
         sample = Tagged(text, attempt.tagger.entities(text.sentences, cache=True), text.entities)
-    trained_on = [data.train, *([data.dev] if data.dev and result["trained_on_dev"] else [])]
-    path.write_text(report_page(data.sources.name, result, trained_on, scored, sample), encoding="utf-8")
+    path.write_text(report_page(data.sources.name, result, attempt.trained_on, scored, sample), encoding="utf-8")
