@@ -37,9 +37,10 @@ class Scripted(Algorithm):
             stages[-1] = Stage("stage 3", Held(paths), 1)
             changes["learning_rate"] = 1e-9
         members = runner.run([self.fit(task, "final", *stages, **changes)])
-        while self.act == "wait" and not (HERE / "go").exists():
+        if self.act == "wait":
             (HERE / "waiting").touch()
-            time.sleep(0.1)
+            while not (HERE / "go").exists():
+                time.sleep(0.1)
         return Outcome(members=members)
 
 
