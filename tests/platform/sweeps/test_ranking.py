@@ -17,6 +17,6 @@ def test_leaders_are_told_apart_only_where_the_dev_set_can(tmp_path):
 
 
 def test_seeds_give_a_mean_and_a_sample_deviation():
-    runs = [{"test": {"strict": {"f1": f1}}, "dictionary": {}} for f1 in (0.5, 0.6, 0.7)]
+    runs = [{"test": {"strict": {"precision": 1, "recall": 0.4, "f1": f1}}, "dictionary": {}} for f1 in (0.5, 0.6, 0.7)]
     assert over_seeds(runs)["test"]["f1"] == pytest.approx({"mean": 0.6, "std": 0.1})
     assert over_seeds(runs[:1])["test"]["f1"]["std"] is None
