@@ -137,7 +137,7 @@ def accept(benchmark: str, algorithm: str = "auto", settings: o.Settings = None,
     """One audit, and then a run without a dev set for each seed and each way of taking its advice."""
     with audited(benchmark, 0) as audit:
         train, rows = audit.data.train, []
-        variants = {"as they were": train.entities}
+        variants: dict[str, Sequence[Span]] = {"as they were": train.entities}
         if audit.data.dictionary:
             variants["dictionary.tsv, unedited"] = _rematched(audit, reviewed=False)
             variants["dictionary.tsv, right rows only"] = _rematched(audit, reviewed=True)

@@ -153,7 +153,7 @@ def check_sweep(output: Path, at_least: int) -> None:
     check(any(json.loads(line)["spans"] for line in tagged.stdout.splitlines()), "best/ tags new text")
 
 
-def one_node(processes: Processes) -> None:
+def one_node(processes: Processes, quick: bool) -> None:
     folder = processes.folder
     processes.job = processes.start(
         "head", ["weaktag", "head", f"--port={free_port()}", f"--dashboard-port={free_port()}"]
@@ -162,8 +162,9 @@ def one_node(processes: Processes) -> None:
     uploaded = processes.start("uploaded", [*SUBMIT, "--working-dir", ".", *SWEEP, *small_sweep(folder, 2)])
     check(uploaded.wait(PATIENCE_SECONDS) == 0, "a job with --working-dir . succeeds")
     check_sweep(folder / "small", 2)
-    check(processes.start("job", SUBMIT + SWEEP).wait(PATIENCE_SECONDS) == 0, " ".join(SUBMIT + SWEEP))
-    check_sweep(folder / "home" / "sweeps" / "example", 8)
+    command = [*SUBMIT, *SWEEP, *(small_sweep(folder, 3) if quick else ())]
+    check(processes.start("job", command).wait(PATIENCE_SECONDS) == 0, " ".join(command))
+    check_sweep(*((folder / "small", 3) if quick else (folder / "home" / "sweeps" / "example", 8)))
 
 
 def several_nodes(processes: Processes) -> None:
@@ -231,6 +232,7 @@ def several_nodes(processes: Processes) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--one-node", action="store_true")
+    parser.add_argument("--quick", action="store_true", help="with --one-node: a small sweep for the packaged one")
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     # Short, because Ray's sockets live under it.
@@ -254,7 +256,10 @@ def main() -> None:
     )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Processes(folder) as processes:
-        (one_node if arguments.one_node else several_nodes)(processes)
+        if arguments.one_node:
+            one_node(processes, arguments.quick)
+        else:
+            several_nodes(processes)
 
 
 if __name__ == "__main__":

@@ -112,7 +112,8 @@ def run(options: argparse.Namespace) -> None:
                     result = made.result()
                     log_result(tracked, result)
                     log_curves(tracked, made.fits)
-                record = dict(zip(("mode", "row", "column", "seed"), key, strict=True)) | summary(made, result)
+                record: dict[str, Any] = dict(zip(("mode", "row", "column", "seed"), key, strict=True))
+                record |= summary(made, result)
                 if cell.rival:
                     rival = train(replace(cell, algorithm=cell.rival), seed, runner, store)
                     record["p_value"] = paired_p_value(_counts(made), _counts(rival))

@@ -11,7 +11,10 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "incomplete": tuple(ENCODERS),
 }
 PUBLISHED: dict[str, dict[str, Row]] = {
-    "auto": {"The best in CuPUL's Table 2": (86.64, 54.78, 70.53, 74.48, 81.57)},
+    "auto": {
+        "The best in CuPUL's Table 2": (86.64, 54.78, 70.53, 74.48, 81.57),
+        "The knowledge base that made the labels": (71.40, 35.83, 47.76, 52.45, 64.32),
+    },
     "cupul": {
         "CuPUL": (85.09, 54.34, 68.06, 70.53, 73.10, 81.57, 58.02),
         "CuPUL without curricula": (83.18, 50.12, 67.76, 66.43, 65.15, 79.91, 54.75),

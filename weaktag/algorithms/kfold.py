@@ -85,7 +85,7 @@ class HeldOut:
     def completed(self, constraints: np.ndarray) -> list[Span]:
         """The known spans as they were given, and the entities recovered between them."""
         known = self.task.corpus.entities
-        labelled = constraints.any(1)
+        labelled = constraints.min(1) < 0
         recovered = [span for span in self.entities(constraints) if not labelled[span.start : span.end].any()]
         return sorted([*(replace(span, score=1.0) for span in known), *recovered], key=lambda span: span.start)
 
