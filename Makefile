@@ -10,8 +10,9 @@ demo: $(INSTALLED)
 	$(BIN)/python experiments/sweep.py -o demo
 	$(BIN)/python experiments/new_entities.py demo/best weaktag/example/new.txt weaktag/example/terms.tsv
 
+# Two processes of one thread each: one has the tests that share a Ray cluster.
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadgroup
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -28,6 +28,13 @@ FRAMES = [
 ]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "ray_cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("ray"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_home(tmp_path_factory):
     for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "WEAKTAG_STORE"):

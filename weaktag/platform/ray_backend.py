@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from weaktag.platform.store import Store
 
 ATTEMPTS = 4
 PATIENCE_SECONDS = 30.0
+_GRACE_SECONDS = 3.0
 log = logging.getLogger(__name__)
 
 
@@ -66,7 +68,13 @@ class RayBackend:
             self._leash.release()
             shutil.rmtree(Path(self._leash.lock_file).parent, ignore_errors=True)  # An embedded Ray may end first.
         tasks, self._tasks, self._dispatcher, self._leash = self._tasks, [], None, None
-        for task in tasks:
+        # Cancelling a task just as it ends aborts this process (Ray 2.61). Without its dispatcher a task ends at its
+        # next report, so only those that are still silent after that are cancelled.
+        ended, silent = ray.wait(tasks, num_returns=len(tasks), timeout=_GRACE_SECONDS) if tasks else ([], [])
+        for task in ended:
+            with suppress(ray.exceptions.RayError):
+                ray.get(task)  # Or Ray would print its error as unhandled.
+        for task in silent:
             ray.cancel(task)
 
     def _train_group(self, role: str, gpus: float, watch: "_Watch") -> None:
