@@ -135,7 +135,7 @@ def scale(options: argparse.Namespace) -> Rows:
             (small, low), (large, high) = (_command([*line.format(n).split(), *ending], folder) for n in (1, 10))
             yield (
                 f"`{command}` on 2 million words, against a tenth",
-                f"{large:.0f} s, {large / small:.1f}× as long; {high:.2f} GB against {low:.2f} GB",
+                f"{large:.0f} CPU s, {large / small:.1f}× as long; {high:.2f} GB against {low:.2f} GB",
             )
 
 
@@ -144,19 +144,19 @@ def _terms(corpus: Corpus) -> list[tuple[str, str]]:
 
 
 def _command(arguments: list[str], folder: Path) -> tuple[float, float]:
-    """Seconds, and the peak of resident memory in GB. A small process starts it, as a child inherits the peak."""
+    """CPU seconds, and the peak of resident memory in GB. A small process starts it, as a child inherits the peak."""
     measure = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "print(*resource.getrusage(resource.RUSAGE_CHILDREN)[:3])"
     )
     (folder / "out.jsonl").unlink(missing_ok=True)
-    started = time.perf_counter()
-    peak = subprocess.check_output(
+    usage = subprocess.check_output(
         [sys.executable, "-c", measure, sys.executable, "-m", "weaktag", *arguments],
         cwd=folder,
         env=os.environ | {"WEAKTAG_HOME": str(folder / "home")},
     )
-    return time.perf_counter() - started, int(peak) / (1e9 if sys.platform == "darwin" else 1e6)
+    user, system, peak = map(float, usage.split())
+    return user + system, peak / (1e9 if sys.platform == "darwin" else 1e6)
 
 
 PARTS: dict[str, Callable[[argparse.Namespace], Rows]] = {

@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from weaktag.datasets.corpus import Record, Span
 
 UNTYPED = "ENTITY"
 """The type of entities that are tagged just B and I."""
+
+CONTRADICTED = "split in two for contradictory tags, as in B-LOC I-ORG"
 
 _PREFIXED = re.compile(r"([BIMELSUbimelsu])[-_](\S.*)", re.DOTALL)
 _SUFFIXED = re.compile(r"(.+)-([BI])")
@@ -57,6 +60,14 @@ def spans_of_tags(tags: Iterable[Tag]) -> list[Span]:
             spans.append(Span(start, index + 1, current[0], current[1:]))
             current = ()
     return spans
+
+
+def contradictions(tags: Sequence[Tag]) -> int:
+    """How often an entity begins as one type and goes on as another, as in B-LOC I-ORG."""
+    return sum(
+        before.position == "B" and tag.position in ("I", "M", "E", "L") and before.labels != tag.labels
+        for before, tag in pairwise(tags)
+    )
 
 
 def join_words(words: Sequence[str]) -> tuple[str, tuple[tuple[int, int], ...]]:

@@ -133,3 +133,10 @@ def test_a_public_file_without_b_tags_is_read(public):
     corpus = read_corpus(path, complete=True)
     assert (corpus.sentences.word_count, corpus.documents[-1] + 1) == (39007, 145)
     assert corpus.types == ("LOC", "MISC", "ORG", "PER")
+
+
+def test_an_entity_that_changes_its_type_is_split_with_one_warning(tmp_path, caplog):
+    (tmp_path / "mixed.conll").write_text("New B-LOC\nYork I-ORG\n\nOslo B-LOC\nFjord I-LOC\nNato B-ORG\n")
+    entities = read_corpus(tmp_path / "mixed.conll", complete=True).entities
+    assert [span.label for span in entities] == ["LOC", "ORG", "LOC", "ORG"]
+    assert [message.count("1 span split in two for contradictory tags") for message in caplog.messages] == [1]

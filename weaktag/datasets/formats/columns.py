@@ -8,7 +8,16 @@ from typing import IO
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.layout import Layout, find_layout, is_header
 from weaktag.datasets.formats.source import MAX_DOCUMENT, ReadOptions, Source, shown
-from weaktag.datasets.tags import OUTSIDE, Tag, join_words, parse_tag, tagged_record, tags_of
+from weaktag.datasets.tags import (
+    CONTRADICTED,
+    OUTSIDE,
+    Tag,
+    contradictions,
+    join_words,
+    parse_tag,
+    tagged_record,
+    tags_of,
+)
 from weaktag.errors import WeaktagError
 
 DOCUMENT_START = "-DOCSTART-"
@@ -85,6 +94,7 @@ def _sentences(
                 cells = _mended(cells, layout, number, source)
         renumbered = not ends and layout.sentence is not None and cells[layout.sentence] not in ("", sentence)
         if words and (ends or renumbered):
+            source.count("span", CONTRADICTED, contradictions(tags))
             yield tagged_record(*join_words(words), tags, document)
             words, tags, length, begun = [], [], 0, True
         if starts_document:

@@ -10,7 +10,16 @@ from typing import Any
 from weaktag.datasets.corpus import Record, Span
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
 from weaktag.datasets.formats.source import Source, shown
-from weaktag.datasets.tags import UNKNOWN, Tag, join_words, parse_tag, tagged_record, tags_of
+from weaktag.datasets.tags import (
+    CONTRADICTED,
+    UNKNOWN,
+    Tag,
+    contradictions,
+    join_words,
+    parse_tag,
+    tagged_record,
+    tags_of,
+)
 from weaktag.datasets.words import assemble, segment
 
 TEXT_FIELDS = ("text", "data", "content", "sentence", "abstract", "body")
@@ -91,6 +100,7 @@ def read_object(
         if words is None:
             source.count("text", "replaced by its tokens, which do not spell it out")
             text, words = join_words(tokens)
+        source.count("span", CONTRADICTED, contradictions(tags))
         record = tagged_record(text, words, tags)
     else:
         annotations = [_annotation(item, words, source, place) for item in values]
