@@ -89,6 +89,9 @@ def serve_head(port: int = 6379, dashboard_port: int = 8265) -> None:
     """`weaktag head`: run a one-node cluster for `ray job submit` until Ctrl-C. Jobs run in the current folder."""
     subprocess.run([*RAY_COMMAND, "get-auth-token", "--generate"], check=True, capture_output=True)
     options = ["--head", "--block", f"--port={port}", f"--dashboard-port={dashboard_port}", "--include-dashboard=true"]
+    # An embedded Ray on this machine would hold the job agent's usual port, and the head would then take no jobs.
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        options.append(f"--dashboard-agent-listen-port={unused.getsockname()[1]}")
     # A job's `python` must be this one, even if its environment was never activated.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
     with private_environment() as variables, tempfile.TemporaryFile("w+") as errors:
