@@ -178,6 +178,14 @@ def test_lookup_gives_a_string_its_most_frequent_type():
     assert lookup.entities(Sentences.of([["jordan"], ["to", "Jordan"]])) == [Span(2, 3, "PER")]
 
 
+@pytest.mark.parametrize(("labelled_oslos", "found"), [(20, ["LOC"]), (2, ["PER", "LOC"])])
+def test_lookup_leaves_out_a_string_that_is_labelled_far_less_regularly_than_the_others(labelled_oslos, found):
+    records = [segment("Oslo", [Span(0, 4, "LOC")] if number < labelled_oslos else []) for number in range(20)]
+    records += [segment("the", [Span(0, 3, "PER")] if number == 0 else []) for number in range(20)]
+    lookup = Lookup(Corpus.of(records, complete=False))
+    assert [span.label for span in lookup.entities(Sentences.of([["the", "Oslo"]]))] == found
+
+
 def brute_force(terms, sentences, same):
     spans = []
     for offset, words in zip(accumulate(map(len, sentences), initial=0), sentences, strict=False):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from statistics import median
 from typing import Any
 
 from weaktag.datasets.corpus import Corpus, Record, Sentences, Span
@@ -16,6 +17,7 @@ CASES = ("smart", "exact", "ignore")
 _SHORT = 6
 """Under `smart`, a term of at most this many letters keeps its capitals: `US`, `Will` and `Amazon` are also words."""
 _LISTED = 10
+_LEAST_REGULAR = 0.1
 
 _Variant = tuple[str, tuple[str, ...]]
 """A term as it was typed, and its types."""
@@ -179,17 +181,34 @@ class Matcher:
 
 
 class Lookup:
-    """Finds the strings that a corpus has labelled, in their own case, each with its most frequent type."""
+    """Finds the strings that a corpus has labelled, in their own case, each with its most frequent type.
+
+    A string that is labelled far less regularly than the others is left out: one stray label on "the" would
+    otherwise match everywhere. The bar is relative, because incomplete annotations skip every string at times.
+    """
 
     def __init__(self, corpus: Corpus) -> None:
         words = corpus.sentences.words.to_pylist()
         # A trie with a level for each piece. No piece is empty, so "" holds the counts of the types that end there.
         self._root: dict[str, Any] = {}
+
+        def string(span: Span) -> tuple[str, ...]:
+            return tuple("".join(map(word_spelling, words[span.start : span.end])).split())
+
         for span in corpus.entities:
-            node = self._root
-            for piece in "".join(map(word_spelling, words[span.start : span.end])).split():
-                node = node.setdefault(piece, {})
-            node.setdefault("", Counter()).update(span.labels)
+            self._node(string(span)).setdefault("", Counter()).update(span.labels)
+        labelled, found = Counter(map(string, corpus.entities)), Counter(map(string, self.entities(corpus.sentences)))
+        shares = {pieces: count / max(count, found[pieces]) for pieces, count in labelled.items()}
+        usual = median(map(shares.__getitem__, labelled.elements())) if labelled else 0
+        for pieces, share in shares.items():
+            if share < _LEAST_REGULAR * usual:
+                del self._node(pieces)[""]
+
+    def _node(self, pieces: Iterable[str]) -> dict[str, Any]:
+        node = self._root
+        for piece in pieces:
+            node = node.setdefault(piece, {})
+        return node
 
     def entities(self, sentences: Sentences) -> list[Span]:
         """The matches, leftmost and then longest, counted in words as in `Corpus.entities`."""

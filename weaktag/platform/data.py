@@ -124,14 +124,17 @@ def prepare(sources: Sources, seed: int = 0, dictionary: Dictionary | None = Non
     warnings = [warning for name, corpus in scored.items() for warning in _type_warnings(train, name, corpus)]
     for warning in warnings:
         log.warning(warning)
-    baseline = matcher or Lookup(train)
+    alone = {}
+    if scored:
+        baseline = matcher or Lookup(train)
+        alone = {name: baseline.entities(corpus.sentences) for name, corpus in scored.items()}
     return Data(
         sources=sources,
         train=train,
         dev=dev,
         test=test,
         hidden=hidden,
-        alone={name: baseline.entities(corpus.sentences) for name, corpus in scored.items()},
+        alone=alone,
         dictionary=matched,
         warnings=warnings,
     )
