@@ -75,7 +75,7 @@ class RayBackend:
             with suppress(ray.exceptions.RayError):
                 ray.get(task)  # Or Ray would print its error as unhandled.
         for task in silent:
-            ray.cancel(task)
+            ray.cancel(task, force=True)  # Ray's gentle way is SIGINT, which a shell's background jobs ignore.
 
     def _train_group(self, role: str, gpus: float, watch: "_Watch") -> None:
         Capacity.now().check(self._cpus, gpus)
