@@ -25,6 +25,7 @@ def test_the_tutorial_runs_from_top_to_bottom(tiny_encoder, tmp_path, monkeypatc
     monkeypatch.setattr(tracking, "find_spec", lambda name: None)
     monkeypatch.chdir(tmp_path)
     small = ["--encoder", tiny_encoder, "--set", "voters=2", "--set", "steps=40", "--runner", "local"]
+    small += ["--set", "layers=0"]  # As a corpus of the full size gets.
 
     for language, block in re.findall(r"```(\w+)\n(.*?)```", TUTORIAL.read_text(encoding="utf-8"), re.DOTALL):
         if language == "python":

@@ -57,7 +57,14 @@ def test_frozen_voters_teach_one_fine_tuned_student(trained, runner, toy, dev_us
     assert scores["strict"]["f1"] > 0.7
 
 
-def test_a_cpu_fine_tunes_the_top_third_only_on_a_small_corpus(toy):
-    algorithm = make_algorithm("auto", {"encoder": "sentence-transformers/all-MiniLM-L6-v2"})
-    large = Corpus.of([*toy.train.records()] * 40, complete=False)
-    assert [algorithm.task(corpus, None, 0, "cpu").architecture.layers for corpus in (toy.train, large)] == [2, 0]
+@pytest.mark.parametrize(
+    ("copies", "clean", "dev_use", "layers"),
+    [(1, 0, "auto", 2), (1, 3, "auto", 2), (1, 30, "none", 2), (1, 30, "auto", "all"), (40, 30, "auto", 0)],
+)
+def test_a_cpu_fine_tunes_only_on_a_small_corpus_and_wholly_only_with_clean_sentences(
+    toy, copies, clean, dev_use, layers
+):
+    algorithm = make_algorithm("auto", {"encoder": "sentence-transformers/all-MiniLM-L6-v2", "dev_use": dev_use})
+    corpus = Corpus.of([*toy.train.records()] * copies, complete=False)
+    dev = toy.dev.slice(0, clean) if clean else None
+    assert algorithm.task(corpus, dev, 0, "cpu").architecture.layers == layers

@@ -27,7 +27,7 @@ DevUse = Literal["none", "mixed", "tuned"]
 """Which voters teach: those from the weak labels, those after tuning on the dev set, or both."""
 
 SMALL_CORPUS = 30_000
-"""Up to this many words, a CPU fine-tunes the top third of the encoder."""
+"""Up to this many words, a CPU fine-tunes the student."""
 LEAST_CLEAN_ENTITIES = 15
 _FOLDS = 4
 _CLEAN_SHARE = 0.1
@@ -72,7 +72,9 @@ class Auto(Algorithm):
     def default_layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
         if device != "cpu":
             return "all"
-        return located.depth // 3 if located.packable and corpus.sentences.word_count <= SMALL_CORPUS else 0
+        if not located.packable or corpus.sentences.word_count > SMALL_CORPUS:
+            return 0
+        return "all" if self.uses_dev and dev is not None and dev.complete and _enough(dev) else located.depth // 3
 
     def train(self, task: Task, runner: Runner) -> Outcome:
         distil = mode_of(task.architecture) in ("top", "full")
@@ -124,7 +126,7 @@ class Auto(Algorithm):
             return "none", {}, "The dev set is partial, so it is not trained on."
         if self.dev_use is not None:
             return self.dev_use, {}, None
-        if len(dev.entities) < LEAST_CLEAN_ENTITIES or len(dev.sentences) < _FOLDS:
+        if not _enough(dev):
             return "none", {}, f"The dev set is too small to train on: it needs {LEAST_CLEAN_ENTITIES} entities."
 
         def counted(predictions: Sequence[Prediction]) -> np.ndarray:
@@ -164,6 +166,10 @@ class Auto(Algorithm):
         rate = self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
         stage = Stage("student", WeightedPaths(labels), sized.length(task))
         return sized.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
+
+
+def _enough(dev: Corpus) -> bool:
+    return len(dev.entities) >= LEAST_CLEAN_ENTITIES and len(dev.sentences) >= _FOLDS
 
 
 def _tuning(task: Task, fits: Sequence[Fit], voters: Sequence[FitResult]) -> list[Fit]:
