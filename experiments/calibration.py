@@ -42,10 +42,10 @@ class Judged:
         return kept.sum() / max(len(kept), 1), kept.sum() / self.gold, 2 * kept.sum() / (len(kept) + self.gold)
 
 
-def judge(benchmark: str, name: str, settings: dict[str, str], seeds: int) -> list[Judged]:
-    algorithm, data, store = make_algorithm(name, settings), prepare(Sources(benchmark)), Store()
+def judge(sources: Sources, name: str, settings: dict[str, str], seeds: int) -> list[Judged]:
+    algorithm, data, store = make_algorithm(name, settings), prepare(sources), Store()
     if data.test is None:
-        raise typer.BadParameter(f"{benchmark} is not a benchmark with a test set.")
+        raise typer.BadParameter(f"{sources.name} is not a benchmark with a test set.")
     gold, judged = {(span.start, span.end, span.label) for span in data.test.entities}, []
     with open_runner("auto", store) as runner:
         for seed in range(seeds):
@@ -79,11 +79,12 @@ def tables(runs: list[Judged]) -> list[str]:
 def measure(
     benchmarks: list[str],
     algorithm: str = DEFAULT,
+    dictionary: str | None = None,
     settings: Settings = None,
     seeds: Annotated[int, typer.Option(min=1)] = 3,
 ) -> None:
     for benchmark in benchmarks:
-        lines = tables(judge(benchmark, algorithm, parse_settings(settings), seeds))
+        lines = tables(judge(Sources(benchmark, dictionary=dictionary), algorithm, parse_settings(settings), seeds))
         print(f"## {algorithm} on {benchmark}, seeds 0 to {seeds - 1}\n", *lines, "", sep="\n", flush=True)
 
 
