@@ -57,6 +57,14 @@ def test_frozen_voters_teach_one_fine_tuned_student(trained, runner, toy, dev_us
     assert scores["strict"]["f1"] > 0.7
 
 
+def test_the_student_ends_on_the_clean_sentences_where_only_tuned_voters_teach(trained, runner, toy):
+    _, outcome, scores = trained("auto", voters=2, layers=1, decoder="softmax", learning_rate=1e-3, dev_use="tuned")
+    student, last = runner.fits[-2:]
+    assert [member.key for member in outcome.members] == [last.key]
+    assert (last.start.key, len(last.text), last.subset) == (student.key, len(toy.dev.sentences), None)
+    assert scores["strict"]["f1"] > 0.7
+
+
 @pytest.mark.parametrize(
     ("copies", "clean", "dev_use", "layers"),
     [(1, 0, "auto", 2), (1, 3, "auto", 2), (1, 30, "none", 2), (1, 30, "auto", "all"), (40, 30, "auto", 0)],

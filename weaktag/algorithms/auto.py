@@ -98,7 +98,11 @@ class Auto(Algorithm):
         if distil:
             votes = [*(voter.predicted for voter in untuned), *(voter.watched() for voter in tuned)]
             entities = decode(votes, task.corpus.sentences, teaching.architecture)
-            members = runner.run([self._student(task, entities, clean=task.dev if use != "none" else None)])
+            student = self._student(task, entities, clean=task.dev if use != "none" else None)
+            members = runner.run([student])
+            if use == "tuned":
+                [last] = _tuning(task, [student], members)
+                members = runner.run([replace(last, role="final", subset=None, keep_weights=True)])
         return Outcome(
             members=members,
             details=details | {"dev_use": use, "gamma": cupul.gamma, "gold_priors": False},
@@ -172,8 +176,8 @@ def _enough(dev: Corpus) -> bool:
     return len(dev.entities) >= LEAST_CLEAN_ENTITIES and len(dev.sentences) >= _FOLDS
 
 
-def _tuning(task: Task, fits: Sequence[Fit], voters: Sequence[FitResult]) -> list[Fit]:
-    """Each voter goes on for a few steps on the dev set, at a third of its learning rate."""
+def _tuning(task: Task, fits: Sequence[Fit], results: Sequence[FitResult]) -> list[Fit]:
+    """Each fit goes on for a few steps on the dev set, at a third of its learning rate."""
     assert task.dev is not None
     clean = task.dev.sentences
     steps = min(fits[0].steps, max(30, 5 * len(clean) // fits[0].batch_size))
@@ -186,11 +190,11 @@ def _tuning(task: Task, fits: Sequence[Fit], voters: Sequence[FitResult]) -> lis
             stages=(stage,),
             learning_rate=fit.learning_rate / 3,
             seed=derive_seed(task.seed, "tuning", index),
-            start=voter.checkpoint,
+            start=result.checkpoint,
             predict=None,
             keep_weights=False,
         )
-        for index, (fit, voter) in enumerate(zip(fits, voters, strict=True))
+        for index, (fit, result) in enumerate(zip(fits, results, strict=True))
     ]
 
 
