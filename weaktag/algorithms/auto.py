@@ -102,7 +102,7 @@ class Auto(Algorithm):
             members = runner.run([student])
             if use == "tuned":
                 [last] = _tuning(task, [student], members)
-                members = runner.run([replace(last, role="final", subset=None, keep_weights=True)])
+                members = runner.run([replace(last, role="final", keep_weights=True)])
         return Outcome(
             members=members,
             details=details | {"dev_use": use, "gamma": cupul.gamma, "gold_priors": False},
@@ -187,6 +187,7 @@ def _tuning(task: Task, fits: Sequence[Fit], results: Sequence[FitResult]) -> li
             fit,
             role="tuning",
             text=clean,
+            subset=None,
             stages=(stage,),
             learning_rate=fit.learning_rate / 3,
             seed=derive_seed(task.seed, "tuning", index),
