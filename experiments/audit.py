@@ -22,18 +22,18 @@ from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
 from weaktag.datasets.benchmarks import BENCHMARKS, load
 from weaktag.datasets.corpus import Corpus, Span
-from weaktag.datasets.dictionaries import Dictionary
-from weaktag.datasets.matching import Matcher
-from weaktag.evaluation.audit import Findings, examine
+from weaktag.datasets.dictionaries.dictionary import Dictionary
+from weaktag.datasets.dictionaries.matching import Matcher
+from weaktag.evaluation.audit.findings import Findings, examine
+from weaktag.evaluation.audit.terms import Term
+from weaktag.evaluation.audit.votes import Votes
 from weaktag.evaluation.excerpts import overlapping
 from weaktag.evaluation.scores import score
-from weaktag.evaluation.terms import Term
-from weaktag.evaluation.votes import Votes
-from weaktag.platform.attempts import attempt, task_for
-from weaktag.platform.audit import poll
-from weaktag.platform.data import NONE, Data, Sources, prepare, read_terms
-from weaktag.platform.runners import StoreRunner, open_runner
-from weaktag.platform.store import Store
+from weaktag.platform.execution.runners import StoreRunner, open_runner
+from weaktag.platform.execution.store import Store
+from weaktag.platform.runs.attempts import attempt, task_for
+from weaktag.platform.runs.auditing import poll
+from weaktag.platform.runs.data import NONE, Data, Sources, prepare, read_terms
 
 TOP = 100
 SCORED_SENTENCES = 1000

@@ -9,10 +9,10 @@ import typer
 from weaktag.algorithms.catalogue import DEFAULT, make_algorithm
 from weaktag.cli import quieten_libraries
 from weaktag.cli.options import Settings, parse_settings
-from weaktag.platform.attempts import attempt, task_for
-from weaktag.platform.data import Sources, prepare
-from weaktag.platform.runners import open_runner
-from weaktag.platform.store import Store
+from weaktag.platform.execution.runners import open_runner
+from weaktag.platform.execution.store import Store
+from weaktag.platform.runs.attempts import attempt, task_for
+from weaktag.platform.runs.data import Sources, prepare
 
 BINS = 10
 THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from weaktag.platform.data import Sources
+from weaktag.platform.runs.data import Sources
 
 DISTANT = ("conll03-kb", "twitter", "ontonotes", "wikigold", "webpage", "bc5cdr", "qtl")
 OPEN = ("conll03-kb", "twitter", "wikigold", "webpage", "bc5cdr")

@@ -26,10 +26,10 @@ from typing import Any
 from pyarrow import fs
 
 from weaktag.example import FOLDER
-from weaktag.platform.embedded import private_environment
-from weaktag.platform.mlflow_client import Destination
-from weaktag.platform.mlflow_ui import answers, server_command
-from weaktag.platform.store import Store
+from weaktag.platform.execution.ray.session import private_environment
+from weaktag.platform.execution.store import Store
+from weaktag.platform.tracking.mlflow_client import Destination
+from weaktag.platform.tracking.mlflow_ui import answers, server_command
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 SUBMIT, SWEEP = ["ray", "job", "submit"], ["--", "python", "experiments/sweep.py"]

@@ -21,12 +21,12 @@ from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.bootstrap import paired_p_value
 from weaktag.evaluation.scores import sentence_counts
-from weaktag.platform.attempts import Attempt, attempt, task_for
-from weaktag.platform.data import prepare
-from weaktag.platform.metrics import log_curves, log_result
-from weaktag.platform.runners import StoreRunner, open_runner
-from weaktag.platform.store import Store
-from weaktag.platform.tracking import open_tracker
+from weaktag.platform.execution.runners import StoreRunner, open_runner
+from weaktag.platform.execution.store import Store
+from weaktag.platform.runs.attempts import Attempt, attempt, task_for
+from weaktag.platform.runs.data import prepare
+from weaktag.platform.tracking.metrics import log_curves, log_result
+from weaktag.platform.tracking.tracker import open_tracker
 
 RESULTS = Path(__file__).parent / "results"
 log = logging.getLogger("papers")

@@ -24,13 +24,13 @@ from weaktag.algorithms.in_memory import InMemoryRunner
 from weaktag.algorithms.paths import unknown_as_outside
 from weaktag.datasets.benchmarks import load
 from weaktag.datasets.corpus import Corpus
-from weaktag.datasets.dictionaries import Dictionary
+from weaktag.datasets.dictionaries.dictionary import Dictionary
+from weaktag.datasets.dictionaries.matching import Matcher
 from weaktag.datasets.files import write_records
-from weaktag.datasets.matching import Matcher
 from weaktag.datasets.words import segment
-from weaktag.models.batching import shuffled
+from weaktag.models.architecture import DEFAULT_ENCODER
 from weaktag.models.hardware import default_device, default_precision
-from weaktag.models.settings import DEFAULT_ENCODER
+from weaktag.models.inputs.batches import shuffled
 from weaktag.models.tagger import Tagger
 
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -1,8 +1,8 @@
 import pytest
 
-from weaktag.datasets.dictionaries import read_dictionary
+from weaktag.datasets.dictionaries.dictionary import read_dictionary
+from weaktag.datasets.dictionaries.matching import Matcher
 from weaktag.datasets.files import read_corpus
-from weaktag.datasets.matching import Matcher
 from weaktag.evaluation.scores import score
 from weaktag.example import FOLDER
 

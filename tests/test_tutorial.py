@@ -12,7 +12,7 @@ import pytest
 
 from weaktag.cli import main
 from weaktag.datasets.benchmarks import Benchmark
-from weaktag.platform import tracking
+from weaktag.platform.tracking import tracker as tracking
 
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
 SENTENCES = 160

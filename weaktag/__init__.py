@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from weaktag.errors import WeaktagError
 
 if TYPE_CHECKING:
-    from weaktag.platform.audit import audit
-    from weaktag.platform.exporting import export
-    from weaktag.platform.run_folder import load
-    from weaktag.platform.runs import train
+    from weaktag.platform.runs.auditing import audit
+    from weaktag.platform.runs.exporting import export
+    from weaktag.platform.runs.run_folder import load
+    from weaktag.platform.runs.train import train
     from weaktag.platform.sweeps.driver import sweep
 
 __version__ = "0.1.0"
@@ -17,11 +17,11 @@ __all__ = ["WeaktagError", "audit", "export", "load", "sweep", "train"]
 
 # Imported on first use, so that `import weaktag` and `weaktag --help` do not wait for torch.
 _MODULES = {
-    "audit": "weaktag.platform.audit",
-    "export": "weaktag.platform.exporting",
-    "load": "weaktag.platform.run_folder",
+    "audit": "weaktag.platform.runs.auditing",
+    "export": "weaktag.platform.runs.exporting",
+    "load": "weaktag.platform.runs.run_folder",
     "sweep": "weaktag.platform.sweeps.driver",
-    "train": "weaktag.platform.runs",
+    "train": "weaktag.platform.runs.train",
 }
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.evaluation.scores import score
-from weaktag.models.decoding import decode
+from weaktag.models.structure.decoding import decode
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import torch
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.presets import PRESETS
 from weaktag.algorithms.cupul.risks import ClassRisk, ConfMPU, SoftTargets
-from weaktag.models.decoding import marginals
+from weaktag.models.structure.decoding import marginals
 
 
 def test_cupul_finds_the_entities_that_the_labels_miss(trained):

@@ -5,7 +5,7 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.kfold import agreement, split_into_folds
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.errors import WeaktagError
-from weaktag.models.fit import FitResult
+from weaktag.models.training.fit import FitResult
 
 
 def corpus_of(documents):

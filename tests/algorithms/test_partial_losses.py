@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything, unknown_as_outside
 from weaktag.algorithms.perceptron import PartialLoss, TransductiveLoss
 from weaktag.datasets.corpus import Sentences, Span
-from weaktag.models.batching import Feed
-from weaktag.models.decoders import ChainDecoder
 from weaktag.models.hardware import to_device
-from weaktag.models.tags import TagSet
+from weaktag.models.inputs.batches import Feed
+from weaktag.models.structure.output_layers import ChainDecoder
+from weaktag.models.structure.tags import TagSet
 
 TAGS, WORDS = TagSet(("X",), bioes=True), 4
 LEGAL = [

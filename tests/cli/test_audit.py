@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 import weaktag
-from weaktag.datasets.dictionaries import read_dictionary
+from weaktag.datasets.dictionaries.dictionary import read_dictionary
 from weaktag.datasets.files import read_corpus
 from weaktag.example import FOLDER
-from weaktag.platform import tracking
+from weaktag.platform.tracking import tracker as tracking
 
 HARMFUL, TEXT = "the", FOLDER / "abstracts.txt"
 
@@ -99,7 +99,7 @@ def test_mistakes_are_refused_and_touch_nothing(refusal, auditing):
 def test_a_run_without_matplotlib_says_so_and_goes_on(toy, tiny_encoder, tmp_path, monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     for name in ("report", "figures"):
-        monkeypatch.delitem(sys.modules, f"weaktag.evaluation.{name}", raising=False)
+        monkeypatch.delitem(sys.modules, f"weaktag.evaluation.reports.{name}", raising=False)
     source, settings = toy.folder / "train.conll", {"steps": 5}
     run = weaktag.train(source, tmp_path / "run", algorithm="simple", encoder=tiny_encoder, settings=settings)
     assert sorted(path.name for path in run.folder.iterdir()) == ["model", "result.json"]

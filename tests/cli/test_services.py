@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from weaktag.models.fit import FitResult
-from weaktag.platform.store import Store
+from weaktag.models.training.fit import FitResult
+from weaktag.platform.execution.store import Store
 
 
 @pytest.fixture

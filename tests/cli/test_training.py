@@ -6,9 +6,9 @@ import pytest
 from weaktag.cli.tables import print_run
 from weaktag.example import FOLDER
 from weaktag.models.tagger import Tagger
-from weaktag.platform import tracking
-from weaktag.platform.folders import claimed
-from weaktag.platform.mlflow_client import Destination
+from weaktag.platform.runs.outputs import claimed
+from weaktag.platform.tracking import tracker as tracking
+from weaktag.platform.tracking.mlflow_client import Destination
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from weaktag.algorithms.simple import Simple
-from weaktag.models.building import build
-from weaktag.models.pretrained import shared
+from weaktag.models.networks.building import build
+from weaktag.models.networks.pretrained import shared
 from weaktag.models.tagger import Tagger
-from weaktag.models.training import execute
+from weaktag.models.training.loop import execute
 
 
 @pytest.fixture(scope="session")

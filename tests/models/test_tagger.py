@@ -6,7 +6,7 @@ import pytest
 
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.errors import WeaktagError
-from weaktag.models import batching
+from weaktag.models.inputs import batches
 from weaktag.models.tagger import Tagger
 
 KINDS = {
@@ -54,7 +54,7 @@ def test_an_entity_across_the_edge_of_a_window_stays_one_span(tagger, edge):
 def test_windows_of_words_do_not_show_in_the_frozen_heads_scores(tagger_of, monkeypatch, toy):
     tagger = tagger_of(layers=0, decoder="crf")
     (whole,) = tagger.predictions(toy.dev.sentences)
-    monkeypatch.setattr(batching, "WINDOW_WORDS", 3)
+    monkeypatch.setattr(batches, "WINDOW_WORDS", 3)
     np.testing.assert_allclose(tagger.predictions(toy.dev.sentences)[0].emissions, whole.emissions, atol=0.1)
 
 

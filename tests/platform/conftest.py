@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from weaktag.errors import WeaktagError
-from weaktag.models.fit import Fit, Progress, Stage
-from weaktag.platform.embedded import ray_session
-from weaktag.platform.store import Store
-from weaktag.platform.work import Observer
+from weaktag.models.training.fit import Fit, Progress, Stage
+from weaktag.platform.execution.ray.session import ray_session
+from weaktag.platform.execution.store import Store
+from weaktag.platform.execution.work import Observer
 
 
 @pytest.fixture(scope="session")
@@ -112,8 +112,8 @@ class Fits:
 
 @pytest.fixture
 def make_fit(tiny_encoder, toy, tmp_path):
-    from weaktag.models.pretrained import locate
-    from weaktag.models.settings import Architecture
+    from weaktag.models.architecture import Architecture
+    from weaktag.models.networks.pretrained import locate
 
     found = locate(tiny_encoder)
     architecture = Architecture(

@@ -15,12 +15,12 @@ from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import check_ranges, setting
 from weaktag.datasets.corpus import Corpus
 from weaktag.errors import WeaktagError
-from weaktag.models.fit import Fit, Stage
+from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
+from weaktag.models.digests import derive_seed, digest_of_files
 from weaktag.models.hardware import default_precision
-from weaktag.models.identity import derive_seed, digest_of_files
-from weaktag.models.pretrained import Located, locate
-from weaktag.models.settings import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
-from weaktag.models.vectors import read_vectors
+from weaktag.models.networks.pretrained import Located, locate
+from weaktag.models.networks.vectors import read_vectors
+from weaktag.models.training.fit import Fit, Stage
 
 log = logging.getLogger(__name__)
 

@@ -17,11 +17,11 @@ from weaktag.algorithms.settings import setting
 from weaktag.datasets.corpus import Corpus, Sentences, Span
 from weaktag.evaluation.bootstrap import paired_p_value
 from weaktag.evaluation.scores import sentence_counts
-from weaktag.models.decoding import decode
-from weaktag.models.fit import Fit, FitResult, Prediction, Stage
-from weaktag.models.identity import derive_seed
-from weaktag.models.pretrained import Located
-from weaktag.models.settings import Decoder, Device, Layers
+from weaktag.models.architecture import Decoder, Device, Layers
+from weaktag.models.digests import derive_seed
+from weaktag.models.networks.pretrained import Located
+from weaktag.models.structure.decoding import decode
+from weaktag.models.training.fit import Fit, FitResult, Prediction, Stage
 
 DevUse = Literal["none", "mixed", "tuned"]
 """Which voters teach: those from the weak labels, those after tuning on the dev set, or both."""

@@ -14,14 +14,14 @@ from weaktag.algorithms.in_memory import InMemoryRunner
 from weaktag.algorithms.protocols import Outcome, Task
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.errors import WeaktagError
-from weaktag.models.batching import Feed
-from weaktag.models.decoders import ChainDecoder, SoftmaxDecoder
-from weaktag.models.fit import Fit, Objective, Renewable
+from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import to_device
-from weaktag.models.settings import BILSTM
-from weaktag.models.step import tensors_of, with_tensors
+from weaktag.models.inputs.batches import Feed
+from weaktag.models.structure.output_layers import ChainDecoder, SoftmaxDecoder
+from weaktag.models.structure.tags import TagSet
 from weaktag.models.tagger import Tagger
-from weaktag.models.tags import TagSet
+from weaktag.models.training.fit import Fit, Objective, Renewable
+from weaktag.models.training.step import tensors_of, with_tensors
 
 
 def check_algorithm(algorithm: Algorithm) -> None:

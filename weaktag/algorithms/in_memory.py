@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from weaktag.models.fit import Fit, FitResult, Weights
-from weaktag.models.training import execute
+from weaktag.models.training.fit import Fit, FitResult, Weights
+from weaktag.models.training.loop import execute
 
 
 class InMemoryRunner:

@@ -15,11 +15,11 @@ from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.errors import WeaktagError
-from weaktag.models import decoding
-from weaktag.models.crf import FORBIDDEN
-from weaktag.models.fit import Prediction, Stage
-from weaktag.models.identity import derive_seed
-from weaktag.models.settings import Decoder
+from weaktag.models.architecture import Decoder
+from weaktag.models.digests import derive_seed
+from weaktag.models.structure import decoding
+from weaktag.models.structure.crf import FORBIDDEN
+from weaktag.models.training.fit import Prediction, Stage
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from weaktag.algorithms.algorithm import Algorithm, known_tags
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything
 from weaktag.algorithms.protocols import Outcome, Runner, Task
-from weaktag.models.fit import Stage
-from weaktag.models.settings import Decoder
+from weaktag.models.architecture import Decoder
+from weaktag.models.training.fit import Stage
 
 
 @dataclass(frozen=True, kw_only=True)

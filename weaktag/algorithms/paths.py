@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from weaktag.models.crf import FORBIDDEN
-from weaktag.models.decoders import Scores
-from weaktag.models.tags import OUTSIDE
+from weaktag.models.structure.crf import FORBIDDEN
+from weaktag.models.structure.output_layers import Scores
+from weaktag.models.structure.tags import OUTSIDE
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from weaktag.algorithms.algorithm import Algorithm, known_tags
 from weaktag.algorithms.paths import only, unknown_as_anything
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
-from weaktag.models.decoders import Scores
-from weaktag.models.fit import Stage
-from weaktag.models.settings import Decoder
+from weaktag.models.architecture import Decoder
+from weaktag.models.structure.output_layers import Scores
+from weaktag.models.training.fit import Stage
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from weaktag.datasets.corpus import Corpus, Span
-from weaktag.models.fit import Fit, FitResult
-from weaktag.models.settings import Architecture, Device, Precision
-from weaktag.models.tags import TagSet
+from weaktag.models.architecture import Architecture, Device, Precision
+from weaktag.models.structure.tags import TagSet
+from weaktag.models.training.fit import Fit, FitResult
 
 
 @dataclass(frozen=True, kw_only=True)

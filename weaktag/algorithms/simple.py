@@ -6,8 +6,8 @@ from typing import ClassVar
 from weaktag.algorithms.algorithm import Algorithm, known_tags
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
-from weaktag.models.fit import Stage
-from weaktag.models.settings import Decoder
+from weaktag.models.architecture import Decoder
+from weaktag.models.training.fit import Stage
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,7 +32,7 @@ def tag(
 ) -> None:
     """Find the entities in text with a trained tagger."""
     from weaktag.datasets.files import ReadOptions, read_records
-    from weaktag.platform.run_folder import load, model_folder
+    from weaktag.platform.runs.run_folder import load, model_folder
 
     if not 0 <= threshold <= 1:
         raise WeaktagError(f"--threshold is {threshold:g}, but scores lie between 0 and 1. Try --threshold 0.9.")
@@ -64,9 +64,9 @@ def label(
     utf16: o.Utf16 = False,
 ) -> None:
     """Label text with a dictionary's matches, and say what matched."""
-    from weaktag.datasets.dictionaries import read_dictionary
+    from weaktag.datasets.dictionaries.dictionary import read_dictionary
+    from weaktag.datasets.dictionaries.matching import Matcher
     from weaktag.datasets.files import ReadOptions, read_records
-    from weaktag.datasets.matching import Matcher
 
     for kept in (source, str(dictionary)):
         _check_apart(kept, output)
@@ -92,7 +92,7 @@ def convert(
 ) -> None:
     """Write a corpus in another format."""
     from weaktag.datasets.files import ReadOptions, read_records
-    from weaktag.platform.data import incomplete_copy
+    from weaktag.platform.runs.data import incomplete_copy
 
     options = ReadOptions(format, word_column, tag_column, text_column, utf16, partial)
     _check_apart(source, output)
@@ -116,7 +116,7 @@ def score(
     """Precision, recall and F1 of one file's entities against another's: strict, relaxed and by type."""
     from weaktag.datasets.files import ReadOptions, read_corpus
     from weaktag.evaluation.scores import score_corpora
-    from weaktag.platform.data import options_for, read_gold
+    from weaktag.platform.runs.data import options_for, read_gold
 
     options = ReadOptions(format, word_column, gold_column, utf16=utf16, partial=partial)
     truth = read_gold(gold, options)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from weaktag.models.settings import Device, Precision
+from weaktag.models.architecture import Device, Precision
 
 # Not cuDNN's, which plans afresh for each new shape.
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]

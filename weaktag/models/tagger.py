@@ -13,14 +13,14 @@ from weaktag.datasets.corpus import Record, Sentences, Span, attach
 from weaktag.datasets.files import record_json
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
-from weaktag.models.building import build
-from weaktag.models.decoding import decode
-from weaktag.models.fit import Prediction, Weights
+from weaktag.models.architecture import BILSTM, Architecture, Device
 from weaktag.models.hardware import default_device, default_precision, out_of_memory
-from weaktag.models.network import Network
-from weaktag.models.pretrained import Pretrained, shared
-from weaktag.models.settings import BILSTM, Architecture, Device
-from weaktag.models.tuned import TunedNetwork
+from weaktag.models.networks.building import build
+from weaktag.models.networks.network import Network
+from weaktag.models.networks.pretrained import Pretrained, shared
+from weaktag.models.networks.tuned import TunedNetwork
+from weaktag.models.structure.decoding import decode
+from weaktag.models.training.fit import Prediction, Weights
 
 FORMAT_VERSION = 1
 _BLOCK_WORDS = {"cpu": 16_384, "mps": 16_384, "cuda": 131_072}

@@ -4,7 +4,7 @@ import pytest
 import weaktag
 from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
-from weaktag.models.decoding import marginals
+from weaktag.models.structure.decoding import marginals
 from weaktag.models.tagger import Tagger
 
 TEXTS = [

@@ -6,7 +6,7 @@ from tokenizers import Regex, pre_tokenizers
 from weaktag.datasets.words import split_words
 from weaktag.example import FOLDER
 from weaktag.models.exports.tokenizer import WORD_PATTERN, for_text, for_words
-from weaktag.models.pretrained import Pretrained
+from weaktag.models.networks.pretrained import Pretrained
 
 SPLITTER = pre_tokenizers.Split(Regex(WORD_PATTERN), "removed", invert=True)
 PARTS = [

@@ -9,7 +9,13 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from weaktag.plugin import Algorithm, Outcome, Stage, WeightedPaths, known_tags, only, unknown_as_outside
+from weaktag.plugin import Algorithm
+from weaktag.plugin import Outcome
+from weaktag.plugin import Stage
+from weaktag.plugin import WeightedPaths
+from weaktag.plugin import known_tags
+from weaktag.plugin import only
+from weaktag.plugin import unknown_as_outside
 
 HERE = Path(__file__).parent
 

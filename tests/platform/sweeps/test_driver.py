@@ -11,7 +11,7 @@ import weaktag
 from weaktag.cli.tables import print_sweep
 from weaktag.datasets.files import read_corpus
 from weaktag.errors import WeaktagError
-from weaktag.platform.mlflow_client import Destination
+from weaktag.platform.tracking.mlflow_client import Destination
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 

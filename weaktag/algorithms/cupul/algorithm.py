@@ -18,10 +18,10 @@ from weaktag.algorithms.paths import unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.errors import WeaktagError
-from weaktag.models.decoding import marginals, mean_marginals
-from weaktag.models.fit import Fit, FitResult, Objective, Stage
-from weaktag.models.identity import derive_seed
-from weaktag.models.tags import OUTSIDE
+from weaktag.models.digests import derive_seed
+from weaktag.models.structure.decoding import marginals, mean_marginals
+from weaktag.models.structure.tags import OUTSIDE
+from weaktag.models.training.fit import Fit, FitResult, Objective, Stage
 
 MANY_TYPES = 5
 """With more types than this, a bounded loss lets every word become O."""

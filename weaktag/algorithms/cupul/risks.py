@@ -6,9 +6,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from weaktag.models.crf import FORBIDDEN
-from weaktag.models.decoders import Scores
-from weaktag.models.tags import OUTSIDE
+from weaktag.models.structure.crf import FORBIDDEN
+from weaktag.models.structure.output_layers import Scores
+from weaktag.models.structure.tags import OUTSIDE
 
 Clamp = Literal["word", "batch", "none"]
 FIRST_EXPONENT = 0.3

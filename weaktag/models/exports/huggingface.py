@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from weaktag.errors import WeaktagError
+from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
 from weaktag.models.exports.tokenizer import for_text
-from weaktag.models.pretrained import quiet
-from weaktag.models.settings import BILSTM, DEFAULT_ENCODER
+from weaktag.models.networks.pretrained import quiet
+from weaktag.models.networks.tuned import TunedNetwork
+from weaktag.models.structure.tags import OUTSIDE
 from weaktag.models.tagger import Tagger
-from weaktag.models.tags import OUTSIDE
-from weaktag.models.tuned import TunedNetwork
 
 FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 _CANNOT = "The model cannot be written as a Hugging Face folder"

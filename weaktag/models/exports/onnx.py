@@ -16,12 +16,12 @@ from torch import Tensor, nn
 
 from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
-from weaktag.models.decoders import ChainDecoder
+from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
 from weaktag.models.exports.tokenizer import WORD_PATTERN, for_words
-from weaktag.models.frozen import FrozenNetwork
-from weaktag.models.settings import BILSTM, DEFAULT_ENCODER
+from weaktag.models.networks.frozen import FrozenNetwork
+from weaktag.models.structure.output_layers import ChainDecoder
+from weaktag.models.structure.tags import OUTSIDE
 from weaktag.models.tagger import Tagger
-from weaktag.models.tags import OUTSIDE
 
 FILES = ("model.onnx", "model.onnx.data", "tokenizer.json", "tagging.json", "tag.py", "__pycache__")
 FORMAT_VERSION = 1

@@ -11,18 +11,18 @@ from typing import Any
 from weaktag.errors import WeaktagError
 from weaktag.example import FOLDER
 from weaktag.home import home
-from weaktag.models.identity import digest_of
-from weaktag.platform.attempts import attempt, versions
-from weaktag.platform.folders import claimed, output_folder
-from weaktag.platform.progress import ProgressObserver
-from weaktag.platform.run_folder import BEST, MODEL, publish, read_run
-from weaktag.platform.runners import StoreRunner, open_runner
-from weaktag.platform.store import Store
+from weaktag.models.digests import digest_of
+from weaktag.platform.execution.progress import ProgressObserver
+from weaktag.platform.execution.runners import StoreRunner, open_runner
+from weaktag.platform.execution.store import Store
+from weaktag.platform.runs.attempts import attempt, versions
+from weaktag.platform.runs.outputs import claimed, output_folder
+from weaktag.platform.runs.run_folder import BEST, MODEL, publish, read_run
 from weaktag.platform.sweeps.inputs import Supply
 from weaktag.platform.sweeps.ledger import PLOTS, SUMMARY, TRIALS, Ledger, Trial
 from weaktag.platform.sweeps.ranking import fit_counts, leaderboard, over_seeds, table
 from weaktag.platform.sweeps.spec import Spec, read_spec
-from weaktag.platform.tracking import TrackedRun, open_tracker
+from weaktag.platform.tracking.tracker import TrackedRun, open_tracker
 
 EXAMPLE = FOLDER / "sweep.yaml"
 log = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ from weaktag.algorithms.algorithm import Algorithm
 from weaktag.algorithms.protocols import Task
 from weaktag.datasets.corpus import Corpus
 from weaktag.errors import WeaktagError
-from weaktag.models.settings import Device
-from weaktag.platform.attempts import task_for
-from weaktag.platform.data import Data, prepare, read_scoring_set
+from weaktag.models.architecture import Device
+from weaktag.platform.runs.attempts import task_for
+from weaktag.platform.runs.data import Data, prepare, read_scoring_set
 from weaktag.platform.sweeps.spec import Dataset, Spec
 
 

@@ -11,7 +11,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState
 
 from weaktag.errors import WeaktagError
-from weaktag.models.identity import derive_seed, digest_of
+from weaktag.models.digests import derive_seed, digest_of
 from weaktag.platform.sweeps.entries import Entry
 from weaktag.platform.sweeps.ledger import Trial
 from weaktag.platform.sweeps.spaces import Choices, Range, Space

@@ -12,8 +12,8 @@ from weaktag.algorithms.algorithm import Algorithm
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.datasets import benchmarks
 from weaktag.errors import WeaktagError, unknown_name
-from weaktag.platform.data import NONE, Sources
-from weaktag.platform.folders import in_upload
+from weaktag.platform.runs.data import NONE, Sources
+from weaktag.platform.runs.outputs import in_upload
 from weaktag.platform.sweeps.entries import TUNING, Entry, check_settings, fixed_settings, read_entries, setting_names
 from weaktag.platform.sweeps.sections import Section, read_yaml
 

@@ -18,15 +18,15 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.datasets.corpus import Corpus
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.scores import score, sentence_counts
-from weaktag.models.decoding import decode
-from weaktag.models.fit import Event, Fit, FitResult, Progress
-from weaktag.platform.attempts import attempt
-from weaktag.platform.metrics import log_curves, log_result
-from weaktag.platform.runners import open_runner
-from weaktag.platform.store import Store
+from weaktag.models.structure.decoding import decode
+from weaktag.models.training.fit import Event, Fit, FitResult, Progress
+from weaktag.platform.execution.runners import open_runner
+from weaktag.platform.execution.store import Store
+from weaktag.platform.execution.work import Observer
+from weaktag.platform.runs.attempts import attempt
 from weaktag.platform.sweeps.inputs import Inputs
-from weaktag.platform.tracking import TrackedRun
-from weaktag.platform.work import Observer
+from weaktag.platform.tracking.metrics import log_curves, log_result
+from weaktag.platform.tracking.tracker import TrackedRun
 
 MESSAGE = "message"
 _PROGRESS_SECONDS = 60

@@ -22,15 +22,15 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from weaktag.errors import WeaktagError
-from weaktag.platform.capacity import Capacity
-from weaktag.platform.embedded import trial_resources
-from weaktag.platform.store import Store
+from weaktag.platform.execution.ray.capacity import Capacity
+from weaktag.platform.execution.ray.session import trial_resources
+from weaktag.platform.execution.store import Store
 from weaktag.platform.sweeps.inputs import Supply
 from weaktag.platform.sweeps.ledger import RESULTS, Ledger, Trial
 from weaktag.platform.sweeps.search import propose, should_stop
 from weaktag.platform.sweeps.spec import Point, Spec
 from weaktag.platform.sweeps.trial import MESSAGE, Job, run_trial
-from weaktag.platform.tracking import Status, TrackedRun
+from weaktag.platform.tracking.tracker import Status, TrackedRun
 
 _MOST_AT_ONCE = 8
 """By default. Each trial is a process with torch in it on the driver's node."""

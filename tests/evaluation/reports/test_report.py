@@ -1,0 +1,79 @@
+import pytest
+
+from weaktag.evaluation.mistakes import verdicts
+from weaktag.evaluation.reports.report import Tagged, report_page
+
+RESULT = {
+    **{"algorithm": "cupul", "seed": 0, "train_seconds": 1.0, "warnings": [], "notices": [], "details": {}},
+    **{"trained_on_dev": False, "trained_on_gold": False, "scores": {}},
+    "model": {"encoder": "tiny", "layers": 0, "device": "cpu"},
+    "data": {"train": {"sentences": 1, "entities": 1}, "dictionary": None},
+}
+GOLD = ["[Ada]PER saw [Oslo]LOC", "[Bo]PER left [New York]LOC", "<b>it</b> rains in [Rome]LOC"]
+TAGGER = ["[Ada]PER saw [Oslo]LOC", "[Bo]LOC left New [York]LOC", "[<b>it</b>]PER rains in [Rome]LOC"]
+ALONE = ["Ada saw [Oslo]LOC", "Bo left New York", "<b>it</b> rains in Rome"]
+
+
+@pytest.fixture
+def report(corpus, page):
+    def make(train=("in [Oslo]LOC",), complete=True, **changes):
+        tagged = Tagged(corpus(*GOLD, complete=complete), corpus(*TAGGER).entities, corpus(*ALONE).entities)
+        return page(report_page("<i>notes</i>", RESULT | changes, [corpus(*train)], {"dev": tagged}))
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("gold", "predicted", "kinds"),
+    [
+        ("a [b c]X d", "a [b c]X d", ["right"]),
+        ("a [b c]X d", "a [b c]Y d", ["wrong type"]),
+        ("a [b c]X d", "[a b c]X d", ["too long"]),
+        ("a [b c]X d", "a [b]X c d", ["too short"]),
+        ("a [b c]X d", "a b [c d]X", ["shifted"]),
+        ("a [b c]X d", "a [b]X [c]Y d", ["split"]),
+        ("a [b]X [c]X d", "a [b c]X d", ["joined", "joined"]),
+        ("a [b c]X d", "[a]X b c [d]X", ["missed", "spurious", "spurious"]),
+    ],
+)
+def test_each_difference_from_the_gold_has_one_name(corpus, gold, predicted, kinds):
+    assert [each.kind for each in verdicts(corpus(gold, complete=True), corpus(predicted).entities)] == kinds
+
+
+def test_a_report_has_scores_beside_the_dictionarys_and_the_mistakes(report):
+    text = report().text
+    assert "Dev set" in text
+    assert "Tagger 50.0 60.0 54.5 Dictionary alone 100.0 20.0 33.3" in text
+    assert "Inside the dictionary 1 1 100.0 Outside the dictionary 4 2 50.0" in text
+    assert "tagged as entities PER LOC 1" in text
+    assert "Too long 0 Too short 1" in text
+    assert "Gold Bo left New York LOC Tagger Bo left New York LOC" in text
+
+
+def test_partial_gold_gives_no_precision_and_nothing_spurious(report):
+    text = report(complete=False).text
+    assert "precision cannot be measured" in text
+    assert "F1" not in text
+    assert "spurious" not in text.lower()
+
+
+def test_scores_on_training_sentences_are_not_shown_as_validation(report):
+    stages = [{"strict": {"precision": 0.5, "recall": 0.5, "f1": 0.5}}] * 2
+    assert "img" in report(scores={"stages": stages}).tags
+    seen = report(train=ALONE, scores={"stages": stages})
+    assert "These are not validation scores. 3 of the 3 sentences were trained on." in seen.text
+    assert "Dev set" not in seen.text
+    assert "img" not in seen.tags
+
+
+def test_a_report_holds_its_plots_and_keeps_markup_as_text(report):
+    details = {
+        "curricula": [{"words": 9, "difficulty": 0.1}, {"words": 0, "difficulty": None}],
+        "difficulty": {"counts": [8, 1], "edges": [0, 0.1, 0.2]},
+        "rounds": [{"predicted": 7, "known_recall": 0.5}],
+    }
+    shown = report(details=details)
+    assert sum(address.startswith("data:image/svg+xml") for address in shown.addresses) == 3
+    assert all(address.startswith("data:") for address in shown.addresses)
+    assert "<b>it</b> PER rains" in shown.text
+    assert "i" not in shown.tags

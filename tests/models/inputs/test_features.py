@@ -1,0 +1,38 @@
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from weaktag.errors import WeaktagError
+from weaktag.models.inputs.features import cached_rows, computed_rows
+from weaktag.models.networks.network import silent
+
+BOUNDS = np.arange(0, 30_001, 1000)
+
+
+def compute(windows):
+    return np.repeat(windows, 2000).reshape(-1, 2).astype(np.float16)
+
+
+def test_an_interrupted_computation_goes_on_where_it_stopped_and_is_never_repeated():
+    asked = []
+
+    def once_failing(windows):
+        asked.append(windows[0])
+        if len(asked) == 3:
+            raise KeyboardInterrupt
+        return compute(windows)
+
+    with pytest.raises(KeyboardInterrupt):
+        cached_rows("interrupted", 2, lambda: BOUNDS, once_failing, silent)
+    cached_rows("interrupted", 2, lambda: BOUNDS, once_failing, silent)
+    rows = cached_rows("interrupted", 2, None, None, silent)
+    assert asked == [0, 9, 17, 17, 25]
+    assert np.array_equal(rows[np.arange(30_000)], computed_rows(BOUNDS, 2, compute))
+
+
+def test_a_full_disk_is_refused_before_any_work(monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=1000))
+    with pytest.raises(WeaktagError, match="WEAKTAG_HOME"):
+        cached_rows("too large", 2, lambda: BOUNDS, None, silent)

@@ -1,0 +1,123 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+import torch
+
+from weaktag.algorithms.cupul.risks import OwnTargets
+from weaktag.errors import WeaktagError
+from weaktag.models.networks import pretrained
+from weaktag.models.structure.decoding import decode
+from weaktag.models.training import loop
+from weaktag.models.training.fit import Stage, StageEnded
+from weaktag.models.training.loop import execute, rate_share
+
+
+def run(fit, start=None):
+    return execute(fit, start, lambda event: None)
+
+
+@dataclass(frozen=True)
+class Failing:
+    """Fails in the backward pass, when the head has its gradients already."""
+
+    message: str
+
+    def loss(self, scores):
+        def fail(gradient):
+            raise torch.OutOfMemoryError(self.message) if "CUDA" in self.message else RuntimeError(self.message)
+
+        scores.emissions.sum().backward(retain_graph=True)
+        scores.emissions.register_hook(fail)
+        return scores.emissions.sum()
+
+
+@pytest.mark.parametrize("settings", [{"layers": 0, "decoder": "crf"}, {"layers": "all"}, {"encoder": "bilstm"}])
+def test_a_fit_gives_the_same_weights_whatever_ran_before_it(settings, fit_of, toy, monkeypatch, tmp_path):
+    fit = fit_of(steps=3, **settings)
+    monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path))
+    loop._kept.clear()
+    pretrained.shared.cache_clear()
+    first, _ = run(fit)
+
+    other, _ = run(replace(fit, seed=1))
+    run(fit_of(toy.train, steps=2, **settings))
+    with pytest.raises(RuntimeError, match="a bug"):
+        run(replace(fit, stages=(Stage("failing", Failing("a bug"), 1),)))
+    again, _ = run(fit)
+    assert first.facts["weights"] == again.facts["weights"] != other.facts["weights"]
+
+
+@pytest.mark.parametrize("layers", ["all", 1, 0])
+def test_an_encoder_that_cannot_be_packed_trains_on_padded_batches(layers, fit_of, tiny_distilbert, toy):
+    fit = fit_of(encoder=tiny_distilbert, layers=layers, steps=60, learning_rate=1e-2)
+    result, weights = run(replace(fit, watch=toy.dev.sentences))
+    found = {(s.start, s.end, s.label) for s in decode([result.watched()], toy.dev.sentences, fit.architecture)}
+    assert len(found & {(s.start, s.end, s.label) for s in toy.dev.entities}) >= 0.8 * len(toy.dev.entities)
+    tuned = [any(f".layer.{number}." in name for name in weights) for number in (0, 1)]
+    assert tuned == {"all": [True, True], 1: [False, True], 0: [False, False]}[layers]
+
+
+@pytest.mark.parametrize("layers", ["all", 1, 0])
+def test_bfloat16_follows_the_losses_of_float32(layers, fit_of):
+    fit = fit_of(layers=layers, decoder="crf", steps=3)
+    single, half = (run(replace(fit, precision=each))[0].facts["curve"] for each in ("float32", "bfloat16"))
+    assert single != half
+    np.testing.assert_allclose(half, single, rtol=0.03)
+
+
+@pytest.mark.parametrize("message", ["CUDA out of memory. Tried to allocate", "MPS backend out of memory"])
+def test_running_out_of_memory_names_the_setting_to_lower(message, fit_of):
+    with pytest.raises(WeaktagError, match=r"ran out of memory.*--set batch_size=4") as raised:
+        run(replace(fit_of(layers=0), stages=(Stage("failing", Failing(message), 1),)))
+    assert raised.value.__context__ is None
+    assert not loop._kept
+
+
+def test_a_loss_that_is_not_finite_names_the_learning_rate(fit_of):
+    fit = fit_of(layers=0)
+    broken = replace(fit.stages[0].objective, log_q=fit.stages[0].objective.log_q * torch.nan)
+    with pytest.raises(WeaktagError, match="Lower learning_rate"):
+        run(replace(fit, stages=(Stage("training", broken, 2),)))
+
+
+def test_labels_outside_the_subset_do_not_reach_the_weights(fit_of):
+    fit = replace(fit_of(layers=0), subset=np.arange(10))
+    objective, digests = fit.stages[0].objective, []
+    for changed_from in (30, 10, 9):
+        log_q = objective.log_q.clone()
+        log_q[fit.text.bounds[changed_from] :] = 0
+        stages = (Stage("training", replace(objective, log_q=log_q), 4),)
+        digests.append(run(replace(fit, stages=stages))[0].facts["weights"])
+    assert digests[0] == digests[1] != digests[2]
+
+
+def test_predictions_come_in_the_order_asked_for_and_after_each_stage(fit_of):
+    fit, order, events = fit_of(layers=0, decoder="crf"), np.array([7, 0, 3]), []
+    fit = replace(fit, stages=fit.stages * 2, predict=order, watch=fit.text)
+    result, _ = execute(fit, None, events.append)
+    expected = result.watched().emissions[fit.text.positions(order)]
+    np.testing.assert_allclose(result.predicted.emissions, expected, atol=1e-4)
+    assert not np.allclose(result.watched(0).emissions, result.watched(1).emissions)
+    assert [event.stage for event in events if isinstance(event, StageEnded)] == [0, 1]
+
+
+@pytest.mark.parametrize(("layers", "notice"), [(0, "needs a transformer"), ("all", "no language-model head")])
+def test_self_training_goes_on_from_a_checkpoint_and_says_why_it_cannot_augment(layers, notice, fit_of):
+    fit = fit_of(layers=layers, steps=2)
+    result, weights = run(fit)
+    stages = (Stage("self-training", OwnTargets(), 2, augment=True),)
+    later, later_weights = run(
+        replace(fit, stages=stages, start=result.checkpoint, seed=1, learning_rate=1e-6), weights
+    )
+    assert 0 < np.abs(later_weights["head.weight"] - weights["head.weight"]).max() < 1e-5
+    assert notice in later.facts["notices"][0]
+
+
+@pytest.mark.parametrize("steps", [1, 2, 10, 333])
+def test_the_rate_rises_for_a_tenth_then_falls_and_is_never_zero(steps):
+    shares = [rate_share(step, steps) for step in range(steps)]
+    peak = shares.index(1)
+    assert peak == max(1, round(steps / 10)) - 1
+    assert shares[:peak] == sorted(shares[:peak]) and shares[peak:] == sorted(shares[peak:], reverse=True)
+    assert min(shares) > 0

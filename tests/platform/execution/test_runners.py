@@ -1,0 +1,107 @@
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from weaktag.errors import WeaktagError
+from weaktag.platform.execution.progress import ProgressObserver
+from weaktag.platform.execution.runners import open_runner
+
+
+def test_a_second_run_trains_only_what_is_missing(make_fit, store, observer):
+    first, second = make_fit("voter", 0), make_fit("voter", 1)
+    with open_runner("local", store) as runner:
+        runner.run([first])
+    with open_runner("local", store, observer=observer) as runner:
+        results = runner.run([second, first, second])
+
+    assert [result.key for result in results] == [second.key, first.key, second.key]
+    assert (runner.trained, runner.reused) == ([("voter", second.key)], [("voter", first.key)])
+    assert make_fit.processes(first) == make_fit.processes(second) == [os.getpid()]
+    assert observer.missing == {second.key}
+    assert (observer.about(first), observer.about(second)) == (["reused"], [0, 1, "trained"])
+
+
+def test_a_failed_fit_keeps_the_finished_ones_and_frees_its_claim(make_fit, store):
+    good, bad = make_fit(), make_fit(fault="refuse")
+    with open_runner("local", store) as runner, pytest.raises(WeaktagError, match="contradict"):
+        runner.run([good, bad])
+    assert store.has(good.key)
+    assert not store.has(bad.key)
+    assert store.claim(bad.key)
+
+
+def test_two_runners_that_want_one_fit_train_it_once(make_fit, store, eventually, caplog):
+    caplog.set_level("INFO", "weaktag")
+    fit = make_fit(fault="hang once")
+
+    def run():
+        with open_runner("local", store) as runner:
+            runner.run([fit])
+        return len(runner.trained), len(runner.reused)
+
+    with ThreadPoolExecutor() as pool:
+        counts = [pool.submit(run), pool.submit(run)]
+        try:
+            eventually(lambda: "Waiting for another process" in caplog.text)
+        finally:
+            make_fit.let_go(fit)
+    assert sorted(count.result() for count in counts) == [(0, 1), (1, 0)]
+    assert len(make_fit.processes(fit)) == 1
+
+
+def test_a_claim_dies_with_its_holder(store):
+    code = "import pickle, sys; held = pickle.load(sys.stdin.buffer).claim('key'); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        pickle.dump(store, holder.stdin)
+        holder.stdin.flush()
+        holder.stdout.readline()
+        assert store.claim("key") is None
+        holder.kill()
+    assert store.claim("key")
+
+
+def test_cpus_per_fit_sets_the_threads_only_while_the_runner_is_open(make_fit, store):
+    before = torch.get_num_threads()
+    with open_runner("local", store, cpus_per_fit=before + 1) as runner:
+        assert runner.run([make_fit()])[0].facts["threads"] == before + 1
+    assert torch.get_num_threads() == before
+
+
+def test_auto_stays_in_this_process_without_a_cluster_or_several_gpus(store, monkeypatch):
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    with open_runner("auto", store) as runner:
+        assert runner.name == "local"
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "message"),
+    [
+        ("rey", {}, "Did you mean ray"),
+        ("ray", {"gpus_per_fit": 8}, "one GPU at most"),
+        ("ray", {"gpus_per_fit": -1}, "gpus_per_fit is -1"),
+        ("local", {"cpus_per_fit": 0}, "at least 1"),
+        ("local", {"cpus_per_fit": 1.5}, "whole number"),
+    ],
+)
+def test_impossible_options_are_refused(store, kind, options, message):
+    with pytest.raises(WeaktagError, match=message), open_runner(kind, store, **options):
+        pass
+
+
+def test_progress_goes_to_standard_error(make_fit, store, capsys, monkeypatch):
+    monkeypatch.setattr("weaktag.platform.execution.progress._LINE_SECONDS", 0)
+    monkeypatch.setattr("weaktag.models.training.loop._SECONDS_BETWEEN_REPORTS", 0)
+    fits = [make_fit("voter", seed) for seed in range(3)]
+    with ProgressObserver() as progress, open_runner("local", store, observer=progress) as runner:
+        runner.run(fits[:1])
+        runner.run(fits)
+    output, errors = capsys.readouterr()
+    assert output == ""
+    for said in ("Reusing 1 voter fit from", "2 voter fits: training 75%", " left", "Finished 2 voter fits"):
+        assert said in errors

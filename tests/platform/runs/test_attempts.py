@@ -1,0 +1,61 @@
+from dataclasses import dataclass, replace
+
+import pytest
+
+from weaktag.algorithms.simple import Complete, Simple
+from weaktag.datasets.corpus import Span
+from weaktag.errors import WeaktagError
+from weaktag.platform.execution.runners import open_runner
+from weaktag.platform.runs.attempts import attempt, recovered, task_for
+from weaktag.platform.runs.data import Sources, prepare
+
+
+@dataclass(frozen=True, kw_only=True)
+class Peeking(Simple):
+    uses_dev = True
+
+    def train(self, task, runner):
+        return replace(super().train(task, runner), trained_on_dev=task.dev is not None)
+
+
+@pytest.fixture(scope="module")
+def data(toy):
+    dev = str(toy.folder / "dev.conll")
+    return prepare(Sources(dev, keep_share=0.5, dev=dev, test=dev))
+
+
+def run(algorithm, data, store, seeds=(0,)):
+    with open_runner("local", store) as runner:
+        return [
+            attempt("name", algorithm, task_for(algorithm, data, seed, "cpu"), data, runner, store) for seed in seeds
+        ]
+
+
+def test_one_runner_serves_several_attempts_and_each_counts_its_own_fits(data, store, tiny_encoder):
+    results = [made.result(final=False) for made in run(Simple(encoder=tiny_encoder, steps=5), data, store, (0, 1, 0))]
+    assert [(result["fits_trained"], result["fits_reused"]) for result in results] == [(1, 0), (1, 0), (0, 1)]
+    assert results[0]["identity"] == results[2]["identity"] != results[1]["identity"]
+    assert results[0]["train_seconds"] == results[2]["train_seconds"]
+    assert all("dev" in result["scores"] and "test" not in result["scores"] for result in results)
+
+
+def test_a_dev_set_that_was_trained_on_gives_no_score(data, store, tiny_encoder):
+    [made] = run(Peeking(encoder=tiny_encoder, steps=5), data, store)
+    result = made.result()
+    assert result["trained_on_dev"]
+    assert result["scores"].keys() == {"test", "dictionary"}
+    assert result["scores"]["dictionary"].keys() == {"test"}
+
+
+def test_only_an_upper_bound_gets_the_hidden_gold(data, tiny_encoder):
+    assert task_for(Simple(encoder=tiny_encoder), data, 0, "cpu").corpus is data.train
+    assert task_for(Complete(encoder=tiny_encoder), data, 0, "cpu").corpus.entities == data.hidden
+    with pytest.raises(WeaktagError, match="trains on complete labels"):
+        task_for(Complete(encoder=tiny_encoder), replace(data, hidden=None, dictionary={}), 0, "cpu")
+
+
+def test_recovery_counts_only_what_the_labels_lacked():
+    gold = [Span(i, i + 1, "A") for i in range(5)]
+    completed = [gold[0], Span(1, 2, "A", score=0.9), Span(2, 3, "B"), Span(8, 9, "A")]
+    expected = {"hidden": 4, "added": 3, "share": 1 / 4, "precision": 1 / 3, "share_of_all": 2 / 5}
+    assert recovered(gold, gold[:1], completed) == expected

@@ -1,0 +1,1 @@
+"""Dictionaries: reading terms, and matching them in text."""

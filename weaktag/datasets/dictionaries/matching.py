@@ -1,0 +1,267 @@
+"""Labelling text with a dictionary's terms, or with the strings that a corpus has labelled."""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from statistics import median
+from typing import Any
+
+from weaktag.datasets.corpus import Corpus, Record, Sentences, Span
+from weaktag.datasets.dictionaries.dictionary import Dictionary
+from weaktag.datasets.dictionaries.spelling import fold, folded_word_spelling, spelling, word_spelling
+from weaktag.errors import unknown_name
+
+CASES = ("smart", "exact", "ignore")
+_SHORT = 6
+"""Under `smart`, a term of at most this many letters keeps its capitals: `US`, `Will` and `Amazon` are also words."""
+_LISTED = 10
+_LEAST_REGULAR = 0.1
+
+_Variant = tuple[str, tuple[str, ...]]
+"""A term as it was typed, and its types."""
+
+
+@dataclass
+class Summary:
+    """What a matcher has labelled so far. It grows with the dictionary, never with the text."""
+
+    terms: int
+    case: str
+    sentences: int = 0
+    conflicts: int = 0
+    """Matches that lost to one that began further left and did not contain them."""
+    overruled: int = 0
+    """Matches that were dropped because they touched a span of the input."""
+    matches: Counter[_Variant] = field(default_factory=Counter)
+    other_case: Counter[str] = field(default_factory=Counter)
+    """Short terms that `smart` did not match because the text lacked their capitals."""
+
+    @property
+    def spans(self) -> int:
+        return self.matches.total()
+
+    def as_json(self) -> dict[str, Any]:
+        ranked = sorted(self.matches.items(), key=lambda item: (-item[1], item[0]))
+        described = [{"term": term, "types": list(types), "count": count} for (term, types), count in ranked]
+        ambiguous = [match for match, ((_, types), _) in zip(described, ranked, strict=True) if len(types) > 1]
+        by_type: Counter[str] = Counter()
+        for (_, types), count in ranked:
+            by_type["|".join(types)] += count
+        return {
+            "terms": self.terms,
+            "case": self.case,
+            "sentences": self.sentences,
+            "spans": self.spans,
+            "types": dict(by_type.most_common()),
+            "matched_terms": len({term for term, _ in self.matches}),
+            "ambiguous_terms": len(ambiguous),
+            "ambiguous": ambiguous[:_LISTED],
+            "conflicts": self.conflicts,
+            "overruled": self.overruled,
+            "other_case": dict(sorted(self.other_case.items(), key=lambda item: (-item[1], item[0]))[:_LISTED]),
+            "most_frequent": described[:_LISTED],
+        }
+
+    def lines(self) -> list[str]:
+        """The summary as plain sentences, the count of spans first."""
+        facts = self.as_json()
+        lines = [f"The dictionary matched {_counted(self.spans, 'span')} in {_counted(self.sentences, 'sentence')}."]
+        if self.matches:
+            by_type = ", ".join(f"{name} {count:,}" for name, count in facts["types"].items())
+            frequent = ", ".join(f"{match['term']} ({match['count']:,})" for match in facts["most_frequent"])
+            lines += [f"By type: {by_type}.", f"Most frequent: {frequent}."]
+            lines.append(f"{facts['matched_terms']:,} of its {_counted(self.terms, 'term')} occurred.")
+        if facts["ambiguous"]:
+            listed = ", ".join(f"{match['term']} ({' or '.join(match['types'])})" for match in facts["ambiguous"])
+            more = ", ..." if facts["ambiguous_terms"] > _LISTED else "."
+            lines.append(f"{_counted(facts['ambiguous_terms'], 'ambiguous term')}: {listed}{more}")
+        if self.conflicts:
+            lines.append(f"{_counted(self.conflicts, 'conflict')} between overlapping terms; the leftmost was kept.")
+        if self.overruled:
+            lines.append(f"{_counted(self.overruled, 'span')} of the dictionary gave way to the input's own labels.")
+        if self.other_case:
+            listed = ", ".join(f"{term} ({count:,})" for term, count in facts["other_case"].items())
+            lines.append(f"Not matched without their capitals: {listed}. Type them in lower case or use --case ignore.")
+        return lines
+
+
+class Matcher:
+    """Finds a dictionary's terms as whole words within a sentence: the leftmost first, then the longest."""
+
+    def __init__(self, dictionary: Dictionary, case: str = "smart") -> None:
+        from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+        if case not in CASES:
+            raise unknown_name("--case", case, CASES)
+        self.summary = Summary(len(dictionary.terms), case)
+        self._case = case
+        self._key = word_spelling if case == "exact" else folded_word_spelling
+        variants: dict[str, tuple[_Variant, ...]] = {}
+        for variant in dictionary.terms.items():
+            if spelt := spelling(variant[0]):
+                key = spelt if case == "exact" else fold(spelt)
+                variants[key] = (*variants.get(key, ()), variant)
+        self._variants = list(variants.values())
+        # The automaton sees a number for each piece, which takes fewer states than the piece's letters would.
+        self._codes: dict[str, bytes] = {}
+        patterns = (b"".join(map(self._assign_code, key.split())) for key in variants)
+        self._automaton = BytesAhoCorasick(patterns, implementation=Implementation.NoncontiguousNFA)
+
+    def label(self, records: Iterable[Record]) -> Iterator[Record]:
+        """Add the matches to each record. Its own spans stay, and a match that touches one is dropped."""
+        for record in records:
+            words = [record.text[start:end] for start, end in record.words]
+            taken = _labelled_words(record)
+            spans = list(record.spans)
+            matched: set[int] = set()
+            for first, last in zip((0, *record.sentence_ends), record.sentence_ends, strict=False):
+                for start, end, types in self._match(words[first:last], taken[first:last]):
+                    edges = record.words[first + start][0], record.words[first + end - 1][1]
+                    spans.append(Span(*edges, types[0], types[1:]))
+                    matched.update(range(first + start, first + end))
+            spans.sort(key=lambda span: span.start)
+            yield replace(record, spans=tuple(spans), unknown=tuple(i for i in record.unknown if i not in matched))
+
+    def entities(self, sentences: Sentences) -> list[Span]:
+        """The matches, counted in words as in `Corpus.entities`."""
+        return [
+            Span(offset + start, offset + end, types[0], types[1:])
+            for offset, words in _with_offsets(sentences)
+            for start, end, types in self._match(words)
+        ]
+
+    def _assign_code(self, piece: str) -> bytes:
+        code = self._codes.get(piece)
+        if code is None:
+            code = self._codes[piece] = _code(len(self._codes) + 1)
+        return code
+
+    def _match(self, words: Sequence[str], taken: Sequence[bool] = ()) -> Iterator[tuple[int, int, tuple[str, ...]]]:
+        self.summary.sentences += 1
+        reached = overruled_to = 0
+        for start, end, pattern in sorted(self._candidates(words), key=lambda found: (found[0], -found[1])):
+            if end <= reached:
+                continue
+            variant = self._choose(self._variants[pattern], words[start:end])
+            if variant is None:
+                self.summary.other_case[self._variants[pattern][0][0]] += 1
+            elif any(taken[start:end]):
+                self.summary.overruled += end > overruled_to
+                overruled_to = max(overruled_to, end)
+            elif start < reached:
+                self.summary.conflicts += 1
+            else:
+                reached = end
+                self.summary.matches[variant] += 1
+                yield start, end, variant[1]
+
+    def _candidates(self, words: Sequence[str]) -> Iterator[tuple[int, int, int]]:
+        """Every occurrence of a term as whole words: its first word, the word after its last, and its number."""
+        keys = list(map(self._key, words))
+        haystack = b"".join([self._codes.get(piece, _OTHER) for piece in "".join(keys).split()])
+        if found := self._automaton.find_matches_as_indexes(haystack, overlapping=True):
+            edges = list(accumulate((key.count(" ") * len(_OTHER) for key in keys), initial=0))
+            for pattern, left, right in found:
+                # An invisible word has no pieces, so edges repeat: such a word is left outside the match.
+                start, end = bisect_right(edges, left) - 1, bisect_left(edges, right)
+                if edges[start] == left and edges[end] == right:
+                    yield start, end, pattern
+
+    def _choose(self, variants: Sequence[_Variant], words: Sequence[str]) -> _Variant | None:
+        """Of the terms that have the words' key, those that suit their case, as one term with all of their types."""
+        if self._case == "smart":
+            written = "".join(map(word_spelling, words))
+            same = [variant for variant in variants if word_spelling(variant[0]) == written]
+            variants = same or [variant for variant in variants if _may_differ(word_spelling(variant[0]), written)]
+        if len(variants) > 1:
+            return variants[0][0], tuple(sorted({name for _, types in variants for name in types}))
+        return variants[0] if variants else None
+
+
+class Lookup:
+    """Finds the strings that a corpus has labelled, in their own case, each with its most frequent type.
+
+    A string that is labelled far less regularly than the others is left out: one stray label on "the" would
+    otherwise match everywhere. The bar is relative, because incomplete annotations skip every string at times.
+    """
+
+    def __init__(self, corpus: Corpus) -> None:
+        words = corpus.sentences.words.to_pylist()
+        # A trie with a level for each piece. No piece is empty, so "" holds the counts of the types that end there.
+        self._root: dict[str, Any] = {}
+
+        def string(span: Span) -> tuple[str, ...]:
+            return tuple("".join(map(word_spelling, words[span.start : span.end])).split())
+
+        for span in corpus.entities:
+            self._node(string(span)).setdefault("", Counter()).update(span.labels)
+        labelled, found = Counter(map(string, corpus.entities)), Counter(map(string, self.entities(corpus.sentences)))
+        shares = {pieces: count / max(count, found[pieces]) for pieces, count in labelled.items()}
+        usual = median(map(shares.__getitem__, labelled.elements())) if labelled else 0
+        for pieces, share in shares.items():
+            if share < _LEAST_REGULAR * usual:
+                del self._node(pieces)[""]
+
+    def _node(self, pieces: Iterable[str]) -> dict[str, Any]:
+        node = self._root
+        for piece in pieces:
+            node = node.setdefault(piece, {})
+        return node
+
+    def entities(self, sentences: Sentences) -> list[Span]:
+        """The matches, leftmost and then longest, counted in words as in `Corpus.entities`."""
+        found = []
+        for offset, words in _with_offsets(sentences):
+            pieces = [word_spelling(word).split() for word in words]
+            start = 0
+            while start < len(words):
+                end, counts = self._longest(pieces, start)
+                if counts:
+                    found.append(Span(offset + start, offset + end, max(sorted(counts), key=counts.__getitem__)))
+                start = end
+        return found
+
+    def _longest(self, pieces: Sequence[Sequence[str]], start: int) -> tuple[int, Counter[str] | None]:
+        longest: tuple[int, Counter[str] | None] = start + 1, None
+        node = self._root
+        for position in range(start, len(pieces) if pieces[start] else start):
+            for piece in pieces[position]:
+                if piece not in node:
+                    return longest
+                node = node[piece]
+            if pieces[position] and "" in node:
+                longest = position + 1, node[""]
+        return longest
+
+
+def _code(number: int) -> bytes:
+    """Four bytes of which only the first has its top bit set, so that no match can begin inside a code."""
+    return bytes((128 | number >> 21, number >> 14 & 127, number >> 7 & 127, number & 127))
+
+
+_OTHER = _code(0)
+
+
+def _may_differ(term: str, written: str) -> bool:
+    """Whether, under `smart`, a term matches text that differs from it in case."""
+    if sum(map(str.isalpha, term)) > _SHORT:
+        return True
+    return not any(wanted.isupper() and seen.islower() for wanted, seen in zip(term, written, strict=False))
+
+
+def _labelled_words(record: Record) -> list[bool]:
+    taken = [False] * len(record.words) if record.spans else []
+    for span in record.spans:
+        first, last = (bisect_left(record.words, edge, key=lambda word: word[0]) for edge in (span.start, span.end))
+        taken[first:last] = [True] * (last - first)
+    return taken
+
+
+def _with_offsets(sentences: Sentences) -> Iterator[tuple[int, list[str]]]:
+    return ((int(sentences.bounds[index]), sentences[index]) for index in range(len(sentences)))
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Finding wrong and missing labels, and what to annotate next."""

@@ -1,0 +1,1 @@
+"""What a network reads: pieces, batches and cached features."""

@@ -1,0 +1,1 @@
+"""Encoders with their heads: frozen, fine-tuned and the BiLSTM."""

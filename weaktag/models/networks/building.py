@@ -1,0 +1,21 @@
+"""Which network an architecture means."""
+
+from weaktag.models.architecture import BILSTM, Architecture, Precision
+from weaktag.models.networks.bilstm import BiLSTMNetwork
+from weaktag.models.networks.frozen import FrozenNetwork
+from weaktag.models.networks.network import Network
+from weaktag.models.networks.pretrained import Pretrained
+from weaktag.models.networks.tuned import TunedNetwork
+from weaktag.models.training.fit import Weights
+
+
+def build(architecture: Architecture, pretrained: Pretrained, precision: Precision, tables: Weights) -> Network:
+    """On `pretrained`'s device. The BiLSTM takes its vocabularies from `tables`, and loads nothing pretrained."""
+    network: Network
+    if architecture.encoder == BILSTM:
+        network = BiLSTMNetwork(architecture, tables, pretrained.device)
+    elif architecture.layers == 0:
+        network = FrozenNetwork(architecture, pretrained, precision)
+    else:
+        network = TunedNetwork(architecture, pretrained, precision)
+    return network.to(pretrained.device)

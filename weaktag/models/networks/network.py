@@ -1,0 +1,93 @@
+"""What every network offers the training loop and the tagger."""
+
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from weaktag.datasets.corpus import Sentences
+from weaktag.models.architecture import Architecture, Device, Precision
+from weaktag.models.hardware import computing_in, to_device
+from weaktag.models.inputs.batches import Batch, Feed, by_size
+from weaktag.models.inputs.features import Report
+from weaktag.models.structure.output_layers import ChainDecoder, Scores, SoftmaxDecoder
+from weaktag.models.structure.tags import TagSet
+from weaktag.models.training.fit import Prediction, Weights
+
+PREDICTION_BATCH = {"cpu": 2048, "mps": 4096, "cuda": 32768}
+"""Pieces or words. A CPU is fastest while the activations fit its cache."""
+
+
+def silent(activity: str, done: int, total: int) -> None:
+    """A `Report` for work that nobody watches."""
+
+
+class Network(nn.Module):
+    """An encoder and a head, which subclasses supply, and a decoder."""
+
+    PRETRAINED: ClassVar[str] = "encoder."
+    """The prefix of the weights that start from a pretrained model."""
+
+    fixed_shapes = True
+    """Whether its feed can pad batches to a few shapes."""
+
+    def __init__(self, architecture: Architecture, device: Device, precision: Precision) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.device = device
+        self.precision = precision
+        self.tags = TagSet.of(architecture)
+        self.decoder = ChainDecoder(self.tags) if self.tags.bioes else SoftmaxDecoder()
+
+    def feed(self, sentences: Sentences, cache: bool, report: Report = silent) -> Feed:
+        """With `cache`, what frozen layers compute is kept on disk for later fits."""
+        raise NotImplementedError
+
+    def emissions(self, batch: Batch) -> Tensor:
+        """[words, tags]."""
+        raise NotImplementedError
+
+    def restart(self, feed: Feed) -> None:
+        """Become untrained, in place, so that captured steps stay valid."""
+        for name, module in self.named_modules():
+            if not f"{name}.".startswith(self.PRETRAINED) and hasattr(module, "reset_parameters"):
+                module.reset_parameters()
+
+    def forward(self, batch: Batch, step: Tensor) -> Scores:
+        with computing_in(self.precision, self.device):
+            emissions = self.emissions(batch)
+        return self.decoder(emissions.float(), batch, step)
+
+    def learnt(self) -> dict[str, Tensor]:
+        """The tensors that training sets: all but the frozen part of a pretrained encoder."""
+        state = self.state_dict(keep_vars=True)
+        return {name: t for name, t in state.items() if t.requires_grad or not name.startswith(self.PRETRAINED)}
+
+    def weights(self) -> Weights:
+        return {name: tensor.detach().to("cpu", copy=True).numpy() for name, tensor in self.learnt().items()}
+
+    @torch.no_grad()
+    def restore(self, weights: Weights) -> None:
+        """Pretrained tensors that `weights` leaves out stay as they are."""
+        for name, tensor in self.learnt().items():
+            if name in weights or not name.startswith(self.PRETRAINED):
+                tensor.copy_(torch.tensor(weights[name]).view_as(tensor))
+
+    @torch.no_grad()
+    def predict(self, feed: Feed, sentences: np.ndarray | None = None, report: Report = silent) -> Prediction:
+        """For the given sentences of the feed's text, in that order, or for all."""
+        self.eval()
+        feed, spare = feed.with_context(), feed.sentences.word_count
+        emissions = torch.zeros(spare + 1, len(self.tags), device=self.device)
+        step = torch.zeros((), device=self.device)
+        batches = list(by_size(feed.windows_of(sentences), feed.sizes, PREDICTION_BATCH[self.device]))
+        for done, chosen in enumerate(batches):
+            report("predicting", done, len(batches))
+            batch = to_device(feed.batch(chosen, fixed=False), self.device)
+            emissions[torch.where(batch["real"], batch["word"], spare)] = self(batch, step).emissions
+        found = emissions[:spare].cpu().numpy()
+        transitions = None
+        if isinstance(self.decoder, ChainDecoder):
+            transitions = (self.decoder.transitions + self.decoder.move_bias).cpu().numpy()
+        return Prediction(found if sentences is None else found[feed.sentences.positions(sentences)], transitions)

@@ -1,0 +1,172 @@
+"""The one place that knows the model hub and transformers' loaders."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from weaktag.datasets.corpus import Sentences
+from weaktag.errors import WeaktagError
+from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Device
+from weaktag.models.digests import digest_of_files
+from weaktag.models.inputs.pieces import WINDOW_PIECES, Pieces, split_into_pieces
+
+log = logging.getLogger(__name__)
+
+_PACKABLE = {"bert", "roberta", "xlm-roberta", "camembert"}
+_TEXTS_KEPT = 4
+
+
+@dataclass(frozen=True)
+class Located:
+    encoder: str
+    revision: str
+    width: int
+    depth: int
+    packable: bool
+
+
+def locate(encoder: str) -> Located:
+    """Pin an encoder's name or folder to its content, without loading its weights."""
+    folder = Path(encoder).expanduser()
+    if not folder.is_dir():
+        return _locate_on_hub(encoder)
+    with _loading(encoder):
+        config = _config(str(folder), None)
+    revision = digest_of_files(path for path in folder.iterdir() if path.is_file())
+    return Located(str(folder.resolve()), revision, config.hidden_size, config.num_hidden_layers, can_pack(config))
+
+
+@lru_cache
+def _locate_on_hub(encoder: str) -> Located:
+    from huggingface_hub import hf_hub_download
+
+    with _loading(encoder):
+        revision = Path(hf_hub_download(encoder, "config.json")).parent.name
+        config = _config(encoder, revision)
+    return Located(encoder, revision, config.hidden_size, config.num_hidden_layers, can_pack(config))
+
+
+def _config(encoder: str, revision: str | None) -> Any:
+    from transformers import AutoConfig
+
+    config = AutoConfig.from_pretrained(encoder, revision=revision, trust_remote_code=False)
+    sizes = ("vocab_size", "hidden_size", "num_hidden_layers")
+    if config.is_encoder_decoder or not all(hasattr(config, size) for size in sizes):
+        raise ValueError(f"a {config.model_type} model is not a text encoder")
+    return config
+
+
+def can_pack(config: Any) -> bool:
+    """Whether the model is a stack of BERT's layers, which `transformer.py` runs on packed rows."""
+    absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
+    return config.model_type in _PACKABLE and absolute and not getattr(config, "is_decoder", False)
+
+
+class Pretrained:
+    """A tokenizer and frozen weights, each loaded when first needed."""
+
+    def __init__(self, encoder: str, revision: str | None, device: Device) -> None:
+        self.encoder = encoder
+        self.device = device
+        self._options = {"revision": revision, "trust_remote_code": False}
+        self._pieces: dict[str, Pieces] = {}
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        from transformers import AutoTokenizer
+
+        with _loading(self.encoder):
+            # Without the space, byte-level tokenizers read every split word as the middle of another.
+            tokenizer = AutoTokenizer.from_pretrained(self.encoder, add_prefix_space=True, **self._options)
+            if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # What transformers makes up without files.
+                raise ValueError("its tokenizer's files are missing")
+        return tokenizer
+
+    @cached_property
+    def model(self) -> Any:
+        from transformers import AutoModel
+
+        with _loading(self.encoder):
+            model, report = AutoModel.from_pretrained(
+                self.encoder, dtype="float32", output_loading_info=True, **self._options
+            )
+            # transformers fills in missing weights at random. Nothing here reads the pooler's.
+            if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
+                raise ValueError(f"{len(missing)} of its weights are missing, such as {missing[0]}")
+        if can_pack(model.config):
+            model.pooler = None
+        return model.requires_grad_(False).eval().to(self.device)
+
+    @property
+    def most_pieces(self) -> int:
+        """What the encoder can read at once. RoBERTa keeps two positions for itself."""
+        return (getattr(self.model.config, "max_position_embeddings", None) or WINDOW_PIECES + 2) - 2
+
+    @property
+    def window(self) -> int:
+        return min(WINDOW_PIECES, self.most_pieces)
+
+    def language_model(self) -> Any | None:
+        """The encoder with its pretrained head for masked words, if it has one."""
+        from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForMaskedLM
+
+        if type(self.model.config) not in MODEL_FOR_MASKED_LM_MAPPING or self.tokenizer.mask_token_id is None:
+            return None
+        with _loading(self.encoder):
+            model, report = AutoModelForMaskedLM.from_pretrained(
+                self.encoder, dtype="float32", output_loading_info=True, **self._options
+            )
+        return None if report["missing_keys"] else model.eval().to(self.device)
+
+    def pieces(self, sentences: Sentences) -> Pieces:
+        """The last few texts are remembered, so that a worker tokenises a corpus once for all its fits."""
+        pieces = self._pieces.pop(sentences.digest, None)
+        if pieces is None:
+            pieces = split_into_pieces(sentences, self.tokenizer, self.window)
+        self._pieces = dict(list(self._pieces.items())[1 - _TEXTS_KEPT :]) | {sentences.digest: pieces}
+        return pieces
+
+    def save(self, folder: Path, model: Any) -> None:
+        """Write the tokenizer and `model`, which is this encoder or a tuned copy of it."""
+        with quiet():
+            self.tokenizer.save_pretrained(folder)
+            model.save_pretrained(folder)
+
+
+@lru_cache(maxsize=1)
+def shared(encoder: str, revision: str, device: Device) -> Pretrained:
+    """The process's one copy of the encoder that it is training on."""
+    return Pretrained(encoder, revision, device)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """transformers warns of every head that it leaves out, which is just what an encoder should do."""
+    from transformers.utils import logging as its_logging
+
+    verbosity, bars = its_logging.get_verbosity(), its_logging.is_progress_bar_enabled()
+    its_logging.set_verbosity_error()
+    its_logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        its_logging.set_verbosity(verbosity)
+        if bars:
+            its_logging.enable_progress_bar()
+
+
+@contextmanager
+def _loading(encoder: str) -> Iterator[None]:
+    try:
+        with quiet():
+            yield
+    except Exception as error:  # For a damaged file, tokenizers raises this very class.
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        raise WeaktagError(
+            f"Cannot load the encoder {encoder!r}: {cause}. An encoder is a name on the Hugging Face hub, such as "
+            f"{DEFAULT_ENCODER}, a folder that holds such a model, or {BILSTM}."
+        ) from error

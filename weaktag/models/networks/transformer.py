@@ -1,0 +1,82 @@
+"""Runs a Hugging Face encoder's own weights on packed rows, or on padded ones where it cannot."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from weaktag.models.hardware import dropout
+from weaktag.models.inputs.batches import Batch
+from weaktag.models.networks.pretrained import can_pack
+
+
+def hidden_states(
+    model: Any, batch: Batch, taps: tuple[int, ...], keep: Tensor | None = None, *, attention_dropout: bool = True
+) -> list[Tensor]:
+    """The outputs of the layers in `taps`, each [pieces, width] along the rows, or only the pieces in `keep`.
+
+    Layers above the last tap do not run. If the batch has `activations`, they are the output of the layers that
+    have nothing to train, which do not run either.
+    """
+    if not can_pack(model.config):
+        output = model(input_ids=batch["ids"], attention_mask=(batch["segments"] > 0).long(), output_hidden_states=True)
+        states = [*output.hidden_states[:-1], output.last_hidden_state]
+        return [_select(states[tap].flatten(0, 1), keep) for tap in taps]
+
+    layers = model.encoder.layer
+    if "activations" in batch:
+        hidden = batch["activations"].float()
+        start = sum(not layer.output.dense.weight.requires_grad for layer in layers)
+    else:
+        hidden, start = _embed(model.embeddings, batch), 0
+    segments = batch["segments"]
+    # Padding is a segment too, so that no row of the mask is empty.
+    together = (segments[:, :, None] == segments[:, None, :]).unsqueeze(1)
+    on = hidden.device.type
+    precision = torch.get_autocast_dtype(on) if torch.is_autocast_enabled(on) else hidden.dtype
+    mask = torch.zeros_like(together, dtype=precision).masked_fill_(~together, -torch.inf)
+    found = []
+    for number in range(start + 1, taps[-1] + 1):
+        last = number == taps[-1]
+        hidden = _layer(layers[number - 1], hidden, mask, keep if last else None, attention_dropout)
+        found += [hidden if last else _select(hidden, keep) for tap in taps if tap == number]
+    return found
+
+
+def _select(hidden: Tensor, keep: Tensor | None) -> Tensor:
+    return hidden if keep is None else hidden.index_select(0, keep)
+
+
+def _embed(embeddings: Any, batch: Batch) -> Tensor:
+    # RoBERTa's positions start after its padding index; BERT's embeddings have no such attribute.
+    positions = batch["positions"].flatten() + getattr(embeddings, "padding_idx", -1) + 1
+    summed = embeddings.word_embeddings(batch["ids"].flatten()) + embeddings.position_embeddings(positions)
+    hidden = embeddings.LayerNorm(summed + embeddings.token_type_embeddings.weight[0])
+    return dropout(hidden, embeddings.dropout.p, embeddings.training)
+
+
+def _layer(layer: Any, hidden: Tensor, mask: Tensor, keep: Tensor | None, attention_dropout: bool) -> Tensor:
+    attention = layer.attention.self
+    rows, _, width, _ = mask.shape
+    lowered = hidden.to(mask.dtype)
+    query, key, value = (
+        project(lowered).view(rows, width, attention.num_attention_heads, -1).transpose(1, 2)
+        for project in (attention.query, attention.key, attention.value)
+    )
+    rate = attention.dropout.p if attention_dropout and layer.training else 0.0
+    attended = _attend(query, key, value, mask, rate).transpose(1, 2).reshape(rows * width, -1)
+    hidden = _add_and_normalise(layer.attention.output, _select(attended, keep), _select(hidden, keep))
+    return _add_and_normalise(layer.output, layer.intermediate(hidden), hidden)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, rate: float) -> Tensor:
+    if not (query.is_cpu and query.requires_grad):
+        return functional.scaled_dot_product_attention(query, key, value, mask, rate)
+    # On rows this short, the CPU's fused kernel takes several times as long in its backward pass.
+    weights = ((query * query.shape[-1] ** -0.5) @ key.transpose(2, 3) + mask).softmax(3)
+    return dropout(weights, rate, training=True) @ value
+
+
+def _add_and_normalise(block: Any, values: Tensor, residual: Tensor) -> Tensor:
+    return block.LayerNorm(dropout(block.dense(values), block.dropout.p, block.training) + residual)

@@ -1,0 +1,1 @@
+"""From a network's scores to entities: tags, the CRF and decoding."""

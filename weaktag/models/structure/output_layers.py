@@ -1,0 +1,104 @@
+"""What a loss sees: a batch's scores, word by word or as a chain."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from weaktag.models.inputs.batches import Batch
+from weaktag.models.structure import crf
+from weaktag.models.structure.tags import TagSet
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Scores under a softmax for each word. All words of the batch stand in one row.
+
+    On a GPU the row is padded to a fixed length, so a loss must count only `real` words, and must not branch on
+    a tensor's value. `bias` is [words, tags] and is added to the emissions: log q, or `crf.FORBIDDEN`.
+    """
+
+    emissions: Tensor
+    """[words, tags], float32."""
+    real: Tensor
+    """[words]."""
+    step: Tensor
+    """How many steps the fit has taken."""
+
+    def mean(self, values: Tensor) -> Tensor:
+        """The mean of [words] over the real words."""
+        return (values * self.real).sum() / self.real.sum()
+
+    def log_probabilities(self) -> Tensor:
+        """[words, tags]."""
+        return self.emissions.log_softmax(1)
+
+    def log_likelihood(self, bias: Tensor) -> Tensor:
+        """The log partition with `bias` minus the one without, summed over the batch."""
+        return ((self.log_probabilities() + bias).logsumexp(1) * self.real).sum()
+
+    def best_path(self, bias: Tensor | float = 0.0) -> Tensor:
+        """[words]."""
+        return (self.emissions + bias).argmax(1)
+
+    def path_score(self, path: Tensor, counted: Tensor) -> Tensor:
+        """The score of `path` at the `counted` words, summed over the batch."""
+        return (self.emissions.gather(1, path.unsqueeze(1)).squeeze(1) * (counted & self.real)).sum()
+
+
+@dataclass(frozen=True)
+class ChainScores(Scores):
+    """The same questions, answered by the CRF."""
+
+    transitions: Tensor
+    grid: Tensor
+    mask: Tensor
+    cell: Tensor
+
+    def log_probabilities(self) -> Tensor:
+        rows = crf.log_marginals(self._rows(self.emissions), self.transitions, self.mask)
+        return rows.flatten(0, 1).index_select(0, self.cell)
+
+    def log_likelihood(self, bias: Tensor) -> Tensor:
+        both = torch.cat([self._rows(self.emissions + bias), self._rows(self.emissions)])
+        weighted, free = crf.log_partition(both, self.transitions, self.mask.repeat(2, 1)).chunk(2)
+        return (weighted - free).sum()
+
+    def best_path(self, bias: Tensor | float = 0.0) -> Tensor:
+        return crf.best_path((self.emissions + bias)[self.grid], self.transitions, self.mask).flatten()[self.cell]
+
+    def path_score(self, path: Tensor, counted: Tensor) -> Tensor:
+        counted = counted[self.grid] & self.mask
+        return crf.path_score(self._rows(self.emissions), self.transitions, path[self.grid], counted).sum()
+
+    def _rows(self, values: Tensor) -> Tensor:
+        # On a GPU, the gradient of `values[self.grid]` adds up the padding's repeated index one by one.
+        return values.index_select(0, self.grid.flatten()).unflatten(0, self.grid.shape)
+
+
+class SoftmaxDecoder(nn.Module):
+    def forward(self, emissions: Tensor, batch: Batch, step: Tensor) -> Scores:
+        return Scores(emissions, batch["real"], step)
+
+
+class ChainDecoder(nn.Module):
+    """Learnt transitions, with the BIOES constraints."""
+
+    start_bias: Tensor
+    end_bias: Tensor
+    move_bias: Tensor
+
+    def __init__(self, tags: TagSet) -> None:
+        super().__init__()
+        self.transitions = nn.Parameter(torch.zeros(len(tags), len(tags)))
+        for name, legal in (("start", tags.can_start), ("end", tags.can_end), ("move", tags.can_follow)):
+            self.register_buffer(f"{name}_bias", torch.from_numpy(~legal) * crf.FORBIDDEN, persistent=False)
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.transitions)
+
+    def forward(self, emissions: Tensor, batch: Batch, step: Tensor) -> Scores:
+        # Only a sentence's edges are constrained, not a window's: an entity may run on into the next window.
+        bounded = emissions + batch["first"][:, None] * self.start_bias + batch["last"][:, None] * self.end_bias
+        transitions = self.transitions + self.move_bias
+        return ChainScores(bounded, batch["real"], step, transitions, batch["grid"], batch["mask"], batch["cell"])

@@ -1,0 +1,1 @@
+"""A fit, and the loop that trains it."""

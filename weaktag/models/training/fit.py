@@ -1,0 +1,149 @@
+"""A fit: one unit of training, whose fields are all of its inputs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from weaktag.datasets.corpus import Sentences
+from weaktag.models.architecture import Architecture, Device, Precision
+from weaktag.models.digests import digest_of
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from weaktag.models.structure.output_layers import Scores
+
+FIT_VERSION = 1
+"""Part of every key. Raise it when the same fields would train a different model."""
+
+
+class Objective(Protocol):
+    """A frozen dataclass whose tensor fields have one row for each word of the fit's text.
+
+    `loss` is called on a copy in which those fields hold only the batch's rows.
+    """
+
+    def loss(self, scores: "Scores") -> "Tensor": ...
+
+
+@runtime_checkable
+class Renewable(Protocol):
+    """An objective made from the network's own predictions at the start of each stage that uses it."""
+
+    def renewed(self, probabilities: "Tensor") -> Objective:
+        """`probabilities` is [words, tags], and zero for the words that the stage will not see."""
+        ...
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Some steps on one objective. The stages of a fit share an optimiser and a learning-rate schedule."""
+
+    name: str
+    objective: Objective | Renewable
+    steps: int
+    augment: bool = False
+    """Also train on a copy of each sentence in which the language model has replaced some pieces."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The weights that a finished fit left in the store."""
+
+    key: str
+    digest: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit:
+    role: str
+    """On Ray, a `voter` trains through Ray Train, a `fold` through Ray Tune and any other role in a task."""
+    architecture: Architecture
+    device: Device
+    precision: Precision
+    text: Sentences
+    stages: tuple[Stage, ...]
+    batch_size: int
+    learning_rate: float
+    seed: int
+    subset: np.ndarray | None = None
+    """The sentences to train on, if not all of them."""
+    start: Checkpoint | None = None
+    predict: np.ndarray | None = None
+    """The sentences of `text` to predict at the end."""
+    watch: Sentences | None = None
+    """Sentences to predict after each stage, so that the caller can score them. Their labels stay with the caller."""
+    keep_weights: bool = False
+
+    @property
+    def steps(self) -> int:
+        return sum(stage.steps for stage in self.stages)
+
+    @cached_property
+    def key(self) -> str:
+        return digest_of([FIT_VERSION, self])
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A network's scores for some sentences."""
+
+    emissions: np.ndarray
+    """[words, tags]."""
+    transitions: np.ndarray | None
+    """[tags, tags] for a CRF."""
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    """What a fit leaves in the store, apart from its weights."""
+
+    key: str
+    facts: dict[str, Any]
+    """JSON values: `role`, `stages` (each one's `name`, `steps` and `seconds`), `curve` (pairs of step and mean
+    loss), `started` and `ended` (the clock at the first and the last step), `weights` (their digest, if kept),
+    `notices` and whatever the runner adds."""
+    arrays: dict[str, np.ndarray]
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        if self.facts["weights"] is None:
+            raise ValueError("This fit kept no weights: make it with keep_weights=True.")
+        return Checkpoint(self.key, self.facts["weights"])
+
+    @property
+    def predicted(self) -> Prediction:
+        """For the sentences in `Fit.predict`, in that order."""
+        return self._prediction("predicted")
+
+    def watched(self, stage: int = -1) -> Prediction:
+        """For `Fit.watch`, after a stage."""
+        return self._prediction(f"watched.{range(len(self.facts['stages']))[stage]}")
+
+    def _prediction(self, name: str) -> Prediction:
+        return Prediction(self.arrays[f"{name}.emissions"], self.arrays.get(f"{name}.transitions"))
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Sent a few times a second at most, while a fit computes features, trains or predicts."""
+
+    key: str
+    activity: str
+    done: int
+    total: int
+
+
+@dataclass(frozen=True, eq=False)
+class StageEnded:
+    key: str
+    stage: int
+    watched: Prediction | None
+
+
+Event = Progress | StageEnded
+Listener = Callable[[Event], None]
+Weights = dict[str, np.ndarray]

@@ -1,0 +1,1 @@
+"""Where fits train, and the store that keeps them."""

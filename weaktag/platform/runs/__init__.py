@@ -1,0 +1,1 @@
+"""From a user's files to a finished folder: training, auditing and exporting."""

@@ -1,0 +1,180 @@
+"""`weaktag audit`: train the voters, weigh their opinion, and write the folder.
+
+audit.html       the findings, to read
+audit.json       the same as data
+dictionary.tsv   the dictionary with the advice, to edit
+annotate.jsonl   the sentences to annotate next; its ending depends on the format
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from weaktag.datasets.dictionaries.dictionary import write_dictionary
+from weaktag.datasets.files import write_records
+from weaktag.datasets.formats.choice import named_format
+from weaktag.errors import WeaktagError
+from weaktag.evaluation.audit.findings import Findings, examine
+from weaktag.evaluation.audit.votes import Votes, string_folds
+from weaktag.evaluation.reports.pages import audit_page
+from weaktag.platform.execution.progress import ProgressObserver
+from weaktag.platform.execution.runners import open_runner
+from weaktag.platform.execution.store import Store
+from weaktag.platform.runs.data import NONE, prepare, read_terms
+from weaktag.platform.runs.outputs import check_replaceable, claimed, output_folder, replaced
+from weaktag.platform.runs.run_folder import read_marked
+from weaktag.platform.runs.train import sources_of, with_encoder
+
+if TYPE_CHECKING:
+    from weaktag.algorithms.cupul.algorithm import CuPUL
+    from weaktag.algorithms.protocols import Runner, Task
+
+KIND, FORMAT = "weaktag audit", 1
+PAGE, CONTENT, DICTIONARY = "audit.html", "audit.json", "dictionary.tsv"
+ANNOTATE = {
+    "jsonl": "annotate.jsonl",
+    "prodigy": "annotate.jsonl",
+    "doccano": "annotate.jsonl",
+    "label-studio": "annotate.json",
+    "brat": "annotate",
+    "conll": "annotate.conll",
+}
+MOST_SENTENCES = 10_000
+_STRING_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class Audit:
+    folder: Path
+    result: dict[str, Any]
+    """The content of `audit.json`."""
+
+
+def audit(
+    input: str | Path,
+    output: str | Path,
+    *,
+    sentences: int = 30,
+    to: str = "jsonl",
+    encoder: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    runner: str = "auto",
+    overwrite: bool = False,
+    **data_options: Any,
+) -> Audit:
+    """Look for wrong and missing labels, and write what was found to the folder `output`.
+
+    `settings` are CuPUL's, and `data_options` are `train`'s. The sentences of `dev` are not chosen again.
+    """
+    if not 1 <= sentences <= MOST_SENTENCES:
+        raise WeaktagError(f"--sentences is {sentences}. Ask for 1 to {MOST_SENTENCES:,} sentences to annotate.")
+    if (to := named_format(to)) not in ANNOTATE:
+        raise WeaktagError(f"The sentences to annotate cannot be written as {to}. Use --to {'|'.join(ANNOTATE)}.")
+    folder = output_folder(output, "label audit")
+    with claimed(folder):
+        check_replaceable(folder)
+        _replaceable_files(folder, ANNOTATE[to], overwrite)
+        sources = sources_of(input, {"test": NONE, **data_options})
+        dictionary = read_terms(sources, seed)
+        data = prepare(sources, seed, dictionary)
+        # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
+        from weaktag.algorithms.catalogue import make_algorithm
+        from weaktag.algorithms.checks import collapse_warnings
+        from weaktag.algorithms.cupul.algorithm import CuPUL
+
+        algorithm = make_algorithm("cupul", with_encoder(settings or {}, encoder))
+        assert isinstance(algorithm, CuPUL)
+        with ProgressObserver() as progress, open_runner(runner, Store(), observer=progress) as fits:
+            task = algorithm.task(data.train, data.dev, seed, fits.device)
+            votes = poll(algorithm, task, fits)
+        warnings = collapse_warnings(data.train, votes.predicted, data.train.sentences)
+        if warnings:
+            warnings.append("So the voters cannot be trusted, and the dictionary is left as it is.")
+        annotated = data.dev.sentences if data.dev else None
+        findings = examine(
+            votes, sentences, dictionary=dictionary, case=sources.case, annotated=annotated, trusted=not warnings
+        )
+        described = {
+            "name": sources.name,
+            "settings": asdict(algorithm),
+            "seed": seed,
+            "model": {**asdict(task.architecture), "device": task.device, "precision": task.precision},
+            "data": data.as_json(),
+            "warnings": warnings,
+            "fits_trained": len(fits.trained),
+            "fits_reused": len(fits.reused),
+        }
+        return _publish(folder, described, findings, to, overwrite)
+
+
+def poll(algorithm: "CuPUL", task: "Task", runner: "Runner") -> Votes:
+    """The voters of a CuPUL run with these settings, and a few more that each go without some strings' labels."""
+    import torch
+
+    from weaktag.models.structure.decoding import decode, type_probabilities
+
+    text, risk = task.corpus.sentences, algorithm.voters_risk(task)
+    fold_of = string_folds(task.corpus, _STRING_FOLDS)
+    hidden = [fold_of == fold for fold in np.unique(fold_of[fold_of >= 0])]
+    # A hidden word leaves the loss. Were it trained as O, the voter would learn that instead.
+    blinded = [replace(risk, weight=risk.weight * torch.from_numpy(~words)) for words in hidden]
+    fits = [
+        algorithm.voter(task, each, index)
+        for risks in ([risk] * algorithm.voters, blinded)
+        for index, each in enumerate(risks)
+    ]
+    predictions = [result.predicted for result in runner.run(fits)]
+    voters, others = predictions[: algorithm.voters], predictions[algorithm.voters :]
+    probabilities = type_probabilities(voters, text, task.architecture)
+    unseen = probabilities.copy()
+    for words, prediction in zip(hidden, others, strict=True):
+        unseen[words] = type_probabilities([prediction], text, task.architecture)[words]
+    return Votes(task.corpus, probabilities, unseen, decode(voters, text, task.architecture))
+
+
+def _publish(folder: Path, described: Mapping[str, Any], findings: Findings, to: str, overwrite: bool) -> Audit:
+    annotate = ANNOTATE[to]
+    # Checked again, since there was time to edit them while the voters trained.
+    with replaced(folder, own=_replaceable_files(folder, annotate, overwrite)) as staged:
+        write_dictionary(findings.advice.rows(findings.excerpts), staged / DICTIONARY)
+        write_records(findings.to_annotate, staged / annotate, "jsonl" if to == "prodigy" else to)
+        digests = {name: _digest(staged / name) for name in (DICTIONARY, annotate)}
+        content = {"kind": KIND, "format": FORMAT, **described, "annotate": annotate, "digests": digests}
+        text = json.dumps(content | findings.as_json(), indent=2, ensure_ascii=False)
+        result = json.loads(text)
+        (staged / CONTENT).write_text(text + "\n", encoding="utf-8")
+        (staged / PAGE).write_text(audit_page(result), encoding="utf-8")
+    return Audit(folder, result)
+
+
+def _replaceable_files(folder: Path, annotate: str, overwrite: bool) -> list[str]:
+    """What a new audit takes the place of. It is an error if that would lose the user's work."""
+    if not folder.exists() or not any(folder.iterdir()):
+        return []
+    if (earlier := read_marked(folder / CONTENT, KIND, FORMAT)) is None:
+        raise WeaktagError(
+            f"{folder} holds files and is not a weaktag audit, so not even --overwrite replaces it. "
+            "Choose a new or an empty folder with -o."
+        )
+    written = earlier.get("digests", {})
+    present = [name for name in dict.fromkeys([DICTIONARY, *ANNOTATE.values()]) if (folder / name).exists()]
+    edited = [name for name in present if _digest(folder / name) != written.get(name)]
+    for name in (DICTIONARY, annotate):
+        if name in edited and not overwrite:
+            raise WeaktagError(
+                f"{folder / name} has been edited since the audit wrote it. Choose another folder with -o to keep "
+                "your work, or add --overwrite to replace it."
+            )
+    return [PAGE, CONTENT, DICTIONARY, annotate, *(name for name in present if name not in edited)]
+
+
+def _digest(path: Path) -> str:
+    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+    return hashlib.sha256(b"".join(os.fsencode(file.name) + file.read_bytes() for file in files)).hexdigest()

@@ -1,0 +1,88 @@
+"""The run folder.
+
+model/            the tagger, which needs nothing else
+result.json       settings, versions, data digests, scores and times
+report.html       the scores, mistakes and plots, to read
+completed.jsonl   the training text with the entities that the algorithm recovered, if it does that
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from weaktag.datasets.corpus import attach
+from weaktag.datasets.files import write_records
+from weaktag.errors import WeaktagError
+from weaktag.platform.runs.outputs import replaced
+from weaktag.platform.runs.run_report import write_report
+
+if TYPE_CHECKING:
+    from weaktag.models.tagger import Tagger
+    from weaktag.platform.runs.attempts import Attempt
+
+FORMAT = 1
+MODEL, RESULT, REPORT, COMPLETED = "model", "result.json", "report.html", "completed.jsonl"
+BEST = "best"
+"""The run inside a sweep's folder."""
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    result: dict[str, Any]
+    """The content of `result.json`."""
+
+
+def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any]) -> Run:
+    """Write a run. An older one in the same place stays until the new one is whole."""
+    text = json.dumps({"kind": "weaktag run", "format": FORMAT, **result}, indent=2, ensure_ascii=False)
+    with replaced(folder, own=(MODEL, RESULT, REPORT, COMPLETED)) as staged:
+        attempt.tagger.save(staged / MODEL)
+        if (completed := attempt.outcome.completed) is not None:
+            write_records(attach(attempt.data.train.records(), completed), staged / COMPLETED)
+        write_report(staged / REPORT, attempt, result)
+        (staged / RESULT).write_text(text + "\n", encoding="utf-8")
+    return Run(folder, json.loads(text))
+
+
+def read_run(folder: Path) -> Run | None:
+    """The run in a folder, or None if it holds something else."""
+    result = read_marked(folder / RESULT, "weaktag run", FORMAT)
+    return None if result is None else Run(folder, result)
+
+
+def read_marked(path: Path, kind: str, newest: int) -> dict[str, Any] | None:
+    """A JSON file that names its own `kind` and `format`, or None if it is missing or is another program's."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+        return None
+    if not isinstance(content, dict) or content.get("kind") != kind or not isinstance(content.get("format"), int):
+        return None
+    if content["format"] > newest:
+        raise WeaktagError(
+            f"{path} is in format {content['format']}, and this weaktag reads format {newest}. Upgrade weaktag."
+        )
+    return content
+
+
+def model_folder(path: str | Path) -> Path:
+    """The saved tagger that a path means: a run, a sweep's folder, or a `model` folder itself."""
+    folder = Path(path).expanduser()
+    if not folder.is_dir():
+        cause = "is a file" if folder.exists() else "does not exist"
+        raise WeaktagError(f"{path} {cause}. Give the folder of a run, as written by `weaktag train ... -o RUN`.")
+    for run in (folder, folder / BEST):
+        if (run / MODEL).is_dir():
+            return run / MODEL
+    return folder
+
+
+def load(path: str | Path) -> "Tagger":
+    """The tagger of a run or of a sweep. `load(path).tag(texts)` gives the records that `weaktag tag` prints."""
+    folder = model_folder(path)
+    from weaktag.models.tagger import Tagger
+
+    return Tagger.load(folder)
