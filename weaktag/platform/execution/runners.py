@@ -62,7 +62,7 @@ class StoreRunner:
             (self.reused if reused else self.trained).append((fit.role, fit.key))
             self._observer.finished(fit, results[fit.key], reused)
 
-        missing = {key for key in wanted if not self._store.has(key)}
+        missing = {key for key, fit in wanted.items() if not self._store.holds(fit)}
         self._observer.planned(list(wanted.values()), missing)
         for key, fit in wanted.items():
             if key not in missing:
@@ -74,7 +74,7 @@ class StoreRunner:
                 for fit in remaining:
                     if release := self._store.claim(fit.key):
                         claims[fit.key] = release
-                        if self._store.has(fit.key):
+                        if self._store.holds(fit):
                             finish(fit, reused=True)
                         elif not self._backend.side_by_side:
                             break

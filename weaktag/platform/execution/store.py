@@ -28,7 +28,7 @@ from pyarrow import fs
 
 from weaktag.errors import WeaktagError
 from weaktag.home import home
-from weaktag.models.training.fit import Checkpoint, FitResult, Weights
+from weaktag.models.training.fit import Checkpoint, Fit, FitResult, Weights
 
 FORMAT = 1
 _COMMIT = "fit.json"
@@ -67,6 +67,10 @@ class Store:
     def has(self, key: str) -> bool:
         with self._explained("read"):
             return self._files.get_file_info(f"{self._fits}/{key}/{_COMMIT}").is_file
+
+    def holds(self, fit: Fit) -> bool:
+        """Whether the store has everything that this fit asks for, so that `train_into` has nothing to do."""
+        return self.has(fit.key)
 
     def result(self, key: str) -> FitResult:
         commit = self._commit(key)

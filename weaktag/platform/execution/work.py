@@ -44,7 +44,12 @@ class Observers(Observer):
 
 
 def train_into(store: Store, fit: Fit, listener: Listener, *, via: str, node: str | None = None) -> None:
-    """Train a fit in this process and publish it, with where and how it was trained among its facts."""
+    """Do in this process whatever the store lacks of a fit, so that it is safe to call again after any failure.
+
+    Where and how the fit was trained join its facts.
+    """
+    if store.holds(fit):
+        return
     import torch
 
     from weaktag.models.training.loop import execute

@@ -237,7 +237,7 @@ def versions() -> dict[str, str]:
 
 
 def _fit_facts(fit: FitResult) -> dict[str, Any]:
-    return {name: fit.facts.get(name) for name in ("role", "stages", "via", "host", "node")}
+    return {name: fit.facts.get(name) for name in ("role", "stages", "curve", "via", "host", "node")}
 
 
 def _sample(corpus: Corpus) -> Sentences:
