@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-import weaktag
 from weaktag.cli import options as o
 from weaktag.cli.tables import print_audit
 
@@ -43,25 +42,12 @@ def audit(
     utf16: o.Utf16 = False,
 ) -> None:
     """Find wrong labels, missed entities, harmful and missing terms, and the sentences to annotate next."""
-    found = weaktag.audit(
-        source,
-        output,
-        overwrite=overwrite,
-        seed=seed,
-        dictionary=dictionary,
-        case=case,
-        type=type,
-        sentences=sentences,
-        to=to,
-        dev=dev,
-        gold_column=gold_column,
-        encoder=encoder,
-        settings=o.parse_settings(settings),
-        runner=runner,
-        format=format,
-        word_column=word_column,
-        tag_column=tag_column,
-        text_column=text_column,
-        utf16=utf16,
-    )
-    print_audit(found)
+    from weaktag.datasets.options import NONE, Matching, ReadOptions, Scoring, Sources
+    from weaktag.platform.runs.auditing import audit_labels
+    from weaktag.platform.runs.train import Placement, Recipe
+
+    reading = ReadOptions(format, word_column, tag_column, text_column, utf16)
+    matching = Matching(tuple(dictionary or ()), case, type)
+    sources = Sources(source, reading, matching, Scoring(dev, NONE, gold_column=gold_column))
+    recipe = Recipe.of(None, encoder, o.parse_settings(settings), seed)
+    print_audit(audit_labels(sources, recipe, Placement(runner), output, overwrite, sentences=sentences, to=to))

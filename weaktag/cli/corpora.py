@@ -12,6 +12,7 @@ import typer
 
 from weaktag.cli import options as o
 from weaktag.cli.tables import print_scores
+from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError
 
 if TYPE_CHECKING:
@@ -32,12 +33,12 @@ def tag(
 ) -> None:
     """Find the entities in text with a trained tagger."""
     from weaktag.datasets.files import ReadOptions, read_records
-    from weaktag.platform.runs.run_folder import load, model_folder
+    from weaktag.platform.runs.run_folder import RESULT, load, model_folder
 
     if not 0 <= threshold <= 1:
         raise WeaktagError(f"--threshold is {threshold:g}, but scores lie between 0 and 1. Try --threshold 0.9.")
-    _check_apart(source, output)
     folder = model_folder(run)
+    check_apart([source, folder, folder.parent / RESULT], output)
     records = read_records(source, ReadOptions(format, word_column, text_column=text_column), labels=False)
     first = list(islice(records, 1))  # A wrong input is refused before the model loads.
 
@@ -64,13 +65,16 @@ def label(
     utf16: o.Utf16 = False,
 ) -> None:
     """Label text with a dictionary's matches, and say what matched."""
-    from weaktag.datasets.dictionaries.dictionary import read_dictionary
     from weaktag.datasets.dictionaries.matching import Matcher
     from weaktag.datasets.files import ReadOptions, read_records
+    from weaktag.datasets.options import Matching
+    from weaktag.datasets.preparation import read_terms
 
-    for kept in (source, str(dictionary)):
-        _check_apart(kept, output)
-    matcher = Matcher(read_dictionary(str(dictionary), label=type), case)
+    matching = Matching(tuple(dictionary or ()), case, type)
+    check_apart([source, *matching.dictionary], output)
+    terms = read_terms(matching)
+    assert terms is not None  # The option is required.
+    matcher = Matcher(terms, case)
     options = ReadOptions(format, word_column, tag_column, text_column, utf16)
     _write(matcher.label(read_records(source, options, labels=keep_labels)), output, to)
     for line in matcher.summary.lines():
@@ -92,10 +96,10 @@ def convert(
 ) -> None:
     """Write a corpus in another format."""
     from weaktag.datasets.files import ReadOptions, read_records
-    from weaktag.platform.runs.data import incomplete_copy
+    from weaktag.datasets.preparation import incomplete_copy
 
     options = ReadOptions(format, word_column, tag_column, text_column, utf16, partial)
-    _check_apart(source, output)
+    check_apart([source], output)
     if keep_share is None:
         _write(read_records(source, options), output, to)
     else:
@@ -115,9 +119,10 @@ def score(
 ) -> None:
     """Precision, recall and F1 of one file's entities against another's: strict, relaxed and by type."""
     from weaktag.datasets.files import ReadOptions, read_corpus
+    from weaktag.datasets.preparation import options_for, read_gold
     from weaktag.evaluation.scores import score_corpora
-    from weaktag.platform.runs.data import options_for, read_gold
 
+    check_apart([gold, predicted], None)
     options = ReadOptions(format, word_column, gold_column, utf16=utf16, partial=partial)
     truth = read_gold(gold, options)
     found = read_corpus(predicted, options_for(predicted, gold, options, tag_column), complete=True)
@@ -126,11 +131,6 @@ def score(
         print(json.dumps(scores, indent=2))
     else:
         print_scores(scores)
-
-
-def _check_apart(source: str, output: Path | None) -> None:
-    if output is not None and output.is_file() and Path(source).is_file() and output.samefile(source):
-        raise WeaktagError(f"-o {output} would replace the file that is being read. Write to another one.")
 
 
 def _write(records: Iterable["Record"], output: Path | None, format: str | None) -> None:

@@ -36,7 +36,8 @@ KeepShare = Annotated[
 ]
 
 Dictionary = Annotated[
-    str | None, _option(MATCHING, "--dictionary", "PATH", "term<TAB>type lines, or a folder with a TYPE.txt for each.")
+    list[str] | None,
+    _option(MATCHING, "--dictionary", "PATH", "term<TAB>type lines, or a folder with a TYPE.txt for each. Repeat it."),
 ]
 Case = Annotated[str, _option(MATCHING, "--case", "smart|exact|ignore", "smart keeps the capitals of short terms.")]
 Type = Annotated[str | None, _option(MATCHING, "--type", "TYPE", "The type of every term, for a plain list.")]

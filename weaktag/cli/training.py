@@ -58,34 +58,14 @@ def train(
     keep_share: o.KeepShare = None,
 ) -> None:
     """Train a tagger from text and a dictionary, or from incomplete annotations. Run it again to resume."""
-    run = weaktag.train(
-        source,
-        output,
-        overwrite=overwrite,
-        seed=seed,
-        dictionary=dictionary,
-        case=case,
-        type=type,
-        dictionary_share=dictionary_share,
-        dev=dev,
-        test=test,
-        partial=partial,
-        partial_test=partial_test,
-        gold_column=gold_column,
-        algorithm=algorithm,
-        encoder=encoder,
-        settings=o.parse_settings(settings),
-        runner=runner,
-        gpus_per_fit=gpus_per_fit,
-        cpus_per_fit=cpus_per_fit,
-        format=format,
-        word_column=word_column,
-        tag_column=tag_column,
-        text_column=text_column,
-        utf16=utf16,
-        keep_share=keep_share,
-    )
-    print_run(run)
+    from weaktag.datasets.options import Matching, ReadOptions, Scoring, Sources
+    from weaktag.platform.runs.train import Placement, Recipe, train_run
+
+    reading = ReadOptions(format, word_column, tag_column, text_column, utf16)
+    matching = Matching(tuple(dictionary or ()), case, type, dictionary_share)
+    sources = Sources(source, reading, matching, Scoring(dev, test, partial, partial_test, gold_column), keep_share)
+    recipe = Recipe.of(algorithm, encoder, o.parse_settings(settings), seed)
+    print_run(train_run(sources, recipe, Placement(runner, gpus_per_fit, cpus_per_fit), output, overwrite))
 
 
 def sweep(

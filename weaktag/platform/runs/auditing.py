@@ -19,6 +19,9 @@ import numpy as np
 from weaktag.datasets.dictionaries.dictionary import write_dictionary
 from weaktag.datasets.files import write_records
 from weaktag.datasets.formats.choice import named_format
+from weaktag.datasets.options import NONE, Sources, sources_of
+from weaktag.datasets.overwriting import check_apart
+from weaktag.datasets.preparation import prepare, read_terms
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.audit.findings import Findings, examine
 from weaktag.evaluation.audit.votes import Votes, string_folds
@@ -26,10 +29,9 @@ from weaktag.evaluation.reports.pages import audit_page
 from weaktag.platform.execution.progress import ProgressObserver
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
-from weaktag.platform.runs.data import NONE, prepare, read_terms
 from weaktag.platform.runs.outputs import check_replaceable, claimed, output_folder, replaced
 from weaktag.platform.runs.run_folder import read_marked
-from weaktag.platform.runs.train import sources_of, with_encoder
+from weaktag.platform.runs.train import Placement, Recipe
 
 if TYPE_CHECKING:
     from weaktag.algorithms.cupul.algorithm import CuPUL
@@ -73,25 +75,40 @@ def audit(
 
     `settings` are CuPUL's, and `data_options` are `train`'s. The sentences of `dev` are not chosen again.
     """
+    sources, recipe = sources_of(input, **{"test": NONE, **data_options}), Recipe.of(None, encoder, settings, seed)
+    return audit_labels(sources, recipe, Placement(runner), output, overwrite, sentences=sentences, to=to)
+
+
+def audit_labels(
+    sources: Sources,
+    recipe: Recipe,
+    placement: Placement,
+    output: str | Path,
+    overwrite: bool,
+    *,
+    sentences: int,
+    to: str,
+) -> Audit:
     if not 1 <= sentences <= MOST_SENTENCES:
         raise WeaktagError(f"--sentences is {sentences}. Ask for 1 to {MOST_SENTENCES:,} sentences to annotate.")
     if (to := named_format(to)) not in ANNOTATE:
         raise WeaktagError(f"The sentences to annotate cannot be written as {to}. Use --to {'|'.join(ANNOTATE)}.")
-    folder = output_folder(output, "label audit")
+    folder, seed = output_folder(output, "label audit"), recipe.seed
+    written = (PAGE, CONTENT, DICTIONARY, *ANNOTATE.values())
+    check_apart([*sources.files, *recipe.files], *(folder / name for name in written))
     with claimed(folder):
         check_replaceable(folder)
         _replaceable_files(folder, ANNOTATE[to], overwrite)
-        sources = sources_of(input, {"test": NONE, **data_options})
-        dictionary = read_terms(sources, seed)
+        dictionary = read_terms(sources.matching, seed)
         data = prepare(sources, seed, dictionary)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
         from weaktag.algorithms.catalogue import make_algorithm
         from weaktag.algorithms.checks import collapse_warnings
         from weaktag.algorithms.cupul.algorithm import CuPUL
 
-        algorithm = make_algorithm("cupul", with_encoder(settings or {}, encoder))
+        algorithm = make_algorithm("cupul", recipe.settings)
         assert isinstance(algorithm, CuPUL)
-        with ProgressObserver() as progress, open_runner(runner, Store(), observer=progress) as fits:
+        with ProgressObserver() as progress, open_runner(placement.runner, Store(), observer=progress) as fits:
             task = algorithm.task(data.train, data.dev, seed, fits.device)
             votes = poll(algorithm, task, fits)
         warnings = collapse_warnings(data.train, votes.predicted, data.train.sentences)
@@ -99,7 +116,12 @@ def audit(
             warnings.append("So the voters cannot be trusted, and the dictionary is left as it is.")
         annotated = data.dev.sentences if data.dev else None
         findings = examine(
-            votes, sentences, dictionary=dictionary, case=sources.case, annotated=annotated, trusted=not warnings
+            votes,
+            sentences,
+            dictionary=dictionary,
+            case=sources.matching.case,
+            annotated=annotated,
+            trusted=not warnings,
         )
         described = {
             "name": sources.name,

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError, unknown_name
 from weaktag.platform.runs.outputs import check_replaceable, replaced
 from weaktag.platform.runs.run_folder import model_folder
@@ -23,6 +24,7 @@ def export(
         raise unknown_name("export format", format, FORMATS)
     source, parent = model_folder(run), Path(output).expanduser().resolve()
     folders = {name: parent / name for name in FORMATS if format is None or format.lower() == name}
+    check_apart([source], *folders.values())
     for folder in folders.values():
         if folder.is_file() or parent.is_file():
             raise WeaktagError(f"A file is in the way of the folder {folder}. Choose another place with -o.")

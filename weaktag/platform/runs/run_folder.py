@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 MODEL, RESULT, REPORT, COMPLETED = "model", "result.json", "report.html", "completed.jsonl"
+FILES = (MODEL, RESULT, REPORT, COMPLETED)
 BEST = "best"
 """The run inside a sweep's folder."""
 
@@ -38,7 +39,7 @@ class Run:
 def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any]) -> Run:
     """Write a run. An older one in the same place stays until the new one is whole."""
     text = json.dumps({"kind": "weaktag run", "format": FORMAT, **result}, indent=2, ensure_ascii=False)
-    with replaced(folder, own=(MODEL, RESULT, REPORT, COMPLETED)) as staged:
+    with replaced(folder, own=FILES) as staged:
         attempt.tagger.save(staged / MODEL)
         if (completed := attempt.outcome.completed) is not None:
             write_records(attach(attempt.data.train.records(), completed), staged / COMPLETED)

@@ -1,21 +1,22 @@
 """`weaktag train`: prepare the data, make an attempt, publish the run and log it."""
 
 import logging
-import os
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from weaktag.errors import WeaktagError, unknown_name
+from weaktag.datasets.options import Sources, sources_of
+from weaktag.datasets.overwriting import check_apart
+from weaktag.datasets.preparation import Data, prepare
+from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of
 from weaktag.platform.execution.progress import ProgressObserver
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
-from weaktag.platform.runs.data import Data, Sources, prepare
 from weaktag.platform.runs.outputs import check_replaceable, claimed, output_folder
-from weaktag.platform.runs.run_folder import MODEL, REPORT, RESULT, Run, publish, read_run
+from weaktag.platform.runs.run_folder import FILES, MODEL, REPORT, RESULT, Run, publish, read_run
 from weaktag.platform.tracking.metrics import log_curves, log_result
 from weaktag.platform.tracking.tracker import open_tracker
 
@@ -23,6 +24,43 @@ if TYPE_CHECKING:
     from weaktag.algorithms.algorithm import Algorithm
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What is trained. With the data, it decides the result."""
+
+    algorithm: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    seed: int = 0
+
+    @classmethod
+    def of(
+        cls, algorithm: str | None, encoder: str | Path | None, settings: Mapping[str, Any] | None, seed: int
+    ) -> "Recipe":
+        """The encoder is a setting with an option of its own."""
+        settings = dict(settings or {})
+        if encoder is not None:
+            if str(settings.get("encoder", encoder)) != str(encoder):
+                raise WeaktagError(
+                    f"--encoder is {encoder} but --set encoder is {settings['encoder']}. Give one of them."
+                )
+            settings["encoder"] = str(encoder)
+        return cls(algorithm, settings, seed)
+
+    @property
+    def files(self) -> list[str]:
+        """What is read besides the data: an encoder may be a folder."""
+        return [str(self.settings["encoder"])] if self.settings.get("encoder") else []
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the fits train. It has no bearing on the result."""
+
+    runner: str = "auto"
+    gpus_per_fit: float | None = None
+    cpus_per_fit: int | None = None
 
 
 def train(
@@ -41,20 +79,42 @@ def train(
 ) -> Run:
     """Train a tagger and save it as the run `output`. Called again, it resumes, or returns the finished run.
 
-    `data_options` are the fields of `Sources`: `dictionary`, `dev`, `test`, `case` and so on.
+    Args:
+        input: A file, a folder, a benchmark's name, or `-` for standard input.
+        output: The run's folder.
+        algorithm: A built-in algorithm, an entry point or `module:Class`.
+        encoder: A name on the model hub, a folder, or `bilstm`.
+        settings: The algorithm's settings, as `--set` gives them.
+        seed: Decides every random choice.
+        runner, gpus_per_fit, cpus_per_fit: Where the fits train.
+        overwrite: Replace a run that has other data or settings.
+        data_options: The command's other options, with underscores: `dictionary` (a path, or a list of paths),
+            `dev`, `test`, `case`, `format` and so on.
+
+    Returns:
+        The run: its `folder`, and the content of `result.json` as `result`.
+
+    Raises:
+        WeaktagError: An input or a setting is wrong, or `output` holds something else.
     """
-    began = time.monotonic()
+    recipe, placement = Recipe.of(algorithm, encoder, settings, seed), Placement(runner, gpus_per_fit, cpus_per_fit)
+    return train_run(sources_of(input, **data_options), recipe, placement, output, overwrite)
+
+
+def train_run(sources: Sources, recipe: Recipe, placement: Placement, output: str | Path, overwrite: bool) -> Run:
+    began, seed = time.monotonic(), recipe.seed
     folder = output_folder(output, "run")
+    check_apart([*sources.files, *recipe.files], *(folder / name for name in FILES))
     with claimed(folder):
         check_replaceable(folder)
         existing = _existing_run(folder)
-        data = prepare(sources_of(input, data_options), seed)
+        data = prepare(sources, seed)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
         from weaktag.algorithms.catalogue import DEFAULT, make_algorithm
         from weaktag.platform.runs.attempts import attempt, run_identity, task_for
 
-        name = algorithm or DEFAULT
-        chosen = make_algorithm(name, with_encoder(settings or {}, encoder))
+        name = recipe.algorithm or DEFAULT
+        chosen = make_algorithm(name, recipe.settings)
         identity = run_identity(chosen, data, seed)
         if existing and not overwrite:
             if existing.result["identity"] != identity:
@@ -65,7 +125,13 @@ def train(
         store = Store()
         with (
             ProgressObserver() as progress,
-            open_runner(runner, store, observer=progress, gpus_per_fit=gpus_per_fit, cpus_per_fit=cpus_per_fit) as fits,
+            open_runner(
+                placement.runner,
+                store,
+                observer=progress,
+                gpus_per_fit=placement.gpus_per_fit,
+                cpus_per_fit=placement.cpus_per_fit,
+            ) as fits,
         ):
             task = task_for(chosen, data, seed, fits.device)
             title = f"{name} on {data.sources.name}"
@@ -83,23 +149,6 @@ def train(
         if tracker.delivered:
             log.info("Logged to MLflow at %s. `weaktag ui` compares the runs.", tracker.uri)
         return run
-
-
-def sources_of(input: str | Path, options: Mapping[str, Any]) -> Sources:
-    known = [field.name for field in fields(Sources)]
-    for name in options.keys() - known:
-        raise unknown_name("option", name, known)
-    paths = {name: os.fspath(value) for name, value in options.items() if isinstance(value, Path)}
-    values: dict[str, Any] = {**options, **paths}
-    return Sources(os.fspath(input), **values)
-
-
-def with_encoder(settings: Mapping[str, Any], encoder: str | Path | None) -> Mapping[str, Any]:
-    if encoder is None:
-        return settings
-    if str(settings.get("encoder", encoder)) != str(encoder):
-        raise WeaktagError(f"--encoder is {encoder} but --set encoder is {settings['encoder']}. Give one of them.")
-    return {**settings, "encoder": str(encoder)}
 
 
 def _existing_run(folder: Path) -> Run | None:

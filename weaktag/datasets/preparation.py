@@ -1,0 +1,186 @@
+"""From the files that a user names to the corpora of a run. No model is loaded here."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from weaktag.datasets import benchmarks
+from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.dictionaries.dictionary import Dictionary, read_dictionary
+from weaktag.datasets.dictionaries.matching import Lookup, Matcher
+from weaktag.datasets.files import ReadOptions, read_corpus
+from weaktag.datasets.incomplete import keep_share
+from weaktag.datasets.options import NONE, Matching, Sources, check_share
+from weaktag.errors import WeaktagError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Data:
+    sources: Sources
+    train: Corpus
+    dev: Corpus | None
+    test: Corpus | None
+    hidden: Sequence[Span] | None = None
+    """The training text's gold entities, where they are known. They are for reports, never for an algorithm."""
+    alone: Mapping[str, Sequence[Span]] = field(default_factory=dict)
+    """What the dictionary alone finds in `dev` and in `test`."""
+    dictionary: Mapping[str, Any] | None = None
+    """The dictionary's digest, and what it matched in the training text."""
+    warnings: Sequence[str] = ()
+
+    @property
+    def corpora(self) -> dict[str, Corpus]:
+        named = {"train": self.train, "dev": self.dev, "test": self.test}
+        return {name: corpus for name, corpus in named.items() if corpus is not None}
+
+    @property
+    def distant(self) -> bool:
+        """Whether the training labels come from a dictionary, ours or a benchmark's."""
+        found = benchmarks.find(self.sources.input)
+        return self.dictionary is not None or (found is not None and not found[0].is_complete(found[1]))
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """Equal for equal data, whatever files it came from."""
+        digests = {name: corpus.digest for name, corpus in self.corpora.items()}
+        return digests | ({"dictionary": self.dictionary["digest"]} if self.dictionary else {})
+
+    def as_json(self) -> dict[str, Any]:
+        sizes = {
+            name: {
+                "sentences": len(corpus.sentences),
+                "words": corpus.sentences.word_count,
+                "entities": len(corpus.entities),
+                "types": list(corpus.types),
+                "complete": corpus.complete,
+            }
+            for name, corpus in self.corpora.items()
+        }
+        return {"sources": self.sources.flat(), "digests": self.digests, **sizes, "dictionary": self.dictionary}
+
+
+def prepare(sources: Sources, seed: int = 0, dictionary: Dictionary | None = None) -> Data:
+    """Read, label and check the data. `seed` decides what `keep_share` and `dictionary_share` keep.
+
+    `dictionary` is that of `sources`, if the caller has read it already.
+    """
+    scoring = sources.scoring
+    # The small files come first, so that a mistake in one is not found after a long read.
+    dictionary = dictionary or read_terms(sources.matching, seed)
+    matcher = Matcher(dictionary, sources.matching.case) if dictionary else None
+    dev = read_scoring_set(sources, "dev", scoring.dev, partial=scoring.partial)
+    test = read_scoring_set(sources, "test", scoring.test, partial=scoring.partial_test)
+    train, hidden = _training_set(sources, seed)
+    matched = None
+    if dictionary and matcher:
+        train = Corpus.of(matcher.label(train.records()), complete=False)
+        _check_matches(matcher, sources.input)
+        matched = {"digest": dictionary.digest, **matcher.summary.as_json()}
+    if not train.entities:
+        raise WeaktagError(
+            f"{sources.input} has no labelled entity in its {len(train.sentences):,} sentences, so there is nothing "
+            "to learn from. Give a list of terms with --dictionary, or a file with annotations."
+        )
+    scored = {name: corpus for name, corpus in (("dev", dev), ("test", test)) if corpus is not None}
+    warnings = [warning for name, corpus in scored.items() for warning in _type_warnings(train, name, corpus)]
+    for warning in warnings:
+        log.warning(warning)
+    alone = {}
+    if scored:
+        baseline = matcher or Lookup(train)
+        alone = {name: baseline.entities(corpus.sentences) for name, corpus in scored.items()}
+    return Data(
+        sources=sources,
+        train=train,
+        dev=dev,
+        test=test,
+        hidden=hidden,
+        alone=alone,
+        dictionary=matched,
+        warnings=warnings,
+    )
+
+
+def read_scoring_set(sources: Sources, split: str, given: str | None, *, partial: bool = False) -> Corpus | None:
+    """A dev or test set: the one given, or else the benchmark's own."""
+    if given is None and (found := benchmarks.find(sources.input)) and split in found[0].splits:
+        given = f"{found[0].name}:{split}"
+    if given is None or given.lower() == NONE:
+        if partial:
+            raise WeaktagError(f"The {split} set is marked as partial, but there is none. Give it with --{split}.")
+        return None
+    options = options_for(given, sources.input, sources.reading, sources.scoring.gold_column)
+    corpus = read_gold(given, replace(options, partial=partial))
+    if not corpus.entities:
+        raise WeaktagError(f"The {split} set {given} has no labelled entity to score against. Give annotated text.")
+    return corpus
+
+
+def options_for(source: str, main: str, options: ReadOptions, tag_column: int | str | None) -> ReadOptions:
+    """A second file with the `main` file's extension is read like it, but its tags may be in another column."""
+    alike = Path(source).suffix.lower() == Path(main).suffix.lower() and options.format != "text"
+    return replace(options if alike else ReadOptions(), tag_column=tag_column, partial=False)
+
+
+def read_gold(source: str, options: ReadOptions) -> Corpus:
+    """Labels to score against. Their column has an option of its own, so that weak labels never pass for them."""
+    try:
+        return read_corpus(source, options, complete=True)
+    except WeaktagError as error:
+        raise WeaktagError(str(error).replace("--tag-column", "--gold-column")) from error
+
+
+def incomplete_copy(source: str, options: ReadOptions, share: float, seed: int) -> tuple[Corpus, Sequence[Span]]:
+    """`--keep-share`: a complete corpus with only some of its entities, and all of them."""
+    check_share("keep_share", share)
+    corpus = read_corpus(source, options, complete=True)
+    found = benchmarks.find(source)
+    if not corpus.complete or not corpus.entities or (found and not found[0].is_complete(found[1])):
+        fix = f"Use {found[0].name}:gold." if found and "gold" in found[0].splits else "Give fully annotated text."
+        raise WeaktagError(f"--keep-share hides entities of a complete corpus, and {source} is not one. {fix}")
+    return keep_share(corpus, share, seed), corpus.entities
+
+
+def _check_matches(matcher: Matcher, source: str) -> None:
+    summary = matcher.summary
+    if not summary.spans and not summary.overruled:
+        hint = "" if summary.case == "ignore" else ", or try --case ignore"
+        raise WeaktagError(f"{summary.lines()[0]} Check that its terms occur in {source}{hint}.")
+    for line in summary.lines():
+        log.info(line)
+
+
+def read_terms(matching: Matching, seed: int = 0) -> Dictionary | None:
+    """The terms of all the dictionaries, or the share of them that `seed` chooses."""
+    if not matching.dictionary:
+        return None
+    parts = [read_dictionary(path, label=matching.type) for path in matching.dictionary]
+    pairs = ((term, label) for part in parts for term, labels in part.terms.items() for label in labels)
+    dictionary = parts[0] if len(parts) == 1 else Dictionary.of(pairs)
+    return dictionary.sample(matching.dictionary_share, seed) if matching.dictionary_share else dictionary
+
+
+def _training_set(sources: Sources, seed: int) -> tuple[Corpus, Sequence[Span] | None]:
+    if sources.keep_share is not None:
+        return incomplete_copy(sources.input, sources.reading, sources.keep_share, seed)
+    found = benchmarks.find(sources.input)
+    afresh = found is not None and bool(sources.matching.dictionary)
+    corpus = read_corpus(sources.input, sources.reading, complete=False, labels=not afresh)
+    if found and found[1] in ("train", "text") and "gold" in found[0].splits:
+        gold = benchmarks.load(f"{found[0].name}:gold")
+        if gold.sentences.digest == corpus.sentences.digest:
+            return corpus, gold.entities
+    return corpus, None
+
+
+def _type_warnings(train: Corpus, name: str, corpus: Corpus) -> list[str]:
+    return [
+        f"The type {label} is in the {name} set but not in the training labels ({', '.join(train.types)}), "
+        "so its recall is 0."
+        for label in corpus.types
+        if label not in train.types
+    ]
