@@ -39,7 +39,7 @@ def check_algorithm(algorithm: Algorithm) -> None:
 
     require(isinstance(outcome, Outcome) and len(outcome.members) > 0, "train must return an Outcome with members")
     require(all(member.key in runner.weights for member in outcome.members), "members must keep their weights")
-    require(all("watched.0.emissions" in m.arrays for m in outcome.members), "members must watch the dev set")
+    require(all(member.has_watched() for member in outcome.members), "members must watch the dev set")
     require(_is_json(dict(outcome.details)), "details must be JSON values")
     require(small.uses_dev or not outcome.trained_on_dev, "an algorithm that trains on the dev set must set uses_dev")
     for fit in runner.fits:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from weaktag.models.training.evaluation import with_watched
 from weaktag.models.training.fit import Fit, FitResult, Weights
 from weaktag.models.training.loop import execute
 
@@ -15,6 +16,9 @@ class InMemoryRunner:
 
     def run(self, fits: Sequence[Fit]) -> list[FitResult]:
         self.fits += fits
+        return with_watched(fits, self._results(fits), self._results, self.run)
+
+    def _results(self, fits: Sequence[Fit]) -> list[FitResult]:
         for fit in fits:
             if fit.key not in self.results:
                 start = None if fit.start is None else self.weights[fit.start.key]

@@ -13,7 +13,7 @@ from weaktag.models.digests import digest_of
 from weaktag.models.training.fit import Checkpoint, Fit
 
 
-def test_the_key_changes_with_each_input(fit_of, toy):
+def test_the_key_changes_with_each_input_but_the_watched_text(fit_of, toy):
     fit = fit_of(layers=0)
     (stage,) = fit.stages
     sentences = [fit.text[index] for index in range(len(fit.text))]
@@ -52,13 +52,13 @@ def test_the_key_changes_with_each_input(fit_of, toy):
         "subset": [np.arange(3), np.arange(4)],
         "start": [Checkpoint("key", "digest"), Checkpoint("key", "other weights")],
         "predict": [np.arange(3), np.arange(3)[::-1]],
-        "watch": [toy.dev.sentences, toy.train.sentences],
         "keep_weights": [False],
     }
-    assert set(changes) == {field.name for field in dataclasses.fields(Fit)}
+    assert {*changes, "watch"} == {field.name for field in dataclasses.fields(Fit)}
     assert set(architecture) == {field.name for field in dataclasses.fields(fit.architecture)}
     keys = [fit.key, *(replace(fit, **{name: value}).key for name in changes for value in changes[name])]
     assert len(set(keys)) == len(keys)
+    assert replace(fit, watch=toy.train.sentences).key == fit.key
 
 
 def test_the_key_does_not_depend_on_how_the_inputs_lie_in_memory_or_where_home_is(fit_of, monkeypatch, tmp_path):

@@ -8,8 +8,12 @@ import pytest
 import torch
 
 from weaktag.errors import WeaktagError
+from weaktag.models.training.fit import StageEnded
+from weaktag.models.training.snapshots import Saver
 from weaktag.platform.execution.progress import ProgressObserver
 from weaktag.platform.execution.runners import open_runner
+from weaktag.platform.execution.store import Store
+from weaktag.platform.execution.work import train_into
 
 
 def test_a_second_run_trains_only_what_is_missing(make_fit, store, observer):
@@ -105,3 +109,24 @@ def test_progress_goes_to_standard_error(make_fit, store, capsys, monkeypatch):
     assert output == ""
     for said in ("Reusing 1 voter fit from", "2 voter fits: training 75%", " left", "Finished 2 voter fits"):
         assert said in errors
+
+
+def test_an_interrupted_fit_goes_on_from_its_snapshot_in_the_store(make_fit, store, monkeypatch, tmp_path):
+    def interrupt(event):
+        if isinstance(event, StageEnded):
+            raise KeyboardInterrupt
+
+    fit, other = make_fit(), Store(tmp_path / "other")
+    train_into(other, fit, id, via="local")
+    monkeypatch.setattr(Saver, "due", True)
+    with pytest.raises(KeyboardInterrupt):
+        train_into(store, fit, interrupt, via="local")
+    assert not store.holds(fit)
+    assert [entry.role for entry in store.entries() if entry.key == fit.key] == ["snapshot"]
+
+    for _ in range(2):
+        train_into(store, fit, id, via="local")
+    assert len(make_fit.processes(fit)) == 2  # The first step was taken once for each store.
+    assert store.result(fit.key).facts["resumed_at"] == 3
+    assert store.result(fit.key).checkpoint == other.result(fit.key).checkpoint
+    assert store.load_snapshot(fit.key) is None

@@ -98,6 +98,28 @@ def test_fits_and_features_are_listed_and_pruned(anywhere, tmp_path):
     assert not features.exists()
 
 
+def test_only_the_latest_snapshot_is_kept_until_the_fit_is_published_or_pruned(anywhere):
+    assert anywhere.load_snapshot("a") is None
+    for key, step in (("a", 1), ("a", 2), ("b", 3)):
+        anywhere.save_snapshot(key, {"step": np.array(step)})
+    assert anywhere.load_snapshot("a") == {"step": 2}
+    anywhere.publish(finished("a"), None)
+    assert anywhere.load_snapshot("a") is None
+    assert [entry.key for entry in anywhere.prune(role="snapshot")] == ["b"]
+
+
+def test_a_snapshot_that_is_damaged_or_cannot_be_saved_stops_nothing(store, caplog):
+    folder = Path(store.uri) / "fits"
+    (folder / "a").mkdir(parents=True)
+    for name in ("a/snapshot.safetensors", "a/snapshot.safetensors.0.partial", "b"):
+        (folder / name).write_bytes(b"cut short")
+    assert store.load_snapshot("a") is None
+    store.save_snapshot("a", WEIGHTS)
+    assert [path.name for path in (folder / "a").iterdir()] == ["snapshot.safetensors"]
+    store.save_snapshot("b", WEIGHTS)
+    assert "could not be saved" in caplog.text
+
+
 def test_a_missing_bucket_is_explained_without_the_password(s3_port):
     with pytest.raises(WeaktagError, match=r"Cannot write to the store s3://absent/team.*NO_SUCH_BUCKET") as caught:
         Store(s3_uri(s3_port, "absent")).publish(finished("a"), None)

@@ -4,10 +4,11 @@ import pytest
 
 from weaktag.algorithms.simple import Complete, Simple
 from weaktag.datasets.corpus import Span
+from weaktag.datasets.options import sources_of
+from weaktag.datasets.preparation import prepare
 from weaktag.errors import WeaktagError
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.runs.attempts import attempt, recovered, task_for
-from weaktag.platform.runs.data import Sources, prepare
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +22,7 @@ class Peeking(Simple):
 @pytest.fixture(scope="module")
 def data(toy):
     dev = str(toy.folder / "dev.conll")
-    return prepare(Sources(dev, keep_share=0.5, dev=dev, test=dev))
+    return prepare(sources_of(dev, keep_share=0.5, dev=dev, test=dev))
 
 
 def run(algorithm, data, store, seeds=(0,)):

@@ -1,7 +1,7 @@
 """A fit: one unit of training, whose fields are all of its inputs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
 
 FIT_VERSION = 1
 """Part of every key. Raise it when the same fields would train a different model."""
+
+SCORING = "scoring"
+"""The role of a fit that takes no step, and only predicts a text from another's weights."""
+REPLAY = "replay"
+"""The role of a fit that repeats another, only to watch a text that the other did not."""
 
 
 class Objective(Protocol):
@@ -75,15 +80,30 @@ class Fit:
     predict: np.ndarray | None = None
     """The sentences of `text` to predict at the end."""
     watch: Sentences | None = None
-    """Sentences to predict after each stage, so that the caller can score them. Their labels stay with the caller."""
+    """Sentences to predict after each stage, so that the caller can score them. Their labels stay with the caller.
+
+    They change nothing that is learnt, so they are not part of the key.
+    """
     keep_weights: bool = False
 
     @property
     def steps(self) -> int:
         return sum(stage.steps for stage in self.stages)
 
+    @property
+    def leaves_weights(self) -> bool:
+        """A head on a frozen encoder is small, so it is kept for later dev sets, unless no run scores it."""
+        return self.keep_weights or (self.architecture.layers == 0 and self.role not in ("fold", SCORING, REPLAY))
+
     @cached_property
     def key(self) -> str:
+        if self.watch is None or self.role == REPLAY:
+            return self.key_with_watch
+        return replace(self, watch=None).key
+
+    @cached_property
+    def key_with_watch(self) -> str:
+        """The key under which the first release stored this fit."""
         return digest_of([FIT_VERSION, self])
 
 
@@ -105,8 +125,11 @@ class FitResult:
     facts: dict[str, Any]
     """JSON values: `role`, `stages` (each one's `name`, `steps` and `seconds`), `curve` (pairs of step and mean
     loss), `started` and `ended` (the clock at the first and the last step), `weights` (their digest, if kept),
-    `notices` and whatever the runner adds."""
+    `watch` (the digest of that text), `resumed_at` (the step, if it went on from a snapshot), `notices` and whatever
+    the runner adds."""
     arrays: dict[str, np.ndarray]
+    replay: Callable[[], "FitResult"] | None = None
+    """Trains the fit again, if it was trained while it watched another text."""
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -120,11 +143,28 @@ class FitResult:
         return self._prediction("predicted")
 
     def watched(self, stage: int = -1) -> Prediction:
-        """For `Fit.watch`, after a stage."""
-        return self._prediction(f"watched.{range(len(self.facts['stages']))[stage]}")
+        """For `Fit.watch`, after a stage. Unless `has_watched(stage)`, this has the runner train the fit again."""
+        if self.replay is not None and not self.has_watched(stage):
+            return self.replay().watched(stage)
+        return self._prediction(self._watched_name(stage))
+
+    def has_watched(self, stage: int = -1) -> bool:
+        return f"{self._watched_name(stage)}.emissions" in self.arrays
+
+    def _watched_name(self, stage: int) -> str:
+        return f"watched.{range(len(self.facts['stages']))[stage]}"
 
     def _prediction(self, name: str) -> Prediction:
-        return Prediction(self.arrays[f"{name}.emissions"], self.arrays.get(f"{name}.transitions"))
+        return prediction_in(self.arrays, name)
+
+
+def arrays_of(name: str, prediction: Prediction) -> dict[str, np.ndarray]:
+    transitions = {} if prediction.transitions is None else {f"{name}.transitions": prediction.transitions}
+    return {f"{name}.emissions": prediction.emissions} | transitions
+
+
+def prediction_in(arrays: dict[str, np.ndarray], name: str) -> Prediction:
+    return Prediction(arrays[f"{name}.emissions"], arrays.get(f"{name}.transitions"))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,24 +29,34 @@ from weaktag.models.training.fit import (
     FitResult,
     Listener,
     Objective,
-    Prediction,
     Progress,
     Renewable,
+    Stage,
     StageEnded,
     Weights,
+    arrays_of,
+    prediction_in,
 )
 from weaktag.models.training.graphs import CapturedStep, CudaRecorder
+from weaktag.models.training.snapshots import Position, Saver, Snapshot, Snapshots
 from weaktag.models.training.step import Step, tensors_of, with_tensors
 
 WARM_UP = 0.1
 _CURVE_POINTS = 50
 _SECONDS_BETWEEN_REPORTS = 0.5
 
+log = logging.getLogger(__name__)
 
-def execute(fit: Fit, start: Weights | None, listener: Listener) -> tuple[FitResult, Weights | None]:
-    """Train a fit in this process. `start` holds the weights that `fit.start` names."""
+
+def execute(
+    fit: Fit, start: Weights | None, listener: Listener, snapshots: Snapshots | None = None
+) -> tuple[FitResult, Weights | None]:
+    """Train a fit in this process. `start` holds the weights that `fit.start` names.
+
+    With `snapshots`, it goes on from the one that is there, and saves another every few minutes.
+    """
     try:
-        return _execute(fit, start, listener)
+        return _execute(fit, start, listener, snapshots)
     except RuntimeError as error:
         if not out_of_memory(error):
             raise
@@ -91,7 +102,9 @@ def _kept_trainer(architecture: Architecture, device: Device, precision: Precisi
     return _kept[key]
 
 
-def _execute(fit: Fit, start: Weights | None, listener: Listener) -> tuple[FitResult, Weights | None]:
+def _execute(
+    fit: Fit, start: Weights | None, listener: Listener, snapshots: Snapshots | None
+) -> tuple[FitResult, Weights | None]:
     if fit.architecture.encoder == BILSTM:
         tables = start or tables_for(fit.text, fit.architecture.vectors)
         trainer = _Trainer.of(fit.architecture, fit.device, fit.precision, tables)
@@ -108,33 +121,35 @@ def _execute(fit: Fit, start: Weights | None, listener: Listener) -> tuple[FitRe
     trainer.step.restart()
     if start is not None:
         network.restore(start)
+    if snapshots is not None:
+        loop.resume(snapshots)
 
-    arrays: Arrays = {}
-    stages = []
+    position, resumed_at = loop.position, loop.position.done
     capturing = trainer.captured.capture_seconds if trainer.captured else 0.0
-    started = ended = time.time()
+    started = ended = time.time() - position.seconds - sum(stage["seconds"] for stage in position.stages)
     for index, stage in enumerate(fit.stages):
-        began = time.time()
-        loop.run(stage.objective, stage.steps, stage.augment)
-        ended = time.time()
-        stages.append({"name": stage.name, "steps": stage.steps, "seconds": ended - began})
-        watched = None if watch is None else network.predict(watch)
-        arrays |= _named(f"watched.{index}", watched)
+        name = f"watched.{index}"
+        if index == len(position.stages):
+            loop.run(stage)
+            ended = time.time()
+            position.arrays |= {} if watch is None else arrays_of(name, network.predict(watch))
+        watched = prediction_in(position.arrays, name) if f"{name}.emissions" in position.arrays else None
         listener(StageEnded(fit.key, index, watched))
-    if fit.predict is not None:
-        arrays |= _named("predicted", network.predict(feed, fit.predict, report))
-    weights = network.weights() if fit.keep_weights else None
+    predicted = {} if fit.predict is None else arrays_of("predicted", network.predict(feed, fit.predict, report))
+    weights = network.weights() if fit.leaves_weights else None
     facts: dict[str, Any] = {
         "role": fit.role,
-        "stages": stages,
-        "curve": loop.curve,
+        "stages": position.stages,
+        "curve": position.curve,
         "started": started,
         "ended": ended,
         "capture_seconds": trainer.captured.capture_seconds - capturing if trainer.captured else 0.0,
         "weights": None if weights is None else digest_of(weights),
+        "watch": position.watch,
+        "resumed_at": resumed_at or None,
         "notices": loop.notices + (trainer.captured.notices if trainer.captured else []),
     }
-    return FitResult(fit.key, facts, arrays), weights
+    return FitResult(fit.key, facts, position.arrays | predicted), weights
 
 
 class _Loop:
@@ -144,43 +159,77 @@ class _Loop:
         self._fit, self._trainer, self._feed, self._report = fit, trainer, feed, report
         self._random = np.random.default_rng(fit.seed)
         self._batches = shuffled(feed.windows_of(fit.subset), fit.batch_size, self._random)
-        self._done = 0
-        self.curve: list[tuple[int, float]] = []
+        self._saver: Saver | None = None
+        self._unread: list[tuple[int, torch.Tensor]] = []
+        """Steps and sums of losses for the curve, left on the device because reading one would wait for it."""
+        self.position = Position(watch=None if fit.watch is None else fit.watch.digest)
         self.notices: list[str] = []
         self._with_copies = self._augmenter() if any(stage.augment for stage in fit.stages) else None
 
-    def run(self, objective: Objective | Renewable, steps: int, augment: bool) -> None:
-        fit, step, captured = self._fit, self._trainer.step, self._trainer.captured
+    def resume(self, snapshots: Snapshots) -> None:
+        """Go to where the snapshot was saved, if there is one, and save new ones from now on."""
+        self._saver = Saver(snapshots, self._fit.key)
+        arrays = snapshots.load_snapshot(self._fit.key)
+        if arrays is None or (position := Snapshot(arrays).position()) is None:
+            return
+        log.info(f"Resuming a {self._fit.role} fit from step {position.done:,} of {self._fit.steps:,}.")
+        Snapshot(arrays).restore(self._trainer.step)
+        if position.watch != self.position.watch:
+            position.watch = self.position.watch
+            position.arrays = {name: array for name, array in position.arrays.items() if name == "own"}
+        self.position = position
+        for _ in range(sum(stage["steps"] for stage in position.stages)):
+            next(self._batches)
+
+    def run(self, stage: Stage) -> None:
+        """Take the steps that the stage has left."""
+        fit, step, captured, position = self._fit, self._trainer.step, self._trainer.captured, self.position
         total, every = fit.steps, -(-fit.steps // _CURVE_POINTS)
-        batches = list(islice(self._batches, steps))
+        first, began = sum(earlier["steps"] for earlier in position.stages), time.time() - position.seconds
+        batches = list(islice(self._batches, stage.steps))
+        objective = stage.objective
         if isinstance(objective, Renewable):
-            objective = objective.renewed(self._own_predictions(batches))
+            objective = self._renewed(objective, batches)
         tables = {name: table.to(fit.device) for name, table in tensors_of(objective).items()}
-        assemble = self._with_copies if augment and self._with_copies else self._feed.batch
-        marks, sums = [self._done], []
+        assemble = self._with_copies if stage.augment and self._with_copies else self._feed.batch
         step.network.train()
-        for number, chosen in enumerate(batches, 1):
-            self._report("training", self._done, total)
+        for chosen in batches[position.done - first :]:
+            self._report("training", position.done, total)
             batch = to_device(assemble(chosen, captured is not None), fit.device)
             rows = {name: table[batch["word"]] for name, table in tables.items()}
-            step.rate.fill_(fit.learning_rate * rate_share(self._done, total))
+            step.rate.fill_(fit.learning_rate * rate_share(position.done, total))
             (captured or step)(batch, with_tensors(objective, rows))
-            self._done += 1
-            if self._done % every == 0 or number == steps:
-                marks.append(self._done)
-                sums.append(step.loss.clone())  # Read after the stage: reading now would wait for the device.
+            position.done += 1
+            if position.done % every == 0 or position.done == first + stage.steps:
+                self._unread.append((position.done, step.loss.clone()))
                 step.loss.zero_()
-        losses = np.array([float(value) for value in sums]) / np.diff(marks)
-        if not np.isfinite(losses).all():
-            raise WeaktagError(f"Training diverged: the loss is not finite. Lower learning_rate ({fit.learning_rate}).")
-        self.curve += zip(marks[1:], losses.tolist(), strict=True)
+            if self._saver is not None and self._saver.due:
+                self._extend_curve()
+                position.seconds = time.time() - began
+                self._saver.save(step, position)
+        self._extend_curve()
+        position.stages.append({"name": stage.name, "steps": stage.steps, "seconds": time.time() - began})
+        position.seconds = 0.0
+        position.arrays.pop("own", None)
 
-    def _own_predictions(self, batches: list[np.ndarray]) -> torch.Tensor:
-        text, network = self._fit.text, self._trainer.network
+    def _extend_curve(self) -> None:
+        curve = self.position.curve
+        for done, summed in self._unread:
+            curve.append((done, float(summed) / (done - (curve[-1][0] if curve else 0))))
+            if not np.isfinite(curve[-1][1]):
+                rate = self._fit.learning_rate
+                raise WeaktagError(f"Training diverged: the loss is not finite. Lower learning_rate ({rate}).")
+        self._unread.clear()
+
+    def _renewed(self, objective: Renewable, batches: list[np.ndarray]) -> Objective:
+        """From the network's predictions at the start of the stage, which a resumed fit has in its snapshot."""
+        text, network, arrays = self._fit.text, self._trainer.network, self.position.arrays
         coming = np.unique(np.searchsorted(text.bounds, self._feed.windows[np.concatenate(batches)], "right") - 1)
+        if "own" not in arrays:
+            arrays["own"] = marginals(network.predict(self._feed, coming), text.select(coming))
         probabilities = np.zeros((text.word_count, len(network.tags)), dtype=np.float32)
-        probabilities[text.positions(coming)] = marginals(network.predict(self._feed, coming), text.select(coming))
-        return torch.from_numpy(probabilities)
+        probabilities[text.positions(coming)] = arrays["own"]
+        return objective.renewed(torch.from_numpy(probabilities))
 
     def _augmenter(self) -> Callable[[np.ndarray, bool], Arrays] | None:
         network, feed = self._trainer.network, self._feed
@@ -192,13 +241,6 @@ class _Loop:
             self.notices.append("Self-training skips its augmentation: the encoder has no language-model head.")
             return None
         return partial(feed.batch_with_copies, other_ids=other_ids)
-
-
-def _named(name: str, prediction: Prediction | None) -> Arrays:
-    if prediction is None:
-        return {}
-    transitions = {} if prediction.transitions is None else {f"{name}.transitions": prediction.transitions}
-    return {f"{name}.emissions": prediction.emissions} | transitions
 
 
 def _reporter(key: str, listener: Listener) -> Report:

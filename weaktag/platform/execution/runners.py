@@ -11,6 +11,7 @@ from typing import Protocol
 
 from weaktag.errors import WeaktagError, unknown_name
 from weaktag.models.architecture import Device
+from weaktag.models.training.evaluation import with_watched
 from weaktag.models.training.fit import Event, Fit, FitResult
 from weaktag.platform.execution.store import Store
 from weaktag.platform.execution.work import Observer, train_into
@@ -51,19 +52,33 @@ class StoreRunner:
         self._store, self._backend, self._observer = store, backend, observer
 
     def run(self, fits: Sequence[Fit]) -> list[FitResult]:
+        stored, trained = self._obtain(fits, self._observer)
+        for key, fit in {fit.key: fit for fit in fits}.items():
+            (self.trained if key in trained else self.reused).append((fit.role, key))
+        self.results.extend({result.key: result for result in stored}.values())
+        return with_watched(fits, stored, self.predict, self.run)
+
+    def predict(self, fits: Sequence[Fit]) -> list[FitResult]:
+        """Run fits made by `scoring_fit`. They train nothing, so they are neither counted nor observed."""
+        return self._obtain(fits, Observer())[0]
+
+    def _obtain(self, fits: Sequence[Fit], observer: Observer) -> tuple[list[FitResult], set[str]]:
+        """The fits' entries in the store, and the keys of those that had to be trained for that."""
         wanted = {fit.key: fit for fit in fits}
         results: dict[str, FitResult] = {}
+        trained: set[str] = set()
         claims: dict[str, Callable[[], None]] = {}
 
         def finish(fit: Fit, reused: bool = False) -> None:
             if fit.key in claims:
                 claims.pop(fit.key)()
-            results[fit.key] = self._store.result(fit.key)
-            (self.reused if reused else self.trained).append((fit.role, fit.key))
-            self._observer.finished(fit, results[fit.key], reused)
+            results[fit.key] = self._store.result(self._store.key_of(fit))
+            if not reused:
+                trained.add(fit.key)
+            observer.finished(fit, results[fit.key], reused)
 
         missing = {key for key, fit in wanted.items() if not self._store.holds(fit)}
-        self._observer.planned(list(wanted.values()), missing)
+        observer.planned(list(wanted.values()), missing)
         for key, fit in wanted.items():
             if key not in missing:
                 finish(fit, reused=True)
@@ -79,7 +94,7 @@ class StoreRunner:
                         elif not self._backend.side_by_side:
                             break
                 if claims:
-                    self._backend.train([wanted[key] for key in claims], self._observer.event, finish)
+                    self._backend.train([wanted[key] for key in claims], observer.event, finish)
                 elif len(results) < len(wanted):
                     if not said:
                         log.info("Waiting for another process, which is training the same %s.", remaining[-1].role)
@@ -88,8 +103,7 @@ class StoreRunner:
         finally:
             for release in claims.values():
                 release()
-        self.results.extend(results[key] for key in wanted)
-        return [results[fit.key] for fit in fits]
+        return [results[fit.key] for fit in fits], trained
 
 
 class _Local:

@@ -3,11 +3,13 @@
 fits/KEY/DIGEST.arrays.safetensors     predictions
 fits/KEY/DIGEST.weights.safetensors    if the fit kept its weights
 fits/KEY/fit.json                      written last: an entry exists once this file does
+fits/KEY/snapshot.safetensors          a long fit's progress, until it is finished
 """
 
 import errno
 import hashlib
 import json
+import logging
 import os
 import re
 import shutil
@@ -28,18 +30,22 @@ from pyarrow import fs
 
 from weaktag.errors import WeaktagError
 from weaktag.home import home
+from weaktag.models.inputs.batches import Arrays
 from weaktag.models.training.fit import Checkpoint, Fit, FitResult, Weights
 
 FORMAT = 1
 _COMMIT = "fit.json"
+_SNAPSHOT = "snapshot.safetensors"
 _WRITING_TIME = timedelta(hours=1)
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Entry:
     key: str
     role: str
-    """The fit's role, `features` for this machine's cached features, or `unfinished` for an interrupted write."""
+    """The fit's role, or else `features`, `snapshot`, `unfinished` or `unreadable`."""
     size: int
     """In bytes."""
     written: datetime
@@ -70,7 +76,11 @@ class Store:
 
     def holds(self, fit: Fit) -> bool:
         """Whether the store has everything that this fit asks for, so that `train_into` has nothing to do."""
-        return self.has(fit.key)
+        return self.has(self.key_of(fit))
+
+    def key_of(self, fit: Fit) -> str:
+        """Where the fit's entry is: under its key, unless the first release stored it."""
+        return fit.key_with_watch if fit.watch is not None and self.has(fit.key_with_watch) else fit.key
 
     def result(self, key: str) -> FitResult:
         commit = self._commit(key)
@@ -86,13 +96,26 @@ class Store:
         arrays = _serialised(result.arrays)
         name = f"{hashlib.sha256(arrays).hexdigest()}.arrays.safetensors"
         with self._explained("write to"):
-            if self._local:  # Object stores have no folders to make.
-                self._files.create_dir(f"{self._fits}/{result.key}")
             self._write(result.key, name, arrays)
             if weights is not None:
                 self._write(result.key, f"{result.checkpoint.digest}.weights.safetensors", _serialised(weights))
             commit = {"format": FORMAT, "arrays": name, "facts": result.facts}
             self._write(result.key, _COMMIT, json.dumps(commit).encode())
+            self._remove_files(result.key, _SNAPSHOT)
+
+    def load_snapshot(self, key: str) -> Arrays | None:
+        """A damaged snapshot counts as none: the fit starts again."""
+        with suppress(WeaktagError):
+            return self._read(key, _SNAPSHOT, safetensors.numpy.load)
+        return None
+
+    def save_snapshot(self, key: str, arrays: Arrays) -> None:
+        """Replace the fit's snapshot. If that fails, the earlier one stays and the fit goes on."""
+        try:
+            self._remove_files(key, f"{_SNAPSHOT}.")  # What a process left when it was killed while saving.
+            self._write(key, _SNAPSHOT, _serialised(arrays))
+        except OSError as error:
+            log.warning("A fit's progress could not be saved in the store %s: %s", self.uri, error)
 
     def claim(self, key: str) -> Callable[[], None] | None:
         """Take the right to train a fit, and return the function that gives it up; None if another has it.
@@ -149,9 +172,15 @@ class Store:
             self._files.delete_file(f"{self._fits}/{entry.key}/{_COMMIT}")
         self._files.delete_dir(f"{self._fits}/{entry.key}")
 
+    def _remove_files(self, key: str, prefix: str) -> None:
+        for file in self._files.get_file_info(fs.FileSelector(f"{self._fits}/{key}", allow_not_found=True)):
+            if file.base_name.startswith(prefix):
+                with suppress(FileNotFoundError):
+                    self._files.delete_file(file.path)
+
     def _role(self, key: str, files: list[fs.FileInfo]) -> str:
-        if all(file.base_name != _COMMIT for file in files):
-            return "unfinished"
+        if _COMMIT not in (names := {file.base_name for file in files}):
+            return "snapshot" if _SNAPSHOT in names else "unfinished"
         try:
             return self._commit(key)["facts"]["role"]
         except WeaktagError:
@@ -179,7 +208,9 @@ class Store:
                 ) from error
 
     def _write(self, key: str, name: str, content: bytes) -> None:
-        partial = f"{self._fits}/{key}/{uuid.uuid4().hex}.partial"
+        partial = f"{self._fits}/{key}/{name}.{uuid.uuid4().hex}.partial"
+        if self._local:  # Object stores have no folders to make.
+            self._files.create_dir(f"{self._fits}/{key}")
         try:
             with self._files.open_output_stream(partial) as file:
                 file.write(content)
@@ -204,7 +235,7 @@ class Store:
             ) from error
 
 
-def _serialised(arrays: dict[str, np.ndarray]) -> bytes:
+def _serialised(arrays: Arrays) -> bytes:
     return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
 

@@ -56,7 +56,7 @@ def train_into(store: Store, fit: Fit, listener: Listener, *, via: str, node: st
 
     host = socket.gethostname()
     try:
-        result, weights = execute(fit, store.weights(fit.start) if fit.start else None, listener)
+        result, weights = execute(fit, store.weights(fit.start) if fit.start else None, listener, store)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise

@@ -19,6 +19,7 @@ from weaktag.algorithms.algorithm import Algorithm
 from weaktag.algorithms.checks import collapse_warnings
 from weaktag.algorithms.protocols import Outcome, Task
 from weaktag.datasets.corpus import Corpus, Sentences, Span
+from weaktag.datasets.preparation import Data
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.overlap import was_seen
 from weaktag.evaluation.scores import score
@@ -29,7 +30,6 @@ from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import FitResult
 from weaktag.platform.execution.runners import StoreRunner
 from weaktag.platform.execution.store import Store
-from weaktag.platform.runs.data import Data
 
 _CHECKED_SENTENCES = 300
 _CHECKED_FOR_EACH_TYPE = 20
@@ -116,12 +116,24 @@ class Attempt:
     @property
     def notices(self) -> list[str]:
         of_fits = (notice for fit in self.fits for notice in fit.facts["notices"])
-        return list(dict.fromkeys([*self.outcome.notices, *of_fits]))
+        return list(dict.fromkeys([*self.outcome.notices, *of_fits, *self._unscored_notices()]))
 
     @property
     def _watched(self) -> Corpus | None:
         """The dev set, if it is the one that the algorithm was given, so that its fits have predicted it."""
         return self.data.dev if self.task.dev is self.data.dev else None
+
+    def _unscored_notices(self) -> list[str]:
+        if self._watched is None or self.outcome.trained_on_dev:
+            return []
+        lacking = [name for name, fits in self.outcome.steps.items() if not all(fit.has_watched() for fit in fits)]
+        lacking += [] if all(member.has_watched(0) for member in self.outcome.members) else ["earlier stages"]
+        if not lacking:
+            return []
+        return [
+            f"There is no dev score for: {', '.join(lacking)}. Those fits were trained before this dev set was given, "
+            "and were not trained again. The tagger's own scores are not affected."
+        ]
 
     def _decode(self, fits: Sequence[FitResult], dev: Corpus, stage: int = -1, outside_bias: float = 0) -> list[Span]:
         return decode([fit.watched(stage) for fit in fits], dev.sentences, self.task.architecture, outside_bias)
@@ -134,11 +146,13 @@ class Attempt:
         scores["dictionary"] = {name: score(data.corpora[name], data.alone[name]) for name in splits}
         if (dev := self._watched) is not None and not self.outcome.trained_on_dev:
             members = self.outcome.members
-            scores["steps"] = {name: score(dev, self._decode(fits, dev)) for name, fits in self.outcome.steps.items()}
+            steps = {name: fits for name, fits in self.outcome.steps.items() if all(fit.has_watched() for fit in fits)}
+            scores["steps"] = {name: score(dev, self._decode(fits, dev)) for name, fits in steps.items()}
             stages = [[stage["name"] for stage in member.facts["stages"]] for member in members]
+            scored = all(names == stages[0] for names in stages) and all(member.has_watched(0) for member in members)
             scores["stages"] = [
                 {"name": name, **score(dev, self._decode(members, dev, index))}
-                for index, name in enumerate(stages[0] if all(names == stages[0] for names in stages) else ())
+                for index, name in enumerate(stages[0] if scored else ())
             ]
         if self.outcome.completed is not None and data.hidden is not None:
             scores["recovered"] = recovered(data.hidden, data.train.entities, self.outcome.completed)
@@ -237,7 +251,7 @@ def versions() -> dict[str, str]:
 
 
 def _fit_facts(fit: FitResult) -> dict[str, Any]:
-    return {name: fit.facts.get(name) for name in ("role", "stages", "curve", "via", "host", "node")}
+    return {name: fit.facts.get(name) for name in ("role", "stages", "curve", "resumed_at", "via", "host", "node")}
 
 
 def _sample(corpus: Corpus) -> Sentences:
