@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -21,9 +22,11 @@ def ui(
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
     """Compare runs and trials in MLflow."""
-    from weaktag.platform.tracking.tracker import serve_ui
+    if find_spec("mlflow") is None:
+        raise WeaktagError("MLflow is not installed, so there is nothing to show. Install mlflow.")
+    from weaktag.platform.tracking.mlflow_ui import serve
 
-    serve_ui(port, browser=browser)
+    serve(port, browser)
 
 
 def head(

@@ -11,8 +11,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from weaktag.home import home
+from weaktag.platform.tracking.courier_client import Destination, Rejected
 from weaktag.platform.tracking.journal import FORMAT, Journal
-from weaktag.platform.tracking.mlflow_client import Destination, Rejected
 
 _PAUSE_SECONDS = 1.0
 _RETRY_SECONDS = 5.0

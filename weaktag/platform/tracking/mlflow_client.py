@@ -1,22 +1,23 @@
-"""Journal entries as calls to MLflow. Sending an entry twice does no harm."""
+"""The calls to MLflow. Each adds only what a run lacks, so logging it again does no harm."""
 
 import hashlib
-import logging
+import json
 import os
 import re
+import shutil
 import tempfile
-from collections.abc import Mapping
-from contextlib import nullcontext, suppress
 from functools import cached_property
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
 from weaktag.home import home
+from weaktag.platform.tracking.metrics import flat
+from weaktag.platform.tracking.pending import Entry, experiment_name, milliseconds, tracking_uri
 
-# MLflow reads some of these as it is imported. The journal does the retrying, which would otherwise take minutes.
+# MLflow reads some of these as it is imported. The uploader does the retrying: MLflow's takes minutes.
 SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -30,57 +31,39 @@ for _name, _value in SETTINGS.items():
     os.environ.setdefault(_name, _value)
 
 import mlflow.pyfunc  # noqa: E402
-from mlflow import MlflowClient, MlflowException  # noqa: E402
-from mlflow.entities import Metric, Param, RunTag  # noqa: E402
+from mlflow import MlflowClient  # noqa: E402
+from mlflow.entities import Metric, Param, Run, RunTag  # noqa: E402
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository  # noqa: E402
 
-_IDENTITY = "weaktag.identity"
-_PARENT = "mlflow.parentRunId"
-_BATCH = 100
+_IDENTITY, _PARENT = "weaktag.identity", "mlflow.parentRunId"
 _MOST_COMPARED = 50
 _TAGGER_NEEDS = ("torch", "transformers", "numpy", "pyarrow", "sentencex")
 
 
-class Rejected(Exception):
-    """MLflow answered, and will never take this entry."""
-
-
 class Destination:
-    """An experiment in MLflow, which is first contacted when there is something to send."""
+    """The experiment that runs go to. MLflow is contacted, and its database made, on first use."""
 
     def __init__(self) -> None:
-        logging.getLogger("mlflow").setLevel(logging.ERROR)
-        given = os.environ.get("MLFLOW_TRACKING_URI")
-        self.uri = given or f"sqlite:///{home() / 'mlflow.db'}"
-        self.shown = re.sub(r"(?<=://)[^/]*@", "", self.uri)
-        """Without a user's name and password."""
-        self.served = self.uri.startswith(("http://", "https://"))
-        self._experiment = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "weaktag"
-        self.digest = hashlib.sha256(f"{self.shown} {self._experiment}".encode()).hexdigest()[:16]
-        self.run_ids: dict[str, str] = {}
-        self._params: dict[str, set[str]] = {}
-        self._earlier_metrics: dict[str, set[str]] = {}
-        if self.uri.startswith("sqlite:"):
-            # Now, because it imports much, and imports in two threads at once can fail. A failure recurs when sending.
-            with suppress(Exception):
-                _ = self.experiment_id
+        self.uri = tracking_uri()
 
     @cached_property
     def client(self) -> MlflowClient:
-        return MlflowClient(self.uri)
+        if not self.uri.startswith("http"):
+            # MLflow would try for 100 seconds to open a database, and has no setting for that.
+            import_module("mlflow.store.db.utils").MAX_RETRY_COUNT = 1  # type: ignore[attr-defined]
+        with FileLock(home() / "mlflow.lock"):  # Processes that create a database together fail.
+            return MlflowClient(self.uri)
 
     @cached_property
     def experiment_id(self) -> str:
-        # Processes that create a database together fail.
-        with nullcontext() if self.served else FileLock(home() / "mlflow.lock"):
-            found = self.client.get_experiment_by_name(self._experiment)
-            if found is None:
-                location = (home() / "artifacts").as_uri() if self.uri.startswith("sqlite:") else None
-                # The tag makes MLflow's pages open on runs rather than on traces.
-                kind = {"mlflow.experimentKind": "custom_model_development"}
-                return self.client.create_experiment(self._experiment, location, kind)
+        if found := self.client.get_experiment_by_name(experiment_name()):
             if found.lifecycle_stage == "deleted":  # Its name stays taken, and it accepts no runs.
                 self.client.restore_experiment(found.experiment_id)
             return found.experiment_id
+        location = (home() / "artifacts").as_uri() if self.uri.startswith("sqlite:") else None
+        # The tag makes MLflow's pages open on runs rather than on traces.
+        kind = {"mlflow.experimentKind": "custom_model_development"}
+        return self.client.create_experiment(experiment_name(), location, kind)
 
     def latest_to_compare(self) -> list[str]:
         """The finished trials of the newest run if it is a sweep, or else the newest finished runs outside sweeps."""
@@ -91,72 +74,88 @@ class Destination:
         chosen = trials or [run for run in finished if _PARENT not in run.data.tags]
         return [run.info.run_id for run in chosen[:_MOST_COMPARED]]
 
-    def send(self, entry: Mapping[str, Any], folder: Path) -> None:
-        _ = self.experiment_id  # Outside the `try`: without an experiment, no entry is to blame.
+    def log(self, entry: Entry) -> None:
+        """Everything but the files. MLflow cannot change a parameter, so a resumed run keeps its first value."""
+        run = self._run(entry)
+        run_id, params, tags = run.info.run_id, _texts(entry.params), _texts(entry.tags)
         try:
-            if entry["action"] == "start":
-                self._start(entry)
-            elif run := self._find(entry["run"]):
-                self._log(run, entry, folder)
-            else:
-                raise Rejected("the run has been deleted.")
-        except MlflowException as error:
-            if error.error_code in ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"):
-                raise Rejected(error.message) from error
-            raise
+            self.client.log_batch(
+                run_id,
+                self._new_points(run, entry),
+                [Param(name, value) for name, value in params.items() if name not in run.data.params],
+                [RunTag(name, value) for name, value in tags.items() if run.data.tags.get(name) != value],
+                synchronous=True,
+            )
+        finally:  # A value that MLflow refuses must not leave the run RUNNING.
+            if entry.status == "RUNNING":
+                self.client.update_run(run_id, entry.status)
+            elif entry.status != run.info.status:
+                self.client.set_terminated(run_id, entry.status, entry.ended)
+        if entry.status != "RUNNING" and not entry.parent:
+            for trial in self._search(f"tags.`{_PARENT}` = '{run_id}' and attributes.status = 'RUNNING'"):
+                self.client.set_terminated(trial.info.run_id, "KILLED")
 
-    def _find(self, identity: str) -> str | None:
-        if identity not in self.run_ids:
-            found = self.client.search_runs([self.experiment_id], f"tags.`{_IDENTITY}` = '{_digest(identity)}'")
-            if not found:
-                return None
-            run = self.run_ids[identity] = found[0].info.run_id
-            self._params[run], self._earlier_metrics[run] = set(found[0].data.params), set(found[0].data.metrics)
-        return self.run_ids[identity]
+    def upload(self, entry: Entry) -> None:
+        run_id = self._run(entry).info.run_id
+        for path in map(Path, entry.files):
+            if path.is_dir():
+                self.client.log_artifacts(run_id, str(path), path.name)
+            elif path.exists():
+                self.client.log_artifact(run_id, str(path))
+        if entry.model and Path(entry.model).is_dir():
+            self._upload_model(run_id, Path(entry.model))
 
-    def _start(self, entry: Mapping[str, Any]) -> None:
-        if run := self._find(entry["run"]):
-            self.client.update_run(run, status="RUNNING")
-            return
-        tags = {_IDENTITY: _digest(entry["run"]), "mlflow.source.name": "weaktag"}
-        if entry["parent"] and (parent := self._find(entry["parent"])):
-            tags[_PARENT] = parent
-        created = self.client.create_run(self.experiment_id, entry["time"], tags, entry["name"])
-        run = self.run_ids[entry["run"]] = created.info.run_id
-        self._params[run], self._earlier_metrics[run] = set(), set()
+    def _upload_model(self, run_id: str, tagger: Path) -> None:
+        frozen = json.loads((tagger / "tagger.json").read_bytes())["architecture"]["layers"] == 0
+        shared = {path.name: self._share(path) for path in tagger.glob("encoder/*.safetensors") if frozen}
+        with tempfile.TemporaryDirectory() as scratch:
+            shutil.copytree(tagger, f"{scratch}/own", ignore=shutil.ignore_patterns(*shared))
+            mlflow.pyfunc.save_model(
+                f"{scratch}/model",
+                python_model=str(Path(__file__).with_name("pyfunc_model.py")),
+                artifacts={"tagger": f"{scratch}/own"},
+                model_config={"encoder_weights": shared},
+                pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _TAGGER_NEEDS],
+            )
+            self.client.log_artifacts(run_id, f"{scratch}/model", "model")
 
-    def _log(self, run: str, entry: Mapping[str, Any], folder: Path) -> None:
-        values = {safe_name(name): value[:6000] for name, value in entry.get("values", {}).items()}
-        match entry["action"]:
-            case "params":
-                new = [Param(name, value) for name, value in values.items() if name not in self._params[run]]
-                self._in_batches(run, "params", new)
-                self._params[run] |= values.keys()
-            case "tags":
-                self._in_batches(run, "tags", [RunTag(name, value) for name, value in values.items()])
-            case "metrics":
-                self._in_batches(run, "metrics", self._new_points(run, entry))
-            case "artifact":
-                self.client.log_artifacts(run, str((folder / entry["attached"]).parent))
-            case "model":
-                with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                    _save_pyfunc(folder / entry["attached"], Path(scratch) / "model")
-                    self.client.log_artifacts(run, scratch)
-            case "end":
-                self.client.set_terminated(run, entry["status"], entry["time"])
+    def _share(self, weights: Path) -> str:
+        """Keep a file once, by its digest. It belongs to no run, so deleting a run breaks no other run's model."""
+        with weights.open("rb") as file:
+            folder = f"encoders/{hashlib.file_digest(file, 'sha256').hexdigest()}"
+        root = self.client.get_experiment(self.experiment_id).artifact_location.rstrip("/")
+        artifacts = get_artifact_repository(root, self.uri)
+        if weights.stat().st_size not in [kept.file_size for kept in artifacts.list_artifacts(folder)]:
+            artifacts.log_artifact(str(weights), folder)
+        return f"{root}/{folder}/{weights.name}"
 
-    def _new_points(self, run: str, entry: Mapping[str, Any]) -> list[Metric]:
-        points = [Metric(safe_name(name), value, entry["time"], step) for name, step, value in entry["points"]]
+    def _run(self, entry: Entry) -> Run:
+        if found := self._search(f"tags.`{_IDENTITY}` = '{_digest(entry.identity)}'"):
+            return found[0]
+        tags = {_IDENTITY: _digest(entry.identity), "mlflow.source.name": "weaktag"}
+        if entry.parent and (parents := self._search(f"tags.`{_IDENTITY}` = '{_digest(entry.parent)}'")):
+            tags[_PARENT] = parents[0].info.run_id
+        return self.client.create_run(self.experiment_id, entry.started, tags, entry.title)
+
+    def _search(self, condition: str) -> list[Run]:
+        return self.client.search_runs([self.experiment_id], condition)
+
+    def _new_points(self, run: Run, entry: Entry) -> list[Metric]:
+        points = [(safe_name(name), int(step), float(value)) for name, step, value in entry.points]
+        # Points arrive in order, so a metric that has its last value is whole.
+        last = {name: value for name, _, value in points}
+        lacking = {name for name in last if last[name] != run.data.metrics.get(name)}
         known = {
-            (name, point.step, point.value)
-            for name in {point.key for point in points} & self._earlier_metrics[run]
-            for point in self.client.get_metric_history(run, name)
+            (name, point.step, str(point.value))  # As text, since NaN does not equal itself.
+            for name in lacking & run.data.metrics.keys()
+            for point in self.client.get_metric_history(run.info.run_id, name)
         }
-        return [point for point in points if (point.key, point.step, point.value) not in known]
-
-    def _in_batches(self, run: str, kind: str, items: list[Any]) -> None:
-        for start in range(0, len(items), _BATCH):
-            self.client.log_batch(run, synchronous=True, **{kind: items[start : start + _BATCH]})
+        now = entry.ended or milliseconds()
+        return [
+            Metric(name, value, now, step)
+            for name, step, value in points
+            if name in lacking and (name, step, str(value)) not in known
+        ]
 
 
 def safe_name(name: str) -> str:
@@ -172,10 +171,5 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _save_pyfunc(tagger: Path, destination: Path) -> None:
-    mlflow.pyfunc.save_model(
-        str(destination),
-        python_model=str(Path(__file__).with_name("pyfunc_model.py")),
-        artifacts={"tagger": str(tagger)},
-        pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _TAGGER_NEEDS],
-    )
+def _texts(values: dict[str, object]) -> dict[str, str]:
+    return {safe_name(name): str(value)[:6000] for name, value in flat(values)}

@@ -17,6 +17,8 @@ from urllib.parse import quote, urlencode
 from weaktag.errors import WeaktagError
 from weaktag.home import home
 from weaktag.platform.tracking.mlflow_client import SETTINGS, Destination
+from weaktag.platform.tracking.pending import shown_uri
+from weaktag.platform.tracking.tracker import send_pending
 
 log = logging.getLogger(__name__)
 
@@ -29,21 +31,23 @@ def server_command(uri: str, port: int, *options: str) -> tuple[list[str], dict[
 
 
 def serve(port: int, browser: bool) -> None:
+    """`weaktag ui`: say where the comparison of runs is, and serve it on loopback until Ctrl-C."""
+    send_pending()
     destination = Destination()
     try:
         pages = _pages(destination)
     except Exception as error:
         raise WeaktagError(
-            f"Cannot open MLflow at {destination.shown}: {str(error)[:200]}. Check MLFLOW_TRACKING_URI, or unset it."
+            f"Cannot open MLflow at {shown_uri()}: {str(error)[:200]}. Check MLFLOW_TRACKING_URI, or unset it."
         ) from error
-    if destination.served:
-        _show(destination.shown.rstrip("/"), pages, browser)
+    if destination.uri.startswith(("http://", "https://")):
+        _show(shown_uri().rstrip("/"), pages, browser)
         return
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except (OSError, OverflowError) as error:
         raise WeaktagError(f"Cannot listen on port {port}: {error}. Choose another with --port.") from error
-    log.info("Starting MLflow on %s. Ctrl-C ends it.", destination.shown)
+    log.info("Starting MLflow on %s. Ctrl-C ends it.", shown_uri())
     command, environment = server_command(destination.uri, port)
     with tempfile.TemporaryFile("w+") as output:
         server = subprocess.Popen(

@@ -1,7 +1,10 @@
 """A saved tagger as an `mlflow.pyfunc` model. MLflow keeps this file with the model, in place of a pickle."""
 
+import shutil
+import tempfile
 from pathlib import Path
 
+from mlflow.artifacts import download_artifacts
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel, PythonModelContext
 
@@ -13,7 +16,12 @@ class TaggerModel(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
         from weaktag.models.tagger import Tagger
 
-        self._tagger = Tagger.load(Path(context.artifacts["tagger"]))
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = shutil.copytree(context.artifacts["tagger"], Path(scratch, "tagger"))
+            # A frozen encoder is kept once for all the runs that use it.
+            for uri in context.model_config["encoder_weights"].values():
+                download_artifacts(uri, dst_path=str(folder / "encoder"))
+            self._tagger = Tagger.load(folder)
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN201
         """A record with spans for each text: one string, a list or array of them, or a table with a `text` column."""

@@ -1,30 +1,152 @@
-"""Logging runs to MLflow.
+"""Logging a run or a sweep to MLflow, for which training never waits and with which it never fails.
 
-    with open_tracker() as tracker, tracker.run(identity, "cupul on wikigold") as run:
-        run.params({"tau": 0.5})
-        run.metrics({"dev/f1": 0.61}, step=3)
-        run.model(folder / "model")
-
-No call waits for MLflow or fails with it: each is a line in a journal on disk, which a thread of the tracker sends.
+The folder on disk is the record. A process of its own reads it and talks to MLflow: importing MLflow and creating its
+database take seconds, and in a thread they would race with the imports of torch and Ray.
 """
 
+import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal
 
-from weaktag.errors import WeaktagError
 from weaktag.home import home
 from weaktag.platform.tracking.journal import Journal
+from weaktag.platform.tracking.pending import Entry, locked, milliseconds, notes, notes_folder, shown_uri
 
 if TYPE_CHECKING:
     from weaktag.platform.tracking.courier import Courier
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class Log:
+    update: Callable[[], None] = lambda: None
+    """Have MLflow brought up to date with the folder, in the background. It never blocks or raises."""
+    result: dict[str, Any] | None = None
+    """Set this to log a result that has no folder."""
+
+
+@contextmanager
+def tracked(
+    folder: Path | None,
+    identity: str,
+    title: str,
+    files: Iterable[Path] = (),
+    params: Mapping[str, Any] | None = None,
+    tags: Mapping[str, Any] | None = None,
+) -> Iterator[Log]:
+    """Mark a run RUNNING, and on leaving log its folder and end it as FINISHED, FAILED or, after Ctrl-C, KILLED.
+
+    The same `identity` continues the same run. A sweep's is the `id` in its `sweep.json`, which must exist by now.
+    `files`, `params` and `tags` are logged beside what the folder holds.
+    """
+    entry = Entry(identity, title, started=milliseconds(), params=dict(params or {}), tags=dict(tags or {}))
+    entry.files = [str(path.absolute()) for path in files]
+    # A run's folder may hold an older run until this one has finished.
+    entry.folder = str(folder.absolute()) if folder and (folder / "sweep.json").exists() else None
+    note, handle = notes_folder() / f"{time.time_ns()}-{os.getpid()}.1.json", Log()
+    if find_spec("mlflow") is None:
+        log.warning("MLflow is not installed, so this run is not logged to it.")
+        yield handle
+        return
+    noted = False
+    with ExitStack() as stack:
+        with _warning_of_disk():
+            stack.enter_context(locked(note))
+            _write(note, entry)
+            handle.update = stack.enter_context(_uploader(note))
+        try:
+            yield handle
+            entry.status, entry.result = "FINISHED", handle.result
+        except BaseException as error:
+            entry.status = "FAILED" if isinstance(error, Exception) else "KILLED"
+            raise
+        finally:
+            with _warning_of_disk():
+                if entry.status == "FINISHED" and folder and not entry.folder:
+                    # In the note, so that the scores outlive a folder that is replaced during an outage.
+                    entry.result = json.loads((folder / "result.json").read_bytes())
+                    entry.folder = str(folder.absolute())
+                entry.ended = milliseconds()
+                _write(note, entry)
+                noted = True
+    if noted and not note.exists():
+        log.info("Logged to MLflow at %s. `weaktag ui` compares the runs.", shown_uri())
+
+
+def send_pending() -> None:
+    """Log what earlier commands could not, and mark the runs of killed ones. It costs nothing if there are none."""
+    if notes() and find_spec("mlflow"):
+        with _uploader(None):
+            pass
+
+
+@contextmanager
+def _uploader(note: Path | None) -> Iterator[Callable[[], None]]:
+    """A dot asks the process to log again, and `!` or the end of its input to finish. It prints only warnings."""
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-m", "weaktag.platform.tracking.uploader", str(note or "")],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "PYTHONIOENCODING": "utf-8:replace"},
+        encoding="utf-8",
+        start_new_session=True,  # It has to outlive Ctrl-C, to mark the run.
+    )
+    requests, warnings = process.stdin, process.stdout
+    assert requests and warnings
+    os.set_blocking(requests.fileno(), False)
+
+    def update(request: bytes = b".") -> None:
+        with suppress(OSError, ValueError):
+            os.write(requests.fileno(), request)
+
+    def relay() -> None:
+        with warnings:
+            for line in warnings:
+                log.warning("%s", line.rstrip())
+
+    (relaying := threading.Thread(target=relay, daemon=True)).start()
+    try:
+        yield update
+    finally:
+        update(b"!")  # Closing is not enough while a forked process holds the pipe too.
+        requests.close()
+        try:
+            relaying.join(15)
+            if relaying.is_alive():
+                log.info("Waiting for MLflow. After Ctrl-C, the next weaktag train, sweep or ui sends the rest.")
+            if process.wait():
+                log.warning("Logging to MLflow broke off. The next weaktag train, sweep or ui tries again.")
+            relaying.join()
+        finally:
+            process.kill()
+
+
+def _write(note: Path, entry: Entry) -> None:
+    note.with_suffix(".partial").write_text(json.dumps(asdict(entry), default=str), encoding="utf-8")
+    note.with_suffix(".partial").replace(note)
+
+
+@contextmanager
+def _warning_of_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        log.warning("MLflow will lack some or all of this run: %s.", error)
+
+
 Status = Literal["FINISHED", "FAILED", "KILLED"]
 
 
@@ -118,23 +240,12 @@ def open_tracker() -> Iterator[Tracker]:
         tracker.delivered = courier.close() if courier else False
 
 
-def serve_ui(port: int = 5000, *, browser: bool = True) -> None:
-    """`weaktag ui`: say where the comparison of runs is, and serve it on loopback until Ctrl-C."""
-    if find_spec("mlflow") is None:
-        raise WeaktagError("MLflow is not installed, so there is nothing to show. Install mlflow.")
-    from weaktag.platform.tracking.mlflow_ui import serve
-
-    with open_tracker():  # Sends what is waiting, and closes the runs of killed commands.
-        pass
-    serve(port, browser)
-
-
 def _start_courier() -> "Courier | None":
     if find_spec("mlflow") is None:
         log.warning("MLflow is not installed, so this run is not logged to it.")
         return None
     from weaktag.platform.tracking.courier import Courier
-    from weaktag.platform.tracking.mlflow_client import Destination
+    from weaktag.platform.tracking.courier_client import Destination
 
     try:
         return Courier(Destination())
