@@ -39,10 +39,10 @@ def computing_in(precision: Precision, device: Device) -> Iterator[None]:
         yield
 
 
-def out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA's allocator has an error class for it."""
-    signs = ("out of memory", "can't allocate memory", "Invalid buffer size")
-    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+def out_of_memory(error: Exception) -> bool:
+    """Of torch's allocators only CUDA's has an error class for it. cuBLAS and cuDNN allocate for themselves."""
+    signs = ("out of memory", "can't allocate memory", "Invalid buffer size", "_ALLOC_FAILED", "_ALLOCATION_FAILED")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(sign in str(error) for sign in signs)
 
 
 def to_device(arrays: dict[str, np.ndarray], device: Device) -> dict[str, torch.Tensor]:

@@ -1,5 +1,6 @@
-"""The bookkeeping of graph capture, on a CPU: a stand-in records the work by keeping it."""
+"""Graph capture: its bookkeeping on a CPU, where a stand-in records the work by keeping it, and the real thing."""
 
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,27 +9,44 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from weaktag.algorithms.cupul.risks import ConfMPU, SoftTargets
+from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.perceptron import PartialLoss, TransductiveLoss
 from weaktag.models.hardware import to_device
+from weaktag.models.networks.building import build
+from weaktag.models.networks.pretrained import shared
 from weaktag.models.training import graphs
-from weaktag.models.training.graphs import CapturedStep
+from weaktag.models.training.graphs import CapturedStep, CudaRecorder
 from weaktag.models.training.step import Step, tensors_of, with_tensors
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 class Faithful:
+    """As in torch, a graph cannot be replayed once another of its pool has been destroyed."""
+
     def __init__(self):
         self.replays = self.recordings = 0
+        self.pool = []
 
     def warm_up(self, work):
         work()
 
     def record(self, work):
+        def graph():
+            assert all(other() for other in self.pool)
+            self.replay(work)
+
         self.recordings += 1
-        return lambda: self.replay(work)
+        self.pool.append(weakref.ref(graph))
+        return graph
 
     def replay(self, work):
         self.replays += 1
         work()
+
+    def release(self):
+        assert not any(graph() for graph in self.pool)
+        self.pool = []
 
 
 class Idle(Faithful):
@@ -61,6 +79,32 @@ class FailingLater(Faithful):
         return super().record(work)
 
 
+class FailingOddly(Faithful):
+    def record(self, work):
+        raise TypeError("can't convert cuda:0 device type tensor to numpy")
+
+
+class Full(Faithful):
+    """Runs out of memory at the given call of one of its methods."""
+
+    def __init__(self, method, call):
+        super().__init__()
+        self.method, self.left = method, call
+
+    def allocate(self, method):
+        self.left -= method == self.method
+        if self.left <= 0:
+            raise torch.OutOfMemoryError
+
+    def warm_up(self, work):
+        self.allocate("warm_up")
+        work()
+
+    def record(self, work):
+        self.allocate("record")
+        return super().record(work)
+
+
 @dataclass(frozen=True)
 class Scaled:
     log_q: torch.Tensor
@@ -70,21 +114,31 @@ class Scaled:
         return -self.factor * scores.log_likelihood(self.log_q) / scores.real.sum()
 
 
+def untrained(fit, device):
+    network = build(
+        fit.architecture, shared(fit.architecture.encoder, fit.architecture.revision, device), "float32", {}
+    )
+    feed = network.feed(fit.text, cache=False)
+    torch.manual_seed(0)
+    network.restart(feed)
+    return Step(network.train()), feed
+
+
 @pytest.fixture
-def train(fit_of, network_of):
-    """Twelve steps with dropout, on two shapes of batch and, half way, another constant in the objective."""
+def train(fit_of):
+    """Twelve steps with dropout, on two shapes of batch. The middle four have another constant in the objective."""
     fit = fit_of(layers=0)
 
-    def run(recorder):
-        network, feed = network_of(fit)
-        step = Step(network.train())
+    def run(recorder, objective=Scaled, device="cpu"):
+        step, feed = untrained(fit, device)
         captured = recorder and CapturedStep(step, recorder)
+        log_q = fit.stages[0].objective.log_q[:].to(device)
         for number in range(12):
             chosen = np.arange(number, number + 8) if number % 3 else np.tile(np.arange(number, number + 10), 4)
-            batch = to_device(feed.batch(chosen, fixed=True), "cpu")
+            batch = to_device(feed.batch(chosen, fixed=True), device)
             step.rate.fill_(1e-3 * (1 + number))
-            (captured or step)(batch, Scaled(fit.stages[0].objective.log_q[batch["word"]], 1.0 if number < 6 else 0.1))
-        return captured, [network.state_dict(), step.memory()]
+            (captured or step)(batch, objective(log_q[batch["word"]], 0.1 if 4 <= number < 8 else 1.0))
+        return captured, [step.network.state_dict(), step.memory()]
 
     return run
 
@@ -105,6 +159,7 @@ def test_replayed_steps_train_the_same_weights_as_plain_ones(train):
         (Waiting, "synchronizing CUDA operation"),
         (WaitingLater, "synchronizing CUDA operation"),
         (FailingLater, "during capture"),
+        (FailingOddly, "to numpy"),
     ],
 )
 def test_after_a_fault_training_goes_on_uncaptured_and_says_so(train, recorder, cause):
@@ -114,20 +169,79 @@ def test_after_a_fault_training_goes_on_uncaptured_and_says_so(train, recorder, 
     assert captured.notices[0].endswith(cause)
 
 
-def test_old_graphs_make_room_for_new_ones(train, monkeypatch):
-    monkeypatch.setattr(graphs, "_MOST_GRAPHS", 2)
+@pytest.mark.parametrize(("method", "call"), [("warm_up", 1), ("record", 1), ("warm_up", 3), ("record", 3)])
+def test_without_memory_for_graphs_all_are_dropped_and_training_goes_on(train, method, call):
+    recorder = Full(method, call)
+    captured, state = train(recorder)
+    torch.testing.assert_close(state, train(None)[1], atol=0, rtol=0)
+    assert ["too little memory" in notice for notice in captured.notices] == [True]
+    assert not recorder.pool
+
+
+def test_graphs_make_way_for_a_step_that_needs_their_memory_and_only_then_is_it_an_error(train):
     recorder = Faithful()
-    captured, _ = train(recorder)
-    assert (len(captured._graphs), recorder.replays) == (2, 2 + 6)
+
+    class Large(Scaled):
+        def loss(self, scores):
+            if self.factor < 1 and recorder.pool:
+                raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")
+            return super().loss(scores)
+
+    captured, _ = train(recorder, Large)
+    assert (len(captured.notices), captured._step.count.item()) == (1, 12)
+    recorder.pool = ["held by another fit"]
+    with pytest.raises(RuntimeError, match="ALLOC_FAILED"):
+        train(Faithful(), Large)
 
 
-def test_running_out_of_memory_is_not_taken_for_a_fault(train):
-    class Full(Faithful):
-        def record(self, work):
-            raise torch.OutOfMemoryError
+def test_old_graphs_make_room_for_new_ones(train, monkeypatch):
+    monkeypatch.setattr(graphs, "_MOST_GRAPHS", 4)
+    recorder = Faithful()
+    captured, state = train(recorder)
+    torch.testing.assert_close(state, train(None)[1], atol=0, rtol=0)
+    assert not captured.notices
+    assert len(recorder.pool) <= 4 < recorder.recordings
 
-    with pytest.raises(torch.OutOfMemoryError):
-        train(Full())
+
+class Reading(Scaled):
+    def loss(self, scores):
+        return super().loss(scores) * bool(scores.real.any())
+
+
+class Synchronising(Scaled):
+    """The warm-up does not notice this wait, so the capture itself breaks."""
+
+    def loss(self, scores):
+        if torch.cuda.is_current_stream_capturing():
+            torch.cuda.synchronize()
+        return super().loss(scores)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("objective", "most"), [(Scaled, 128), (Scaled, 4), (Reading, 128), (Synchronising, 128)])
+def test_on_a_gpu_capture_or_its_failure_gives_the_losses_of_plain_steps(train, monkeypatch, objective, most):
+    monkeypatch.setattr(graphs, "_MOST_GRAPHS", most)
+    captured, (_, (count, loss, *_)) = train(CudaRecorder(), objective, "cuda")
+    _, (_, (_, plain_loss, *_)) = train(None, objective, "cuda")
+    assert bool(captured.notices) == (objective is not Scaled), captured.notices
+    assert (count.item(), loss.item()) == (12, pytest.approx(plain_loss.item(), rel=0.05))
+
+
+@needs_gpu
+def test_on_a_gpu_the_self_check_holds_no_copy_of_the_weights(fit_of):
+    fit = fit_of(layers="all", train_embeddings=True)
+    step, feed = untrained(fit, "cuda")
+    batch = to_device(feed.batch(np.arange(4), fixed=True), "cuda")
+    objective = Scaled(fit.stages[0].objective.log_q[:].cuda()[batch["word"]], 1.0)
+    recorder, peaks = CudaRecorder(), []
+    recorder.warm_up(lambda: step(batch, objective))  # Adam's moments and cuBLAS's workspaces are allocated once.
+    step(batch, objective)
+    for take in (step, captured := CapturedStep(step, recorder)):
+        torch.cuda.reset_peak_memory_stats()
+        take(batch, objective)
+        peaks.append(torch.cuda.max_memory_allocated())
+    assert not captured.notices
+    assert peaks[1] - peaks[0] < sum(parameter.nbytes for parameter in step.parameters)
 
 
 class Operations(TorchDispatchMode):
@@ -147,7 +261,7 @@ def test_a_step_never_reads_a_value_or_copies_one_from_the_host(layers, decoder,
     fit = fit_of(layers=layers, decoder=decoder)
     network, feed = network_of(fit)
     step, batch = Step(network.train()), to_device(feed.batch(np.arange(4), fixed=True), "cpu")
-    paths = fit.stages[0].objective
+    paths = WeightedPaths(fit.stages[0].objective.log_q[:])
     known, ones = paths.log_q == 0, torch.ones(fit.text.word_count)
     for objective in (
         paths,

@@ -19,6 +19,8 @@ Work = Callable[[], None]
 _MOST_GRAPHS = 128
 _TOLERANCE = 0.05
 """For the relative difference of gradients, which bfloat16 and atomic additions blur."""
+_SAMPLE_STRIDE = 13
+"""The self-check compares every 13th value. A prime, so that the sample is not a few columns of a matrix."""
 
 warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
 
@@ -29,6 +31,9 @@ class Recorder(Protocol):
 
     def record(self, work: Work) -> Work:
         """Do nothing yet, and return what repeats the work on the same tensors."""
+
+    def release(self) -> None:
+        """Give back the memory of all that was recorded, none of which is still held."""
 
 
 class CudaRecorder:
@@ -56,17 +61,26 @@ class CudaRecorder:
             work()
         return graph.replay
 
+    def release(self) -> None:
+        self._pool = torch.cuda.graph_pool_handle()  # A pool that has lost its last graph cannot be used again.
+        torch.cuda.empty_cache()
+
 
 class CapturedStep:
-    """Behaves as the step does. An objective is replayed only after a replay has matched the step itself."""
+    """Behaves as the step does. An objective is replayed only after a replay has matched the step itself.
+
+    Graphs are only ever dropped all together: destroying one frees the cuBLAS workspace that the others write to
+    (github.com/pytorch/pytorch/issues/193402).
+    """
 
     def __init__(self, step: Step, recorder: Recorder) -> None:
         self._step = step
         self._recorder = recorder
         self._graphs: dict[Hashable, tuple[Work, list[Tensor]]] = {}
+        self._checks: list[Work] = []
+        """The graphs that the self-check recorded, which are not replayed again."""
         self._trusted: dict[Hashable, bool] = {}
-        self._probe: Work | None = None
-        """Kept, because a pool must not lose its last graph."""
+        self._short_of_memory = False
         self.notices: list[str] = []
         self.capture_seconds = 0.0
 
@@ -79,12 +93,24 @@ class CapturedStep:
             for buffer, tensor in zip(buffers, inputs, strict=True):
                 buffer.copy_(tensor)
             replay()
-        elif not self._trusted.get(kind, True):
-            self._step(batch, objective)
+        elif self._short_of_memory or not self._trusted.get(kind, True):
+            self._uncaptured(lambda: self._step(batch, objective))
         else:
             started = time.perf_counter()
             self._capture(kind, key, batch, objective)
             self.capture_seconds += time.perf_counter() - started
+
+    def _uncaptured(self, work: Work) -> None:
+        """Do the work. The graphs' memory is of no use to it, so they make way if it runs short."""
+        if self._graphs or self._checks:
+            try:
+                return work()
+            except RuntimeError as error:
+                if not out_of_memory(error):
+                    raise
+            self._run_short()
+            self._drop_graphs()
+        return work()
 
     def _capture(self, kind: Hashable, key: Hashable, batch: Batch, objective: Objective) -> None:
         """Take this step uncaptured, which is the warm-up that capture needs, and record it for the next time."""
@@ -95,70 +121,86 @@ class CapturedStep:
         def work() -> None:
             self._step(own_batch, own_objective)
 
-        if kind not in self._trusted:
-            work()
-            fault = _fault_in(lambda: self._compare(work))
-        else:
-            fault = self._keep(key, work, [*own_batch.values(), *own_rows.values()])
-        self._trusted[kind] = fault is None
-        if fault is not None:
-            self.notices.append(f"{type(objective).__name__} trains without CUDA graphs, more slowly: {fault}")
-
-    def _keep(self, key: Hashable, work: Work, buffers: list[Tensor]) -> str | None:
-        """Do the work once, and keep its graph or say why not."""
-
         def record() -> None:
-            self._graphs[key] = self._recorder.record(work), buffers
+            self._graphs[key] = self._recorder.record(work), [*own_batch.values(), *own_rows.values()]
 
-        if fault := _fault_in(lambda: self._recorder.warm_up(work)):
-            self._step.optimiser.zero_grad()
+        if len(self._graphs) + len(self._checks) >= _MOST_GRAPHS:  # A long sweep meets ever new objectives.
+            self._drop_graphs()
+        if kind not in self._trusted:
+            self._uncaptured(work)
+            self._trusted[kind] = not self._short_of_memory and self._passes_check(objective, work)
+        elif self._succeeds(objective, lambda: self._recorder.warm_up(work)):
+            self._succeeds(objective, record)
+        else:
             work()
-        elif fault := _fault_in(record):
-            self._step.optimiser.zero_grad()
-        elif len(self._graphs) > _MOST_GRAPHS:  # A long sweep meets ever new objectives.
-            del self._graphs[next(iter(self._graphs))]
-        return fault
 
-    def _compare(self, work: Work) -> None:
+    def _passes_check(self, objective: Objective, work: Work) -> bool:
         """Take a step and its replay, from the same weights and without dropout, and then undo both."""
         step = self._step
         state = [*(parameter.data for parameter in step.parameters), *step.memory()]
-        saved = [tensor.clone() for tensor in state]
+        saved: list[Tensor] = []
 
         def undo() -> None:
-            step.optimiser.zero_grad()
-            for tensor, value in zip(state, saved, strict=True):
+            for tensor, value in zip(state, saved, strict=False):
                 tensor.copy_(value)
 
         def effect(of: Work) -> list[Tensor]:
             """The loss, the gradients as the first moments hold them, and how far the weights moved."""
-            undo()
             step.restart()  # Earlier steps' sums would drown this one's.
             of()
-            moments = torch.cat([values["exp_avg"].flatten() for values in step.optimiser.state.values()])
-            moved = torch.stack([(p.data - before).norm() for p, before in zip(step.parameters, saved, strict=False)])
-            return [step.loss.clone(), moments, moved]
+            moments = torch.cat([_sample(values["exp_avg"]) for values in step.optimiser.state.values()])
+            weights = zip(step.parameters, saved, strict=False)
+            moved = [(_sample(parameter.data) - _sample(before)).norm() for parameter, before in weights]
+            return [_sample(step.loss), moments, torch.stack(moved)]
+
+        def compare() -> None:
+            # On the host, since it is three times the size of the weights.
+            saved.extend(tensor.to("cpu", copy=True) for tensor in state)
+            expected = effect(lambda: self._recorder.warm_up(work))
+            undo()
+            self._checks.append(self._recorder.record(work))
+            pairs = zip(expected, effect(self._checks[-1]), strict=True)
+            if not all((a - b).norm() <= _TOLERANCE * a.norm() for a, b in pairs):
+                raise RuntimeError("a replayed step differed from the step itself.")
 
         step.network.eval()
         try:
-            expected = effect(lambda: self._recorder.warm_up(work))
-            self._probe = self._recorder.record(work)
-            pairs = zip(expected, effect(self._probe), strict=True)
-            if not all((a - b).norm() <= _TOLERANCE * a.norm() for a, b in pairs):
-                raise RuntimeError("a replayed step differed from the step itself.")
+            return self._succeeds(objective, compare)
         finally:
             undo()
             step.network.train()
 
+    def _succeeds(self, objective: Objective, attempt: Work) -> bool:
+        """If not, this objective trains uncaptured from now on, or after lack of memory every objective."""
+        try:
+            attempt()
+        except Exception as error:  # If capture was not the cause, the uncaptured step raises it again.
+            if out_of_memory(error):
+                self._run_short()
+            else:
+                cause = str(error).partition("\n")[0] or type(error).__name__
+                self.notices.append(f"{type(objective).__name__} trains without CUDA graphs, more slowly: {cause}")
+        else:
+            return True
+        # Out here, because the error's traceback holds the failed graph and the tensors that filled the memory.
+        self._trusted[_kind(objective)] = False
+        self._drop_graphs()
+        return False
 
-def _fault_in(attempt: Work) -> str | None:
-    try:
-        attempt()
-    except RuntimeError as error:
-        if out_of_memory(error):
-            raise
-        return str(error).partition("\n")[0] or type(error).__name__
-    return None
+    def _run_short(self) -> None:
+        self._short_of_memory = True
+        self.notices.append("Training goes on without CUDA graphs, more slowly: there is too little memory for them.")
+
+    def _drop_graphs(self) -> None:
+        self._step.optimiser.zero_grad()  # A step that failed half way left its gradients.
+        self._graphs.clear()
+        self._checks.clear()
+        self._recorder.release()
+
+
+def _sample(tensor: Tensor) -> Tensor:
+    """Some of its values, copied to the host."""
+    return tensor.flatten()[::_SAMPLE_STRIDE].to("cpu", copy=True)
 
 
 def _kind(objective: Any) -> Hashable:
