@@ -23,7 +23,7 @@ def test_voters_are_shared_across_tau_curricula_and_their_number_but_not_gamma(t
     assert len(set(three)) == 3
     assert voters(voters=2, tau=0.3, curricula=2) == three[:2]
     assert not set(voters(voters=2, gamma=1)) & set(three)
-    assert not set(three) & set(runner.weights)
+    assert not any(fit.keep_weights for fit in runner.fits if fit.role == "voter")
 
 
 def test_each_stage_adds_labelled_words_and_has_all_the_unlabelled(trained, runner):

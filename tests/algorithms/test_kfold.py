@@ -38,7 +38,7 @@ def test_a_sentences_q_never_comes_from_a_model_that_saw_it(name, folds):
     algorithm.train(algorithm.task(corpus_of([None] * 20), None, 0, "cpu"), runner)
     assert len(runner.fits) == 3 * folds + 1
     for fit in runner.fits[folds:]:
-        assert fit.stages[0].objective.log_q.argmax(1).tolist() == [1, 0] * 20
+        assert fit.stages[0].objective.log_q[:].argmax(1).tolist() == [1, 0] * 20
     for start in range(0, 3 * folds, folds):
         a_round = runner.fits[start : start + folds]
         assert sorted(np.concatenate([fit.predict for fit in a_round])) == list(range(20))

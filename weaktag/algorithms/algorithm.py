@@ -18,6 +18,7 @@ from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
 from weaktag.models.digests import derive_seed, digest_of_files
 from weaktag.models.hardware import default_precision
+from weaktag.models.inputs.sparse_rows import SparseRows
 from weaktag.models.networks.pretrained import Located, locate
 from weaktag.models.networks.vectors import read_vectors
 from weaktag.models.training.fit import Fit, Stage
@@ -62,6 +63,7 @@ class Algorithm:
     vectors: str | None = None
     train_embeddings: bool | None = None
     attention_dropout: bool | None = None
+    cuda_graphs: bool = setting(True, added_later=True)
 
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     LENGTHS: ClassVar[Mapping[Mode, Length]] = {
@@ -159,13 +161,19 @@ class Algorithm:
             "seed": derive_seed(task.seed, role, index),
             "watch": None if task.dev is None else task.dev.sentences,
             "keep_weights": role == "final",
+            "cuda_graphs": self.cuda_graphs,
         }
         return Fit(role=role, stages=stages, **fields | changes)
 
 
 def known_tags(task: Task) -> torch.Tensor:
     """[words, tags]: the tags that the known spans allow. An unknown word's row is all False."""
-    return torch.from_numpy(task.tags.known(task.corpus.entities, task.corpus.sentences.word_count))
+    return sparse_known_tags(task)[:]
+
+
+def sparse_known_tags(task: Task) -> SparseRows:
+    """`known_tags`, in about a byte for each word."""
+    return SparseRows.of(*task.tags.known_rows(task.corpus.entities, task.corpus.sentences.word_count))
 
 
 @lru_cache(maxsize=1)  # Once, not for each seed or trial.

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from weaktag.algorithms.algorithm import LEARNING_RATES, Algorithm, Length, Mode, mode_of
 from weaktag.algorithms.cupul.algorithm import MANY_TYPES, CuPUL
@@ -19,6 +18,7 @@ from weaktag.evaluation.bootstrap import paired_p_value
 from weaktag.evaluation.scores import sentence_counts
 from weaktag.models.architecture import Decoder, Device, Layers
 from weaktag.models.digests import derive_seed
+from weaktag.models.inputs.sparse_rows import SparseRows
 from weaktag.models.networks.pretrained import Located
 from weaktag.models.structure.decoding import decode
 from weaktag.models.training.fit import Fit, FitResult, Prediction, Stage
@@ -159,16 +159,16 @@ class Auto(Algorithm):
         """Learns the teachers' entities, with the clean sentences repeated among them."""
         sized = replace(self, batch_size=self.student_batch_size or min(self.batch_size, _STUDENT_BATCH))
         text = task.corpus.sentences
-        labels = _complete(task, entities, text)
         subset = np.arange(len(text))
         if clean is not None:
             repeats = math.ceil(_CLEAN_SHARE * len(text) / len(clean.sentences))
             subset = np.append(subset, np.tile(len(text) + np.arange(len(clean.sentences)), repeats))
-            labels = torch.cat([labels, _complete(task, clean.entities, clean.sentences)])
-            bounds = np.append(text.bounds, text.word_count + clean.sentences.bounds[1:])
+            shift = text.word_count
+            entities = [*entities, *(replace(s, start=s.start + shift, end=s.end + shift) for s in clean.entities)]
+            bounds = np.append(text.bounds, shift + clean.sentences.bounds[1:])
             text = Sentences(pa.concat_arrays([text.words, clean.sentences.words]), bounds)
         rate = self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
-        stage = Stage("student", WeightedPaths(labels), sized.length(task))
+        stage = Stage("student", WeightedPaths(_complete(task, entities, text)), sized.length(task))
         return sized.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
 
 
@@ -199,6 +199,6 @@ def _tuning(task: Task, fits: Sequence[Fit], results: Sequence[FitResult]) -> li
     ]
 
 
-def _complete(task: Task, entities: Sequence[Span], sentences: Sentences) -> torch.Tensor:
+def _complete(task: Task, entities: Sequence[Span], sentences: Sentences) -> SparseRows:
     """[words, tags]: the log q of labels that miss nothing."""
-    return only(unknown_as_outside(torch.from_numpy(task.tags.known(entities, sentences.word_count))))
+    return SparseRows.of(*task.tags.known_rows(entities, sentences.word_count)).map(unknown_as_outside).map(only)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from weaktag.algorithms.algorithm import Algorithm, known_tags
+from weaktag.algorithms.algorithm import Algorithm, sparse_known_tags
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything, unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
@@ -17,6 +17,7 @@ from weaktag.datasets.corpus import Corpus, Span
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Decoder
 from weaktag.models.digests import derive_seed
+from weaktag.models.inputs.sparse_rows import SparseRows, WordRows
 from weaktag.models.structure import decoding
 from weaktag.models.structure.crf import FORBIDDEN
 from weaktag.models.training.fit import Prediction, Stage
@@ -60,32 +61,43 @@ class HeldOut:
     folds: Sequence[np.ndarray]
     predictions: Sequence[Prediction]
 
-    def log_q(self, constraints: np.ndarray, hard: bool) -> Tensor:
-        """[words, tags]: the constrained best path, or the constrained marginals."""
+    def soft_log_q(self, constraints: SparseRows) -> Tensor:
+        """[words, tags]: the constrained marginals."""
         text = self.task.corpus.sentences
-        log_q = np.empty_like(constraints)
+        log_q = np.empty((len(constraints), len(self.task.tags)), dtype=np.float32)
         for fold, prediction in zip(self.folds, self.predictions, strict=True):
-            words, sentences = text.positions(fold), text.select(fold)
-            if hard:
-                path = decoding.best_path(prediction, sentences, constraints[words])
-                log_q[words] = (np.arange(log_q.shape[1]) != path[:, None]) * FORBIDDEN
-            else:
-                log_q[words] = np.log(decoding.marginals(prediction, sentences, constraints[words]).clip(min=1e-30))
-        return torch.from_numpy(np.minimum(log_q, constraints))
+            words = text.positions(fold)
+            bias = constraints[words].numpy()
+            probabilities = decoding.marginals(prediction, text.select(fold), bias)
+            log_q[words] = np.minimum(np.log(probabilities.clip(min=1e-30)), bias)
+        return torch.from_numpy(log_q)
 
-    def entities(self, constraints: np.ndarray | None = None) -> list[Span]:
+    def hard_log_q(self, constraints: SparseRows) -> SparseRows:
+        """[words, tags]: the constrained best path."""
+        text, tags = self.task.corpus.sentences, len(self.task.tags)
+        # A word's row depends only on its constraint and its tag, so each such pair is one distinct row.
+        pairs = constraints.codes.numpy().astype(np.int64) * tags
+        for fold, prediction in zip(self.folds, self.predictions, strict=True):
+            words = text.positions(fold)
+            pairs[words] += decoding.best_path(prediction, text.select(fold), constraints[words].numpy())
+        distinct = np.unique(pairs)
+        on_path = ((np.arange(tags) != distinct[:, None] % tags) * FORBIDDEN).astype(np.float32)
+        rows = np.minimum(on_path, constraints.rows.numpy()[distinct // tags])
+        return SparseRows.of(rows, np.searchsorted(distinct, pairs))
+
+    def entities(self, constraints: SparseRows | None = None) -> list[Span]:
         text, found = self.task.corpus.sentences, []
         for fold, prediction in zip(self.folds, self.predictions, strict=True):
             words = text.positions(fold)
-            bias = 0.0 if constraints is None else constraints[words]
+            bias = 0.0 if constraints is None else constraints[words].numpy()
             for span in decoding.entities(prediction, text.select(fold), self.task.tags, bias):
                 found.append(replace(span, start=int(words[span.start]), end=int(words[span.end - 1]) + 1))
         return sorted(found, key=lambda span: span.start)
 
-    def completed(self, constraints: np.ndarray) -> list[Span]:
+    def completed(self, constraints: SparseRows) -> list[Span]:
         """The known spans as they were given, and the entities recovered between them."""
         known = self.task.corpus.entities
-        labelled = constraints.min(1) < 0
+        labelled = constraints.map(lambda rows: rows.amin(1) < 0)[:].numpy()
         recovered = [span for span in self.entities(constraints) if not labelled[span.start : span.end].any()]
         return sorted([*(replace(span, score=1.0) for span in known), *recovered], key=lambda span: span.start)
 
@@ -100,11 +112,11 @@ class KFoldSoft(Algorithm):
     most_rounds: int = setting(8, least=1, most=100)
 
     def train(self, task: Task, runner: Runner) -> Outcome:
-        known = known_tags(task)
-        constraints = only(unknown_as_anything(known)).numpy()
+        known = sparse_known_tags(task)
+        constraints = known.map(unknown_as_anything).map(only)
         folds = split_into_folds(task.corpus, self.folds, derive_seed(task.seed, "folds"))
 
-        log_q = only(unknown_as_outside(known))
+        log_q: WordRows = known.map(unknown_as_outside).map(only)
         rounds: list[dict[str, Any]] = []
         for number in range(self.rounds or self.most_rounds):
             held_out = self._round(task, runner, folds, log_q, number)
@@ -116,13 +128,13 @@ class KFoldSoft(Algorithm):
             if self.rounds is None and number and rounds[-1]["agreement"] <= rounds[-2]["agreement"] * _LEAST_GAIN:
                 break
             best, chosen = held_out, number
-            log_q = held_out.log_q(constraints, hard=self.q == "hard")
+            log_q = held_out.hard_log_q(constraints) if self.q == "hard" else held_out.soft_log_q(constraints)
 
         final = self.fit(task, "final", Stage("training", WeightedPaths(log_q), self.length(task)))
         details = {"rounds": rounds, "q_from_round": chosen}
         return Outcome(members=runner.run([final]), completed=best.completed(constraints), details=details)
 
-    def _round(self, task: Task, runner: Runner, folds: list[np.ndarray], log_q: Tensor, number: int) -> HeldOut:
+    def _round(self, task: Task, runner: Runner, folds: list[np.ndarray], log_q: WordRows, number: int) -> HeldOut:
         fits = []
         for index, fold in enumerate(folds):
             others = np.setdiff1d(np.arange(len(task.corpus.sentences)), fold)

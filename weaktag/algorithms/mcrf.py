@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from weaktag.algorithms.algorithm import Algorithm, known_tags
+from weaktag.algorithms.algorithm import Algorithm, sparse_known_tags
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.models.architecture import Decoder
@@ -14,5 +14,5 @@ class MCRF(Algorithm):
     decoder: Decoder = "crf"
 
     def train(self, task: Task, runner: Runner) -> Outcome:
-        objective = WeightedPaths(only(unknown_as_anything(known_tags(task))))
+        objective = WeightedPaths(sparse_known_tags(task).map(unknown_as_anything).map(only))
         return Outcome(members=runner.run([self.fit(task, "final", Stage("training", objective, self.length(task)))]))

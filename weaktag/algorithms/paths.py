@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from weaktag.models.inputs.sparse_rows import WordRows
 from weaktag.models.structure.crf import FORBIDDEN
 from weaktag.models.structure.output_layers import Scores
 from weaktag.models.structure.tags import OUTSIDE
@@ -14,7 +15,7 @@ from weaktag.models.structure.tags import OUTSIDE
 class WeightedPaths:
     """log Z - log Σ_y exp(score(y) + Σ_t log q_t(y_t)), for each word of the batch."""
 
-    log_q: Tensor
+    log_q: WordRows
     """[words, tags]."""
 
     def loss(self, scores: Scores) -> Tensor:

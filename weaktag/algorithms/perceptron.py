@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from weaktag.algorithms.algorithm import Algorithm, known_tags
+from weaktag.algorithms.algorithm import Algorithm, sparse_known_tags
 from weaktag.algorithms.paths import only, unknown_as_anything
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.models.architecture import Decoder
+from weaktag.models.inputs.sparse_rows import WordRows
 from weaktag.models.structure.output_layers import Scores
 from weaktag.models.training.fit import Stage
 
@@ -18,7 +19,7 @@ from weaktag.models.training.fit import Stage
 class PartialLoss:
     """The best path's score minus the labels', both counted only at and between labelled words."""
 
-    known: Tensor
+    known: WordRows
 
     def loss(self, scores: Scores) -> Tensor:
         labelled = self.known.any(1)
@@ -31,7 +32,7 @@ class PartialLoss:
 class TransductiveLoss:
     """max_y [score(y) + Hamming(y, y*)] - score(y*), where y* is the best path that agrees with the labels."""
 
-    known: Tensor
+    known: WordRows
     labelled_cost: float
     unlabelled_cost: float
 
@@ -50,7 +51,7 @@ class PartialPerceptron(Algorithm):
     decoder: Decoder = "crf"
 
     def train(self, task: Task, runner: Runner) -> Outcome:
-        stage = Stage("training", PartialLoss(known_tags(task)), self.length(task))
+        stage = Stage("training", PartialLoss(sparse_known_tags(task)), self.length(task))
         return Outcome(members=runner.run([self.fit(task, "final", stage)]))
 
 
@@ -61,5 +62,5 @@ class TransductivePerceptron(Algorithm):
     unlabelled_cost: float = setting(0.2, least=0)
 
     def train(self, task: Task, runner: Runner) -> Outcome:
-        objective = TransductiveLoss(known_tags(task), self.labelled_cost, self.unlabelled_cost)
+        objective = TransductiveLoss(sparse_known_tags(task), self.labelled_cost, self.unlabelled_cost)
         return Outcome(members=runner.run([self.fit(task, "final", Stage("training", objective, self.length(task)))]))

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from weaktag.errors import WeaktagError, unknown_name
+from weaktag.models.digests import ADDED_LATER
 
 _WORDS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
@@ -20,14 +21,16 @@ def setting(
     most: float | None = None,
     below: float | None = None,
     search: Mapping[str, Any] | None = None,
+    added_later: bool = False,
 ) -> Any:
     """A dataclass field with its legal range, and the space that a sweep searches unless told another.
 
-    `search` is `{"low": ..., "high": ..., "log": ...}` or `{"choices": [...]}`.
+    `search` is `{"low": ..., "high": ..., "log": ...}` or `{"choices": [...]}`. With `added_later`, runs and
+    sweeps from before the setting existed count as having its default.
     """
     limits = {"at least": least, "above": above, "at most": most, "below": below}
     metadata = {"limits": {word: limit for word, limit in limits.items() if limit is not None}, "search": search}
-    return dataclasses.field(default=default, metadata=metadata)
+    return dataclasses.field(default=default, metadata={**metadata, ADDED_LATER: added_later})
 
 
 def check_ranges(algorithm: Any) -> None:

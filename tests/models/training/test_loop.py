@@ -76,7 +76,7 @@ def test_running_out_of_memory_names_the_setting_to_lower(message, fit_of):
 
 def test_a_loss_that_is_not_finite_names_the_learning_rate(fit_of):
     fit = fit_of(layers=0)
-    broken = replace(fit.stages[0].objective, log_q=fit.stages[0].objective.log_q * torch.nan)
+    broken = replace(fit.stages[0].objective, log_q=fit.stages[0].objective.log_q[:] * torch.nan)
     with pytest.raises(WeaktagError, match="Lower learning_rate"):
         run(replace(fit, stages=(Stage("training", broken, 2),)))
 
@@ -85,7 +85,7 @@ def test_labels_outside_the_subset_do_not_reach_the_weights(fit_of):
     fit = replace(fit_of(layers=0), subset=np.arange(10))
     objective, digests = fit.stages[0].objective, []
     for changed_from in (30, 10, 9):
-        log_q = objective.log_q.clone()
+        log_q = objective.log_q[:]
         log_q[fit.text.bounds[changed_from] :] = 0
         stages = (Stage("training", replace(objective, log_q=log_q), 4),)
         digests.append(run(replace(fit, stages=stages))[0].facts["weights"])

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from weaktag.algorithms.algorithm import Algorithm, Length, Mode, known_tags, mode_of
+from weaktag.algorithms.algorithm import Algorithm, Length, Mode, mode_of, sparse_known_tags
 from weaktag.algorithms.cupul import presets
 from weaktag.algorithms.cupul.curricula import assign_curricula, difficulty
 from weaktag.algorithms.cupul.priors import assumed_priors, given_priors
@@ -82,7 +82,7 @@ class CuPUL(Algorithm):
             "priors": dict(zip(task.architecture.types, self._priors(task).tolist(), strict=True)),
             "gold_priors": self.priors in presets.GOLD_PRIORS,
         }
-        notices = ["The priors are frequencies of gold training labels."] if details["gold_priors"] else []
+        notices = ["The priors are frequencies of gold labels."] if details["gold_priors"] else []
         if self.ensemble:
             return Outcome(members=voters, details=details, notices=notices)
 
@@ -102,7 +102,7 @@ class CuPUL(Algorithm):
         return Outcome(members=[model], steps=steps, details=details, notices=notices)
 
     def voters_risk(self, task: Task) -> ClassRisk:
-        target = unknown_as_outside(known_tags(task))
+        target = sparse_known_tags(task).map(unknown_as_outside)
         group, priors = _groups(task), self._priors(task)
         weights = torch.cat([1 - priors.sum(0, keepdim=True), self._gamma(task) * priors])
         many = len(task.architecture.types) > MANY_TYPES
@@ -171,7 +171,8 @@ class CuPUL(Algorithm):
 
 def _groups(task: Task) -> Tensor:
     """[words]: 0 if unlabelled, else the type's number. An ambiguous word counts with the first of its types."""
-    return torch.from_numpy(task.tags.classes)[known_tags(task).byte().argmax(1)]
+    classes = torch.from_numpy(task.tags.classes)
+    return sparse_known_tags(task).map(lambda known: classes[known.byte().argmax(1)])[:]
 
 
 def _describe(hardness: Tensor, curriculum: Tensor, curricula: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from weaktag.models.inputs.sparse_rows import WordRows
 from weaktag.models.structure.crf import FORBIDDEN
 from weaktag.models.structure.output_layers import Scores
 from weaktag.models.structure.tags import OUTSIDE
@@ -39,7 +40,7 @@ def class_means(group: Tensor, weight: Tensor, classes: int) -> Tensor:
 class ClassRisk:
     """Eq. 5: Σ_i γ π_i · mean loss on class i + (1 - Σπ) · mean loss on O, with means over the batch."""
 
-    target: Tensor
+    target: WordRows
     """[words, tags]: the tags that count as right."""
     group: Tensor
     """[words]: 0 for unlabelled, else the type's number."""

@@ -54,19 +54,29 @@ class TagSet:
 
     def known(self, entities: Iterable[Span], words: int) -> np.ndarray:
         """[words, tags]: the tags that the spans allow. The row of a word outside them is all False."""
-        allowed = np.zeros((words, len(self)), dtype=bool)
-        index = {name: i for i, name in enumerate(self.types)}
+        rows, codes = self.known_rows(entities, words)
+        return rows[codes]
+
+    def known_rows(self, entities: Iterable[Span], words: int) -> tuple[np.ndarray, np.ndarray]:
+        """`known` as its distinct rows, the first of them all False, and for each word the number of its row."""
+        numbers: dict[tuple[int, ...], int] = {(): 0}
+        codes = np.zeros(words, dtype=np.int32)
+        first = {name: 1 + index * (4 if self.bioes else 1) for index, name in enumerate(self.types)}
+
+        def code(span: Span, part: int) -> int:
+            tags = tuple(first[label] + part for label in span.labels if label in first)
+            return numbers.setdefault(tags, len(numbers))
+
         for span in entities:
-            for kind in (index[label] for label in span.labels if label in index):
-                if not self.bioes:
-                    allowed[span.start : span.end, 1 + kind] = True
-                elif span.end - span.start == 1:
-                    allowed[span.start, 1 + 4 * kind + SINGLE] = True
-                else:
-                    allowed[span.start, 1 + 4 * kind + BEGIN] = True
-                    allowed[span.start + 1 : span.end - 1, 1 + 4 * kind + INSIDE] = True
-                    allowed[span.end - 1, 1 + 4 * kind + END] = True
-        return allowed
+            if not self.bioes or span.end - span.start == 1:
+                codes[span.start : span.end] = code(span, SINGLE if self.bioes else 0)
+            else:
+                codes[span.start + 1 : span.end - 1] = code(span, INSIDE)
+                codes[span.start], codes[span.end - 1] = code(span, BEGIN), code(span, END)
+        rows = np.zeros((len(numbers), len(self)), dtype=bool)
+        for tags, number in numbers.items():
+            rows[number, list(tags)] = True
+        return rows, codes
 
     def edges(self, path: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The starts and ends of the entities in a legal path. Without BIOES, a run of one type is one entity."""

@@ -1,7 +1,7 @@
 """A fit: one unit of training, whose fields are all of its inputs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from weaktag.datasets.corpus import Sentences
 from weaktag.models.architecture import Architecture, Device, Precision
-from weaktag.models.digests import digest_of
+from weaktag.models.digests import ADDED_LATER, digest_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,7 +26,7 @@ REPLAY = "replay"
 
 
 class Objective(Protocol):
-    """A frozen dataclass whose tensor fields have one row for each word of the fit's text.
+    """A frozen dataclass whose tensor and `SparseRows` fields have one row for each word of the fit's text.
 
     `loss` is called on a copy in which those fields hold only the batch's rows.
     """
@@ -85,6 +85,8 @@ class Fit:
     They change nothing that is learnt, so they are not part of the key.
     """
     keep_weights: bool = False
+    cuda_graphs: bool = field(default=True, metadata={ADDED_LATER: True})
+    """Whether a GPU replays the step as a graph. It is not part of the key either."""
 
     @property
     def steps(self) -> int:
@@ -104,7 +106,7 @@ class Fit:
     @cached_property
     def key_with_watch(self) -> str:
         """The key under which the first release stored this fit."""
-        return digest_of([FIT_VERSION, self])
+        return digest_of([FIT_VERSION, replace(self, cuda_graphs=True)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable
@@ -102,6 +103,14 @@ def _kept_trainer(architecture: Architecture, device: Device, precision: Precisi
     return _kept[key]
 
 
+def release_memory() -> None:
+    """Drop the network, optimiser and graphs that this process keeps for its next fit."""
+    _kept.clear()
+    if torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
 def _execute(
     fit: Fit, start: Weights | None, listener: Listener, snapshots: Snapshots | None
 ) -> tuple[FitResult, Weights | None]:
@@ -125,7 +134,8 @@ def _execute(
         loop.resume(snapshots)
 
     position, resumed_at = loop.position, loop.position.done
-    capturing = trainer.captured.capture_seconds if trainer.captured else 0.0
+    captured = loop.captured
+    capturing = captured.capture_seconds if captured else 0.0
     started = ended = time.time() - position.seconds - sum(stage["seconds"] for stage in position.stages)
     for index, stage in enumerate(fit.stages):
         name = f"watched.{index}"
@@ -143,11 +153,11 @@ def _execute(
         "curve": position.curve,
         "started": started,
         "ended": ended,
-        "capture_seconds": trainer.captured.capture_seconds - capturing if trainer.captured else 0.0,
+        "capture_seconds": captured.capture_seconds - capturing if captured else 0.0,
         "weights": None if weights is None else digest_of(weights),
         "watch": position.watch,
         "resumed_at": resumed_at or None,
-        "notices": loop.notices + (trainer.captured.notices if trainer.captured else []),
+        "notices": loop.notices + (captured.notices if captured else []),
     }
     return FitResult(fit.key, facts, position.arrays | predicted), weights
 
@@ -162,6 +172,7 @@ class _Loop:
         self._saver: Saver | None = None
         self._unread: list[tuple[int, torch.Tensor]] = []
         """Steps and sums of losses for the curve, left on the device because reading one would wait for it."""
+        self.captured = trainer.captured if fit.cuda_graphs else None
         self.position = Position(watch=None if fit.watch is None else fit.watch.digest)
         self.notices: list[str] = []
         self._with_copies = self._augmenter() if any(stage.augment for stage in fit.stages) else None
@@ -183,7 +194,7 @@ class _Loop:
 
     def run(self, stage: Stage) -> None:
         """Take the steps that the stage has left."""
-        fit, step, captured, position = self._fit, self._trainer.step, self._trainer.captured, self.position
+        fit, step, captured, position = self._fit, self._trainer.step, self.captured, self.position
         total, every = fit.steps, -(-fit.steps // _CURVE_POINTS)
         first, began = sum(earlier["steps"] for earlier in position.stages), time.time() - position.seconds
         batches = list(islice(self._batches, stage.steps))

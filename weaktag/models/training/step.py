@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from weaktag.models.inputs.batches import Batch
+from weaktag.models.inputs.sparse_rows import SparseRows
 from weaktag.models.networks.network import Network
 from weaktag.models.training.fit import Objective
 
@@ -18,9 +19,10 @@ _LARGEST_NORM = 1.0
 warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
 
 
-def tensors_of(objective: Any) -> dict[str, Tensor]:
+def tensors_of(objective: Any) -> dict[str, Any]:
+    """The fields that have a row for each word: tensors, and before batching also `SparseRows`."""
     values = {field.name: getattr(objective, field.name) for field in dataclasses.fields(objective)}
-    return {name: value for name, value in values.items() if isinstance(value, Tensor)}
+    return {name: value for name, value in values.items() if isinstance(value, Tensor | SparseRows)}
 
 
 def with_tensors(objective: Any, tensors: dict[str, Tensor]) -> Objective:
