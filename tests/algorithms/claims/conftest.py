@@ -1,0 +1,103 @@
+"""Algorithms without training: a runner that answers each fit with given scores, and losses on given scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import torch
+
+from weaktag.algorithms.catalogue import make_algorithm
+from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.models.architecture import Architecture
+from weaktag.models.hardware import to_device
+from weaktag.models.inputs.batches import Feed
+from weaktag.models.structure.output_layers import ChainDecoder, SoftmaxDecoder
+from weaktag.models.structure.tags import TagSet
+from weaktag.models.training.fit import FitResult
+from weaktag.models.training.step import tensors_of, with_tensors
+from weaktag.plugin import Outcome, Task
+
+
+def corpus_of(labels, complete=False):
+    """`A . | B+A` is two sentences: a word of type A and an unlabelled one, then a word that may be B or A."""
+    records = []
+    for sentence in labels.split("|"):
+        words = [word.split("+") for word in sentence.split()]
+        edges = [(2 * i, 2 * i + 1) for i in range(len(words))]
+        spans = [Span(*edges[i], word[0], tuple(word[1:])) for i, word in enumerate(words) if word != ["."]]
+        records.append(Record(" ".join("w" * len(words)), edges, [len(words)], spans))
+    return Corpus.of(records, complete=complete)
+
+
+def scores_of(fit, text, emissions, step=0):
+    tags = TagSet.of(fit.architecture)
+    batch = to_device(Feed(text).layout(np.arange(len(text))), "cpu")
+    decoder = ChainDecoder(tags) if tags.bioes else SoftmaxDecoder()
+    return decoder(torch.as_tensor(emissions, dtype=torch.float32), batch, torch.tensor(float(step)))
+
+
+class Scripted:
+    """`answer(number, fit, text)` gives the emissions of the numbered fit's model for all of a text."""
+
+    def __init__(self, answer):
+        self.answer = answer or (
+            lambda number, fit, text: np.zeros((text.word_count, len(TagSet.of(fit.architecture))))
+        )
+        self.fits = []
+
+    def run(self, fits):
+        self.fits += fits
+        return [self.result(number, fit) for number, fit in enumerate(fits, len(self.fits) - len(fits))]
+
+    def result(self, number, fit):
+        arrays, last = {}, f"watched.{len(fit.stages) - 1}"
+        for name, text in (("predicted", None if fit.predict is None else fit.text), (last, fit.watch)):
+            if text is not None:
+                scores = scores_of(fit, text, self.answer(number, fit, text))
+                words = text.positions(fit.predict) if name == "predicted" else slice(None)
+                arrays[f"{name}.emissions"] = scores.emissions.numpy()[words]
+                if fit.architecture.decoder == "crf":
+                    arrays[f"{name}.transitions"] = scores.transitions.detach().numpy()
+        return FitResult(str(number), {"stages": fit.stages, "weights": "kept" if fit.keep_weights else None}, arrays)
+
+
+@dataclass(frozen=True)
+class Asked:
+    fits: list
+    """In order. A result's key is its fit's place here."""
+    outcome: Outcome
+
+    def loss(self, emissions, fit=-1, stage=0, step=0):
+        """With the fit's whole text as one batch."""
+        objective = self.fits[fit].stages[stage].objective
+        batched = with_tensors(objective, {name: table[:] for name, table in tensors_of(objective).items()})
+        return batched.loss(scores_of(self.fits[fit], self.fits[fit].text, emissions, step))
+
+    def pull(self, fit=-1, stage=0):
+        """[words, tags]: how hard the loss pulls each score up, when all are zero."""
+        chosen = self.fits[fit]
+        emissions = torch.zeros(chosen.text.word_count, len(TagSet.of(chosen.architecture)), requires_grad=True)
+        return -torch.autograd.grad(self.loss(emissions, fit, stage), emissions)[0].numpy()
+
+    def counted(self, fit=-1, stage=0):
+        """The words that are in the loss."""
+        return np.flatnonzero(np.abs(self.pull(fit, stage)).max(1) > 1e-7).tolist()
+
+    def taught(self, fit=-1):
+        """Each word's class that the loss favours: `.` or a type."""
+        tags = TagSet.of(self.fits[fit].architecture)
+        return " ".join((".", *tags.types)[kind] for kind in tags.by_class(self.pull(fit)).argmax(1))
+
+
+@pytest.fixture(scope="session")
+def ask():
+    def run(name, labels, answer=None, dev=None, seed=0, on="cpu", **settings):
+        algorithm, corpus = make_algorithm(name, settings), corpus_of(labels)
+        network = {"layers": algorithm.layers or 0, "decoder": algorithm.decoder, "types": corpus.types}
+        architecture = Architecture(encoder="never loaded", revision="", width=8, depth=12, **network)
+        dev = dev and corpus_of(dev, complete=True)
+        task = Task(corpus=corpus, dev=dev, seed=seed, architecture=architecture, device=on, precision="float32")
+        runner = Scripted(answer)
+        return Asked(runner.fits, algorithm.train(task, runner))
+
+    return run

@@ -1,0 +1,96 @@
+"""What docs/algorithms.md says that `auto` does, seen in the fits that it asks for."""
+
+import numpy as np
+import pytest
+
+from weaktag.models.structure.tags import SINGLE
+
+TRAIN, DEV = "|".join(["A . ."] * 170), "|".join([". A"] * 16)
+
+
+def marking(before, after):
+    """The voters mark the word at this place in each sentence, and more surely that one once they are tuned."""
+
+    def answer(number, fit, text):
+        place, sureness = (before, 4) if fit.role == "voter" else (after, 8)
+        emissions = np.zeros((text.word_count, 5 if fit.architecture.decoder == "crf" else 2))
+        emissions[:, 0] = sureness
+        emissions[text.bounds[:-1] + place % text.lengths, min(1 + SINGLE, emissions.shape[1] - 1)] = 2 * sureness
+        return emissions
+
+    return answer
+
+
+@pytest.mark.parametrize(("labels", "weight"), [("A B C D E", 0.5), ("A B C D E F", 0.25)])
+def test_three_voters_with_the_crf_and_a_low_gamma_are_the_frozen_tagger(ask, labels, weight):
+    asked = ask("auto", labels, layers=0, learning_rate=0.5)
+    assert [(fit.role, fit.architecture.decoder, fit.learning_rate) for fit in asked.fits] == [
+        ("voter", "crf", 0.5)
+    ] * 3
+    assert [member.checkpoint.key for member in asked.outcome.members] == ["0", "1", "2"]
+    assert (0.16 * asked.outcome.details["gamma"], asked.outcome.trained_on_dev) == (pytest.approx(weight), False)
+
+
+@pytest.mark.parametrize(("use", "roles"), [("none", "v"), ("mixed", "vt"), ("tuned", "t")])
+def test_dev_use_chooses_the_voters_that_tag(ask, use, roles):
+    asked = ask("auto", TRAIN, dev=DEV, layers=0, voters=1, dev_use=use)
+    assert "".join(asked.fits[int(member.checkpoint.key)].role[0] for member in asked.outcome.members) == roles
+    assert asked.outcome.trained_on_dev == (use != "none")
+
+
+def test_each_voter_goes_on_for_a_few_gentle_steps_on_the_clean_labels(ask):
+    asked = ask("auto", TRAIN, dev=DEV, layers=0, voters=2, dev_use="tuned", learning_rate=0.3)
+    tuning = [(fit.start.key, fit.steps, fit.learning_rate) for fit in asked.fits[2:]]
+    assert tuning == [("0", 30, pytest.approx(0.1)), ("1", 30, pytest.approx(0.1))]
+    assert asked.taught() == " ".join([". A"] * 16)
+
+
+@pytest.mark.parametrize(("before", "after", "use"), [(0, 1, "mixed"), (1, 0, "none"), (1, 1, "none")])
+def test_the_dev_set_is_trained_on_only_where_that_helps(ask, before, after, use):
+    details = ask("auto", TRAIN, marking(before, after), dev=DEV, layers=0, voters=1).outcome.details
+    assert (details["dev_use"], details["cross_validated_f1"]) == (
+        use,
+        {"none": before, "mixed": after, "tuned": after},
+    )
+
+
+def test_a_voter_that_only_memorises_the_dev_set_gains_nothing_in_cross_validation(ask):
+    def memorising(number, fit, text):
+        seen = np.arange(len(text)) if fit.subset is None else fit.subset
+        return marking(0, np.isin(np.arange(len(text)), seen))(number, fit, text)
+
+    asked = ask("auto", TRAIN, memorising, dev=DEV, layers=0, voters=2)
+    assert asked.outcome.details["cross_validated_f1"] == {"none": 0, "mixed": 0, "tuned": 0}
+    held_out = [sorted(set(range(16)) - set(fit.subset)) for fit in asked.fits[2::2]]
+    assert held_out == np.arange(16).reshape(4, 4).tolist()
+
+
+@pytest.mark.parametrize(("entities", "used"), [(14, False), (15, True)])
+def test_the_dev_set_needs_15_entities(ask, entities, used):
+    asked = ask("auto", TRAIN, marking(0, 1), dev="|".join([". A"] * entities), layers=0, voters=1)
+    assert asked.outcome.trained_on_dev == used
+
+
+def test_the_student_learns_the_voters_entities_and_not_the_weak_labels(ask):
+    asked = ask("auto", TRAIN, marking(2, 2), layers="all", voters=1, decoder="softmax")
+    student = asked.fits[-1]
+    assert asked.taught() == " ".join([". . A"] * 170)
+    assert (student.batch_size, student.learning_rate, student.start) == (16, 5e-5, None)
+    assert [member.key for member in asked.outcome.members] == ["1"]
+
+
+@pytest.mark.parametrize(("on", "layers"), [("cpu", 0), ("cuda", "all")])
+def test_the_teachers_are_frozen_on_a_cpu_and_keep_their_own_learning_rate(ask, on, layers):
+    voter, student = ask("auto", "A .", layers="all", voters=1, learning_rate=0.5, on=on).fits
+    assert (voter.architecture.layers, student.architecture.layers, student.learning_rate) == (layers, "all", 0.5)
+    assert voter.learning_rate < 0.5
+
+
+@pytest.mark.parametrize("use", ["mixed", "tuned"])
+def test_tuned_voters_teach_the_student_who_also_sees_the_clean_sentences_as_a_tenth(ask, use):
+    asked = ask("auto", TRAIN, marking(0, 2), dev=DEV, layers="all", voters=1, dev_use=use)
+    assert asked.taught(2) == " ".join([". . A"] * 170 + [". A"] * 16)
+    assert np.bincount(asked.fits[2].subset).tolist() == [1] * 170 + [2] * 16
+    after = [(fit.start.key, len(fit.text)) for fit in asked.fits[3:]]
+    assert after == ([("2", 16)] if use == "tuned" else [])
+    assert [int(member.checkpoint.key) for member in asked.outcome.members] == [len(asked.fits) - 1]
