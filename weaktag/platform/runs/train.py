@@ -16,9 +16,8 @@ from weaktag.platform.execution.progress import ProgressObserver
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
 from weaktag.platform.runs.outputs import check_replaceable, claimed, output_folder
-from weaktag.platform.runs.run_folder import FILES, MODEL, REPORT, RESULT, Run, publish, read_run
-from weaktag.platform.tracking.metrics import log_curves, log_result
-from weaktag.platform.tracking.tracker import open_tracker
+from weaktag.platform.runs.run_folder import FILES, MODEL, Run, publish, read_run
+from weaktag.platform.tracking.tracker import tracked
 
 if TYPE_CHECKING:
     from weaktag.algorithms.algorithm import Algorithm
@@ -135,20 +134,11 @@ def train_run(sources: Sources, recipe: Recipe, placement: Placement, output: st
         ):
             task = task_for(chosen, data, seed, fits.device)
             title = f"{name} on {data.sources.name}"
-            with open_tracker() as tracker, tracker.run(digest_of([identity, str(folder)]), title) as tracked:
+            with tracked(folder, digest_of([identity, str(folder)]), title):
                 made = attempt(name, chosen, task, data, fits, store)
                 result = made.result()
                 result["seconds"]["prepare"] = prepared - began
-                run = publish(folder, made, result)
-                log_result(tracked, result)
-                log_curves(tracked, made.fits)
-                tracked.artifact(folder / RESULT)
-                if (folder / REPORT).exists():
-                    tracked.artifact(folder / REPORT)
-                tracked.model(folder / MODEL)
-        if tracker.delivered:
-            log.info("Logged to MLflow at %s. `weaktag ui` compares the runs.", tracker.uri)
-        return run
+                return publish(folder, made, result)
 
 
 def _existing_run(folder: Path) -> Run | None:
