@@ -139,7 +139,7 @@ def test_a_damaged_folder_gets_a_message_on_loading(name, damage, saved, tmp_pat
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2, "architecture": "unheard of"}, "model format 2. Upgrade weaktag"),
+        ({"version": 3, "architecture": "unheard of"}, "model format 3. Upgrade weaktag"),
         ({"members": 0}, "no member"),
         ({"members": 2}, "member-1"),
         ({"outside_bias": "much"}, "damaged"),

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,18 +22,23 @@ _SPAN = pa.struct(
         ("score", pa.float64()),
     ]
 )
+_SPLITTING = [(name, pa.list_(pa.int32())) for name in ("word_starts", "word_ends", "sentence_ends")]
 SCHEMA = pa.schema(
     [
         ("text", pa.large_string()),
-        ("word_starts", pa.list_(pa.int32())),
-        ("word_ends", pa.list_(pa.int32())),
-        ("sentence_ends", pa.list_(pa.int32())),
+        *_SPLITTING,
         ("spans", pa.list_(_SPAN)),
         ("unknown", pa.list_(pa.int32())),
         ("document", pa.int64()),
         ("fields", pa.large_string()),
+        ("uncut", pa.struct(_SPLITTING)),
     ]
 )
+REQUIRED_COLUMNS = SCHEMA.names[:-1]
+"""Those that every stored corpus has, however old."""
+
+Splitting = tuple[Sequence[tuple[int, int]], Sequence[int]]
+"""A record's `words` and `sentence_ends`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +55,14 @@ class Span:
     @property
     def labels(self) -> tuple[str, ...]:
         return (self.label, *self.alternatives)
+
+
+@dataclass(frozen=True, slots=True)
+class Misfit(Span):
+    """A gold entity that no tagger can give, counted in the words that it touches."""
+
+    whole_words: bool = False
+    """If so, it crosses the end of a sentence. If not, it starts or ends where no word does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +84,15 @@ class Record:
     """Shared by the records of one document. A record without it is a document of its own."""
     fields: Mapping[str, Any] = field(default_factory=dict)
     """The input's other fields, kept for the output."""
+    uncut: Splitting | None = field(default=None, compare=False)
+    """The words and sentences that the text had before its spans cut or joined any, if they did."""
+    presplit: bool = field(default=True, compare=False)
+    """False for raw text that weaktag has just split."""
+
+    def without_labels(self) -> "Record":
+        """The record as a tagger gets it: not even its words and sentences tell where the spans were."""
+        words, sentence_ends = self.uncut or (self.words, self.sentence_ends)
+        return replace(self, words=words, sentence_ends=sentence_ends, spans=(), unknown=(), uncut=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +154,8 @@ class Corpus:
 
     table: pa.Table
     complete: bool
+    misfits: tuple[Misfit, ...] = ()
+    """See `for_scoring`."""
 
     @classmethod
     def of(cls, records: Iterable[Record], *, complete: bool) -> "Corpus":
@@ -169,8 +194,13 @@ class Corpus:
         return tuple(found)
 
     @cached_property
+    def gold(self) -> tuple[Span, ...]:
+        """What a score counts: the entities and the misfits, in order."""
+        return tuple(sorted((*self.entities, *self.misfits), key=lambda span: (span.start, span.end)))
+
+    @cached_property
     def types(self) -> tuple[str, ...]:
-        return tuple(sorted({label for span in self.entities for label in span.labels}))
+        return tuple(sorted({label for span in self.gold for label in span.labels}))
 
     @cached_property
     def documents(self) -> np.ndarray:
@@ -187,12 +217,34 @@ class Corpus:
     def digest(self) -> str:
         """Identifies the words, sentences, documents and labels, whatever file they came from."""
         labels = [(span.start, span.end, span.labels) for span in self.entities]
+        labels += [(span.start, span.end, (*span.labels, str(span.whole_words))) for span in self.misfits]
         described = json.dumps([self.sentences.digest, labels, self.complete]).encode()
         return hashlib.sha256(described + self.documents.tobytes()).hexdigest()
 
     def with_entities(self, entities: Iterable[Span], *, complete: bool) -> "Corpus":
         """The same text with other spans, given as in `entities`."""
         return Corpus.of(attach(self.records(), entities), complete=complete)
+
+    def for_scoring(self) -> "Corpus":
+        """The text split as `tag` would split it. The spans that then do not fit become `misfits`."""
+        if self.table["uncut"].null_count == len(self):
+            return self
+        records: list[Record] = []
+        misfits: list[Misfit] = []
+        offset = 0
+        for record in self.records():
+            plain, fitting = record.without_labels(), []
+            starts, ends = [start for start, _ in plain.words], [end for _, end in plain.words]
+            for span in record.spans:
+                first, last = bisect_right(ends, span.start), bisect_left(starts, span.end)
+                whole = first < last and (starts[first], ends[last - 1]) == (span.start, span.end)
+                if whole and last <= plain.sentence_ends[bisect_right(plain.sentence_ends, first)]:
+                    fitting.append(span)
+                else:
+                    misfits.append(Misfit(offset + first, offset + last, span.label, span.alternatives, None, whole))
+            records.append(replace(plain, spans=tuple(fitting)))
+            offset += len(plain.words)
+        return replace(Corpus.of(records, complete=self.complete), misfits=tuple(misfits))
 
 
 def attach(records: Iterable[Record], entities: Iterable[Span]) -> Iterator[Record]:
@@ -218,24 +270,32 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def _row(record: Record) -> dict[str, Any]:
     return {
         "text": record.text,
-        "word_starts": [start for start, _ in record.words],
-        "word_ends": [end for _, end in record.words],
-        "sentence_ends": record.sentence_ends,
+        **_splitting_row(record.words, record.sentence_ends),
         "spans": [(span.start, span.end, span.label, span.alternatives, span.score) for span in record.spans],
         "unknown": record.unknown,
         "document": record.document,
         "fields": json.dumps(dict(record.fields)) if record.fields else None,
+        "uncut": record.uncut and _splitting_row(*record.uncut),
     }
+
+
+def _splitting_row(words: Sequence[tuple[int, int]], sentence_ends: Sequence[int]) -> dict[str, Any]:
+    starts, ends = [start for start, _ in words], [end for _, end in words]
+    return {"word_starts": starts, "word_ends": ends, "sentence_ends": sentence_ends}
+
+
+def _splitting_of(row: Mapping[str, Any]) -> Splitting:
+    return tuple(zip(row["word_starts"], row["word_ends"], strict=True)), tuple(row["sentence_ends"])
 
 
 def record_of_row(row: Mapping[str, Any]) -> Record:
     """The record that a row of `SCHEMA` holds."""
     return Record(
-        text=row["text"],
-        words=tuple(zip(row["word_starts"], row["word_ends"], strict=True)),
-        sentence_ends=tuple(row["sentence_ends"]),
+        row["text"],
+        *_splitting_of(row),
         spans=tuple(Span(**{**span, "alternatives": tuple(span["alternatives"])}) for span in row["spans"]),
         unknown=tuple(row["unknown"]),
         document=row["document"],
         fields=json.loads(row["fields"]) if row["fields"] else {},
+        uncut=_splitting_of(row["uncut"]) if row.get("uncut") else None,
     )

@@ -1,8 +1,10 @@
 """Split text into words and sentences, with offsets into the untouched text."""
 
 import logging
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -10,29 +12,47 @@ from typing import Any
 import regex
 
 from weaktag.datasets.corpus import Record, Span
+from weaktag.datasets.languages import language_code, language_of
+from weaktag.datasets.word_patterns import BEYOND_VERSION_1, WORD_PATTERNS
 
 log = logging.getLogger(__name__)
 
-# Line-break class SA is Thai, Lao, Khmer, Myanmar and their neighbours.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Line_Break=SA}\u30fc\uff70"
-_LETTER = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]]"
-# Joiners and soft hyphens sit inside words.
-_RUN = rf"{_LETTER}[{_LETTER}\p{{M}}\u200c\u200d\u00ad]*+"
-_FLAG = r"\p{Regional_Indicator}{2}"
-_WORD = regex.compile(rf"{_RUN}(?:(?<=\d)[.,](?=\d){_RUN})*+|{_FLAG}|(?![\s\p{{Cc}}\u200b\ufeff])\X", regex.V1)
-
+_NEEDS_LATEST = re.compile(BEYOND_VERSION_1)
 # sentencex needs more than linear time on a long paragraph, so it sees a window at a time.
 _WINDOW = 4000
 
 
-def split_words(text: str) -> list[tuple[int, int]]:
-    """Each word's start and end. A punctuation mark, an emoji or a character of an unspaced script is a word."""
-    return [match.span() for match in _WORD.finditer(text)]
+@dataclass(frozen=True)
+class Splitter:
+    """The rules by which text becomes words and sentences. A tagger keeps those that it was trained with."""
+
+    language: str | None = None
+    """Whose sentence rules apply. If None, each text's script decides."""
+    version: int = max(WORD_PATTERNS)
+
+    @classmethod
+    def of(cls, language: str | None) -> "Splitter":
+        """Today's rules, for a language as the user names it."""
+        return cls(None if language is None else language_code(language))
+
+    def words(self, text: str) -> list[tuple[int, int]]:
+        """Each word's start and end. A punctuation mark, an emoji or a character of an unspaced script is a word."""
+        pattern = _compiled(self.version if _NEEDS_LATEST.search(text) else 1)
+        return [match.span() for match in pattern.finditer(text)]
+
+    def segment(self, text: str, spans: Sequence[Span] = (), fields: Mapping[str, Any] | None = None) -> Record:
+        """The record of `text`. `spans` are sorted and do not overlap; words and sentences give way to them."""
+        words = self.words(text)
+        breaks = list(_breaks(text, self.language or language_of(text)))
+        if self.version > 1:
+            breaks = [place for place in breaks if not _inside_a_word(place, words)]
+        return assemble(text, words, breaks, spans, fields, presplit=False)
 
 
-def segment(text: str, spans: Sequence[Span] = (), fields: Mapping[str, Any] | None = None) -> Record:
-    """The record of `text`. `spans` are sorted and do not overlap; words and sentences give way to them."""
-    return assemble(text, split_words(text), sentence_breaks(text), spans, fields)
+DEFAULT_SPLITTER = Splitter()
+FIRST_SPLITTER = Splitter("en", 1)
+"""That of a tagger which records none."""
+split_words, segment = DEFAULT_SPLITTER.words, DEFAULT_SPLITTER.segment
 
 
 def assemble(
@@ -41,20 +61,16 @@ def assemble(
     breaks: Sequence[int],
     spans: Sequence[Span] = (),
     fields: Mapping[str, Any] | None = None,
+    *,
+    presplit: bool = True,
 ) -> Record:
     """A record of the given words, cut at the spans' edges, whose sentences end at `breaks` unless a span crosses."""
+    plain = fitted = tuple(words), _sentence_ends(words, breaks, ())
     if spans:
-        words = _fit(words, spans)
-    starts = [start for start, _ in words]
-    span_starts = [span.start for span in spans]
-    ends = {len(words)}
-    for place in breaks:
-        count = bisect_left(starts, place)
-        if count < len(words):
-            before = bisect_left(span_starts, starts[count])
-            if not before or spans[before - 1].end <= starts[count]:
-                ends.add(count)
-    return Record(text, tuple(words), tuple(sorted(ends - {0})), tuple(spans), fields=fields or {})
+        pieces = _fit(words, spans)
+        fitted = tuple(pieces), _sentence_ends(pieces, breaks, spans)
+    uncut = None if fitted == plain else plain
+    return Record(text, *fitted, tuple(spans), fields=fields or {}, uncut=uncut, presplit=presplit)
 
 
 def cut(words: Sequence[tuple[int, int]], places: Sequence[int]) -> list[tuple[int, int]]:
@@ -65,17 +81,32 @@ def cut(words: Sequence[tuple[int, int]], places: Sequence[int]) -> list[tuple[i
     return pieces
 
 
-def sentence_breaks(text: str) -> list[int]:
+def _sentence_ends(words: Sequence[tuple[int, int]], breaks: Sequence[int], spans: Sequence[Span]) -> tuple[int, ...]:
+    span_starts = [span.start for span in spans]
+    ends = {len(words)}
+    for place in breaks:
+        count = bisect_left(words, (place, 0))
+        if count < len(words):
+            before = bisect_left(span_starts, words[count][0])
+            if not before or spans[before - 1].end <= words[count][0]:
+                ends.add(count)
+    return tuple(sorted(ends - {0}))
+
+
+def _inside_a_word(place: int, words: Sequence[tuple[int, int]]) -> bool:
+    """As after the question mark in an address."""
+    count = bisect_left(words, (place, 0))
+    return count > 0 and place < words[count - 1][1]
+
+
+def _breaks(text: str, language: str) -> Iterator[int]:
     """The offsets at which a new sentence starts."""
-    splitter = _splitter()
-    return list(_breaks(text, splitter)) if splitter else []
-
-
-def _breaks(text: str, splitter: Callable[..., Any]) -> Iterator[int]:
+    if not (splitter := _splitter()):
+        return
     start = 0
     while start < len(text):
         window = text[start : start + _WINDOW]
-        found = [start + sentence["start_index"] for sentence in splitter("en", window)[1:]]
+        found = [start + sentence["start_index"] for sentence in splitter(language, window)[1:]]
         if start + _WINDOW >= len(text):
             yield from found
             return
@@ -95,6 +126,11 @@ def _fit(words: Sequence[tuple[int, int]], spans: Sequence[Span]) -> Sequence[tu
     added = {(span.start, span.start + 1) for span in spans if span.start not in starts}
     added |= {(span.end - 1, span.end) for span in spans if span.end not in ends}
     return sorted({*pieces, *added})
+
+
+@cache
+def _compiled(version: int) -> regex.Pattern[str]:
+    return regex.compile(WORD_PATTERNS[version], regex.V1)
 
 
 @cache

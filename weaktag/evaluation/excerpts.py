@@ -24,7 +24,7 @@ class Excerpts:
         self._record_ends = np.cumsum(pc.list_value_length(table["word_starts"]).to_numpy())
 
     def sentence_of(self, word: int) -> int:
-        return int(self._bounds.searchsorted(word, side="right")) - 1
+        return int(self._bounds[1:-1].searchsorted(word, side="right"))
 
     def text(self, span: Span) -> str:
         return self._texts[self._row(span.start)][self._starts[span.start] : self._ends[span.end - 1]]

@@ -6,6 +6,7 @@ from typing import Literal
 
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.evaluation.excerpts import overlapping
+from weaktag.evaluation.scores import has_word_edges
 
 Kind = Literal["right", "wrong type", "too long", "too short", "shifted", "joined", "split", "missed", "spurious"]
 BOUNDARY_KINDS: tuple[Kind, ...] = ("too long", "too short", "shifted", "joined", "split")
@@ -22,7 +23,7 @@ class Verdict:
 
 def verdicts(gold: Corpus, predicted: Sequence[Span]) -> list[Verdict]:
     """One for each gold entity and, if the gold is complete, one for each prediction that touches none."""
-    known = gold.entities
+    known = gold.gold
     found = [_verdict(span, known, overlapping(predicted, span.start, span.end)) for span in known]
     if gold.complete:
         found += [Verdict("spurious", span) for span in predicted if not overlapping(known, span.start, span.end)]
@@ -33,7 +34,7 @@ def _verdict(span: Span, known: Sequence[Span], touching: Sequence[Span]) -> Ver
     if len(touching) != 1:
         return Verdict("split" if touching else "missed", span)
     (other,) = touching
-    if (other.start, other.end) == (span.start, span.end):
+    if (other.start, other.end) == (span.start, span.end) and has_word_edges(span):
         return Verdict("right" if other.label in span.labels else "wrong type", span, other.label)
     if len(overlapping(known, other.start, other.end)) > 1:
         return Verdict("joined", span)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Misfit, Record, Span
 from weaktag.datasets.words import assemble, cut
 from weaktag.errors import WeaktagError
 
@@ -18,13 +18,13 @@ log = logging.getLogger(__name__)
 
 def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
     """Score spans that count words, as `Corpus.entities` does. Incomplete gold gives recall, and never an F1."""
-    known = gold.entities
+    known = gold.gold
     matches = _matches(known, predicted)
     # A gold span that allows several types counts under the one predicted for it, or else under its first.
     found = {(span.start, span.end): span.label for span in matches}
-    support = Counter(found.get((span.start, span.end), span.label) for span in known)
+    support = Counter(found.get((s.start, s.end), s.label) if has_word_edges(s) else s.label for s in known)
     correct = Counter(span.label for span in matches)
-    rate = _ratio(sum(span.end - span.start for span in predicted), gold.sentences.word_count)
+    rate = _entity_rate(predicted, gold)
     if not gold.complete:
         return {
             "known": {"recall": _ratio(len(matches), len(known)), "support": len(known)},
@@ -50,10 +50,11 @@ def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
 
 def score_corpora(gold: Corpus, predicted: Corpus) -> dict[str, Any]:
     """Score one corpus against another with the same words. The strict scores are seqeval's."""
+    rate = _entity_rate(predicted.entities, predicted)  # Before the gold's edges cut any word in two.
     gold, predicted = _aligned(gold, predicted)
     if gold.types and predicted.types and not set(gold.types) & set(predicted.types):
         log.warning("No type is in both files: %s against %s.", ", ".join(gold.types), ", ".join(predicted.types))
-    scores = score(gold, predicted.entities)
+    scores = score(gold, predicted.entities) | {"entity_rate": rate}
     if gold.complete and (gold.entities or predicted.entities):
         scores["strict"] = _seqeval(gold, predicted.entities) or scores["strict"]
     return scores
@@ -64,14 +65,38 @@ def sentence_counts(gold: Corpus, predicted: Sequence[Span]) -> np.ndarray:
     bounds = gold.sentences.bounds
 
     def counted(spans: Sequence[Span]) -> np.ndarray:
-        sentences = np.searchsorted(bounds, [span.start for span in spans], side="right") - 1
+        sentences = np.searchsorted(bounds[1:-1], [span.start for span in spans], side="right")
         return np.bincount(sentences, minlength=len(bounds) - 1)
 
-    return np.stack([counted(_matches(gold.entities, predicted)), counted(predicted), counted(gold.entities)], axis=1)
+    return np.stack([counted(_matches(gold.gold, predicted)), counted(predicted), counted(gold.gold)], axis=1)
+
+
+def misfit_warnings(name: str, gold: Corpus) -> list[str]:
+    """How many entities of the dev or test set no tagger can give, and why."""
+    causes = {
+        "No word boundary can give": [span for span in gold.misfits if not span.whole_words],
+        "A sentence's end runs through": [span for span in gold.misfits if span.whole_words],
+    }
+    return [
+        f"{cause} {len(spans):,} of the {len(gold.gold):,} gold entities in the {name} set, as in "
+        f"{' '.join(gold.sentences.words[spans[0].start : spans[0].end].to_pylist())[:60]!r}. "
+        "The tagger cannot find such entities, so they count as missed."
+        for cause, spans in causes.items()
+        if spans
+    ]
+
+
+def has_word_edges(span: Span) -> bool:
+    """If not, no predicted span equals it, though one may have all of the words that it touches."""
+    return not isinstance(span, Misfit) or span.whole_words
+
+
+def _entity_rate(spans: Sequence[Span], corpus: Corpus) -> float:
+    return _ratio(sum(span.end - span.start for span in spans), corpus.sentences.word_count)
 
 
 def _matches(known: Sequence[Span], predicted: Sequence[Span]) -> list[Span]:
-    allowed = {(span.start, span.end): span.labels for span in known}
+    allowed = {(span.start, span.end): span.labels for span in known if has_word_edges(span)}
     return [span for span in predicted if span.label in allowed.get((span.start, span.end), ())]
 
 

@@ -1,8 +1,7 @@
 """A trained tagger, and the folder that holds it."""
 
-import dataclasses
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +10,18 @@ from safetensors.numpy import load_file, save_file
 
 from weaktag.datasets.corpus import Record, Sentences, Span, attach
 from weaktag.datasets.files import record_json
-from weaktag.datasets.words import segment
+from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
-from weaktag.models.architecture import BILSTM, Architecture, Device
+from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
 from weaktag.models.hardware import default_device, default_precision, out_of_memory
 from weaktag.models.networks.building import build
 from weaktag.models.networks.network import Network
 from weaktag.models.networks.pretrained import Pretrained, shared
 from weaktag.models.networks.tuned import TunedNetwork
+from weaktag.models.saved import DESCRIPTION, Description, damaged, member_file
 from weaktag.models.structure.decoding import decode
 from weaktag.models.training.fit import Prediction, Weights
 
-FORMAT_VERSION = 1
 _BLOCK_WORDS = {"cpu": 16_384, "mps": 16_384, "cuda": 131_072}
 """Records are tagged this many words at a time: enough to fill batches of like lengths, in bounded memory."""
 
@@ -31,29 +30,57 @@ class Tagger:
     """One network, or the mean of several."""
 
     def __init__(
-        self, architecture: Architecture, pretrained: Pretrained, members: Iterable[Weights], outside_bias: float
+        self,
+        architecture: Architecture,
+        pretrained: Pretrained,
+        members: Iterable[Weights],
+        outside_bias: float,
+        precision: Precision | None = None,
+        splitter: Splitter = DEFAULT_SPLITTER,
     ) -> None:
         self.architecture = architecture
         self.pretrained = pretrained
         self.outside_bias = outside_bias
+        self.splitter = splitter
         self.networks: list[Network] = []
+        precision = precision or default_precision(pretrained.device)
         for weights in members:
-            self.networks.append(build(architecture, pretrained, default_precision(pretrained.device), weights))
+            self.networks.append(build(architecture, pretrained, precision, weights))
             self.networks[-1].restore(weights)
 
     @classmethod
-    def of(cls, architecture: Architecture, members: Sequence[Weights], outside_bias: float = 0.0) -> "Tagger":
-        pretrained = shared(architecture.encoder, architecture.revision, default_device())
-        return cls(architecture, pretrained, members, outside_bias)
+    def of(
+        cls,
+        architecture: Architecture,
+        members: Sequence[Weights],
+        outside_bias: float = 0.0,
+        *,
+        device: Device | None = None,
+        precision: Precision | None = None,
+        splitter: Splitter = DEFAULT_SPLITTER,
+    ) -> "Tagger":
+        """By default on the best device here, in its usual precision."""
+        device = device or default_device()
+        if device != "cpu" and device != default_device():  # A cluster's head may lack its workers' GPU.
+            device, precision = "cpu", "float32" if precision == "float32" else None
+        pretrained = shared(architecture.encoder, architecture.revision, device)
+        return cls(architecture, pretrained, members, outside_bias, precision, splitter)
 
     @property
     def types(self) -> tuple[str, ...]:
         return self.architecture.types
 
     def tag(self, texts: str | Iterable[str], threshold: float = 0.0) -> list[dict[str, Any]]:
-        """One record for each text, as `weaktag tag` writes them, without the spans that score under `threshold`."""
-        records = map(segment, [texts] if isinstance(texts, str) else texts)
-        return [record_json(record) for record in self.tag_records(records, threshold)]
+        """Find the entities in raw text.
+
+        `texts` is a string, an iterable of strings, or a table such as a DataFrame with a column named `text`.
+        Spans that score under `threshold` are left out. Gives one record for each text, as `weaktag tag` writes
+        them. Raises `WeaktagError` for anything that is not text, and for a threshold outside 0 to 1.
+        """
+        if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
+            raise WeaktagError(f"The threshold is {threshold!r}, but scores lie between 0 and 1. Try threshold=0.9.")
+        records = map(self.splitter.segment, _texts(texts))
+        return [record_json(record) for record in self.tag_records(records, float(threshold))]
 
     def tag_records(self, records: Iterable[Record], threshold: float = 0.0) -> Iterator[Record]:
         for block in _blocks(records, _BLOCK_WORDS[self.pretrained.device]):
@@ -81,42 +108,53 @@ class Tagger:
             for index, network in enumerate(self.networks):
                 weights = network.weights()
                 own = {name: weights[name] for name in weights if index or not name.startswith(Network.PRETRAINED)}
-                save_file(own, folder / f"member-{index}.safetensors")
+                save_file(own, folder / member_file(index))
         except SafetensorError as error:
             raise WeaktagError(f"Cannot write the model to {folder}: {error}. Is the disk full?") from None
-        described = {
-            "format": "weaktag-tagger",
-            "version": FORMAT_VERSION,
-            "architecture": dataclasses.asdict(self.architecture),
-            "members": len(self.networks),
-            "outside_bias": self.outside_bias,
-        }
-        (folder / "tagger.json").write_text(json.dumps(described, indent=2), encoding="utf-8")
+        Description(self.architecture, len(self.networks), self.outside_bias, self.splitter).write(folder)
         for path in folder.rglob("*.safetensors"):  # safetensors makes its files readable by their owner alone.
-            path.chmod((folder / "tagger.json").stat().st_mode)
+            path.chmod((folder / DESCRIPTION).stat().st_mode)
 
     @classmethod
     def load(cls, folder: Path, device: Device | None = None) -> "Tagger":
-        if not (folder / "tagger.json").is_file():
-            raise WeaktagError(f"{folder} holds no tagger. Give the folder that `weaktag train -o` wrote.")
+        saved = Description.read(folder)
         try:
-            described = json.loads((folder / "tagger.json").read_text(encoding="utf-8"))
-            if described["version"] > FORMAT_VERSION:
-                raise WeaktagError(f"{folder} has model format {described['version']}. Upgrade weaktag to read it.")
-            settings = described["architecture"]
-            architecture = Architecture(**settings | {"types": tuple(settings["types"])})
-            if described["members"] < 1:
-                raise ValueError("it has no member")
             pretrained = Pretrained(str((folder / "encoder").resolve()), None, device or default_device())
-            if architecture.encoder != BILSTM:
+            if saved.architecture.encoder != BILSTM:
                 _load_now(pretrained)
-            members = (load_file(folder / f"member-{index}.safetensors") for index in range(described["members"]))
-            return cls(architecture, pretrained, members, float(described["outside_bias"]))
+            members = (load_file(folder / member_file(index)) for index in range(saved.members))
+            return cls(saved.architecture, pretrained, members, saved.outside_bias, splitter=saved.splitter)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             if isinstance(error, RuntimeError) and out_of_memory(error):
                 raise WeaktagError(f"The model in {folder} does not fit in the free memory.") from None
-            cause = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise WeaktagError(f"The model in {folder} is damaged ({cause}). Copy the whole folder again.") from error
+            raise damaged(folder, error) from error
+
+
+def _texts(given: Any) -> Iterator[str]:
+    """The strings in `tag`'s argument. Iterating over a table or a mapping would give its column names or keys."""
+    # pandas and polars have `columns`; pyarrow and Hugging Face's data sets have `column_names`.
+    kind = type(given)
+    if attribute := next((name for name in ("column_names", "columns") if hasattr(kind, name)), None):
+        names = list(getattr(given, attribute))
+        found = [name for name in names if str(name).strip().lower() == "text"]
+        if len(found) != 1:
+            raise WeaktagError(
+                f"tag() needs one column named 'text', and the table has {', '.join(map(repr, names[:12])) or 'none'}. "
+                "Give the column itself, as in tag(table['abstract'])."
+            )
+        given = given[found[0]]
+    elif isinstance(given, Mapping | bytes | bytearray) or not isinstance(given, Iterable):
+        raise WeaktagError(f"tag() got a value of type {kind.__name__}. Give it a string or a list of strings.")
+    if hasattr(given, "to_pylist"):
+        given = given.to_pylist()
+    for number, text in enumerate([given] if isinstance(given, str) else given, 1):
+        if not isinstance(text, str):
+            raise WeaktagError(f"Text {number} is {text!r:.60}, not a string. Give tag() only strings.")
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise WeaktagError(f"Text {number} holds {text[error.start]!a}, half of a character. Remove it.") from None
+        yield text
 
 
 def _load_now(pretrained: Pretrained) -> None:

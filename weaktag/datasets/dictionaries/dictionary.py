@@ -6,7 +6,7 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -59,20 +59,24 @@ class Dictionary:
         return Dictionary({term: self.terms[term] for term in sorted(shuffled[: max(1, round(share * len(shuffled)))])})
 
 
-def read_dictionary(path: str | Path, *, label: str | None = None) -> Dictionary:
-    """Read a file, a folder with a file for each type, or a benchmark's dictionary.
+def read_dictionary(paths: str | Path | Sequence[str | Path], *, label: str | None = None) -> Dictionary:
+    """Read a file, a folder with a file for each type, or a benchmark's dictionary. Several are read as one.
 
     `label` is the type of every term. Without it, a plain list takes its file's name as the type.
     """
     if label is not None and not label.strip():
         raise WeaktagError("--type is empty. Give the name of the terms' type, such as --type DRUG.")
-    path = _locate(path)
-    in_folder = path.is_dir()
+    located = list(dict.fromkeys(map(_locate, [paths] if isinstance(paths, str | Path) else paths)))
+    if not located:
+        raise WeaktagError("No dictionary is given. Name a file or a folder with --dictionary.")
     decisions: dict[tuple[str, str], str] = {}
-    pairs = [pair for file in _files(path) for pair in _pairs(file, label, in_folder, decisions)]
-    if not pairs:
-        raise WeaktagError(f"{path} holds no terms. A dictionary has a term, a tab and its type on each line.")
-    names = _one_spelling_for_each(Counter(name for _, name in pairs), path)
+    pairs: list[tuple[str, str]] = []
+    for path in located:
+        before = len(pairs)
+        pairs.extend(pair for file in _files(path) for pair in _pairs(file, label, path.is_dir(), decisions))
+        if len(pairs) == before:
+            raise WeaktagError(f"{path} holds no terms. A dictionary has a term, a tab and its type on each line.")
+    names = _one_spelling_for_each(Counter(name for _, name in pairs), " and ".join(map(str, located)))
     decisions = {(term, names.get(name, name)): action for (term, name), action in decisions.items()}
     return replace(Dictionary.of((term, names[name]) for term, name in pairs), decisions=decisions)
 
@@ -198,7 +202,7 @@ def _pairs(
         log.warning("%s: %s (%d %s in all).", first[what], what, count, "row" if count == 1 else "rows")
 
 
-def _one_spelling_for_each(counts: Counter[str], path: Path) -> dict[str, str]:
+def _one_spelling_for_each(counts: Counter[str], path: str) -> dict[str, str]:
     """`LOC` and `Loc` are one type, spelt in its most frequent way."""
     keys = {name: type_key(name) for name in counts}
     chosen: dict[str, str] = {}

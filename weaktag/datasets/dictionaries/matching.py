@@ -1,5 +1,6 @@
 """Labelling text with a dictionary's terms, or with the strings that a corpus has labelled."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +11,9 @@ from typing import Any
 
 from weaktag.datasets.corpus import Corpus, Record, Sentences, Span
 from weaktag.datasets.dictionaries.dictionary import Dictionary
-from weaktag.datasets.dictionaries.spelling import fold, folded_word_spelling, spelling, word_spelling
+from weaktag.datasets.dictionaries.readings import Reading, readings
+from weaktag.datasets.dictionaries.spelling import fold, folded_word_spelling, spelling, vowels_differ, word_spelling
+from weaktag.datasets.tags import join_words
 from weaktag.errors import unknown_name
 
 CASES = ("smart", "exact", "ignore")
@@ -18,6 +21,11 @@ _SHORT = 6
 """Under `smart`, a term of at most this many letters keeps its capitals: `US`, `Will` and `Amazon` are also words."""
 _LISTED = 10
 _LEAST_REGULAR = 0.1
+_BLANK_LINE = re.compile(r"\n\s*\n|\u2029")
+_INLINE_ITEM = re.compile(r" +(?:\d+|[A-Za-z]|[ivxIVX]+)[.)]")
+"""Sentence rules take `type 2)` for a list's next item."""
+_AFTER_A_STEM = re.compile(r"(?<=\w)[\u1100-\u11ff\uac00-\ud7a3]")
+"""Where a word starts so, it is a Korean particle."""
 
 _Variant = tuple[str, tuple[str, ...]]
 """A term as it was typed, and its types."""
@@ -88,7 +96,7 @@ class Summary:
 
 
 class Matcher:
-    """Finds a dictionary's terms as whole words within a sentence: the leftmost first, then the longest."""
+    """Finds a dictionary's terms as whole words: the leftmost first, then the longest."""
 
     def __init__(self, dictionary: Dictionary, case: str = "smart") -> None:
         from ahocorasick_rs import BytesAhoCorasick, Implementation
@@ -110,27 +118,42 @@ class Matcher:
         self._automaton = BytesAhoCorasick(patterns, implementation=Implementation.NoncontiguousNFA)
 
     def label(self, records: Iterable[Record]) -> Iterator[Record]:
-        """Add the matches to each record. Its own spans stay, and a match that touches one is dropped."""
+        """Add the matches to each record. Its own spans stay, and a match that touches one is dropped.
+
+        A match joins the sentences that it crosses, as a label in a file does.
+        """
         for record in records:
-            words = [record.text[start:end] for start, end in record.words]
-            taken = _labelled_words(record)
             spans = list(record.spans)
             matched: set[int] = set()
-            for first, last in zip((0, *record.sentence_ends), record.sentence_ends, strict=False):
-                for start, end, types in self._match(words[first:last], taken[first:last]):
-                    edges = record.words[first + start][0], record.words[first + end - 1][1]
-                    spans.append(Span(*edges, types[0], types[1:]))
-                    matched.update(range(first + start, first + end))
+            crossed: set[int] = set()
+            for start, end, types in self._match(record, _labelled_words(record)):
+                spans.append(Span(record.words[start][0], record.words[end - 1][1], types[0], types[1:]))
+                matched.update(range(start, end))
+                crossed.update(range(start + 1, end))
+            if not crossed.isdisjoint(record.sentence_ends):
+                ends = tuple(end for end in record.sentence_ends if end not in crossed)
+                record = replace(record, sentence_ends=ends, uncut=record.uncut or (record.words, record.sentence_ends))
+            self.summary.sentences += len(record.sentence_ends)
             spans.sort(key=lambda span: span.start)
             yield replace(record, spans=tuple(spans), unknown=tuple(i for i in record.unknown if i not in matched))
 
+    def find(self, corpus: Corpus) -> list[Span]:
+        """What `label` finds in the corpus's text, counted in words as in `Corpus.entities`."""
+        return self._find(corpus.records())
+
     def entities(self, sentences: Sentences) -> list[Span]:
-        """The matches, counted in words as in `Corpus.entities`."""
-        return [
-            Span(offset + start, offset + end, types[0], types[1:])
-            for offset, words in _with_offsets(sentences)
-            for start, end, types in self._match(words)
-        ]
+        """As `find`, for words without their text."""
+        return self._find(Record(*join_words(words), (len(words),)) for _, words in _with_offsets(sentences))
+
+    def _find(self, records: Iterable[Record]) -> list[Span]:
+        found: list[Span] = []
+        offset = 0
+        for record in records:
+            found += [
+                Span(offset + start, offset + end, types[0], types[1:]) for start, end, types in self._match(record)
+            ]
+            offset += len(record.words)
+        return found
 
     def _assign_code(self, piece: str) -> bytes:
         code = self._codes.get(piece)
@@ -138,15 +161,26 @@ class Matcher:
             code = self._codes[piece] = _code(len(self._codes) + 1)
         return code
 
-    def _match(self, words: Sequence[str], taken: Sequence[bool] = ()) -> Iterator[tuple[int, int, tuple[str, ...]]]:
-        self.summary.sentences += 1
+    def _is_known(self, word: str) -> bool:
+        return all(piece in self._codes for piece in self._key(word).split())
+
+    def _match(self, record: Record, taken: Sequence[bool] = ()) -> Iterator[tuple[int, int, tuple[str, ...]]]:
+        candidates: dict[tuple[int, int, int], list[str]] = {}
+        for reading in readings(record, self._is_known):
+            candidates |= dict.fromkeys(self._candidates(reading), reading.words)
         reached = overruled_to = 0
-        for start, end, pattern in sorted(self._candidates(words), key=lambda found: (found[0], -found[1])):
-            if end <= reached:
+        for start, end, pattern in sorted(candidates, key=lambda found: (found[0], -found[1])):
+            if end <= reached or not _may_be_one_entity(record, start, end):
                 continue
-            variant = self._choose(self._variants[pattern], words[start:end])
+            words = candidates[start, end, pattern][start:end]
+            variants = [
+                variant for variant in self._variants[pattern] if not vowels_differ(variant[0], " ".join(words))
+            ]
+            if not variants:
+                continue
+            variant = self._choose(variants, words)
             if variant is None:
-                self.summary.other_case[self._variants[pattern][0][0]] += 1
+                self.summary.other_case[variants[0][0]] += 1
             elif any(taken[start:end]):
                 self.summary.overruled += end > overruled_to
                 overruled_to = max(overruled_to, end)
@@ -157,9 +191,9 @@ class Matcher:
                 self.summary.matches[variant] += 1
                 yield start, end, variant[1]
 
-    def _candidates(self, words: Sequence[str]) -> Iterator[tuple[int, int, int]]:
+    def _candidates(self, reading: Reading) -> Iterator[tuple[int, int, int]]:
         """Every occurrence of a term as whole words: its first word, the word after its last, and its number."""
-        keys = list(map(self._key, words))
+        keys = list(map(self._key, reading.words))
         haystack = b"".join([self._codes.get(piece, _OTHER) for piece in "".join(keys).split()])
         if found := self._automaton.find_matches_as_indexes(haystack, overlapping=True):
             edges = list(accumulate((key.count(" ") * len(_OTHER) for key in keys), initial=0))
@@ -167,7 +201,7 @@ class Matcher:
                 # An invisible word has no pieces, so edges repeat: such a word is left outside the match.
                 start, end = bisect_right(edges, left) - 1, bisect_left(edges, right)
                 if edges[start] == left and edges[end] == right:
-                    yield start, end, pattern
+                    yield start, reading.ends.get(end - 1, end), pattern
 
     def _choose(self, variants: Sequence[_Variant], words: Sequence[str]) -> _Variant | None:
         """Of the terms that have the words' key, those that suit their case, as one term with all of their types."""
@@ -210,6 +244,9 @@ class Lookup:
             node = node.setdefault(piece, {})
         return node
 
+    def find(self, corpus: Corpus) -> list[Span]:
+        return self.entities(corpus.sentences)
+
     def entities(self, sentences: Sentences) -> list[Span]:
         """The matches, leftmost and then longest, counted in words as in `Corpus.entities`."""
         found = []
@@ -242,6 +279,18 @@ def _code(number: int) -> bytes:
 
 
 _OTHER = _code(0)
+
+
+def _may_be_one_entity(record: Record, start: int, end: int) -> bool:
+    """Not from a particle on, and across a sentence's end only if punctuation caused it."""
+    text, words, ends = record.text, record.words, record.sentence_ends
+    if _AFTER_A_STEM.match(text, words[start][0]):
+        return False
+    for word in ends[bisect_right(ends, start) : bisect_left(ends, end)]:
+        gap = words[word - 1][1], words[word][0]
+        if _BLANK_LINE.search(text, *gap) or (text[gap[0] - 1].isalnum() and not _INLINE_ITEM.match(text, gap[0])):
+            return False
+    return True
 
 
 def _may_differ(term: str, written: str) -> bool:

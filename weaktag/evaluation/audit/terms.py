@@ -137,7 +137,7 @@ def _matches(votes: Votes, entries: Collection[Entry], case: str) -> dict[Entry,
         variants[_key(entry[0])].append(entry)
     matches: dict[Entry, list[Span]] = defaultdict(list)
     if entries:
-        for span in Matcher(Dictionary.of(entries), case).entities(votes.corpus.sentences):
+        for span in Matcher(Dictionary.of(entries), case).find(votes.corpus):
             for term, label in variants[votes.key(span)]:
                 if label in span.labels:
                     matches[term, label].append(Span(span.start, span.end, label))

@@ -46,7 +46,7 @@ def check(tagger: Tagger) -> None:
 @torch.no_grad()
 def write(tagger: Tagger, folder: Path) -> None:
     model, own = _classifier(tagger), tagger.pretrained.tokenizer
-    tokenizer, added = for_text(own)
+    tokenizer, added = for_text(own, tagger.splitter)
     with quiet():
         if added:
             model.resize_token_embeddings(tokenizer.get_vocab_size(), mean_resizing=False)

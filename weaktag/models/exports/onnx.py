@@ -15,16 +15,19 @@ import torch
 from torch import Tensor, nn
 
 from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.languages import OPENING, SCRIPTS
+from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
-from weaktag.models.exports.tokenizer import WORD_PATTERN, for_words
+from weaktag.models.exports.tokenizer import for_words, word_pattern
 from weaktag.models.networks.frozen import FrozenNetwork
 from weaktag.models.structure.output_layers import ChainDecoder
 from weaktag.models.structure.tags import OUTSIDE
 from weaktag.models.tagger import Tagger
 
 FILES = ("model.onnx", "model.onnx.data", "tokenizer.json", "tagging.json", "tag.py", "__pycache__")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 added `sentences`."""
 _INPUTS = ("input_ids", "attention_mask", "word_pieces")
 _CANNOT = "The model cannot be written as ONNX"
 _OTHER_ENCODER = f"For one that can, train with --encoder {DEFAULT_ENCODER}."
@@ -122,7 +125,8 @@ def _description(tagger: Tagger) -> dict[str, Any]:
         "format": "weaktag-onnx",
         "version": FORMAT_VERSION,
         "labels": ["O", *(f"{part}-{name}" for name in tags.types for part in ("BIES" if chains else "I"))],
-        "word_pattern": WORD_PATTERN,
+        "word_pattern": word_pattern(tagger.splitter),
+        "sentences": _sentence_rules(tagger.splitter),
         "window": tagger.pretrained.window,
         "unknown_id": tagger.pretrained.tokenizer.unk_token_id or 0,
     }
@@ -135,6 +139,15 @@ def _description(tagger: Tagger) -> dict[str, Any]:
             "outside_bias": tagger.outside_bias,
         }
     return described
+
+
+def _sentence_rules(splitter: Splitter) -> dict[str, Any]:
+    return {
+        "language": splitter.language or "en",
+        "scripts": {} if splitter.language else SCRIPTS,
+        "opening": OPENING,
+        "inside_words": splitter.version == 1,
+    }
 
 
 @contextmanager

@@ -7,6 +7,7 @@ python tag.py < texts.txt
 import json
 import sys
 from bisect import bisect_right
+from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,9 @@ from tokenizers import Regex, Tokenizer, pre_tokenizers
 class Tagger:
     def __init__(self, folder: str | Path = Path(__file__).parent) -> None:
         self.settings = json.loads(Path(folder, "tagging.json").read_text(encoding="utf-8"))
-        self.splitter = pre_tokenizers.Split(Regex(self.settings["word_pattern"]), "removed", invert=True)
+        self.splitter = finder(self.settings["word_pattern"])
+        self.letters = finder(r"[\p{L}\p{M}]")
+        self.scripts = {code: finder(script) for code, script in self.settings["sentences"]["scripts"].items()}
         self.tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
         self.tokenizer.encode_special_tokens = True  # "<s>" in a text is only text.
         marked = self.tokenizer.encode("a")
@@ -30,14 +33,28 @@ class Tagger:
 
     def tag(self, text: str) -> dict[str, Any]:
         """The record that `weaktag tag` writes."""
-        breaks = [sentence["start_index"] for sentence in sentencex.get_sentence_boundaries("en", text)[1:]]
+        found = self.splitter(text)
+        breaks = [sentence["start_index"] for sentence in sentencex.get_sentence_boundaries(self.language(text), text)]
+        if not self.settings["sentences"]["inside_words"]:  # The question mark in an address ends no sentence.
+            breaks = sorted(set(breaks) - {place for _, (start, end) in found for place in range(start + 1, end)})
         spans = []
-        for _, group in groupby(self.splitter.pre_tokenize_str(text), lambda word: bisect_right(breaks, word[1][0])):
+        for _, group in groupby(found, lambda word: bisect_right(breaks, word[1][0])):
             words, offsets = zip(*group, strict=True)
             for first, last, label, score in self.entities(self.scores(words)):
                 start, end = offsets[first][0], offsets[last][1]
                 spans.append({"start": start, "end": end, "label": label, "text": text[start:end], "score": score})
         return {"text": text, "spans": spans}
+
+    def language(self, text: str) -> str:
+        """The one that the tagger was given, or else that of the script in which most of the text's opening is."""
+        rules = self.settings["sentences"]
+        opening = text[: rules["opening"]]
+        if not opening.isascii():
+            letters = len(self.letters(opening))
+            for code, script in self.scripts.items():
+                if 2 * len(script(opening)) > letters:
+                    return code
+        return rules["language"]
 
     def scores(self, words: tuple[str, ...]) -> np.ndarray:
         """[..., words, tags]. A long sentence is read in windows, each with some context on either side."""
@@ -79,6 +96,11 @@ class Tagger:
                 sure += [1 - probabilities[word, path[first]] for word in neighbours]
                 found.append((first, end - 1, labels[first][2:], round(float(min(sure)), 4)))
         return found
+
+
+def finder(pattern: str) -> Callable[[str], list[tuple[str, tuple[int, int]]]]:
+    """Gives the matches in a text, with their offsets. Python's own `re` knows no scripts."""
+    return pre_tokenizers.Split(Regex(pattern), "removed", invert=True).pre_tokenize_str
 
 
 def decode_chain(emissions: np.ndarray, crf: dict[str, Any]) -> tuple[list[int], np.ndarray]:

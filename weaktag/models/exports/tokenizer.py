@@ -3,19 +3,27 @@
 import json
 from typing import Any
 
+import regex
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\x{30fc}\x{ff70}"
-_LETTER = rf"[\p{{L}}\p{{N}}&&[^{_UNSPACED}]]"
-_RUN = rf"{_LETTER}[{_LETTER}\p{{M}}\x{{200c}}\x{{200d}}\x{{ad}}]*+"
-WORD_PATTERN = rf"{_RUN}(?:(?<=\d)[.,](?=\d){_RUN})*+|(?![\s\p{{Cc}}\x{{200b}}\x{{feff}}])\X"
-"""The words of `datasets.words.split_words`, in the dialect of the tokenizers library (Oniguruma)."""
+from weaktag.datasets.word_patterns import SOUTHEAST_ASIAN, WORD_PATTERNS
+from weaktag.datasets.words import Splitter
 
 _SPACE = "Ġ"
 _GOES_ON = "‿"
 """Outside the byte-level alphabet, so that no piece begins with it."""
 _PLAIN_MARKS = {"[‘’]": "'", "[“”„«»]": '"', "[‐‑–—]": "-"}
 """The pipeline takes a first piece that has more bytes than characters for a part of the word before."""
+
+
+def word_pattern(splitter: Splitter) -> str:
+    """The splitter's words, for the tokenizers library (Oniguruma)."""
+    if splitter.version == 1:  # Whole scripts, digits and all, as the exports of such taggers have always had.
+        southeast_asian = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+    else:
+        runs = regex.findall(f"{SOUTHEAST_ASIAN}+", "".join(map(chr, range(0x20000))))
+        southeast_asian = "".join(f"{run[0]}-{run[-1]}" for run in runs)
+    return WORD_PATTERNS[splitter.version].replace(SOUTHEAST_ASIAN, southeast_asian)
 
 
 def for_words(tokenizer: Any) -> Tokenizer:
@@ -26,14 +34,14 @@ def for_words(tokenizer: Any) -> Tokenizer:
     return copy
 
 
-def for_text(tokenizer: Any) -> tuple[Tokenizer, list[tuple[int, int]]]:
+def for_text(tokenizer: Any, splitter: Splitter) -> tuple[Tokenizer, list[tuple[int, int]]]:
     """A copy that splits text into words itself, and the pairs of ids that its new ids, if any, stand for."""
     copy, added = for_words(tokenizer), []
     if isinstance(copy.model, models.BPE) and isinstance(copy.pre_tokenizer, pre_tokenizers.ByteLevel):
         added = _mark_continuations(copy, set(tokenizer.get_added_vocab()))
         plain = [normalizers.Replace(Regex(marks), mark) for marks, mark in _PLAIN_MARKS.items()]
         copy.normalizer = normalizers.Sequence([*filter(None, [copy.normalizer]), *plain])
-    words = pre_tokenizers.Split(Regex(WORD_PATTERN), "removed", invert=True)
+    words = pre_tokenizers.Split(Regex(word_pattern(splitter)), "removed", invert=True)
     copy.pre_tokenizer = pre_tokenizers.Sequence([words, copy.pre_tokenizer]) if copy.pre_tokenizer else words
     return copy, added
 

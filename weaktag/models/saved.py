@@ -1,0 +1,99 @@
+"""What a tagger's folder says about itself. Nothing here needs torch, so commands can look before they wait."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from weaktag.datasets.word_patterns import WORD_PATTERNS
+from weaktag.datasets.words import FIRST_SPLITTER, Splitter
+from weaktag.errors import WeaktagError
+from weaktag.models.architecture import BILSTM, Architecture
+
+FORMAT_VERSION = 2
+"""Version 2 added `splitter`."""
+DESCRIPTION = "tagger.json"
+_ENCODER_FILES = ("config.json", "tokenizer_config.json")
+
+
+@dataclass(frozen=True)
+class Description:
+    """The content of `tagger.json`."""
+
+    architecture: Architecture
+    members: int
+    outside_bias: float
+    splitter: Splitter
+
+    def write(self, folder: Path) -> None:
+        described = {"format": "weaktag-tagger", "version": FORMAT_VERSION, **asdict(self)}
+        (folder / DESCRIPTION).write_text(json.dumps(described, indent=2), encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Description":
+        if not (folder / DESCRIPTION).is_file():
+            raise WeaktagError(f"{folder} holds no tagger. Give the folder that `weaktag train -o` wrote.")
+        try:
+            return _parsed(folder)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise damaged(folder, error) from error
+
+
+def member_file(index: int) -> str:
+    return f"member-{index}.safetensors"
+
+
+def splitter_of(folder: Path) -> Splitter:
+    """The rules by which text is to be split for the tagger in `folder`."""
+    return Description.read(folder).splitter
+
+
+def damage(folder: Path) -> str | None:
+    """Which of the tagger's files is missing or cut short, if any. Of the weights, only the headers are read."""
+    name = DESCRIPTION
+    try:
+        described = _parsed(folder)
+        names = [member_file(index) for index in range(described.members)]
+        if described.architecture.encoder != BILSTM:
+            names += _encoder_files(folder / "encoder")
+        for name in names:
+            if name.endswith(".json"):
+                json.loads((folder / name).read_bytes())
+            else:
+                # safetensors compares the header with the file's length.
+                with safe_open(folder / name, "numpy"):
+                    pass
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError):
+        return f"{name} is {'cut short or damaged' if (folder / name).exists() else 'missing'}"
+    return None
+
+
+def damaged(folder: Path, error: Exception) -> WeaktagError:
+    cause = f"{error} is missing" if isinstance(error, KeyError) else error
+    return WeaktagError(f"The model in {folder} is damaged ({cause}). Copy the whole folder again.")
+
+
+def _parsed(folder: Path) -> Description:
+    described = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
+    if described["version"] > FORMAT_VERSION:
+        raise WeaktagError(f"{folder} has model format {described['version']}. Upgrade weaktag to read it.")
+    settings = described["architecture"]
+    architecture = Architecture(**settings | {"types": tuple(settings["types"])})
+    if not isinstance(described["members"], int) or described["members"] < 1:
+        raise ValueError("it has no member")
+    splitter = FIRST_SPLITTER if described["version"] == 1 else Splitter(**described["splitter"])
+    if splitter.version not in WORD_PATTERNS or not isinstance(splitter.language, str | None):
+        raise ValueError("its rules for splitting text are unknown")
+    return Description(architecture, described["members"], float(described["outside_bias"]), splitter)
+
+
+def _encoder_files(folder: Path) -> list[str]:
+    present = {path.name for path in folder.glob("[!.]*") if path.suffix in (".json", ".safetensors")}
+    needed = set(_ENCODER_FILES)
+    if "model.safetensors.index.json" not in present:
+        needed.add("model.safetensors")
+    # A tokenizer that is written in Python keeps its vocabulary in files of other kinds.
+    if not any(path.suffix in (".txt", ".model", ".spm") for path in folder.glob("*")):
+        needed.add("tokenizer.json")
+    return [f"encoder/{name}" for name in sorted(present | needed)]
