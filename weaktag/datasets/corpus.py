@@ -246,6 +246,20 @@ class Corpus:
             offset += len(plain.words)
         return replace(Corpus.of(records, complete=self.complete), misfits=tuple(misfits))
 
+    def misfit_warnings(self, name: str) -> list[str]:
+        """How many entities no tagger can give, and why. `name` is that of the set: dev or test."""
+        causes = {
+            "No word boundary can give": [span for span in self.misfits if not span.whole_words],
+            "A sentence's end runs through": [span for span in self.misfits if span.whole_words],
+        }
+        return [
+            f"{cause} {len(spans):,} of the {len(self.gold):,} gold entities in the {name} set, as in "
+            f"{' '.join(self.sentences.words[spans[0].start : spans[0].end].to_pylist())[:60]!r}. "
+            "The tagger cannot find such entities, so they count as missed."
+            for cause, spans in causes.items()
+            if spans
+        ]
+
 
 def attach(records: Iterable[Record], entities: Iterable[Span]) -> Iterator[Record]:
     """Replace the records' spans by `entities`, which are sorted and count words from the first record."""

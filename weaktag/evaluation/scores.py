@@ -71,21 +71,6 @@ def sentence_counts(gold: Corpus, predicted: Sequence[Span]) -> np.ndarray:
     return np.stack([counted(_matches(gold.gold, predicted)), counted(predicted), counted(gold.gold)], axis=1)
 
 
-def misfit_warnings(name: str, gold: Corpus) -> list[str]:
-    """How many entities of the dev or test set no tagger can give, and why."""
-    causes = {
-        "No word boundary can give": [span for span in gold.misfits if not span.whole_words],
-        "A sentence's end runs through": [span for span in gold.misfits if span.whole_words],
-    }
-    return [
-        f"{cause} {len(spans):,} of the {len(gold.gold):,} gold entities in the {name} set, as in "
-        f"{' '.join(gold.sentences.words[spans[0].start : spans[0].end].to_pylist())[:60]!r}. "
-        "The tagger cannot find such entities, so they count as missed."
-        for cause, spans in causes.items()
-        if spans
-    ]
-
-
 def has_word_edges(span: Span) -> bool:
     """If not, no predicted span equals it, though one may have all of the words that it touches."""
     return not isinstance(span, Misfit) or span.whole_words
