@@ -2,8 +2,8 @@
 
 import logging
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -18,6 +18,8 @@ from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
 from weaktag.models.digests import derive_seed, digest_of_files
 from weaktag.models.hardware import default_precision
+from weaktag.models.inputs.features import bytes_per_word, cache_folder, identity_of
+from weaktag.models.inputs.sampling import sample_within_limit
 from weaktag.models.inputs.sparse_rows import SparseRows
 from weaktag.models.networks.pretrained import Located, locate
 from weaktag.models.networks.vectors import read_vectors
@@ -139,6 +141,10 @@ class Algorithm:
     def default_layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
         return 0 if device == "cpu" else "all"
 
+    def networks_for(self, task: Task) -> Sequence[Architecture]:
+        """Every kind of network that `train` will run over the whole text."""
+        return [task.architecture]
+
     def length(self, task: Task, sentences: int | None = None) -> int:
         """The steps of a fit on that many sentences, or on the whole corpus."""
         if self.steps is not None:
@@ -164,6 +170,16 @@ class Algorithm:
             "cuda_graphs": self.cuda_graphs,
         }
         return Fit(role=role, stages=stages, **fields | changes)
+
+
+def within_feature_limit(algorithm: Algorithm, task: Task) -> Task:
+    """The task itself, or the same on a sample of its text if the features of all of it would take too much disk."""
+    cached = [network for network in algorithm.networks_for(task) if bytes_per_word(network)]
+    if not cached:
+        return task
+    folder = cache_folder(identity_of(cached[0], task.device, task.precision, task.corpus.sentences))
+    sample = sample_within_limit(task.corpus, sum(map(bytes_per_word, cached)), folder)
+    return task if sample is None else replace(task, corpus=sample.corpus, sample=sample)
 
 
 def known_tags(task: Task) -> torch.Tensor:

@@ -16,7 +16,7 @@ from weaktag.algorithms.settings import setting
 from weaktag.datasets.corpus import Corpus, Sentences, Span
 from weaktag.evaluation.bootstrap import paired_p_value
 from weaktag.evaluation.scores import sentence_counts
-from weaktag.models.architecture import Decoder, Device, Layers
+from weaktag.models.architecture import Architecture, Decoder, Device, Layers
 from weaktag.models.digests import derive_seed
 from weaktag.models.inputs.sparse_rows import SparseRows
 from weaktag.models.networks.pretrained import Located
@@ -76,12 +76,17 @@ class Auto(Algorithm):
             return 0
         return "all" if self.uses_dev and dev is not None and dev.complete and _enough(dev) else located.depth // 3
 
+    def networks_for(self, task: Task) -> Sequence[Architecture]:
+        """The voters', and then the student's if there is one."""
+        student = task.architecture
+        if mode_of(student) not in ("top", "full"):
+            return [student]
+        # On a CPU, only one network is worth fine-tuning.
+        return [replace(student, layers=0 if task.device == "cpu" else student.layers, decoder="crf"), student]
+
     def train(self, task: Task, runner: Runner) -> Outcome:
-        distil = mode_of(task.architecture) in ("top", "full")
-        teaching = task
-        if distil:  # On a CPU, only one network is worth fine-tuning.
-            layers = 0 if task.device == "cpu" else task.architecture.layers
-            teaching = replace(task, architecture=replace(task.architecture, layers=layers, decoder="crf"))
+        networks = self.networks_for(task)
+        teaching, distil = replace(task, architecture=networks[0]), len(networks) > 1
         cupul = self._voting(teaching, own_rate=not distil)
         risk = cupul.voters_risk(teaching)
         fits = [cupul.voter(teaching, risk, index) for index in range(self.voters)]

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.models.architecture import Architecture, Device, Precision
+from weaktag.models.inputs.sampling import Sample
 from weaktag.models.structure.tags import TagSet
 from weaktag.models.training.fit import Fit, FitResult
 
@@ -21,6 +22,8 @@ class Task:
     architecture: Architecture
     device: Device
     precision: Precision
+    sample: Sample | None = None
+    """Set if `corpus` is only a sample of the training text."""
 
     @property
     def tags(self) -> TagSet:

@@ -1,3 +1,4 @@
+import os
 import shutil
 from types import SimpleNamespace
 
@@ -5,7 +6,7 @@ import numpy as np
 import pytest
 
 from weaktag.errors import WeaktagError
-from weaktag.models.inputs.features import cached_rows, computed_rows
+from weaktag.models.inputs.features import cache_folder, cached_rows, computed_rows
 from weaktag.models.networks.network import silent
 
 BOUNDS = np.arange(0, 30_001, 1000)
@@ -36,3 +37,28 @@ def test_a_full_disk_is_refused_before_any_work(monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=1000))
     with pytest.raises(WeaktagError, match="WEAKTAG_HOME"):
         cached_rows("too large", 2, lambda: BOUNDS, None, silent)
+
+
+@pytest.mark.parametrize(("left", "again"), [(0, [0, 9, 17, 25]), (80_000, [17, 25]), (None, [0, 9, 17, 25])])
+def test_what_a_cache_has_lost_is_computed_again(left, again):
+    asked, said = [], []
+    cached_rows(["cut", left], 2, lambda: BOUNDS, compute, silent)
+    path = cache_folder(["cut", left]) / "rows.f16"
+    path.unlink() if left is None else os.truncate(path, left)
+
+    def noting(windows):
+        asked.append(windows[0])
+        return compute(windows)
+
+    rows = cached_rows(["cut", left], 2, lambda: BOUNDS, noting, lambda _, done, total: said.append(done))
+    assert (asked, said) == (again, list(range(4 - len(again), 4)))
+    assert np.array_equal(rows[np.arange(30_000)], computed_rows(BOUNDS, 2, compute))
+
+
+@pytest.mark.parametrize("left", [0, 80_000, 80_001, None])
+def test_a_cache_that_is_lost_while_in_use_gives_a_clear_error(left):
+    rows = cached_rows(["in use", left], 2, lambda: BOUNDS, compute, silent)
+    path = cache_folder(["in use", left]) / "rows.f16"
+    path.unlink() if left is None else os.truncate(path, left)
+    with pytest.raises(WeaktagError, match="Run the same command again"):
+        rows[np.arange(30_000)]

@@ -2,6 +2,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
+from weaktag.algorithms.kfold import KFoldHard
 from weaktag.algorithms.simple import Complete, Simple
 from weaktag.datasets.corpus import Span
 from weaktag.datasets.options import sources_of
@@ -60,3 +61,14 @@ def test_recovery_counts_only_what_the_labels_lacked():
     completed = [gold[0], Span(1, 2, "A", score=0.9), Span(2, 3, "B"), Span(8, 9, "A")]
     expected = {"hidden": 4, "added": 3, "share": 1 / 4, "precision": 1 / 3, "share_of_all": 2 / 5}
     assert recovered(gold, gold[:1], completed) == expected
+
+
+def test_a_run_on_a_sample_says_so_and_completes_the_whole_text(toy, store, tiny_encoder, monkeypatch, caplog):
+    monkeypatch.setenv("WEAKTAG_FEATURES_GB", "0.001")
+    data = prepare(sources_of(toy.folder / "train.conll"))
+    [made] = run(KFoldHard(encoder=tiny_encoder, steps=2, rounds=1), data, store)
+    result = made.result(final=False)
+    assert 640 < result["sample"]["words"] == made.task.corpus.sentences.word_count <= 10**6 // 1536
+    assert result["warnings"][0].startswith("Training on a sample") and result["warnings"][0] in caplog.text
+    assert {replace(span, score=None) for span in made.outcome.completed} >= set(data.train.entities)
+    assert task_for(Simple(encoder=tiny_encoder, layers="all"), data, 0, "cpu").sample is None

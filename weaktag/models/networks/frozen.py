@@ -9,7 +9,7 @@ from weaktag.datasets.corpus import Sentences, ranges
 from weaktag.models.architecture import Architecture, Precision
 from weaktag.models.hardware import computing_in, dropout, to_device
 from weaktag.models.inputs.batches import Arrays, Batch, Feed, by_size, power_of_two
-from weaktag.models.inputs.features import Report, Rows, cached_rows, computed_rows
+from weaktag.models.inputs.features import Report, Rows, cached_rows, computed_rows, identity_of, tapped_layers
 from weaktag.models.inputs.pieces import Pieces
 from weaktag.models.networks.network import PREDICTION_BATCH, Network, silent
 from weaktag.models.networks.pretrained import Pretrained, can_pack
@@ -41,7 +41,7 @@ class FrozenNetwork(Network):
     def __init__(self, architecture: Architecture, pretrained: Pretrained, precision: Precision) -> None:
         super().__init__(architecture, pretrained.device, precision)
         self.pretrained = pretrained
-        self.taps = (-(-architecture.depth // 2), -(-3 * architecture.depth // 4))
+        self.taps = tapped_layers(architecture)
         self.width = len(self.taps) * architecture.width
         self.register_buffer("mean", torch.zeros(self.width))
         self.register_buffer("scale", torch.ones(self.width))
@@ -58,7 +58,7 @@ class FrozenNetwork(Network):
 
         if not cache:
             return FeatureFeed(sentences, computed_rows(bounds(), self.width, compute), self.tags.bioes)
-        identity = ["words", self.architecture.revision, self.taps, self.device, self.precision, sentences]
+        identity = identity_of(self.architecture, self.device, self.precision, sentences)
         return FeatureFeed(sentences, cached_rows(identity, self.width, bounds, compute, report), self.tags.bioes)
 
     @torch.no_grad()

@@ -12,7 +12,7 @@ from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Architecture, Precision
 from weaktag.models.hardware import computing_in, dropout, to_device
 from weaktag.models.inputs.batches import Arrays, Batch, Feed, by_size, padded
-from weaktag.models.inputs.features import Report, Rows, cached_rows
+from weaktag.models.inputs.features import Report, Rows, cached_rows, identity_of
 from weaktag.models.inputs.pieces import Pieces
 from weaktag.models.networks.frozen import half
 from weaktag.models.networks.network import PREDICTION_BATCH, Network, silent
@@ -89,9 +89,8 @@ class TunedNetwork(Network):
         pieces = self.pretrained.pieces(sentences)
         below = None
         if cache and self.packed and self.frozen_layers:
-            identity = ["pieces", self.architecture.revision, self.frozen_layers, self.device, self.precision]
             below = cached_rows(
-                [*identity, sentences],
+                identity_of(self.architecture, self.device, self.precision, sentences),
                 self.architecture.width,
                 lambda: pieces.starts,
                 lambda windows: self._activations(pieces, windows),

@@ -6,7 +6,7 @@ import platform
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import weaktag
-from weaktag.algorithms.algorithm import Algorithm
+from weaktag.algorithms.algorithm import Algorithm, within_feature_limit
 from weaktag.algorithms.checks import collapse_warnings
 from weaktag.algorithms.protocols import Outcome, Task
 from weaktag.datasets.corpus import Corpus, Sentences, Span
@@ -91,6 +91,7 @@ class Attempt:
             "runner": self.runner,
             "versions": versions(),
             "data": self.data.as_json(),
+            "sample": None if task.sample is None else task.sample.as_json(),
             "scores": scores,
             "trained_on_dev": self.outcome.trained_on_dev and self._watched is not None,
             "seen_in_training": [
@@ -99,7 +100,7 @@ class Attempt:
                 if split in scores and was_seen(self.data.corpora[split].sentences, self.trained_on)
             ],
             "trained_on_gold": self.algorithm.uses_gold,
-            "warnings": [*self.data.warnings, *warnings],
+            "warnings": [*self.data.warnings, *([task.sample.notice] if task.sample else []), *warnings],
             "notices": self.notices,
             "details": dict(self.outcome.details),
             "fits_trained": len(self.trained),
@@ -190,7 +191,7 @@ def task_for(algorithm: Algorithm, data: Data, seed: int, device: Device) -> Tas
             f"This algorithm trains on complete labels, and {data.sources.name} has only a dictionary's. "
             "Give fully annotated text, or use --algorithm simple."
         )
-    return algorithm.task(corpus, data.dev, seed, device)
+    return within_feature_limit(algorithm, algorithm.task(corpus, data.dev, seed, device))
 
 
 def attempt(name: str, algorithm: Algorithm, task: Task, data: Data, runner: StoreRunner, store: Store) -> Attempt:
@@ -199,7 +200,11 @@ def attempt(name: str, algorithm: Algorithm, task: Task, data: Data, runner: Sto
     A runner may serve many attempts, one after another.
     """
     began, results, trained = time.monotonic(), len(runner.results), len(runner.trained)
+    if task.sample is not None:
+        log.warning(task.sample.notice)
     outcome = algorithm.train(task, runner)
+    if task.sample is not None and outcome.completed is not None:
+        outcome = replace(outcome, completed=task.sample.in_whole(outcome.completed))
     made = Attempt(
         name=name,
         algorithm=algorithm,

@@ -1,0 +1,143 @@
+"""Training on a sample of a text whose features would not fit on the disk, or within a stated limit."""
+
+import json
+import math
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.errors import WeaktagError
+
+LIMIT = "WEAKTAG_FEATURES_GB"
+_SHARE_OF_DISK = 0.9
+_FIRST_FOR_EACH_TYPE = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Some sentences of a corpus, in their order."""
+
+    whole: Corpus
+    sentences: np.ndarray
+    bytes_per_word: int
+    limit: int
+    """In bytes."""
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return Corpus.of(self._records(), complete=self.whole.complete)
+
+    def _records(self) -> Iterator[Record]:
+        kept = iter(np.isin(np.arange(len(self.whole.sentences)), self.sentences).tolist())
+        for record in self.whole.records():
+            parts = [range(*ends) for ends in pairwise((0, *record.sentence_ends)) if next(kept)]
+            if parts:
+                words = [record.words[index] for part in parts for index in part]
+                starts, unknown = {start for start, _ in words}, {record.words[index] for index in record.unknown}
+                yield replace(
+                    record,
+                    words=words,
+                    sentence_ends=np.cumsum([len(part) for part in parts]).tolist(),
+                    spans=[span for span in record.spans if span.start in starts],
+                    unknown=[index for index, word in enumerate(words) if word in unknown],
+                )
+
+    def in_whole(self, entities: Sequence[Span]) -> list[Span]:
+        """The sample's entities at their places in the whole corpus, with the known ones of the other sentences."""
+        words = self.whole.sentences.positions(self.sentences)
+        moved = [replace(span, start=int(words[span.start]), end=int(words[span.end - 1]) + 1) for span in entities]
+        sampled = np.isin(_sentences_of(self.whole), self.sentences)
+        others = [replace(span, score=1.0) for span, has in zip(self.whole.entities, sampled, strict=True) if not has]
+        return sorted([*moved, *others], key=lambda span: span.start)
+
+    def as_json(self) -> dict[str, Any]:
+        labelled = np.unique(_sentences_of(self.whole))
+        return {
+            "words": int(self.whole.sentences.lengths[self.sentences].sum()),
+            "of_words": self.whole.sentences.word_count,
+            "sentences": len(self.sentences),
+            "of_sentences": len(self.whole.sentences),
+            "labelled_sentences": int(np.isin(labelled, self.sentences).sum()),
+            "of_labelled_sentences": len(labelled),
+            "limit_gb": self.limit / 1e9,
+        }
+
+    @cached_property
+    def notice(self) -> str:
+        counts = self.as_json()
+        return (
+            f"Training on a sample: {counts['words']:,} of the {counts['of_words']:,} words, with "
+            f"{counts['labelled_sentences']:,} of the {counts['of_labelled_sentences']:,} labelled sentences. The "
+            f"encoder's features for the whole text need {counts['of_words'] * self.bytes_per_word / 1e9:.3g} GB, and "
+            f"may take {counts['limit_gb']:.3g} GB. {LIMIT} sets that limit, which otherwise follows the free disk."
+        )
+
+
+def sample_within_limit(corpus: Corpus, bytes_per_word: int, folder: Path) -> Sample | None:
+    """None if all of the corpus fits. `folder` is where its features would be cached.
+
+    Labelled sentences are taken first. The order does not depend on a run's seed, so that seeds share their features.
+    """
+    text = corpus.sentences
+    needed = text.word_count * bytes_per_word
+    limit = _stated_limit() or _disk_limit(needed, folder)
+    if needed <= limit:
+        return None
+    order = np.random.default_rng(0).permutation(len(text))
+    priority, sentence_of = np.full(len(text), 2), _sentences_of(corpus)
+    priority[sentence_of] = 1
+    labels = np.array([span.label for span in corpus.entities])
+    for label in corpus.types:  # However rare a type is, the sample has it.
+        priority[np.unique(sentence_of[labels == label])[:_FIRST_FOR_EACH_TYPE]] = 0
+    order = order[np.argsort(priority[order], kind="stable")]
+    count = np.searchsorted(np.cumsum(text.lengths[order]), limit // bytes_per_word, side="right")
+    if count < np.sum(priority == 0):
+        raise WeaktagError(
+            f"The encoder's features may take {limit / 1e9:.3g} GB, which is too little for even a few sentences of "
+            f"each type. Raise {LIMIT}, run `weaktag store prune`, or set WEAKTAG_HOME to a larger disk."
+        )
+    return Sample(corpus, np.sort(order[:count]), bytes_per_word, limit)
+
+
+def _sentences_of(corpus: Corpus) -> np.ndarray:
+    """[entities]: the sentence that each is in."""
+    return np.searchsorted(corpus.sentences.bounds, [span.start for span in corpus.entities], side="right") - 1
+
+
+def _stated_limit() -> int | None:
+    if not (stated := os.environ.get(LIMIT)):
+        return None
+    try:
+        if float(stated) > 0:
+            return math.ceil(float(stated) * 1e9)
+    except (ValueError, OverflowError):
+        pass
+    raise WeaktagError(f"{LIMIT} is {stated!r}. Give a number of gigabytes above 0, such as 50.")
+
+
+def _disk_limit(needed: int, folder: Path) -> int:
+    """Decided once for a text and noted beside its features, since a resumed run finds less of the disk free."""
+    note = folder / "limit.json"
+    if note.exists():
+        note.touch()
+        return int(json.loads(note.read_text())["bytes"])
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    cached = sum(path.stat().st_size for path in folder.glob("*.f16"))
+    room = int(_SHARE_OF_DISK * shutil.disk_usage(folder.parent).free) + cached
+    if needed <= room / 10 or room < 1:  # Far from the limit, or with no room for the note.
+        return room
+    # Rounded down to a power of two, so that another machine with much the same disk takes the same sample.
+    limit = needed if needed <= room else 1 << (room.bit_length() - 1)
+    folder.mkdir(exist_ok=True)
+    partial = folder / f"limit.{os.getpid()}"
+    partial.write_text(json.dumps({"bytes": limit}))
+    partial.replace(note)
+    return limit
