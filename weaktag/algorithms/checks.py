@@ -3,8 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+
 from weaktag.datasets.corpus import Corpus, Sentences, Span
 
+_CHECKED_SENTENCES = 300
+_CHECKED_FOR_EACH_TYPE = 20
 _EXPECTED_MENTIONS = 8
 """A type is missed only if the text, at the labels' rate, would hold this many of its mentions."""
 
@@ -33,3 +37,13 @@ def collapse_warnings(corpus: Corpus, predicted: Sequence[Span], sentences: Sent
             "lower gamma; with k-fold lower rounds. M-CRF and the perceptrons do this by their nature."
         )
     return warnings
+
+
+def sentences_to_check(corpus: Corpus) -> Sentences:
+    """Sentences from all over the corpus, and some with each type, however rare."""
+    count = len(corpus.sentences)
+    chosen = [np.linspace(0, count - 1, min(count, _CHECKED_SENTENCES), dtype=np.int64)]
+    for label in corpus.types:
+        starts = [span.start for span in corpus.entities if label in span.labels][:_CHECKED_FOR_EACH_TYPE]
+        chosen.append(np.searchsorted(corpus.sentences.bounds, starts, side="right") - 1)
+    return corpus.sentences.select(np.unique(np.concatenate(chosen)))

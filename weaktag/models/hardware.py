@@ -39,6 +39,16 @@ def computing_in(precision: Precision, device: Device) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def out_of_memory(error: Exception) -> bool:
     """Of torch's allocators only CUDA's has an error class for it. cuBLAS and cuDNN allocate for themselves."""
     signs = ("out of memory", "can't allocate memory", "Invalid buffer size", "_ALLOC_FAILED", "_ALLOCATION_FAILED")

@@ -1,15 +1,18 @@
 from dataclasses import dataclass, replace
 
 import pytest
+import torch
 
+from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.algorithms.kfold import KFoldHard
 from weaktag.algorithms.simple import Complete, Simple
-from weaktag.datasets.corpus import Span
 from weaktag.datasets.options import sources_of
 from weaktag.datasets.preparation import prepare
 from weaktag.errors import WeaktagError
-from weaktag.platform.execution.runners import open_runner
-from weaktag.platform.runs.attempts import attempt, recovered, task_for
+from weaktag.models.training.loop import execute
+from weaktag.platform.execution.runners import StoreRunner, open_runner
+from weaktag.platform.execution.work import Observer
+from weaktag.platform.runs.attempts import attempt, task_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,13 +59,6 @@ def test_only_an_upper_bound_gets_the_hidden_gold(data, tiny_encoder):
         task_for(Complete(encoder=tiny_encoder), replace(data, hidden=None, dictionary={}), 0, "cpu")
 
 
-def test_recovery_counts_only_what_the_labels_lacked():
-    gold = [Span(i, i + 1, "A") for i in range(5)]
-    completed = [gold[0], Span(1, 2, "A", score=0.9), Span(2, 3, "B"), Span(8, 9, "A")]
-    expected = {"hidden": 4, "added": 3, "share": 1 / 4, "precision": 1 / 3, "share_of_all": 2 / 5}
-    assert recovered(gold, gold[:1], completed) == expected
-
-
 def test_a_run_on_a_sample_says_so_and_completes_the_whole_text(toy, store, tiny_encoder, monkeypatch, caplog):
     monkeypatch.setenv("WEAKTAG_FEATURES_GB", "0.001")
     data = prepare(sources_of(toy.folder / "train.conll"))
@@ -72,3 +68,49 @@ def test_a_run_on_a_sample_says_so_and_completes_the_whole_text(toy, store, tiny
     assert result["warnings"][0].startswith("Training on a sample") and result["warnings"][0] in caplog.text
     assert {replace(span, score=None) for span in made.outcome.completed} >= set(data.train.entities)
     assert task_for(Simple(encoder=tiny_encoder, layers="all"), data, 0, "cpu").sample is None
+
+
+@pytest.fixture
+def unreserved_gpu(monkeypatch):
+    """Where there is none, any use of it fails."""
+    monkeypatch.setattr("weaktag.models.tagger.default_device", lambda: "cuda")
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    "device",
+    ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"))],
+)
+def test_scoring_has_the_requested_device_and_precision(device, precision, data, store, tiny_encoder, unreserved_gpu):
+    algorithm = Simple(encoder=tiny_encoder, steps=2, device=device, precision=precision)
+    with open_runner("local", store) as runner:
+        made = attempt("name", algorithm, task_for(algorithm, data, 0, "cuda"), data, runner, store)
+        assert "test" in made.result()["scores"]
+    assert [(network.device, network.precision) for network in made.tagger.networks] == [(device, precision)]
+
+
+class GpuWorkers:
+    """Stands in for Ray, and runs on the CPU what is meant for a GPU."""
+
+    name, device, side_by_side = "ray", "cuda", True
+
+    def __init__(self, store):
+        self.store, self.asked = store, []
+
+    def train(self, fits, on_event, on_done):
+        for fit in fits:
+            self.asked.append((fit.role, fit.device, fit.precision))
+            result, weights = execute(replace(fit, device="cpu"), fit.start and self.store.weights(fit.start), id)
+            self.store.publish(replace(result, key=fit.key), weights)
+            on_done(fit)
+
+
+def test_on_ray_only_fits_use_a_gpu(data, store, tiny_encoder, unreserved_gpu):
+    algorithm = CuPUL(encoder=tiny_encoder, steps=20, layers=0, voters=2, ensemble=True, precision="float32")
+    runner = StoreRunner(store, workers := GpuWorkers(store), Observer())
+    made = attempt("name", algorithm, task_for(algorithm, data, 0, "cuda"), data, runner, store)
+    result = made.result()
+    assert set(workers.asked) == {("voter", "cuda", "float32"), ("scoring", "cuda", "float32")}
+    assert "tagger" not in vars(made) and (result["fits_trained"], result["fits_reused"]) == (2, 0)
+    assert made.tagger.pretrained.device == "cpu"
+    assert made.test_entities == made.tagger.entities(data.test.sentences) != []

@@ -1,7 +1,9 @@
 """The one training loop."""
 
+import errno
 import gc
 import logging
+import socket
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ import numpy as np
 import torch
 
 from weaktag.errors import WeaktagError
+from weaktag.home import home
 from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
 from weaktag.models.digests import digest_of
 from weaktag.models.hardware import out_of_memory, to_device
@@ -58,6 +61,13 @@ def execute(
     """
     try:
         return _execute(fit, start, listener, snapshots)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise WeaktagError(
+            f"The disk that holds {home()} on {socket.gethostname()} is full. Finished fits are safe: free some space "
+            "(see `weaktag store prune`) and run the same command again."
+        ) from error
     except RuntimeError as error:
         if not out_of_memory(error):
             raise

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -22,7 +23,7 @@ class _Bar:
     shares: dict[str, float] = field(default_factory=dict)
 
 
-class ProgressObserver(Observer):
+class ProgressObserver(Observer, AbstractContextManager["ProgressObserver"]):
     """Bars on a terminal, and a line now and then in a log. Use it as a context manager."""
 
     def __init__(self) -> None:
@@ -42,9 +43,6 @@ class ProgressObserver(Observer):
         self._done: set[str] = set()
         self._name = ""
         self._began = self._said = time.monotonic()
-
-    def __enter__(self) -> "ProgressObserver":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._clear()

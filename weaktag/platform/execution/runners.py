@@ -110,11 +110,8 @@ class _Local:
     name = "local"
     side_by_side = False
 
-    def __init__(self, store: Store) -> None:
-        from weaktag.models.hardware import default_device
-
-        self.device = default_device()
-        self._store = store
+    def __init__(self, store: Store, device: Device) -> None:
+        self._store, self.device = store, device
 
     def train(
         self, fits: Sequence[Fit], on_event: Callable[[Fit, Event], None], on_done: Callable[[Fit], None]
@@ -137,7 +134,6 @@ def open_runner(
 
     `gpus_per_fit` is for Ray: 1 by default where there are GPUs, 0.25 to put four fits on each, 0 for none.
     `cpus_per_fit` is a fit's number of threads; by default, fits share out the cores that are free when they start.
-    In a Tune trial, reserve `embedded.trial_resources()` and open a `ray` runner as anywhere else.
     """
     if kind not in KINDS:
         raise unknown_name("runner", kind, KINDS)
@@ -158,12 +154,11 @@ def open_runner(
             stack.enter_context(ray_session())
             backend = stack.enter_context(closing(RayBackend(store, gpus_per_fit, cpus_per_fit)))
         else:
-            backend = _Local(store)
-            if cpus_per_fit:
-                import torch
+            from weaktag.models.hardware import default_device, using_threads
 
-                stack.callback(torch.set_num_threads, torch.get_num_threads())
-                torch.set_num_threads(int(cpus_per_fit))
+            if cpus_per_fit:
+                stack.enter_context(using_threads(int(cpus_per_fit)))
+            backend = _Local(store, default_device())
         yield StoreRunner(store, backend, observer or Observer())
 
 

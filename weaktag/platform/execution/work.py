@@ -1,12 +1,9 @@
 """What every runner shares: who is told about fits, and how one fit gets from the store back into it."""
 
-import errno
 import socket
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from weaktag.errors import WeaktagError
-from weaktag.home import home
 from weaktag.models.training.fit import Event, Fit, FitResult, Listener
 from weaktag.platform.execution.store import Store
 
@@ -24,25 +21,6 @@ class Observer:
         """`reused` says that the store had it, or that another process trained it meanwhile."""
 
 
-class Observers(Observer):
-    """Several observers as one."""
-
-    def __init__(self, *observers: Observer) -> None:
-        self._observers = observers
-
-    def planned(self, fits: Sequence[Fit], missing_keys: Collection[str]) -> None:
-        for observer in self._observers:
-            observer.planned(fits, missing_keys)
-
-    def event(self, fit: Fit, event: Event) -> None:
-        for observer in self._observers:
-            observer.event(fit, event)
-
-    def finished(self, fit: Fit, result: FitResult, reused: bool) -> None:
-        for observer in self._observers:
-            observer.finished(fit, result, reused)
-
-
 def train_into(store: Store, fit: Fit, listener: Listener, *, via: str, node: str | None = None) -> None:
     """Do in this process whatever the store lacks of a fit, so that it is safe to call again after any failure.
 
@@ -54,15 +32,6 @@ def train_into(store: Store, fit: Fit, listener: Listener, *, via: str, node: st
 
     from weaktag.models.training.loop import execute
 
-    host = socket.gethostname()
-    try:
-        result, weights = execute(fit, store.weights(fit.start) if fit.start else None, listener, store)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        raise WeaktagError(
-            f"The disk that holds {home()} on {host} is full. Finished fits are safe: free some space "
-            "(see `weaktag store prune`) and run the same command again."
-        ) from error
-    place = {"via": via, "host": host, "node": node, "threads": torch.get_num_threads()}
+    result, weights = execute(fit, store.weights(fit.start) if fit.start else None, listener, store)
+    place = {"via": via, "host": socket.gethostname(), "node": node, "threads": torch.get_num_threads()}
     store.publish(replace(result, facts={**result.facts, **place}), weights)

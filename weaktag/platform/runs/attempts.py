@@ -12,27 +12,24 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import weaktag
 from weaktag.algorithms.algorithm import Algorithm, within_feature_limit
-from weaktag.algorithms.checks import collapse_warnings
+from weaktag.algorithms.checks import collapse_warnings, sentences_to_check
 from weaktag.algorithms.protocols import Outcome, Task
 from weaktag.datasets.corpus import Corpus, Sentences, Span
 from weaktag.datasets.preparation import Data
 from weaktag.errors import WeaktagError
+from weaktag.evaluation.fit_scores import recovered, stage_scores, step_scores, unscored_notices
 from weaktag.evaluation.overlap import was_seen
 from weaktag.evaluation.scores import score
 from weaktag.models.architecture import Device
 from weaktag.models.digests import digest_of
 from weaktag.models.structure.decoding import decode
 from weaktag.models.tagger import Tagger
+from weaktag.models.training.evaluation import scoring_fit
 from weaktag.models.training.fit import FitResult
 from weaktag.platform.execution.runners import StoreRunner
 from weaktag.platform.execution.store import Store
-
-_CHECKED_SENTENCES = 300
-_CHECKED_FOR_EACH_TYPE = 20
 
 log = logging.getLogger(__name__)
 
@@ -50,14 +47,25 @@ class Attempt:
     """Every fit that the algorithm asked for, once each."""
     trained: frozenset[str]
     """The keys of those that the store did not have."""
-    runner: str
+    runner: StoreRunner
     store: Store
     seconds: float
 
     @cached_property
     def tagger(self) -> Tagger:
         weights = [self.store.weights(member.checkpoint) for member in self.outcome.members]
-        return Tagger.of(self.task.architecture, weights, self.outcome.outside_bias)
+        task, bias = self.task, self.outcome.outside_bias
+        device = "cpu" if self._gpu_is_rays else task.device
+        return Tagger.of(task.architecture, weights, bias, device=device, precision=task.precision)
+
+    def entities(self, text: Sentences) -> list[Span]:
+        """What the tagger finds, on the device and in the precision of its training. The runner must be open."""
+        if not self._gpu_is_rays or not len(text):
+            return self.tagger.entities(text, cache=True)
+        task, members = self.task, self.outcome.members
+        fits = [scoring_fit(fit.checkpoint, text, task.architecture, task.device, task.precision) for fit in members]
+        predictions = [result.predicted for result in self.runner.predict(fits)]
+        return decode(predictions, text, task.architecture, self.outcome.outside_bias)
 
     @cached_property
     def dev_entities(self) -> Sequence[Span] | None:
@@ -66,12 +74,13 @@ class Attempt:
         if dev is None or (self._watched is not None and self.outcome.trained_on_dev):
             return None
         if self._watched is None:
-            return self.tagger.entities(dev.sentences, cache=True)
-        return self._decode(self.outcome.members, dev, outside_bias=self.outcome.outside_bias)
+            return self.entities(dev.sentences)
+        watched = [member.watched() for member in self.outcome.members]
+        return decode(watched, dev.sentences, self.task.architecture, self.outcome.outside_bias)
 
     @cached_property
     def test_entities(self) -> Sequence[Span] | None:
-        return None if self.data.test is None else self.tagger.entities(self.data.test.sentences, cache=True)
+        return None if self.data.test is None else self.entities(self.data.test.sentences)
 
     def result(self, *, final: bool = True) -> dict[str, Any]:
         """The content of `result.json`. Unless `final`, the test set is left alone and no encoder has to load."""
@@ -88,7 +97,7 @@ class Attempt:
             "settings": asdict(self.algorithm),
             "seed": task.seed,
             "model": {**asdict(task.architecture), "device": task.device, "precision": task.precision},
-            "runner": self.runner,
+            "runner": self.runner.name,
             "versions": versions(),
             "data": self.data.as_json(),
             "sample": None if task.sample is None else task.sample.as_json(),
@@ -117,27 +126,19 @@ class Attempt:
     @property
     def notices(self) -> list[str]:
         of_fits = (notice for fit in self.fits for notice in fit.facts["notices"])
-        return list(dict.fromkeys([*self.outcome.notices, *of_fits, *self._unscored_notices()]))
+        scored = self._watched is not None and not self.outcome.trained_on_dev
+        unscored = unscored_notices(self.outcome.steps, self.outcome.members) if scored else []
+        return list(dict.fromkeys([*self.outcome.notices, *of_fits, *unscored]))
+
+    @property
+    def _gpu_is_rays(self) -> bool:
+        """Then this process has reserved none, and only fits may use one."""
+        return self.runner.name == "ray" and self.task.device == "cuda"
 
     @property
     def _watched(self) -> Corpus | None:
         """The dev set, if it is the one that the algorithm was given, so that its fits have predicted it."""
         return self.data.dev if self.task.dev is self.data.dev else None
-
-    def _unscored_notices(self) -> list[str]:
-        if self._watched is None or self.outcome.trained_on_dev:
-            return []
-        lacking = [name for name, fits in self.outcome.steps.items() if not all(fit.has_watched() for fit in fits)]
-        lacking += [] if all(member.has_watched(0) for member in self.outcome.members) else ["earlier stages"]
-        if not lacking:
-            return []
-        return [
-            f"There is no dev score for: {', '.join(lacking)}. Those fits were trained before this dev set was given, "
-            "and were not trained again. The tagger's own scores are not affected."
-        ]
-
-    def _decode(self, fits: Sequence[FitResult], dev: Corpus, stage: int = -1, outside_bias: float = 0) -> list[Span]:
-        return decode([fit.watched(stage) for fit in fits], dev.sentences, self.task.architecture, outside_bias)
 
     def _scores(self, final: bool) -> dict[str, Any]:
         data = self.data
@@ -146,15 +147,8 @@ class Attempt:
         scores: dict[str, Any] = {name: score(data.corpora[name], entities) for name, entities in splits.items()}
         scores["dictionary"] = {name: score(data.corpora[name], data.alone[name]) for name in splits}
         if (dev := self._watched) is not None and not self.outcome.trained_on_dev:
-            members = self.outcome.members
-            steps = {name: fits for name, fits in self.outcome.steps.items() if all(fit.has_watched() for fit in fits)}
-            scores["steps"] = {name: score(dev, self._decode(fits, dev)) for name, fits in steps.items()}
-            stages = [[stage["name"] for stage in member.facts["stages"]] for member in members]
-            scored = all(names == stages[0] for names in stages) and all(member.has_watched(0) for member in members)
-            scores["stages"] = [
-                {"name": name, **score(dev, self._decode(members, dev, index))}
-                for index, name in enumerate(stages[0] if scored else ())
-            ]
+            scores["steps"] = step_scores(self.outcome.steps, dev, self.task.architecture)
+            scores["stages"] = stage_scores(self.outcome.members, dev, self.task.architecture)
         if self.outcome.completed is not None and data.hidden is not None:
             scores["recovered"] = recovered(data.hidden, data.train.entities, self.outcome.completed)
         return scores
@@ -162,8 +156,8 @@ class Attempt:
     def _collapses(self, final: bool) -> list[str]:
         train = self.task.corpus
         if final:  # A small dev set may well lack a type, and the training text cannot.
-            sample = _sample(train)
-            return collapse_warnings(train, self.tagger.entities(sample, cache=True), sample)
+            sample = sentences_to_check(train)
+            return collapse_warnings(train, self.entities(sample), sample)
         if self.data.dev is None or self.dev_entities is None:
             return []
         return collapse_warnings(train, self.dev_entities, self.data.dev.sentences)
@@ -213,7 +207,7 @@ def attempt(name: str, algorithm: Algorithm, task: Task, data: Data, runner: Sto
         outcome=outcome,
         fits=list({result.key: result for result in runner.results[results:]}.values()),
         trained=frozenset(key for _, key in runner.trained[trained:]),
-        runner=runner.name,
+        runner=runner,
         store=store,
         seconds=time.monotonic() - began,
     )
@@ -225,19 +219,6 @@ def attempt(name: str, algorithm: Algorithm, task: Task, data: Data, runner: Sto
 def run_identity(algorithm: Algorithm, data: Data, seed: int) -> str:
     """The same for two commands that ask for the same run, on whichever runner."""
     return digest_of([algorithm, data.digests, seed])
-
-
-def recovered(gold: Sequence[Span], known: Sequence[Span], completed: Sequence[Span]) -> dict[str, Any]:
-    """How much of the gold that the training labels lacked is in the completed corpus, and how much else is."""
-    true, given, found = ({(span.start, span.end, span.label) for span in spans} for spans in (gold, known, completed))
-    hidden, added = true - given, found - given
-    return {
-        "hidden": len(hidden),
-        "added": len(added),
-        "share": len(hidden & added) / len(hidden) if hidden else None,
-        "precision": len(hidden & added) / len(added) if added else None,
-        "share_of_all": len(true & found) / len(true) if true else None,
-    }
 
 
 @cache
@@ -257,13 +238,3 @@ def versions() -> dict[str, str]:
 
 def _fit_facts(fit: FitResult) -> dict[str, Any]:
     return {name: fit.facts.get(name) for name in ("role", "stages", "curve", "resumed_at", "via", "host", "node")}
-
-
-def _sample(corpus: Corpus) -> Sentences:
-    """Sentences from all over the corpus, and some with each type, however rare."""
-    count = len(corpus.sentences)
-    chosen = [np.linspace(0, count - 1, min(count, _CHECKED_SENTENCES), dtype=np.int64)]
-    for label in corpus.types:
-        starts = [span.start for span in corpus.entities if label in span.labels][:_CHECKED_FOR_EACH_TYPE]
-        chosen.append(np.searchsorted(corpus.sentences.bounds, starts, side="right") - 1)
-    return corpus.sentences.select(np.unique(np.concatenate(chosen)))

@@ -24,5 +24,5 @@ def write_report(path: Path, attempt: "Attempt", result: Mapping[str, Any]) -> N
     sample = None
     if not scored:
         text = opening_of(data.train)
-        sample = Tagged(text, attempt.tagger.entities(text.sentences, cache=True), text.entities)
+        sample = Tagged(text, attempt.entities(text.sentences), text.entities)
     path.write_text(report_page(data.sources.name, result, attempt.trained_on, scored, sample), encoding="utf-8")
