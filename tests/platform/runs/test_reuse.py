@@ -102,3 +102,17 @@ def test_a_store_of_the_first_release_is_reused_listed_and_pruned(tmp_path, monk
     assert {entry.key for entry in store.entries()} == {key for run in runs for key in run["keys"]}
     assert {entry.role for entry in store.prune()} == {"voter", "fold", "final"}
     assert store.entries() == []
+
+
+def test_a_plugin_of_the_first_release_finds_its_fits_and_trains_as_it_did(tmp_path, monkeypatch):
+    folder = RELEASED.parent / "plugin"
+    monkeypatch.syspath_prepend(folder)
+    run = json.loads((folder / "run.json").read_text())
+    algorithm = make_algorithm("two_passes:TwoPasses", run["settings"])
+    data = prepare(sources_of(RELEASED / "train.conll", dev=RELEASED / "dev.conll"))
+    then = result_of(algorithm, data, Store(shutil.copytree(folder / "store", tmp_path / "then")))
+    assert [(fit["key"], fit["reused"]) for fit in then["fits"]] == [(key, True) for key in run["keys"]]
+    now = result_of(algorithm, data, Store(tmp_path / "now"))
+    assert (now["identity"], now["fits_trained"]) == (run["identity"], 2)
+    for fresh, stored in zip(now["fits"], then["fits"], strict=True):
+        assert dict(fresh["curve"]) == pytest.approx(dict(stored["curve"]), rel=1e-3)
