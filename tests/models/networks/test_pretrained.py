@@ -1,11 +1,18 @@
+import json
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
+from weaktag.models.digests import digest_of_files
 from weaktag.models.networks.pretrained import Pretrained, locate
+from weaktag.models.tagger import Tagger
+from weaktag.models.training.loop import execute
 
 
 @pytest.fixture
@@ -38,4 +45,72 @@ def test_an_encoder_without_its_tokenizer_is_refused(folder):
 def test_what_is_no_encoder_gets_a_message(config, cause, tmp_path):
     (tmp_path / "config.json").write_text(config)
     with pytest.raises(WeaktagError, match=f"Cannot load the encoder.*{cause}"):
+        locate(str(tmp_path))
+
+
+def untrained(folder, kind, tokenizer, **sizes):
+    from transformers import AutoConfig, AutoModel
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16} | sizes
+    if kind == "xlnet":
+        sizes = {"d_model": 16, "n_layer": 2, "n_head": 2, "d_inner": 16}
+    AutoModel.from_config(AutoConfig.for_model(kind, vocab_size=len(tokenizer), **sizes)).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def pieces(pretrained, *words):
+    return pretrained.tokenizer.convert_ids_to_tokens(pretrained.pieces(Sentences.of([words])).ids.tolist())
+
+
+@pytest.fixture
+def unspaced(tmp_path):
+    """Like ModernBERT: a byte-level tokenizer with no class of its own, which ignores `add_prefix_space`."""
+    from tokenizers import ByteLevelBPETokenizer
+    from transformers import PreTrainedTokenizerFast
+
+    learner = ByteLevelBPETokenizer()
+    learner.train_from_iterator(["The ferry leaves Oslo today"] * 2, special_tokens=["<pad>"], show_progress=False)
+    learner.save(str(tmp_path / "learnt.json"))
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(tmp_path / "learnt.json"), pad_token="<pad>")
+    special = {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "cls", "sep")}
+    return untrained(tmp_path / "encoder", "modernbert", tokenizer, **special)
+
+
+def test_words_get_the_pieces_of_running_text_though_the_tokenizer_ignores_the_request(unspaced, tagger_of, tmp_path):
+    tagger = tagger_of(encoder=unspaced, layers=0, steps=1)
+    tagger.save(tmp_path / "model")
+    for pretrained in (tagger.pretrained, Tagger.load(tmp_path / "model").pretrained):
+        assert pieces(pretrained, "leaves", "Oslo") == ["Ġleaves", "ĠOslo"]
+
+
+def test_what_was_trained_without_the_spaces_keeps_its_pieces_and_is_not_reused(unspaced):
+    assert "ĠOslo" not in pieces(Pretrained(unspaced, None, "cpu"), "leaves", "Oslo")
+    assert locate(unspaced).revision != digest_of_files(Path(unspaced).iterdir())
+
+
+@pytest.mark.parametrize("layers", [0, 1])
+@pytest.mark.parametrize("kind", ["xlnet", "deberta", "deberta-v2"])
+def test_other_encoders_train_and_tag_a_long_sentence_in_bfloat16(kind, layers, tiny_encoder, fit_of, tmp_path):
+    sizes = {"relative_attention": True, "pos_att_type": ["c2p", "p2c"]}
+    encoder = untrained(tmp_path, kind, Pretrained(tiny_encoder, None, "cpu").tokenizer, **sizes)
+    fit = fit_of(encoder=encoder, layers=layers, steps=2, precision="bfloat16")
+    tagger = Tagger.of(fit.architecture, [execute(fit, None, lambda event: None)[1]], precision="bfloat16")
+    (prediction,) = tagger.predictions(Sentences.of([["ship"] * 300, ["Oslo"]]))
+    assert np.isfinite(prediction.emissions).all()
+    assert prediction.emissions.any(1).tolist() == [True] * 301
+
+
+def test_an_encoder_with_too_few_positions_is_refused(folder):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 4}))
+    with pytest.raises(WeaktagError, match="reads only 4 pieces"):
+        locate(str(folder))
+
+
+@pytest.mark.skipif(find_spec("sentencepiece") is not None, reason="sentencepiece is installed")
+def test_a_tokenizer_that_needs_sentencepiece_says_so(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "deberta-v2"}')
+    (tmp_path / "spm.model").write_bytes(b"\n\x0e\n\x05[PAD]\x15\0\0\0\0\x18\x03")
+    with pytest.raises(WeaktagError, match="pip install sentencepiece protobuf"):
         locate(str(tmp_path))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,10 @@ log = logging.getLogger(__name__)
 
 _PACKABLE = {"bert", "roberta", "xlm-roberta", "camembert"}
 _TEXTS_KEPT = 4
+_FEWEST_POSITIONS = 16
+_SPACED = "+spaced"
+"""Ends the revision of an encoder whose tokenizer is corrected, so that nothing stored without that is reused."""
+_PROBE = ("The", "ferry", "leaves", "Oslo", "today")
 
 
 @dataclass(frozen=True)
@@ -35,9 +40,8 @@ def locate(encoder: str) -> Located:
     if not folder.is_dir():
         return _locate_on_hub(encoder)
     with _loading(encoder):
-        config = _config(str(folder), None)
-    revision = digest_of_files(path for path in folder.iterdir() if path.is_file())
-    return Located(str(folder.resolve()), revision, config.hidden_size, config.num_hidden_layers, can_pack(config))
+        revision = digest_of_files(path for path in folder.iterdir() if path.is_file())
+    return _located(str(folder.resolve()), revision)
 
 
 @lru_cache
@@ -46,7 +50,19 @@ def _locate_on_hub(encoder: str) -> Located:
 
     with _loading(encoder):
         revision = Path(hf_hub_download(encoder, "config.json")).parent.name
+    return _located(encoder, revision)
+
+
+@lru_cache
+def _located(encoder: str, revision: str) -> Located:
+    with _loading(encoder):
         config = _config(encoder, revision)
+        tokenizer = _tokenizer(encoder, revision)
+        if not _gives_running_text(tokenizer):
+            revision += _SPACED
+            _add_spaces(tokenizer)
+            if not _gives_running_text(tokenizer):
+                raise ValueError("its tokenizer gives single words other pieces than it gives running text")
     return Located(encoder, revision, config.hidden_size, config.num_hidden_layers, can_pack(config))
 
 
@@ -57,7 +73,63 @@ def _config(encoder: str, revision: str | None) -> Any:
     sizes = ("vocab_size", "hidden_size", "num_hidden_layers")
     if config.is_encoder_decoder or not all(hasattr(config, size) for size in sizes):
         raise ValueError(f"a {config.model_type} model is not a text encoder")
+    if _positions(config) < _FEWEST_POSITIONS:
+        raise ValueError(f"it reads only {_positions(config)} pieces at a time")
     return config
+
+
+def _positions(config: Any) -> int:
+    """An encoder with no limit of its own states none, or -1 as XLNet does."""
+    stated = getattr(config, "max_position_embeddings", None) or -1
+    return stated if stated > 0 else WINDOW_PIECES + 2
+
+
+def _tokenizer(encoder: str, revision: str | None) -> Any:
+    from transformers import AutoTokenizer
+
+    try:
+        # Without the space, byte-level tokenizers read every split word as the middle of another.
+        tokenizer = AutoTokenizer.from_pretrained(
+            encoder, add_prefix_space=True, revision=revision, trust_remote_code=False
+        )
+    except (ValueError, ImportError) as error:
+        # Without sentencepiece, transformers takes its file for one of tiktoken's, and asks for that package.
+        if not find_spec("sentencepiece") and any(name in str(error).lower() for name in ("sentencepiece", "tiktoken")):
+            raise WeaktagError(
+                f"The tokenizer of {encoder!r} needs more packages. Run: pip install sentencepiece protobuf"
+            ) from error
+        raise
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # What transformers makes up without files.
+        raise ValueError("its tokenizer's files are missing")
+    return tokenizer
+
+
+def _gives_running_text(tokenizer: Any) -> bool:
+    """Whether split words get the pieces that they have inside a sentence, which is what the encoder has learnt."""
+
+    def pieces(*words: str) -> list[int]:
+        return tokenizer(list(words), is_split_into_words=True, add_special_tokens=False)["input_ids"]
+
+    apart = pieces(*_PROBE[1:])
+    return pieces(" ".join(_PROBE))[-len(apart) :] == apart
+
+
+def _add_spaces(tokenizer: Any) -> None:
+    """Do what `add_prefix_space` asks of a tokenizer that ignores it, as ModernBERT's does. Saving keeps this."""
+    from tokenizers import normalizers, pre_tokenizers
+
+    if not tokenizer.is_fast:
+        return
+    backend = tokenizer.backend_tokenizer
+    if isinstance(backend.pre_tokenizer, pre_tokenizers.ByteLevel):
+        backend.pre_tokenizer.add_prefix_space = True
+    else:
+        backend.normalizer = normalizers.Sequence([normalizers.Prepend(" "), *filter(None, [backend.normalizer])])
+
+
+def needs_float32(config: Any) -> bool:
+    """The first DeBERTa masks attention with float32's lowest number, which overflows bfloat16."""
+    return bool(config.model_type == "deberta")
 
 
 def can_pack(config: Any) -> bool:
@@ -72,18 +144,17 @@ class Pretrained:
     def __init__(self, encoder: str, revision: str | None, device: Device) -> None:
         self.encoder = encoder
         self.device = device
-        self._options = {"revision": revision, "trust_remote_code": False}
+        self._spaced = revision is not None and revision.endswith(_SPACED)
+        self._revision = revision and revision.removesuffix(_SPACED)
+        self._options = {"revision": self._revision, "trust_remote_code": False}
         self._pieces: dict[str, Pieces] = {}
 
     @cached_property
     def tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
         with _loading(self.encoder):
-            # Without the space, byte-level tokenizers read every split word as the middle of another.
-            tokenizer = AutoTokenizer.from_pretrained(self.encoder, add_prefix_space=True, **self._options)
-            if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # What transformers makes up without files.
-                raise ValueError("its tokenizer's files are missing")
+            tokenizer = _tokenizer(self.encoder, self._revision)
+        if self._spaced:
+            _add_spaces(tokenizer)
         return tokenizer
 
     @cached_property
@@ -104,17 +175,18 @@ class Pretrained:
     @property
     def most_pieces(self) -> int:
         """What the encoder can read at once. RoBERTa keeps two positions for itself."""
-        return (getattr(self.model.config, "max_position_embeddings", None) or WINDOW_PIECES + 2) - 2
+        return _positions(self.model.config) - 2
 
     @property
     def window(self) -> int:
         return min(WINDOW_PIECES, self.most_pieces)
 
     def language_model(self) -> Any | None:
-        """The encoder with its pretrained head for masked words, if it has one."""
+        """The encoder with its pretrained head for masked words, if it has one that runs in every precision."""
         from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForMaskedLM
 
-        if type(self.model.config) not in MODEL_FOR_MASKED_LM_MAPPING or self.tokenizer.mask_token_id is None:
+        config = self.model.config
+        if type(config) not in MODEL_FOR_MASKED_LM_MAPPING or needs_float32(config) or not self.tokenizer.mask_token:
             return None
         with _loading(self.encoder):
             model, report = AutoModelForMaskedLM.from_pretrained(
@@ -164,6 +236,8 @@ def _loading(encoder: str) -> Iterator[None]:
     try:
         with quiet():
             yield
+    except WeaktagError:
+        raise
     except Exception as error:  # For a damaged file, tokenizers raises this very class.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise WeaktagError(

@@ -1,5 +1,6 @@
 """Runs a Hugging Face encoder's own weights on packed rows, or on padded ones where it cannot."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch.nn import functional
 
 from weaktag.models.hardware import dropout
 from weaktag.models.inputs.batches import Batch
-from weaktag.models.networks.pretrained import can_pack
+from weaktag.models.networks.pretrained import can_pack, needs_float32
 
 
 def hidden_states(
@@ -20,7 +21,9 @@ def hidden_states(
     have nothing to train, which do not run either.
     """
     if not can_pack(model.config):
-        output = model(input_ids=batch["ids"], attention_mask=(batch["segments"] > 0).long(), output_hidden_states=True)
+        ids, real = batch["ids"], (batch["segments"] > 0).long()
+        with torch.autocast(ids.device.type, enabled=False) if needs_float32(model.config) else nullcontext():
+            output = model(input_ids=ids, attention_mask=real, output_hidden_states=True)
         states = [*output.hidden_states[:-1], output.last_hidden_state]
         return [_select(states[tap].flatten(0, 1), keep) for tap in taps]
 
