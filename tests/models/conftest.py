@@ -1,6 +1,7 @@
 """More encoders, and short ways to a fit, a network and a tagger on the toy corpus."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -34,6 +35,12 @@ def tiny_distilbert(tmp_path_factory, tiny_encoder):
     DistilBertModel(config).save_pretrained(folder)
     AutoTokenizer.from_pretrained(tiny_encoder).save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def released_tagger():
+    """`model` is a tiny tagger as the first release saved it. `tagged.jsonl` has what it and its exports then gave."""
+    return Path(__file__).parents[1] / "released" / "tagger"
 
 
 class Asked(Exception):

@@ -2,11 +2,15 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.inputs import batches
+from weaktag.models.saved import damage, splitter_of
 from weaktag.models.tagger import Tagger
 
 KINDS = {
@@ -114,7 +118,7 @@ def saved(tagger_of, tiny_distilbert, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("damage", ["removed", "cut short"])
+@pytest.mark.parametrize("harm", ["removed", "cut short"])
 @pytest.mark.parametrize(
     "name",
     [
@@ -125,12 +129,14 @@ def saved(tagger_of, tiny_distilbert, tmp_path_factory):
         "encoder/tokenizer.json",
     ],
 )
-def test_a_damaged_folder_gets_a_message_on_loading(name, damage, saved, tmp_path):
+def test_a_damaged_folder_gets_a_message_on_loading(name, harm, saved, tmp_path):
     folder = shutil.copytree(saved, tmp_path / "model")
-    if damage == "removed":
+    assert damage(folder) is None
+    if harm == "removed":
         (folder / name).unlink()
     else:
-        (folder / name).write_bytes((folder / name).read_bytes()[:200])
+        (folder / name).write_bytes((folder / name).read_bytes()[:-20])
+    assert damage(folder) == f"{name} is {'missing' if harm == 'removed' else 'cut short or damaged'}"
     with pytest.raises(WeaktagError, match=r"is damaged .*Copy the whole folder again|holds no tagger") as raised:
         Tagger.load(folder)
     assert str(folder) in str(raised.value)
@@ -140,6 +146,8 @@ def test_a_damaged_folder_gets_a_message_on_loading(name, damage, saved, tmp_pat
     ("change", "message"),
     [
         ({"version": 3, "architecture": "unheard of"}, "model format 3. Upgrade weaktag"),
+        ({"splitter": {"version": 9}}, "rules for splitting text are unknown"),
+        ({"precision": "int8"}, "precision is unknown"),
         ({"members": 0}, "no member"),
         ({"members": 2}, "member-1"),
         ({"outside_bias": "much"}, "damaged"),
@@ -151,6 +159,39 @@ def test_a_newer_or_edited_description_gets_a_message(change, message, saved, tm
     (folder / "tagger.json").write_text(json.dumps(json.loads((saved / "tagger.json").read_text()) | change))
     with pytest.raises(WeaktagError, match=message):
         Tagger.load(folder)
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pa.table])
+def test_a_table_is_tagged_by_its_text_column(table, tagger_of):
+    tagger = tagger_of(layers=0)
+    rows = table({"id": [7, 8, 9], "Text": TEXTS})
+    assert tagger.tag(rows) == tagger.tag(rows["Text"]) == tagger.tag(TEXTS)
+    with pytest.raises(WeaktagError, match="one column named 'text', and the table has 'id', 'abstract'"):
+        tagger.tag(table({"id": [7], "abstract": ["Oslo"]}))
+    with pytest.raises(WeaktagError, match=r"Text 2 is (None|nan), not a string"):
+        tagger.tag(table({"text": ["Oslo", None]}))
+
+
+@pytest.mark.parametrize("given", [{"text": "Oslo"}, b"Oslo", None])
+def test_what_is_not_text_is_refused(given, tagger_of):
+    with pytest.raises(WeaktagError, match="Give it a string or a list of strings"):
+        tagger_of(layers=0).tag(given)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_a_tagger_keeps_the_precision_and_language_that_it_was_given(precision, tagger_of, tmp_path, monkeypatch):
+    trained = tagger_of(layers=0)
+    members, german = [trained.networks[0].weights()], Splitter.of("de")
+    monkeypatch.setattr("weaktag.models.tagger.default_device", lambda: "cuda")
+    Tagger.of(trained.architecture, members, device="cpu", precision=precision, splitter=german).save(tmp_path)
+    loaded = Tagger.load(tmp_path, "cpu")
+    assert (loaded.networks[0].precision, loaded.splitter, splitter_of(tmp_path)) == (precision, german, german)
+
+
+def test_a_tagger_from_a_gpu_that_this_machine_lacks_runs_on_the_cpu(tagger_of, monkeypatch):
+    trained = tagger_of(encoder="bilstm", decoder="crf")
+    monkeypatch.setattr("weaktag.models.tagger.default_device", lambda: "cpu")
+    assert found(Tagger.of(trained.architecture, [trained.networks[0].weights()], device="cuda"), TEXTS[0])
 
 
 def test_a_type_that_the_training_text_lacks_is_left_out_of_its_tags(tagger_of):

@@ -3,16 +3,17 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import get_args
 
 from safetensors import SafetensorError, safe_open
 
 from weaktag.datasets.word_patterns import WORD_PATTERNS
 from weaktag.datasets.words import FIRST_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
-from weaktag.models.architecture import BILSTM, Architecture
+from weaktag.models.architecture import BILSTM, Architecture, Precision
 
 FORMAT_VERSION = 2
-"""Version 2 added `splitter`."""
+"""Version 2 added `splitter` and `precision`."""
 DESCRIPTION = "tagger.json"
 _ENCODER_FILES = ("config.json", "tokenizer_config.json")
 
@@ -25,6 +26,8 @@ class Description:
     members: int
     outside_bias: float
     splitter: Splitter
+    precision: Precision | None
+    """Given only if it is not the usual one of the machine that wrote the tagger."""
 
     def write(self, folder: Path) -> None:
         described = {"format": "weaktag-tagger", "version": FORMAT_VERSION, **asdict(self)}
@@ -85,7 +88,9 @@ def _parsed(folder: Path) -> Description:
     splitter = FIRST_SPLITTER if described["version"] == 1 else Splitter(**described["splitter"])
     if splitter.version not in WORD_PATTERNS or not isinstance(splitter.language, str | None):
         raise ValueError("its rules for splitting text are unknown")
-    return Description(architecture, described["members"], float(described["outside_bias"]), splitter)
+    if (precision := described.get("precision")) not in (None, *get_args(Precision)):
+        raise ValueError("its precision is unknown")
+    return Description(architecture, described["members"], float(described["outside_bias"]), splitter, precision)
 
 
 def _encoder_files(folder: Path) -> list[str]:

@@ -111,7 +111,9 @@ class Tagger:
                 save_file(own, folder / member_file(index))
         except SafetensorError as error:
             raise WeaktagError(f"Cannot write the model to {folder}: {error}. Is the disk full?") from None
-        Description(self.architecture, len(self.networks), self.outside_bias, self.splitter).write(folder)
+        # Kept so that `tag` computes as the run's scores were computed.
+        chosen = None if first.precision == default_precision(first.device) else first.precision
+        Description(self.architecture, len(self.networks), self.outside_bias, self.splitter, chosen).write(folder)
         for path in folder.rglob("*.safetensors"):  # safetensors makes its files readable by their owner alone.
             path.chmod((folder / DESCRIPTION).stat().st_mode)
 
@@ -123,7 +125,7 @@ class Tagger:
             if saved.architecture.encoder != BILSTM:
                 _load_now(pretrained)
             members = (load_file(folder / member_file(index)) for index in range(saved.members))
-            return cls(saved.architecture, pretrained, members, saved.outside_bias, splitter=saved.splitter)
+            return cls(saved.architecture, pretrained, members, saved.outside_bias, saved.precision, saved.splitter)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             if isinstance(error, RuntimeError) and out_of_memory(error):
                 raise WeaktagError(f"The model in {folder} does not fit in the free memory.") from None

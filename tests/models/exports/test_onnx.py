@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import weaktag
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.exports import onnx, tag
 from weaktag.models.tagger import Tagger
@@ -53,6 +55,26 @@ def test_a_tuned_ensemble_with_a_crf_gives_the_same_spans(tagger_of, tiny_distil
     tagger_of(members=2, outside_bias=-0.5, **settings).save(tmp_path / "run")
     folder = weaktag.export("run", "exported", format="onnx")["onnx"]
     assert_same(list(map(tag.Tagger(folder).tag, TEXTS)), Tagger.load(tmp_path / "run").tag(TEXTS))
+
+
+def test_the_script_splits_words_and_sentences_as_its_tagger_does(released_tagger, monkeypatch):
+    texts = [
+        "Sie kam am 3. Oktober an. Er blieb.",
+        "Он жил на ул. Ленина в г. Москве. Потом уехал.",
+        "See https://example.org/?Oslo now. Aspirin¹ &amp; 서울에서 ๒๕๖๗",
+        "Dr. Berg sailed to Oslo at 3.30 today. " * 150,
+    ]
+    folder = weaktag.export(released_tagger / "model", "exported", format="onnx")["onnx"]
+    tagger = Tagger.load(released_tagger / "model")
+    for tagger.splitter in (Splitter(), Splitter.of("de")):
+        (folder / "tagging.json").write_text(json.dumps(onnx._description(tagger)))
+        exported, seen = tag.Tagger(folder), []
+        monkeypatch.setattr(exported, "scores", seen.append)
+        monkeypatch.setattr(exported, "entities", lambda scores: [])
+        for text in texts:
+            exported.tag(text)
+        expected = Sentences.of_records(map(tagger.splitter.segment, texts))
+        assert seen == [tuple(expected[index]) for index in range(len(expected))]
 
 
 def test_the_bilstm_is_refused_with_a_way_out(tagger_of):

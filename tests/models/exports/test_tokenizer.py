@@ -11,9 +11,23 @@ from weaktag.models.networks.pretrained import Pretrained
 FINDERS = {splitter: finder(word_pattern(splitter)) for splitter in (FIRST_SPLITTER, DEFAULT_SPLITTER)}
 PARTS = [
     *("Oslo", "é", "e\u0301", "1", "10", "km", "北", "カー", "ที่", "नमस्ते", "🇳🇴", "👩‍🔬"),
-    *("https://", "www.", ".org", ".no/", "a@b", "10.1000/", "&amp;", "&eacute;", "&#39;"),
+    *(
+        "https://",
+        "www.",
+        ".org",
+        ".no/",
+        "a@b",
+        "10.1000/",
+        "&amp;",
+        "&eacute;",
+        "&#39;",
+        "amp;",
+        ".COM",
+        ".it",
+        "[]=",
+    ),
     *("서울", "부산", "대구", "에서", "로", "으로", "이", "가", "\u1100\u1161"),
-    *".,-_'’ \n\t\u00a0\u200b\u00ad\ufeff/?=()@&¹²⁺⁻ᵃ①",
+    *".,-_'’ \n\t\u00a0\u200b\u00ad\ufeff/?=()|@&¹²⁺⁻ᵃ①",
 ]
 
 
