@@ -2,12 +2,15 @@ import sys
 from itertools import pairwise
 
 import pytest
+import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weaktag.datasets import words
 from weaktag.datasets.corpus import Sentences, Span
-from weaktag.datasets.words import segment, split_words
+from weaktag.datasets.word_patterns import WORD_PATTERNS
+from weaktag.datasets.words import FIRST_SPLITTER, Splitter, segment, split_words
+from weaktag.errors import WeaktagError
 
 
 def sentences(record):
@@ -29,6 +32,75 @@ def sentences(record):
 )
 def test_words(text, expected):
     assert [text[start:end] for start, end in split_words(text)] == expected.split(" ")
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://example.org/oslo/map",
+        "http://example.org:8080/a?city[]=oslo&b=1,2|3#top",
+        "https://no.wikipedia.org/wiki/Tromsø_(by)",
+        "https://example.org/wiki/北京",
+        "www.oslo.kommune.no",
+        "oslo.no",
+        "visit-oslo.co.uk/map",
+        "EXAMPLE.COM",
+        "first.last+oslo@mail.example.org",
+        "10.1000/j.issn.1-2",
+        "&amp;",
+        "&amp;quot;",
+        "&#8217;",
+    ],
+)
+@pytest.mark.parametrize(("before", "after"), [("(", ")"), ("“", ","), ("见", "。"), ("<", "."), ("[", "]")])
+def test_an_address_is_one_word_without_the_punctuation_around_it(address, before, after):
+    text = before + address + after
+    assert [text[start:end] for start, end in split_words(text)] == [before, address, after]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("5 mg.kg/day, rain.it stopped.No", "5 mg . kg / day , rain . it stopped . No"),
+        ("R&D; @oslo caf&eacute;", "R & D ; @ oslo caf&eacute;"),
+        ("aspirin¹ aspirin¹⁻³ ²Department", "aspirin ¹ aspirin ¹⁻³ ² Department"),
+        ("km² 10⁶ ¹³C N⁶-methyl Ca²⁺", "km² 10⁶ ¹³C N⁶ - methyl Ca² ⁺"),
+        ("서울에서는 IBM이 국가 나이", "서울 에서 는 IBM 이 국가 나이"),
+    ],
+)
+def test_what_only_looks_like_an_address_a_footnote_mark_or_a_particle_is_not_one(text, expected):
+    assert [text[start:end] for start, end in split_words(text)] == expected.split(" ")
+
+
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from([*"a1 ./:@&;#-¹é에", "oslo", "www", "org", "no", "it", "amp", "10.1000"])).map("".join))
+def test_the_shortcut_for_plain_text_changes_no_word(text):
+    assert split_words(text) == [match.span() for match in regex.finditer(WORD_PATTERNS[2], text, flags=regex.V1)]
+
+
+def test_a_question_mark_in_an_address_ends_no_sentence():
+    assert sentences(segment("See https://example.org/?Oslo now. Go")) == ["See https://example.org/?Oslo now .", "Go"]
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("de", "Sie kam am 3. Oktober an. Er blieb."),
+        ("de_AT.UTF-8", "Sie kam am 3. Oktober an. Er blieb."),
+        (None, "Он жил на ул. Ленина в г. Москве. Потом уехал."),
+        (None, "Τι κάνεις; Καλά."),
+    ],
+)
+def test_sentences_follow_the_named_language_or_else_the_script(language, text):
+    assert len(Splitter.of(language).segment(text).sentence_ends) == 2
+    assert len(FIRST_SPLITTER.segment(text).sentence_ends) != 2
+
+
+def test_a_language_is_named_by_its_code(caplog):
+    with pytest.raises(WeaktagError, match=r"'German'\. Give a language's code.* de,"):
+        Splitter.of("German")
+    assert Splitter.of("sv").language == "sv"
+    assert "sv has no sentence rules of its own" in caplog.text
 
 
 def test_sentence_offsets_count_code_points():

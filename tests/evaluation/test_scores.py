@@ -2,9 +2,12 @@ import os
 import random
 import shutil
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.files import ReadOptions, read_corpus
@@ -35,6 +38,42 @@ def test_relaxed_scores_count_overlaps_of_the_same_type():
     scores = score(corpus("B-A I-A I-A O B-A O B-B"), corpus("B-A O B-A O B-B B-B O").entities)
     assert percentages(scores["strict"]) == [0, 0, 0]
     assert percentages(scores["relaxed"]) == [50, 33.33, 40]
+
+
+def test_a_gold_entity_inside_a_word_counts_as_missed_whatever_the_tagger_says():
+    text = "The Bergenfjord ferry left Oslo. Oh! Calcutta"
+    spans = [Span(4, 10, "LOC"), Span(27, 31, "LOC"), Span(33, 45, "PLAY")]
+    gold = Corpus.of([segment(text, spans)], complete=True).for_scoring()
+    assert gold.sentences.digest == Corpus.of([segment(text)], complete=True).sentences.digest
+    scores = score(gold, [Span(1, 2, "LOC"), Span(4, 5, "LOC")])
+    assert percentages(scores["strict"]) == [50, 33.33, 40]
+    inside, across = gold.misfit_warnings("test")
+    assert inside.startswith("No word boundary can give 1 of the 3 gold entities in the test set, as in 'Bergenfjord'")
+    assert across.startswith("A sentence's end runs through 1 of the 3")
+
+
+@st.composite
+def spans_over(draw, length):
+    edges = sorted(draw(st.sets(st.integers(0, length), max_size=6)))
+    return [
+        Span(start, end, label) for start, end in pairwise(edges) if (label := draw(st.sampled_from(["A", "B", ""])))
+    ]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(["Oslo", "a", "-", " ", "! ", "北", "¹"]), min_size=1, max_size=8), st.data())
+def test_a_run_gets_the_scores_of_tagging_the_text_and_scoring_the_file(parts, data):
+    text = "x" + "".join(parts)
+    spans = [span for span in data.draw(spans_over(len(text))) if " " not in text[span.start] + text[span.end - 1]]
+    in_file = Corpus.of([segment(text, spans)] * 2, complete=data.draw(st.booleans()))
+    plain = Corpus.of([segment(text)] * 2, complete=True)
+    bounds = plain.sentences.bounds
+    drawn = data.draw(spans_over(plain.sentences.word_count))
+    predicted = [span for span in drawn if not any(span.start < bound < span.end for bound in bounds)]
+    in_run = score(in_file.for_scoring(), predicted)
+    afterwards = score_corpora(in_file, plain.with_entities(predicted, complete=True))
+    assert in_run.pop("strict", {}) == pytest.approx(afterwards.pop("strict", {}))
+    assert in_run == afterwards
 
 
 def test_partial_gold_gives_recall_and_no_precision():

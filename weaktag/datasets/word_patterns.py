@@ -23,11 +23,16 @@ def _with_decimals(run: str) -> str:
 # Addresses. Repeats before the telling character are bounded, since each word's start tries them.
 _ALNUM = rf"[[\p{{L}}\p{{N}}\p{{M}}]&&[^{UNSPACED}\p{{Hangul}}]]"
 _LABEL = rf"[{_ALNUM}\-]{{1,63}}"
-_DOMAINS = "com|org|net|edu|gov"
+_DOMAINS = (
+    "com|org|net|edu|gov|info|biz|io|COM|ORG|EDU|GOV"
+    "|ar|au|br|ca|ch|cn|cz|de|dk|eu|fi|fr|gr|hu|jp|kr|mx|nl|no|nz|pl|pt|ru|se|tw|ua|uk|za"
+)
+"""Endings that make an address of a bare name. Not `in`, `it` or `us`: there a space is more likely to be missing."""
+_KEY = r"\[[^\s\[\]]{0,60}\](?=[=\[])"
 # A script without spaces belongs to an address only at the start of a segment. Elsewhere the sentence goes on.
-_IN_URL = rf"(?:[/=][{UNSPACED}\p{{Hangul}}]++|[{_ALNUM}/=_~%&#@$+\-]|\([^\s()]{{0,200}}\))"
-_URL_REST = rf"(?:[.,;:!?'*]{{0,8}}{_IN_URL})*+"
-# Without `www.` or a scheme, a country's ending needs a path too, and a longer name than that of `mg.kg/day`.
+_IN_URL = rf"(?:[/=][{UNSPACED}\p{{Hangul}}]++|[{_ALNUM}/=_~%&#@$+\-]|\([^\s()]{{0,200}}\)|{_KEY})"
+_URL_REST = rf"(?:[.,;:!?'*|]{{0,8}}{_IN_URL})*+"
+# Without `www.` or a scheme, any other country's ending needs a path too, and a longer name than that of `mg.kg/day`.
 _HOST = rf"(?:{_LABEL}\.){{1,6}}(?:(?:{_DOMAINS})(?:\.[a-z]{{2}})?(?!{_ALNUM})|(?<={_ALNUM}{{3}}\.)[a-z]{{2}}(?=/))"
 _URL = (
     rf"(?:[A-Za-z]{{2,12}}://|[Ww]{{3}}\.(?={_ALNUM})|10\.[0-9]{{4,9}}(?=/[A-Za-z0-9])){_URL_REST}"
@@ -37,7 +42,8 @@ _EMAIL = rf"[{_ALNUM}._%+\-]{{1,64}}@{_LABEL}(?:\.{_LABEL})+"
 _ADDRESS = rf"(?={_ALNUM})(?:{_EMAIL}|{_URL})"
 
 _ENTITY_LETTERS = "|".join(sorted(name for name, code in name2codepoint.items() if chr(code).isalpha()))
-HTML_ENTITY = rf"&(?:{'|'.join(sorted(name2codepoint))}|apos|#[0-9]{{1,7}}|#[Xx][0-9A-Fa-f]{{1,6}});"
+_ENTITY_NAMES = "|".join([*sorted(name2codepoint), "AMP", "GT", "LT", "QUOT", "apos"])
+HTML_ENTITY = rf"&(?:amp;)?(?:{_ENTITY_NAMES}|#[0-9]{{1,7}}|#[Xx][0-9A-Fa-f]{{1,6}});"
 
 # Footnote marks: raised digits, a raised a to d, and circled numbers.
 _RAISED = "⁰¹²³⁴-⁹"
@@ -62,9 +68,10 @@ def _either_form(words: str) -> str:
 
 _ANYWHERE = _either_form(
     "의 에 에서 에게 에게서 한테 한테서 께 께서 도 만 까지 부터 보다 처럼 마다 조차 마저 밖에 뿐 들 입니다"
+    " 엔 에선 에겐 하고 같이 만큼"
 )
-_AFTER_VOWEL = _either_form("가 는 를 와 랑 나 다 며 라는 라고 란 였다 에요 예요 었다")
-_AFTER_CONSONANT = _either_form("이 은 을 과 으로 으로서 으로써")
+_AFTER_VOWEL = _either_form("가 는 를 와 랑 나 다 며 라는 라고 라도 란 든지 였다 였던 에요 예요 었다 었던")
+_AFTER_CONSONANT = _either_form("이 은 을 과 으로 으로서 으로써 으론 이고 이라 이자 이면 이지만")
 _PARTICLE = (
     rf"(?:{_ANYWHERE}|(?<![{_CLOSED}]){_AFTER_VOWEL}|(?<![{_OPEN}]){_AFTER_CONSONANT}"
     rf"|(?<![{_CLOSED}&&[^{_CLOSED_BY_L}]]){_either_form('로 로서 로써')})"

@@ -299,3 +299,14 @@ def test_a_damaged_file_gives_terms_or_a_clear_error(read, name, edits):
 )
 def test_published_dictionaries_are_read(path, term, label):
     assert read_dictionary(Path(os.environ["WEAKTAG_MIRROR"]) / path).terms[term] == (label,)
+
+
+def test_several_dictionaries_are_read_as_one(tmp_path):
+    paths = [tmp_path / "a.tsv", tmp_path / "ORG.txt", tmp_path / "b.tsv"]
+    for path, content in zip(paths, ["Oslo\tLOC\nAmazon\tLOC\n", "Amazon\n", "Bergen\tLoc\n"], strict=True):
+        path.write_text(content)
+    assert read_dictionary(paths).terms == {"Oslo": ("LOC",), "Amazon": ("LOC", "ORG"), "Bergen": ("LOC",)}
+    assert read_dictionary(paths[::-1]).digest == read_dictionary(paths).digest
+    paths[2].write_text("\n")
+    with pytest.raises(WeaktagError, match=r"b\.tsv holds no terms"):
+        read_dictionary(paths)

@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import unicodedata
 from dataclasses import replace
 from itertools import accumulate
 
@@ -91,7 +93,50 @@ def test_invisible_words_stay_outside_a_match_and_do_not_break_one(lookup):
     assert found_in_words(finder, ["\u200b", "New", " ", "York", "\u200b"]) == [(1, 4)]
 
 
-def test_a_match_never_crosses_a_sentence():
+@pytest.mark.parametrize(
+    ("term", "marked"),
+    [
+        ("Bact. Wilt No. 2", "We saw {Bact. Wilt No. 2} today."),
+        ("Yahoo! Japan", "We use {Yahoo! Japan} now."),
+        ("diabetes (type 2)", "She has {diabetes (type 2)} now."),
+        ("New York", "In {New\r\nYork}, not New\n\nYork. It is New. York is old."),
+        ("oslo", "See https://example.org/oslo/map or oslo@example.org in {Oslo}."),
+        ("oslo", "[{Oslo}](https://example.org/?to[]=oslo), www.oslo.no and oslo.no"),
+        ("amp", "this &amp; that &amp;amp; an {amp}"),
+        ("AT&T", "{AT&amp;T} and {AT&amp;amp;T}"),
+        ("Amazon.com", "at {Amazon.com}."),
+        ("aspirin", "{aspirin}¹ {aspirin}¹²,³ {aspirin}¹⁻³ {aspirin}ᵃ {aspirin}[1] {aspirin}† ¹{Aspirin} aspirin1"),
+        ("acetic acid", "{acetic¹ acid}"),
+        ("CO2", "{CO²}"),
+        ("Ca", "Ca²⁺"),
+        ("aspirin", "{aspi-\nrin} {aspi- \r\n rin} {aspi\xad\nrin} {aspi-\n\frin} {Aspi¬\nrin}¹ aspi- rin"),
+        ("beta-blocker", "{beta-\nblocker} {beta-block-\ner}"),
+        ("서울", "{서울}에서 비가 온다 {서울}은 {서울}로 {서울}에서는 {서울}이고 {서울}엔 서울대학교 서울시"),
+        ("제주도", "{제주도} {제주도}에서"),
+        ("IBM", "{IBM}은"),
+        ("은", "서울은 {은}"),
+        ("مصر", "{مِصْرَ} {مـصر}"),
+        ("مِصْر", "{مصر} {مِصْرُ} مُصِرّ"),
+        ("ירושלים", "{יְרוּשָׁלַיִם}"),
+        ("Москва", "{Москва\u0301}"),
+        ("कम", "काम {कम}"),
+    ],
+)
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_a_term_is_found_across_typesetting_and_not_inside_an_address(term, marked, form):
+    parts = re.split("[{}]", unicodedata.normalize(form, marked))
+    edges = list(accumulate(map(len, parts)))
+    assert found(matcher_of(term), "".join(parts)) == list(zip(edges[:-1:2], edges[1::2], strict=True))
+
+
+def test_a_match_joins_sentences_for_training_but_not_for_a_tagger():
+    plain = segment("We saw Oh! Calcutta today. It was long.")
+    (record,) = matcher_of("Oh! Calcutta").label([plain])
+    assert (plain.sentence_ends, record.sentence_ends) == ((4, 7, 11), (7, 11))
+    assert record.without_labels() == plain
+
+
+def test_a_match_never_crosses_a_sentence_end_that_no_punctuation_caused():
     record = Record("Red River", [(0, 3), (4, 9)], [1, 2])
     assert next(matcher_of("Red River").label([record])).spans == ()
 

@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from itertools import accumulate
 from statistics import median
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from weaktag.datasets.corpus import Corpus, Record, Sentences, Span
 from weaktag.datasets.dictionaries.dictionary import Dictionary
 from weaktag.datasets.dictionaries.readings import Reading, readings
-from weaktag.datasets.dictionaries.spelling import fold, folded_word_spelling, spelling, vowels_differ, word_spelling
+from weaktag.datasets.dictionaries.spelling import fold, spelling, vowels_differ, word_spelling
 from weaktag.datasets.tags import join_words
 from weaktag.errors import unknown_name
 
@@ -105,7 +106,6 @@ class Matcher:
             raise unknown_name("--case", case, CASES)
         self.summary = Summary(len(dictionary.terms), case)
         self._case = case
-        self._key = word_spelling if case == "exact" else folded_word_spelling
         variants: dict[str, tuple[_Variant, ...]] = {}
         for variant in dictionary.terms.items():
             if spelt := spelling(variant[0]):
@@ -116,6 +116,7 @@ class Matcher:
         self._codes: dict[str, bytes] = {}
         patterns = (b"".join(map(self._assign_code, key.split())) for key in variants)
         self._automaton = BytesAhoCorasick(patterns, implementation=Implementation.NoncontiguousNFA)
+        self._encoded = lru_cache(maxsize=1 << 17)(partial(_encoded, self._codes, case))
 
     def label(self, records: Iterable[Record]) -> Iterator[Record]:
         """Add the matches to each record. Its own spans stay, and a match that touches one is dropped.
@@ -123,19 +124,10 @@ class Matcher:
         A match joins the sentences that it crosses, as a label in a file does.
         """
         for record in records:
-            spans = list(record.spans)
-            matched: set[int] = set()
-            crossed: set[int] = set()
-            for start, end, types in self._match(record, _labelled_words(record)):
-                spans.append(Span(record.words[start][0], record.words[end - 1][1], types[0], types[1:]))
-                matched.update(range(start, end))
-                crossed.update(range(start + 1, end))
-            if not crossed.isdisjoint(record.sentence_ends):
-                ends = tuple(end for end in record.sentence_ends if end not in crossed)
-                record = replace(record, sentence_ends=ends, uncut=record.uncut or (record.words, record.sentence_ends))
+            if matches := list(self._match(record, _labelled_words(record))):
+                record = _with_matches(record, matches)
             self.summary.sentences += len(record.sentence_ends)
-            spans.sort(key=lambda span: span.start)
-            yield replace(record, spans=tuple(spans), unknown=tuple(i for i in record.unknown if i not in matched))
+            yield record
 
     def find(self, corpus: Corpus) -> list[Span]:
         """What `label` finds in the corpus's text, counted in words as in `Corpus.entities`."""
@@ -162,7 +154,7 @@ class Matcher:
         return code
 
     def _is_known(self, word: str) -> bool:
-        return all(piece in self._codes for piece in self._key(word).split())
+        return _OTHER not in self._encoded(word)
 
     def _match(self, record: Record, taken: Sequence[bool] = ()) -> Iterator[tuple[int, int, tuple[str, ...]]]:
         candidates: dict[tuple[int, int, int], list[str]] = {}
@@ -173,11 +165,11 @@ class Matcher:
             if end <= reached or not _may_be_one_entity(record, start, end):
                 continue
             words = candidates[start, end, pattern][start:end]
-            variants = [
-                variant for variant in self._variants[pattern] if not vowels_differ(variant[0], " ".join(words))
-            ]
-            if not variants:
-                continue
+            variants: Sequence[_Variant] = self._variants[pattern]
+            if not record.text.isascii():
+                variants = [variant for variant in variants if not vowels_differ(variant[0], " ".join(words))]
+                if not variants:
+                    continue
             variant = self._choose(variants, words)
             if variant is None:
                 self.summary.other_case[variants[0][0]] += 1
@@ -193,10 +185,9 @@ class Matcher:
 
     def _candidates(self, reading: Reading) -> Iterator[tuple[int, int, int]]:
         """Every occurrence of a term as whole words: its first word, the word after its last, and its number."""
-        keys = list(map(self._key, reading.words))
-        haystack = b"".join([self._codes.get(piece, _OTHER) for piece in "".join(keys).split()])
-        if found := self._automaton.find_matches_as_indexes(haystack, overlapping=True):
-            edges = list(accumulate((key.count(" ") * len(_OTHER) for key in keys), initial=0))
+        codes = list(map(self._encoded, reading.words))
+        if found := self._automaton.find_matches_as_indexes(b"".join(codes), overlapping=True):
+            edges = list(accumulate(map(len, codes), initial=0))
             for pattern, left, right in found:
                 # An invisible word has no pieces, so edges repeat: such a word is left outside the match.
                 start, end = bisect_right(edges, left) - 1, bisect_left(edges, right)
@@ -279,6 +270,27 @@ def _code(number: int) -> bytes:
 
 
 _OTHER = _code(0)
+
+
+def _encoded(codes: Mapping[str, bytes], case: str, word: str) -> bytes:
+    """The codes of the word's pieces, with `_OTHER` for a piece that no term has."""
+    key = spelling(word) if case == "exact" else fold(spelling(word))
+    return b"".join([codes.get(piece, _OTHER) for piece in key.split()])
+
+
+def _with_matches(record: Record, matches: Sequence[tuple[int, int, tuple[str, ...]]]) -> Record:
+    words, ends, uncut, unknown = record.words, record.sentence_ends, record.uncut, record.unknown
+    if len(ends) > 1:
+        crossed = {word for start, end, _ in matches for word in range(start + 1, end)}
+        if not crossed.isdisjoint(ends):
+            ends, uncut = tuple(end for end in ends if end not in crossed), uncut or (words, ends)
+    if unknown:
+        matched = {word for start, end, _ in matches for word in range(start, end)}
+        unknown = tuple(word for word in unknown if word not in matched)
+    spans = [Span(words[start][0], words[end - 1][1], types[0], types[1:]) for start, end, types in matches]
+    if record.spans:
+        spans = sorted([*record.spans, *spans], key=lambda span: span.start)
+    return replace(record, sentence_ends=ends, spans=tuple(spans), unknown=unknown, uncut=uncut)
 
 
 def _may_be_one_entity(record: Record, start: int, end: int) -> bool:

@@ -15,7 +15,7 @@ from weaktag.datasets.word_patterns import FOOTNOTE_CHARACTERS
 
 _MARKS = re.compile(f"[{FOOTNOTE_CHARACTERS}]+(?:⁻[{FOOTNOTE_CHARACTERS}]+)?")
 # Scanned pages often have ¬ for the hyphen.
-_LINE_HYPHEN = regex.compile(r"[-‐\u00ad¬](?<=[\p{L}\p{M}].)\h*+(?:\r\n|[\n\r\u2028])\h*+(?=\p{L})")
+_LINE_HYPHEN = regex.compile(r"[-‐‑\u00ad¬](?<=[\p{L}\p{M}].)\h*+(?:\r\n|[\n\r\u2028])\f?\h*+(?=\p{L})")
 
 
 @dataclass

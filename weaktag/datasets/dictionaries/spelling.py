@@ -77,4 +77,5 @@ def _vowels(text: str) -> list[set[str]]:
 
 def _unescaped(entity: regex.Match[str]) -> str:
     """An entity with a number is a word of its own, even if it stands for a letter."""
-    return f" {html.unescape(entity[0])} " if "#" in entity[0] else html.unescape(entity[0])
+    plain = html.unescape(html.unescape(entity[0]))  # Scraped text is often escaped twice.
+    return f" {plain} " if "#" in entity[0] or "amp;" in entity[0] else plain
