@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from weaktag.datasets.corpus import Corpus, Record
-from weaktag.datasets.formats import columns
+from weaktag.datasets.formats.columns import conll
 from weaktag.datasets.formats.source import ReadOptions, Source
 from weaktag.errors import WeaktagError, unknown_name
 from weaktag.home import home
@@ -64,7 +64,7 @@ class Benchmark:
         first = self.dev_sentences if split == "holdout" else 0
         last = self.dev_sentences if split == "dev" else None
         with Source(_fetch(self.repository, f"{self.folder}/{file}"), options, labels=split != "text") as source:
-            for record in islice(columns.read(source, self.distant_types), first, last):
+            for record in islice(conll.read(source, self.distant_types), first, last):
                 if self.ignored_type:
                     record = replace(record, spans=tuple(s for s in record.spans if s.label != self.ignored_type))
                 yield record

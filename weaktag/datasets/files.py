@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -12,16 +13,18 @@ import pyarrow.compute as pc
 
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Record
-from weaktag.datasets.formats import brat, columns, conllu, docbin, doccano, jsonl, parquet, plain, pubtator, tables
+from weaktag.datasets.formats import plain
 from weaktag.datasets.formats.choice import EXTENSIONS, format_of, named_format
+from weaktag.datasets.formats.columns import conll, conllu
 from weaktag.datasets.formats.destination import binary_output, folder_output, text_output
-from weaktag.datasets.formats.label_studio import tasks
-from weaktag.datasets.formats.objects import record_json
+from weaktag.datasets.formats.records import jsonl, parquet, tables
+from weaktag.datasets.formats.records.output import json_text, record_json, write_lines, write_list
 from weaktag.datasets.formats.source import ReadOptions, Source, suffix_of
+from weaktag.datasets.formats.tools import brat, docbin, doccano, label_studio, prodigy, pubtator, webanno
 from weaktag.datasets.tags import mark_partial
-from weaktag.errors import WeaktagError
+from weaktag.errors import WeaktagError, unknown_name
 
-__all__ = ["ReadOptions", "read_corpus", "read_records", "record_json", "write_records"]
+__all__ = ["ReadOptions", "json_text", "read_corpus", "read_records", "record_json", "write_records"]
 
 
 log = logging.getLogger(__name__)
@@ -29,39 +32,48 @@ log = logging.getLogger(__name__)
 _DEFAULTS = ReadOptions()
 _READERS: dict[str, Callable[[Source], Iterator[Record]]] = {
     "text": plain.read,
-    "conll": columns.read,
+    "conll": conll.read,
     "conllu": conllu.read,
     "parquet": parquet.read,
     "brat": brat.read,
     "pubtator": pubtator.read,
     "spacy": docbin.read,
+    "webanno": webanno.read,
     **dict.fromkeys(("csv", "tsv"), tables.read),
-    **dict.fromkeys(("jsonl", "json", "doccano", "label-studio", "prodigy"), jsonl.read),
+    **dict.fromkeys(("jsonl", "json", "doccano", "label-studio", "prodigy", "spert", "gliner"), jsonl.read),
 }
 _TEXT_WRITERS: dict[str, Callable[[Iterable[Record], IO[str]], None]] = {
-    "jsonl": jsonl.write,
-    "json": lambda records, output: jsonl.write_list(map(record_json, records), output),
-    "conll": columns.write,
-    "doccano": doccano.write,
-    "label-studio": lambda records, output: jsonl.write_list(tasks(records), output),
+    "jsonl": lambda records, output: write_lines(map(record_json, records), output),
+    "json": lambda records, output: write_list(map(record_json, records), output),
+    "conll": conll.write,
+    "doccano": lambda records, output: write_lines(doccano.rows(records), output),
+    "label-studio": lambda records, output: write_list(label_studio.tasks(records), output),
+    "prodigy": lambda records, output: write_lines(prodigy.tasks(records), output),
 }
-_WRITTEN = (*_TEXT_WRITERS, "parquet", "brat")
+_BINARY_WRITERS = {"parquet": parquet.write, "spacy": docbin.write}
+_WRITTEN = (*_TEXT_WRITERS, *_BINARY_WRITERS, "brat")
 
 
 def read_records(source: str | Path, options: ReadOptions = _DEFAULTS, *, labels: bool = True) -> Iterator[Record]:
-    """Stream a file, a folder, "-" or a benchmark. A missing input is reported at once, not at the first record."""
+    """Stream a file, a folder, "-" or a benchmark. A missing input is reported at once, not at the first record.
+
+    At the end, one line of the log says how the input was read.
+    """
     if options.format:
         named_format(options.format)
+    if options.record not in (None, *plain.RECORDS):
+        raise unknown_name("--record", str(options.record), plain.RECORDS)
+    if str(options.tag_column).lower() == "none":
+        options, labels = replace(options, tag_column=None), False
     if found := benchmarks.find(source):
+        whole = Source(Path(source), options, labels)
+        whole.format = "a benchmark"
         records = found[0].records(found[1])
-        if not labels:
-            records = (replace(record, spans=()) for record in records)
-    elif str(source) == "-":
-        records = _read_file(None, options, labels)
-    elif (path := _existing(source)).is_dir():
-        records = _read_folder(path, options, labels)
+        records = records if labels else map(Record.without_labels, records)
     else:
-        records = _read_file(path, options, labels)
+        whole = Source(None if str(source) == "-" else _existing(source), options, labels)
+        records = _read_folder(whole.path, whole) if whole.path and whole.path.is_dir() else _read_file(whole)
+    records = _accounted(records, whole)
     return map(mark_partial, records) if options.partial and labels else records
 
 
@@ -101,9 +113,9 @@ def write_records(records: Iterable[Record], destination: str | Path | None, for
             _TEXT_WRITERS[format](records, output)
     elif path is None:
         raise WeaktagError(f"{format} cannot go to standard output. Name a destination with -o.")
-    elif format == "parquet":
+    elif format in _BINARY_WRITERS:
         with binary_output(path) as file:
-            parquet.write(records, file)
+            _BINARY_WRITERS[format](records, file)
     elif suffix_of(path) == ".ann":
         raise WeaktagError(f"brat is a folder of .txt and .ann files. Name a new folder, not {path}.")
     else:
@@ -122,21 +134,43 @@ def _existing(source: str | Path) -> Path:
     raise WeaktagError(f"{source} does not exist.{hint or ' Check the path.'}")
 
 
-def _read_file(path: Path | None, options: ReadOptions, labels: bool, folder: Source | None = None) -> Iterator[Record]:
-    with Source(path, options, labels) as source:
+def _accounted(records: Iterable[Record], source: Source) -> Iterator[Record]:
+    count = entities = 0
+    for record in records:
+        count, entities = count + 1, entities + len(record.spans)
+        yield record
+    how = f" ({', '.join(list(source.notes)[:12])})" if source.notes else ""
+    found = _amount(entities, "entity") if source.labels or source.format == "text" else "no labels read"
+    others = ", ".join(_amount(number, noun) for noun, number in source.passed_over.items())
+    rest = f" Passed over {others}." if others else ""
+    log.info("Read %s as %s%s: %s, %s.%s", source.name, source.format, how, _amount(count, "record"), found, rest)
+
+
+def _amount(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun.replace('entity', 'entitie')}s"
+
+
+def _read_file(source: Source, folder: Source | None = None) -> Iterator[Record]:
+    with source:
+        path, options = source.path, source.options
         in_brat = not options.format and path and source.suffix == ".txt" and brat.partner(path, ".ann")
-        yield from _READERS["brat" if in_brat else format_of(source)](source)
+        source.format = "brat" if in_brat else format_of(source)
+        if options.record and source.format != "text" and not folder:
+            raise source.error(None, f"--record applies to plain text, and this is {source.format}. Leave it out.")
+        yield from _READERS[source.format](source)
         if folder:
             folder.adopt_counts(source)
 
 
-def _read_folder(path: Path, options: ReadOptions, labels: bool) -> Iterator[Record]:
-    with Source(path, options, labels) as folder:
+def _read_folder(path: Path, folder: Source) -> Iterator[Record]:
+    with folder:
         files, options = _files_in(path, folder)
+        formats: Counter[str] = Counter()
         documents = 0
         for file in files:
+            source = Source(file, options, folder.labels)
             numbers: dict[int, int] = {}
-            for record in _read_file(file, options, labels, folder):
+            for record in _read_file(source, folder):
                 fields = {**record.fields, "file": record.fields.get("file", file.relative_to(path).as_posix())}
                 if record.document is not None:
                     # Each file counts its documents from 0.
@@ -145,6 +179,8 @@ def _read_folder(path: Path, options: ReadOptions, labels: bool) -> Iterator[Rec
                     fields.pop("document", None)
                 yield replace(record, fields=fields)
             documents += len(numbers)
+            formats[source.format] += 1
+        folder.format = " and ".join(_amount(number, f"{name} file") for name, number in formats.items())
 
 
 def _files_in(path: Path, folder: Source) -> tuple[list[Path], ReadOptions]:
@@ -159,10 +195,13 @@ def _files_in(path: Path, folder: Source) -> tuple[list[Path], ReadOptions]:
         options = replace(options, format="brat")
         # An .ann file is read through its text, unless that is missing, which has to be said.
         files = [f for f in every if suffix_of(f) == ".txt" or (suffix_of(f) == ".ann" and not brat.partner(f, ".txt"))]
+        others = sum(suffix_of(file) in EXTENSIONS and suffix_of(file) not in (".txt", ".ann") for file in every)
+        folder.count("file", "passed over for not being brat's, in a folder that has .ann files", others)
     else:
         listed = [file for file in every if file.stem.lower() not in ("types", "readme", "license", "licence")]
         files = [file for file in listed if suffix_of(file) in EXTENSIONS] or (listed if options.format else [])
         folder.count("file", "passed over for an unknown extension", len(listed) - len(files))
+        folder.pass_over("README, LICENSE or types file", len(every) - len(listed))
     if not files:
         raise folder.error(None, f"the folder has no file that ends in {', '.join(EXTENSIONS)}.")
     splits = {re.split(r"[^a-z]", file.relative_to(path).parts[0].lower())[0] for file in files}

@@ -1,6 +1,7 @@
 """One tag for each word, to and from spans. One reading serves IO, IOB1, IOB2, BIOES, BMES and BILOU."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -97,7 +98,7 @@ def tags_of(record: Record) -> list[str]:
     tags = ["O"] * len(record.words)
     for index in record.unknown:
         tags[index] = "?"
-    for span, covered in zip(record.spans, _covered(record), strict=True):
+    for span, covered in zip(record.spans, covered_words(record), strict=True):
         for index in covered:
             prefix = "B-" if index == covered.start else "I-"
             tags[index] = "|".join(prefix + label for label in span.labels)
@@ -106,13 +107,26 @@ def tags_of(record: Record) -> list[str]:
 
 def mark_partial(record: Record) -> Record:
     """The record with every word outside its spans marked as unknown."""
-    labelled = {index for covered in _covered(record) for index in covered}
+    labelled = {index for covered in covered_words(record) for index in covered}
     return replace(record, unknown=tuple(index for index in range(len(record.words)) if index not in labelled))
 
 
-def _covered(record: Record) -> list[range]:
+def covered_words(record: Record) -> list[range]:
+    """For each span, the numbers of its words."""
     if not record.spans:
         return []
     first = {start: index for index, (start, _) in enumerate(record.words)}
     last = {end: index for index, (_, end) in enumerate(record.words)}
     return [range(first[span.start], last[span.end] + 1) for span in record.spans]
+
+
+def with_unknown(record: Record, ranges: Sequence[Sequence[int]]) -> Record:
+    """Mark as unknown the words that start in the ranges of characters, unless a span covers them."""
+    starts = [start for start, _ in record.words]
+    marked = set(record.unknown)
+    reached = 0
+    for start, end in sorted(map(tuple, ranges)):
+        marked.update(range(bisect_left(starts, max(start, reached)), bisect_left(starts, end)))
+        reached = max(reached, end)
+    tags = tags_of(record)
+    return replace(record, unknown=tuple(index for index in sorted(marked) if tags[index] in ("O", "?")))

@@ -1,18 +1,23 @@
-"""Choose a file's format: by the name that the user gives, by its extension, or by its first lines."""
+"""Choose a file's format: by the name that the user gives, by its extension, or by its first lines.
+
+The first lines overrule "plain text" only on evidence that prose cannot give by chance. In doubt, the file is refused.
+"""
 
 import csv
 import re
+from collections.abc import Sequence
 
-from weaktag.datasets.formats.columns import split_cells
-from weaktag.datasets.formats.conllu import looks_like_conllu
-from weaktag.datasets.formats.layout import looks_like_columns
-from weaktag.datasets.formats.pubtator import PASSAGE
-from weaktag.datasets.formats.source import Source
+from weaktag.datasets.formats.columns.conll import split_cells
+from weaktag.datasets.formats.columns.conllu import looks_like_conllu
+from weaktag.datasets.formats.columns.evidence import Evidence, evidence_of_columns
+from weaktag.datasets.formats.source import Source, shown
+from weaktag.datasets.formats.tools.pubtator import looks_like_pubtator
+from weaktag.datasets.formats.tools.webanno import looks_like_webanno
 from weaktag.errors import unknown_name
 
 FORMATS = (
     *("text", "conll", "conllu", "jsonl", "json", "parquet", "csv", "tsv"),
-    *("doccano", "label-studio", "prodigy", "brat", "pubtator", "spacy"),
+    *("doccano", "label-studio", "prodigy", "brat", "pubtator", "spacy", "webanno", "spert", "gliner"),
 )
 EXTENSIONS = {
     **dict.fromkeys((".conll", ".iob", ".iob2", ".bio", ".bmes"), "conll"),
@@ -23,9 +28,13 @@ EXTENSIONS = {
     ".txt": "text",
 }
 
-_JSON = re.compile(r'\s*\[?\s*\{\s*"[^"]*"\s*:')
+# An object, or one of spaCy's pairs. Python's spelling of them counts too, so that it is refused and not tagged.
+_JSON = re.compile(r"""\s*(\[\s*)?(\{\s*["'][^"']*["']\s*:|[\[(]\s*["'].*["']\s*,\s*\{\s*["']entities["'])""")
+_HEADER = re.compile(r'"?[\w .#:-]*"?([,;\t])(?:(?! )"?[\w .#:-]*"?\1)*(?! )"?[\w .#:-]*"?')
 _ALIASES = {"txt": "text", "columns": "conll", "huggingface": "parquet", "docbin": "spacy"}
-_UNREAD = (".xlsx", ".xls", ".ods", ".docx", ".doc", ".rtf", ".pdf", ".html", ".htm", ".xml", ".zip", ".tar", ".tgz")
+_ALIASES |= dict.fromkeys(("inception", "webannotsv", "webannotsv3", "tsv3"), "webanno")
+_UNREAD = (".xlsx", ".xls", ".ods", ".docx", ".doc", ".rtf", ".pdf", ".html", ".htm", ".xml", ".xmi", ".zip", ".tar")
+_UNREAD += (".tgz",)
 
 
 def named_format(name: str) -> str:
@@ -38,27 +47,56 @@ def named_format(name: str) -> str:
 
 
 def format_of(source: Source) -> str:
-    if source.options.format:
-        return named_format(source.options.format)
+    options = source.options
+    if options.format:
+        return named_format(options.format)
     if source.suffix in _UNREAD:
         raise source.error(None, f"{source.suffix} files are not read. Unpack it, or save it as text or CSV.")
     usual = EXTENSIONS.get(source.suffix, "text")
-    if usual not in ("text", "conll"):
+    if usual not in ("text", "conll", "tsv") or (usual == "text" and options.record):
         return usual
     filled = [line for line in source.head() if line.strip()]
-    if usual == "text" and _JSON.match("".join(filled[:3])):
+    if looks_like_webanno(filled):
+        return "webanno"
+    if usual == "tsv":
+        return usual
+    if usual == "text" and _JSON.match("".join(line.strip() for line in filled[:6])[:100_000]):
         return "jsonl"
-    if any((passage := PASSAGE.match(line)) and passage[2] in "tT" for line in filled[:5]):
+    if looks_like_pubtator(filled):
         return "pubtator"
     if looks_like_conllu(filled):
         return "conllu"
-    if source.options.text_column is not None and usual == "text":
+    if usual == "text" and options.text_column is not None:
         return "csv"
     starts = [line[:1000].rstrip("\r\n") for line in filled]
-    if looks_like_columns(list(map(split_cells, starts))):
-        return "conll"
+    evidence, format = _columns(starts, source)
+    if evidence is Evidence.SURE or usual == "conll" or (options.word_column, options.tag_column) != (None, None):
+        return format
+    if _has_a_header(starts):
+        return "csv"
+    if evidence is Evidence.DOUBTFUL:
+        raise source.error(
+            None,
+            f"lines such as {shown(starts[0])} may be prose, or words with their tags. Say which, with "
+            f"--format text or --format {format}.",
+        )
+    return "text"
+
+
+def _columns(lines: Sequence[str], source: Source) -> tuple[Evidence, str]:
+    """How surely the lines are words with tags, and the format that reads them so."""
+    tabs = sum("\t" in line.strip() for line in lines) > len(lines) / 2
+    best = evidence_of_columns(list(map(split_cells, lines)), source, tabs=tabs), "conll"
     # Columns that went through a spreadsheet come back with other separators, or with quotes.
     for separator in ",;\t":
-        if looks_like_columns([next(csv.reader([line], delimiter=separator), []) for line in starts[:200]]):
-            return "csv"
-    return usual if source.options.word_column is None and source.options.tag_column is None else "conll"
+        if best[0] is not Evidence.SURE and any(separator in line for line in lines[:200]):
+            rows = [next(csv.reader([line], delimiter=separator), []) for line in lines[:200]]
+            if (evidence := evidence_of_columns(rows, source, tabs=separator == "\t")) > best[0]:
+                best = evidence, "csv"
+    return best
+
+
+def _has_a_header(lines: Sequence[str]) -> bool:
+    """Such as `id,text`. Prose has a space after a comma."""
+    header = _HEADER.fullmatch(lines[0]) if len(lines) > 1 else None
+    return bool(header and header[1] in lines[1] and "text" in lines[0].lower().replace('"', "").split(header[1]))

@@ -43,6 +43,9 @@ def checked_spans(
         start = annotation.end - len(covered.lstrip())
         end = annotation.start + len(covered.rstrip())
         source.count("span", "trimmed of white space", end - start != len(covered))
+        # Without a quotation, this is the only sign of offsets that count bytes or words, or include the end.
+        unsure = utf16 is not None and annotation.quote is None and _cuts_a_word(text, start, end)
+        source.count("span", "with an edge inside a word: if that is not meant, check what the offsets count", unsure)
         spans.append(Span(start, end, annotation.labels[0], tuple(annotation.labels[1:]), annotation.score))
     if utf16 is False and _reads_better_as_utf16(text, annotations):
         raise source.error(place, "its spans cut words, and fit them if the offsets count UTF-16 units. Use --utf16.")
@@ -68,7 +71,7 @@ def _from_utf16(text: str) -> Callable[[Annotation], Annotation]:
 
 
 def _typed(annotation: Annotation, source: Source, place: str | None) -> Annotation:
-    start, end = _whole_number(annotation.start), _whole_number(annotation.end)
+    start, end = whole_number(annotation.start), whole_number(annotation.end)
     if start is None or end is None:
         given = f"{shown(annotation.start)}..{shown(annotation.end)}"
         raise source.error(place, f"the span {given} needs whole numbers as its start and end.")
@@ -84,9 +87,10 @@ def _typed(annotation: Annotation, source: Source, place: str | None) -> Annotat
     return Annotation(start, end, labels, annotation.quote if isinstance(annotation.quote, str) else None, score)
 
 
-def _whole_number(value: Any) -> int | None:
-    if isinstance(value, str) and value.strip().isdecimal() and len(value) < 20:
-        return int(value)
+def whole_number(value: Any) -> int | None:
+    # pandas writes 3.0 in a column that has gaps.
+    if isinstance(value, str) and len(value) < 20 and (digits := value.strip().removesuffix(".0")).isdecimal():
+        return int(digits)
     return int(value) if type(value) is int or (type(value) is float and value.is_integer()) else None
 
 
@@ -122,12 +126,15 @@ def _reads_better_as_utf16(text: str, annotations: Sequence[Annotation]) -> bool
 
     def clean(annotation: Annotation) -> bool:
         start, end = annotation.start, annotation.end
-        cuts = any(0 < edge < len(text) and _INSIDE_WORD.match(text, edge - 1) for edge in (start, end))
-        return start < end and not cuts and not text[start].isspace() and not text[end - 1].isspace()
+        return start < end and not (_cuts_a_word(text, start, end) or text[start].isspace() or text[end - 1].isspace())
 
     if text.isascii() or all(annotation.quote is not None or clean(annotation) for annotation in annotations):
         return False
     return all(map(clean, map(_from_utf16(text), annotations)))
+
+
+def _cuts_a_word(text: str, start: int, end: int) -> bool:
+    return any(0 < edge < len(text) and _INSIDE_WORD.match(text, edge - 1) for edge in (start, end))
 
 
 def _flattened(spans: Iterable[Span], source: Source) -> list[Span]:

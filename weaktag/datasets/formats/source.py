@@ -6,13 +6,15 @@ import logging
 import sys
 import zlib
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
+from weaktag.datasets.corpus import Record, Span
+from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
 
 log = logging.getLogger(__name__)
@@ -43,6 +45,9 @@ class ReadOptions:
     """Offsets count UTF-16 units, as JavaScript does, and not code points."""
     partial: bool = False
     """Words outside the spans are unknown."""
+    record: str | None = None
+    """What makes a record of plain text: a `line`, as by default, a `paragraph` or the `file`."""
+    splitter: Splitter = DEFAULT_SPLITTER
 
 
 class Source:
@@ -53,6 +58,11 @@ class Source:
         self.options = options
         self.labels = labels
         self.name = "standard input" if path is None else str(path)
+        self.format = ""
+        """The format that it is read in, once that is chosen."""
+        self.notes: dict[str, None] = {}
+        """How it is being read, such as "words in column 2", in order."""
+        self.passed_over: Counter[str] = Counter()
         self._counts: Counter[tuple[str, str]] = Counter()
         self._open = ExitStack()
         self._ahead: deque[str] = deque()
@@ -83,14 +93,32 @@ class Source:
         if number:
             self._counts[noun, what] += number
 
+    def note(self, how: str) -> None:
+        self.notes[how] = None
+
+    def pass_over(self, noun: str, number: int = 1) -> None:
+        """Count what a format may well hold and weaktag has no use for, such as a comment. It earns no warning."""
+        if number:
+            self.passed_over[noun] += number
+
+    def segment(self, text: str, spans: Sequence[Span] = (), fields: Mapping[str, Any] | None = None) -> Record:
+        return self.options.splitter.segment(text, spans, fields)
+
     def adopt_counts(self, part: "Source") -> None:
         """Take over the notices of one of this input's files, so that a folder gives each notice once."""
         self._counts += part._counts
+        self.passed_over += part.passed_over
+        self.notes |= part.notes
         part._counts.clear()
 
     def check_length(self, place: str, length: int) -> None:
         if length > MAX_DOCUMENT:
             raise self.error(place, f"the text is longer than {MAX_DOCUMENT:,} characters. Split it into parts.")
+
+    def check_whole(self) -> None:
+        """For a reader that keeps all of the file in memory. It is called as the file is read."""
+        if self._unpacked > MAX_WHOLE:
+            raise self.error(None, f"the file is longer than {MAX_WHOLE:,} characters. Split it into several files.")
 
     def first_line(self) -> str:
         """The first line that is not blank, without using it up."""

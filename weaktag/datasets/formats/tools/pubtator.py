@@ -1,15 +1,19 @@
 """PubTator: `ID|t|title`, `ID|a|abstract`, then a line for each mention, with offsets into title + " " + abstract."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
 from weaktag.datasets.formats.source import Source, shown
-from weaktag.datasets.words import segment
 
-PASSAGE = re.compile(r"\s*([^\s|]{1,40})\|([taTA])\|(.*)", re.DOTALL)
+_PASSAGE = re.compile(r"\s*([^\s|]{1,40})\|([taTA])\|(.*)", re.DOTALL)
 _OFFSET = re.compile(r"\d{1,9}")
+
+
+def looks_like_pubtator(lines: Sequence[str]) -> bool:
+    passages = filter(None, map(_PASSAGE.match, lines[:5]))
+    return any(passage[2] in "tT" and any(map(str.isdecimal, passage[1])) for passage in passages)
 
 
 def read(source: Source) -> Iterator[Record]:
@@ -20,7 +24,7 @@ def read(source: Source) -> Iterator[Record]:
         line = line.rstrip("\r\n")
         if not line.strip():
             continue
-        passage = PASSAGE.fullmatch(line)
+        passage = _PASSAGE.fullmatch(line)
         cells = [passage[1]] if passage else [cell.strip() for cell in line.split("\t")]
         if passage and passage[2] in "tT":
             if passages:
@@ -37,6 +41,8 @@ def read(source: Source) -> Iterator[Record]:
             if len(cells) < 5 or not _OFFSET.fullmatch(cells[1]):
                 raise source.error(f"line {number}", "a mention needs an ID, a start, an end, its text and its type.")
             annotations.append(Annotation(cells[1], cells[2], [cells[4]], cells[3]))
+        else:
+            source.pass_over("relation")
     if passages:
         yield _record(name, passages, annotations, source)
 
@@ -49,4 +55,4 @@ def _record(name: str, passages: list[str], annotations: list[Annotation], sourc
         text = trimmed
     source.check_length(place, len(text))
     spans = checked_spans(text, annotations if source.labels else (), source, place, utf16=source.options.utf16)
-    return segment(text, spans, {"id": name})
+    return source.segment(text, spans, {"id": name})

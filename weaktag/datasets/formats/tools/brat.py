@@ -1,17 +1,19 @@
 """brat's standoff format: each document is NAME.txt, and its annotations are in NAME.ann."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
 from weaktag.datasets.formats.source import MAX_DOCUMENT, Source, shown
-from weaktag.datasets.words import segment
 
 _ENTITY = re.compile(r"(T\S*)[ \t]+(\S+) +(\d{1,9} +\d{1,9}(?:; *\d{1,9} +\d{1,9})*)(?:[\t ](.*))?", re.DOTALL)
 _OTHER = re.compile(r"[REAMN#*]\S*[\t ]")
 _TYPE_NOTE = re.compile(r"#\S*\tAnnotatorNotes (\S+)\tType: (.+)")
+_RENAMED = re.compile(r'# ([\w-]+) stands for the type ("(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-f]{4})+")')
 _LINE = re.compile(r"[^\r\n]+")
 
 
@@ -32,16 +34,16 @@ def read(source: Source) -> Iterator[Record]:
     spans = []
     if source.labels and (path := partner(source.path, ".ann")):
         with Source(path, source.options) as standoff:
-            annotations = _annotations(text, standoff, source)
+            annotations = _annotations(text, standoff, source, _renamed_types(path.parent))
             # Errors name the .ann file, and counts go to the source, which a folder adds up.
             spans = checked_spans(text, annotations, standoff, None, utf16=source.options.utf16)
             source.adopt_counts(standoff)
     elif source.labels:
         source.count("text", "without an .ann file")
-    yield segment(text, spans, {"id": text_path.stem})
+    yield source.segment(text, spans, {"id": text_path.stem})
 
 
-def _annotations(text: str, standoff: Source, source: Source) -> list[Annotation]:
+def _annotations(text: str, standoff: Source, source: Source, renamed: Mapping[str, str]) -> list[Annotation]:
     """A discontinuous span covers everything from its first fragment to its last."""
     found: list[Annotation] = []
     positions: dict[str, int] = {}
@@ -59,36 +61,62 @@ def _annotations(text: str, standoff: Source, source: Source) -> list[Annotation
                     quote = None
                     source.count("discontinuous span", "extended over its gaps")
             positions[entity[1]] = len(found)
-            found.append(Annotation(start, end, [entity[2]], quote))
+            found.append(Annotation(start, end, [renamed.get(entity[2], entity[2])], quote))
         elif (note := _TYPE_NOTE.fullmatch(line)) and note[1] in positions:
             noted = found[positions[note[1]]]
-            if noted.labels == [_type_name(note[2])]:
+            # The note restores a type where annotation.conf is gone, unless the annotator has chosen another.
+            if noted.labels[0] in (_type_name(note[2]), re.sub(r"[^\w-]", "_", note[2])):
                 found[positions[note[1]]] = noted._replace(labels=[note[2]])
         elif line and not _OTHER.match(line):
             raise standoff.error(f"line {number}", f"{shown(line)} is not like 'T1<TAB>LOC 6 10<TAB>Oslo'. Mend it.")
+        elif line:
+            source.pass_over({"R": "relation", "*": "relation", "E": "event", "#": "note"}.get(line[0], "attribute"))
     return found
 
 
+def _renamed_types(folder: Path) -> dict[str, str]:
+    """What the comments that `write` left in annotation.conf say. They also restore the spans that annotators add."""
+    if not (folder / "annotation.conf").is_file():
+        return {}
+    # Ours is ASCII, and another's may be in any encoding.
+    comments = map(_RENAMED.match, (folder / "annotation.conf").read_text("ascii", "ignore").splitlines())
+    return {found[1]: json.loads(found[2]).encode(errors="replace").decode() for found in comments if found}
+
+
 def _type_name(label: str) -> str:
-    return re.sub(r"[^\w-]", "_", label)
+    """brat allows only ASCII letters, digits, `_` and `-`. Accents go, and other letters become their numbers."""
+    bare = "".join(part for part in unicodedata.normalize("NFKD", label) if not unicodedata.combining(part))
+    name = re.sub(r"[^A-Za-z0-9_-]", lambda odd: f"u{ord(odd[0]):04x}" if odd[0].isalnum() else "_", bare)
+    return name if name.strip("-") and name != "SEPARATOR" else f"_{name}"  # These would draw a line in its menu.
 
 
 def write(records: Iterable[Record], folder: Path) -> None:
-    types = set()
+    names: dict[str, str] = {}
     for index, record in enumerate(records, 1):
         lines = []
         labelled = [(span, label) for span in record.spans for label in span.labels]
         for number, (span, label) in enumerate(labelled, 1):
+            if label not in names:
+                free = (_type_name(label) + "_" * length for length in range(len(names) + 1))
+                names[label] = next(name for name in free if name not in names.values())
             # An annotation is one line, so brat wants a span across a line break in fragments.
             fragments = list(_LINE.finditer(record.text, span.start, span.end))
             offsets = ";".join(f"{fragment.start()} {fragment.end()}" for fragment in fragments)
-            lines.append(f"T{number}\t{_type_name(label)} {offsets}\t{' '.join(f[0] for f in fragments)}\n")
-            if _type_name(label) != label:
+            lines.append(f"T{number}\t{names[label]} {offsets}\t{' '.join(f[0] for f in fragments)}\n")
+            if names[label] != label:
                 lines.append(f"#{number}\tAnnotatorNotes T{number}\tType: {' '.join(label.splitlines())}\n")
-            types.add(_type_name(label))
         # Reading strips one byte-order mark, so a text that itself starts with one needs another.
         encoding = "utf-8-sig" if record.text.startswith("\ufeff") else "utf-8"
         (folder / f"{index:07}.txt").write_text(record.text, encoding, newline="")
         (folder / f"{index:07}.ann").write_text("".join(lines), "utf-8", newline="")
-    entities = "".join(f"{name}\n" for name in sorted(types))
-    (folder / "annotation.conf").write_text(f"[entities]\n{entities}[relations]\n[events]\n[attributes]\n", "utf-8")
+    _write_configuration(names, folder)
+
+
+def _write_configuration(names: Mapping[str, str], folder: Path) -> None:
+    renamed = {name: label for label, name in sorted(names.items()) if name != label}
+    lines = [f"# {name} stands for the type {json.dumps(label)}" for name, label in renamed.items()]
+    lines += ["[entities]", *sorted(names.values()), "[relations]", "[events]", "[attributes]", ""]
+    (folder / "annotation.conf").write_text("\n".join(lines), "utf-8")
+    if renamed:  # So that annotators see the real names.
+        shown_as = [f"{name} | {' '.join(label.replace('|', '/').split())}" for name, label in renamed.items()]
+        (folder / "visual.conf").write_text("\n".join(["[labels]", *shown_as, "[drawing]", ""]), "utf-8")

@@ -1,41 +1,30 @@
 """JSON Lines, and JSON files that hold a list of the same records."""
 
 import json
+import math
 import re
-from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from collections.abc import Iterator
+from typing import Any
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.label_studio import is_task, read_task
-from weaktag.datasets.formats.objects import read_object, record_json
+from weaktag.datasets.formats.records.rows import Row, is_pair, read_rows
 from weaktag.datasets.formats.source import Source, shown
-from weaktag.datasets.words import segment
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _VALUE_START = re.compile(r"[^\s\ufeff]")
-_SPREAD = re.compile(r"\[|\{$")
+_SPREAD = re.compile(r'\[(?!\s*".*\}\s*\]$)|\{$')
 """How a file starts whose records are not a line each."""
-_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
-"""NaN becomes null, since it is not JSON and would spoil the output for other readers."""
+# NaN and Infinity are not JSON, and would spoil the output for other readers. 1e400 is, but no float can hold it.
+_DECODER = json.JSONDecoder(
+    parse_constant=lambda _: None, parse_float=lambda text: number if math.isfinite(number := float(text)) else text
+)
 
 
 def read(source: Source) -> Iterator[Record]:
-    for place, row in _values(source):
-        if isinstance(row, str):
-            source.check_length(place, len(row))
-            yield segment(row)
-        elif not isinstance(row, dict):
-            raise source.error(place, f'{shown(row)} is not a record. Write an object such as {{"text": "..."}}.')
-        elif is_task(row):
-            if record := read_task(row, source, place):
-                yield record
-        elif source.labels and row.get("answer") in ("ignore", "reject"):
-            source.count("record", f'skipped for the answer "{row["answer"]}"')
-        else:
-            yield read_object(row, source, place)
+    return read_rows(_values(source), source)
 
 
-def _values(source: Source) -> Iterator[tuple[str, Any]]:
+def _values(source: Source) -> Iterator[Row]:
     """Each record's place and value."""
     if source.suffix == ".json" or _SPREAD.match(source.first_line()):
         yield from _whole(source)
@@ -45,17 +34,27 @@ def _values(source: Source) -> Iterator[tuple[str, Any]]:
             value, end = decode(line, start.start(), source, number)
             if line[end:].strip():
                 raise source.error(f"line {number}", f"{shown(line[end:].strip())} follows the record. Remove it.")
-            yield f"line {number}", value
+            yield from _records_in(value, f"line {number}", source)
 
 
-def _whole(source: Source) -> Iterator[tuple[str, Any]]:
+def _whole(source: Source) -> Iterator[Row]:
     text = source.text()
     end = count = 0
     while start := _VALUE_START.search(text, end):
         value, end = decode(text, start.start(), source, None)
-        for row in value if isinstance(value, list) else [value]:
+        for row in value if isinstance(value, list) and not is_pair(value) else [value]:
             count += 1
-            yield f"record {count}", row
+            yield from _records_in(row, f"record {count}", source)
+
+
+def _records_in(value: Any, place: str, source: Source) -> Iterator[Row]:
+    """The value, unless it wraps a list of spaCy's pairs, as in {"classes": [...], "annotations": [...]}."""
+    pairs = value.get("annotations") if isinstance(value, dict) and "text" not in value else None
+    if not isinstance(pairs, list) or not any(map(is_pair, pairs)):
+        yield place, value
+        return
+    source.count("text", "skipped for having no annotation", pairs.count(None))
+    yield from ((f"{place}, pair {number}", pair) for number, pair in enumerate(pairs, 1) if pair is not None)
 
 
 def decode(text: str, start: int, source: Source, line: int | None) -> tuple[Any, int]:
@@ -73,21 +72,3 @@ def decode(text: str, start: int, source: Source, line: int | None) -> tuple[Any
     except (RecursionError, ValueError):
         raise source.error(place, "the JSON is nested too deeply, or holds an endless number. Mend it.") from None
     return value, end
-
-
-def write(records: Iterable[Record], output: IO[str]) -> None:
-    for record in records:
-        output.write(json_line(record_json(record)))
-
-
-def write_list(rows: Iterable[Any], output: IO[str]) -> None:
-    output.write("[\n")
-    for index, row in enumerate(rows):
-        output.write(",\n" * bool(index) + json_line(row)[:-1])
-    output.write("\n]\n")
-
-
-def json_line(row: Any) -> str:
-    line = json.dumps(row, ensure_ascii=False)
-    # JSON allows these three raw, but many readers take them for line ends.
-    return line.replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029") + "\n"

@@ -7,42 +7,61 @@ from itertools import chain, islice
 from typing import Any
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats import columns
-from weaktag.datasets.formats.jsonl import decode
-from weaktag.datasets.formats.layout import column_index, is_header, looks_like_columns
-from weaktag.datasets.formats.objects import SPAN_FIELDS, TAG_FIELDS, TEXT_FIELDS, WORD_FIELDS, read_object
-from weaktag.datasets.formats.source import MAX_LINE, Source, shown
+from weaktag.datasets.formats.columns import conll
+from weaktag.datasets.formats.columns.evidence import Evidence, evidence_of_columns
+from weaktag.datasets.formats.columns.layout import column_index, is_header
+from weaktag.datasets.formats.records.cells import rows_of
+from weaktag.datasets.formats.records.jsonl import decode
+from weaktag.datasets.formats.records.rows import Row, read_rows, unique_names
+from weaktag.datasets.formats.records.shapes import (
+    ENDS,
+    SPAN_FIELDS,
+    STARTS,
+    TAG_FIELDS,
+    TEXT_FIELDS,
+    WORD_FIELDS,
+    first_key,
+)
+from weaktag.datasets.formats.source import Source, shown
 
 _TOP = 20
 """The header is looked for among this many lines."""
 
 
 def read(source: Source) -> Iterator[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    head = source.head()
-    separator = _separator(head, source)
-    dialect: dict[str, Any] = {"delimiter": separator, "strict": True, "skipinitialspace": separator != "\t"}
-    if separator == "\t" and not _is_quoted(head):
-        dialect["quoting"] = csv.QUOTE_NONE
-    rows = _rows(source, dialect)
+    separator = _separator(source.head(), source)
+    rows = rows_of(source, separator)
     sample = list(islice(rows, 200))
     rows = chain(sample, rows)
     if _has_a_word_on_each_row([cells for _, cells in sample], source):
-        yield from columns.read_rows(((number, _stripped(cells)) for number, cells in rows), source)
+        yield from conll.read_rows(_words(rows, source), source)
         return
     filled = ((number, cells) for number, cells in rows if any(map(str.strip, cells)))
-    top = list(islice(filled, _TOP))
-    if not top:
-        return
-    names, text_name, first = _header([cells for _, cells in top], source)
-    for number, cells in chain(top[first:], filled):
+    if top := list(islice(filled, _TOP)):
+        header, text_name, first = _header([cells for _, cells in top], source)
+        named = _named(chain(top[first:], filled), header, separator, source)
+        yield from read_rows(named, source, text_field=text_name)
+
+
+def _words(rows: Iterable[conll.Row], source: Source) -> Iterator[conll.Row]:
+    for number, cells in rows:
+        if any("\n" in cell.strip() for cell in cells):
+            problem = 'a quotation mark opens a cell that swallows the next rows. Write a word that is one as """".'
+            raise source.error(f"line {number}", problem)
+        yield number, _stripped(cells)
+
+
+def _named(rows: Iterable[conll.Row], header: Sequence[str], separator: str, source: Source) -> Iterator[Row]:
+    names = unique_names(header)
+    for number, cells in rows:
         place = f"line {number}"
         if any(map(str.strip, cells[len(names) :])):
             problem = f"the row has {len(cells)} cells, not {len(names)}. Put quotes around a text with {separator!r}."
             raise source.error(place, problem)
         cells = cells + [""] * (len(names) - len(cells))
-        row = {name: _value(name, cell, source, number) for name, cell in zip(names, cells, strict=False) if name}
-        yield read_object(row, source, place, text_field=text_name)
+        # Spreadsheets add columns that have neither a name nor a value.
+        columns = zip(names, header, cells, strict=False)
+        yield place, {name: _value(name, cell, source, number) for name, given, cell in columns if given or cell}
 
 
 def _separator(head: Sequence[str], source: Source) -> str:
@@ -60,30 +79,6 @@ def _separator(head: Sequence[str], source: Source) -> str:
     return "\t" if merits[best][0] == 1 else best
 
 
-def _is_quoted(head: Sequence[str]) -> bool:
-    """Spreadsheets quote the cells of a TSV, and scripts mostly do not: then a quotation mark is text."""
-    if any(line.startswith('"\t') and line.count('"') == 1 for line in head):
-        return False
-    try:
-        for _ in csv.reader(head, delimiter="\t", strict=True):
-            pass
-    except csv.Error as error:
-        return "end of data" in str(error) and len(head) > _TOP
-    return True
-
-
-def _rows(source: Source, dialect: dict[str, Any]) -> Iterator[columns.Row]:
-    reader = csv.reader(source.lines(), **dialect)
-    number = 1
-    try:
-        for cells in reader:
-            yield number, cells
-            number = reader.line_num + 1
-    except csv.Error as error:
-        problem = f'the row is malformed ({error}). Close each quote, and write a quotation mark within one as "".'
-        raise source.error(f"line {number}", problem) from None
-
-
 def _stripped(cells: Iterable[str]) -> list[str]:
     stripped = [cell.strip(" ") for cell in cells]
     while stripped and not stripped[-1]:
@@ -97,11 +92,15 @@ def _has_a_word_on_each_row(rows: Sequence[list[str]], source: Source) -> bool:
     rows = [row for row in map(_stripped, rows) if row]
     if any(cell.startswith("[") and len(cell) > 1 for row in rows[-1:] for cell in row):
         return False
-    texts = [row for row in rows[:_TOP] if _text_index(row, source) is not None]
-    if any(is_header(row, source) and "text" not in map(str.lower, row) for row in rows[:_TOP]):
-        return True
-    spaced = sum(any(" " in cell for cell in row) for row in rows) > len(rows) / 2
-    return not (texts and spaced) and (source.options.word_column is not None or looks_like_columns(rows))
+    texts = [dict.fromkeys(row) for row in rows[:_TOP] if _text_index(row, source) is not None]
+    if not any(first_key(row, STARTS) and first_key(row, ENDS) and row.keys() & TEXT_FIELDS for row in texts):
+        if any(is_header(row, source) and "text" not in map(str.lower, row) for row in rows[:_TOP]):
+            return True
+    if texts and sum(any(" " in cell for cell in row) for row in rows) > len(rows) / 2:
+        return False
+    # Without a column of text, the table can be nothing else.
+    enough = Evidence.SURE if texts else Evidence.DOUBTFUL
+    return source.options.word_column is not None or evidence_of_columns(rows, source, tabs=not texts) >= enough
 
 
 def _text_index(cells: Sequence[str], source: Source) -> int | None:
@@ -139,13 +138,14 @@ def _header(top: Sequence[list[str]], source: Source) -> tuple[list[str], str | 
 
 def _value(name: str, cell: str, source: Source, line: int) -> Any:
     """A column of spans, tokens or tags holds JSON; any other cell stays as it was typed."""
-    listed = (*WORD_FIELDS, *SPAN_FIELDS, *TAG_FIELDS, str(source.options.tag_column).lower())
+    chosen = (str(column).lower() for column in (source.options.word_column, source.options.tag_column))
+    listed = (*WORD_FIELDS, *SPAN_FIELDS, *TAG_FIELDS, *chosen)
     if name.lower() not in listed or not cell.lstrip().startswith("["):
         return cell
     try:
         json.loads(cell)
     except (ValueError, RecursionError):
         if source.labels and cell.lstrip().startswith(("[[", "[{", "[(")):
-            raise source.error(f"line {line}", f"the column {name!r} is not JSON. Use double quotes in it.") from None
+            raise source.error(f"line {line}", f"the column {name!r} is not JSON. Write it with json.dumps.") from None
         return cell
     return decode(cell.strip(), 0, source, line)[0]

@@ -6,7 +6,7 @@ from itertools import chain, islice, tee
 from typing import IO
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.layout import Layout, find_layout, is_header
+from weaktag.datasets.formats.columns.layout import Layout, find_layout, is_header, types_file
 from weaktag.datasets.formats.source import MAX_DOCUMENT, ReadOptions, Source, shown
 from weaktag.datasets.tags import (
     CONTRADICTED,
@@ -62,6 +62,9 @@ def read_rows(rows: Iterable[Row], source: Source, types: Sequence[str] | None =
             raise source.error(None, f"its first {_SAMPLE:,} lines hold no word. Remove them.")
         return
     layout = find_layout([cells for cells in filled if not cells[0].startswith("#")] or filled, header, source)
+    source.note(f"words in column {layout.word + 1}")
+    if layout.tag is not None:
+        source.note(f"tags in column {layout.tag + 1}")
     if layout.numbered and types is None:
         types = _types_beside(source)
     numbers = {"0": OUTSIDE} | {str(number): parse_tag(name) for number, name in enumerate(types or (), 1)}
@@ -89,6 +92,7 @@ def _sentences(
         ends = blank or starts_document or cells == header
         if not ends:
             if not words and cells[0].startswith("#") and _is_comment(cells, layout):
+                source.pass_over("comment")
                 continue
             if len(cells) != layout.width:
                 cells = _mended(cells, layout, number, source)
@@ -111,7 +115,7 @@ def _sentences(
         if layout.tag is not None:
             tags.append(_tag(cells[layout.tag], layout, numbers, number, source))
             for index in layout.idle:
-                if cells[index] != "0":
+                if cells[index] not in ("0", "O"):
                     problem = f"columns {layout.tag + 1} and {index + 1} hold labels. Choose one with --tag-column."
                     raise source.error(f"line {number}", problem)
 
@@ -140,6 +144,9 @@ def _tag(cell: str, layout: Layout, numbers: dict[str, Tag], number: int, source
             return numbers[cell]
         problem = f"{shown(cell)} is not a type number: types.txt names {len(numbers) - 1} types, and 0 is O."
         raise source.error(f"line {number}", problem)
+    if " " in cell and all(parse_tag(part).position for part in cell.split()):
+        problem = f"{shown(cell)} is several tags. Put each word on a row of its own, or give JSON lists of both."
+        raise source.error(f"line {number}", problem)
     tag = parse_tag(cell)
     if not tag.position and (layout.prefixed or not any(map(str.isalpha, cell)) or cell.endswith("-")):
         problem = f"{shown(cell)} is not a tag. Write O, ? or a tag such as B-LOC, or remove the line."
@@ -148,8 +155,7 @@ def _tag(cell: str, layout: Layout, numbers: dict[str, Tag], number: int, source
 
 
 def _types_beside(source: Source) -> list[str]:
-    path = source.path and source.path.with_name("types.txt")
-    if not path or not path.is_file():
+    if not (path := types_file(source)):
         problem = "its labels are numbers. Put a types.txt beside it that names type 1, 2, ... on a line each (0 is O)."
         raise source.error(None, problem)
     return read_types(Source(path, ReadOptions()))

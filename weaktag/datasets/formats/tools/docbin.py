@@ -1,18 +1,20 @@
 """spaCy's DocBin. Its arrays are read directly, which bounds the unpacking and builds no Doc from a damaged file."""
 
+import logging
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.objects import with_unknown
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
 from weaktag.datasets.formats.source import FREE_EXPANSION, MAX_EXPANSION, MAX_WHOLE, Source
-from weaktag.datasets.tags import OUTSIDE, UNKNOWN, Tag, spans_of_tags
-from weaktag.datasets.words import segment
+from weaktag.datasets.tags import OUTSIDE, UNKNOWN, Tag, spans_of_tags, with_unknown
+from weaktag.errors import WeaktagError
+
+log = logging.getLogger(__name__)
 
 
 def read(source: Source) -> Iterator[Record]:
@@ -23,7 +25,7 @@ def read(source: Source) -> Iterator[Record]:
         text = "".join(pieces)
         starts = [0, *accumulate(map(len, pieces))]
         if not source.labels:
-            yield segment(text)
+            yield source.segment(text)
             continue
         annotations = [
             Annotation(starts[span.start], starts[span.end - 1] + len(words[span.end - 1]), span.labels)
@@ -31,7 +33,7 @@ def read(source: Source) -> Iterator[Record]:
         ]
         missing = [(starts[index], starts[index + 1]) for index, tag in enumerate(tags) if tag is UNKNOWN]
         source.count("document", "with no entity annotation in doc.ents", 0 < len(missing) == len(tags))
-        yield with_unknown(segment(text, checked_spans(text, annotations, source, place, utf16=None)), missing)
+        yield with_unknown(source.segment(text, checked_spans(text, annotations, source, place, utf16=None)), missing)
 
 
 def _documents(source: Source) -> Iterator[tuple[list[str], list[bool], list[Tag]]]:
@@ -56,6 +58,9 @@ def _documents(source: Source) -> Iterator[tuple[list[str], list[bool], list[Tag
         lengths = np.frombuffer(content["lengths"], np.int32).tolist()
         if not unpacker.eof or min(lengths, default=0) < 0 or not sum(lengths) == len(tokens) == len(spaces):
             raise ValueError("its parts differ in length")
+        if source.labels:
+            grouped = sum(bool(groups and srsly.msgpack_loads(groups)) for groups in content.get("span_groups", ()))
+            source.count("document", "with doc.spans, which were not read: only doc.ents is", grouped)
         for start, end in pairwise([0, *accumulate(lengths)]):
             columns = dict(zip(attributes, tokens[start:end].T.tolist(), strict=True))
             blank = [0] * (end - start)
@@ -71,3 +76,46 @@ def _tag(iob: int, label: str) -> Tag:
     if iob == 0:
         return UNKNOWN
     return Tag("B" if iob == 3 else "I", (label,)) if label and iob != 2 else OUTSIDE
+
+
+def write(records: Iterable[Record], output: IO[bytes]) -> None:
+    """spaCy builds the file in memory."""
+    try:
+        from spacy.tokens import Doc, DocBin, Span
+        from spacy.vocab import Vocab
+    except ImportError:
+        raise WeaktagError("Writing a DocBin needs spaCy: pip install 'weaktag[spacy]'.") from None
+    vocabulary, docs = Vocab(), DocBin(attrs=["ENT_IOB", "ENT_TYPE", "SENT_START"])
+    ambiguous = 0
+    for record in records:
+        tokens = _tokens(record)
+        places = {start: index for index, (start, _, _) in enumerate(tokens)}
+        ends = {end: index + 1 for index, (_, end, _) in enumerate(tokens)}
+        opening = {0, *(places[record.words[count][0]] for count in record.sentence_ends[:-1])}
+        doc = Doc(
+            vocabulary,
+            [record.text[start:end] for start, end, _ in tokens],
+            [space for _, _, space in tokens],
+            sent_starts=[index in opening for index in range(len(tokens))],
+        )
+        entities = [Span(doc, places[span.start], ends[span.end], span.label) for span in record.spans]
+        unknown = [places[record.words[index][0]] for index in record.unknown]
+        doc.set_ents(entities, missing=[doc[index : index + 1] for index in unknown], default="outside")
+        docs.add(doc)
+        ambiguous += sum(bool(span.alternatives) for span in record.spans)
+    output.write(docs.to_bytes())
+    if ambiguous:
+        log.warning("doc.ents has one type for a span, so %d with several keep only the first.", ambiguous)
+
+
+def _tokens(record: Record) -> list[tuple[int, int, bool]]:
+    """Each token's start and end, and whether a space follows. In a Doc, any other gap between words is a token."""
+    tokens: list[tuple[int, int, bool]] = []
+    reached = 0
+    for start, end in (*record.words, (len(record.text), len(record.text))):
+        if tokens and reached < start and record.text[reached] == " ":
+            tokens[-1] = (*tokens[-1][:2], True)
+            reached += 1
+        tokens.extend((first, last, False) for first, last in ((reached, start), (start, end)) if first < last)
+        reached = end
+    return tokens

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from weaktag.datasets.formats.source import Source, shown
 from weaktag.datasets.tags import parse_tag
@@ -27,7 +28,7 @@ class Layout:
     """The tags are type numbers, 0 for O."""
     sentence: int | None = None
     idle: tuple[int, ...] = ()
-    """Label columns that were passed over because they began with nothing but 0."""
+    """Label columns that were passed over because they began with nothing but O or 0."""
 
     @cached_property
     def used(self) -> Sequence[int]:
@@ -42,25 +43,15 @@ def is_header(cells: Sequence[str], source: Source) -> bool:
     return any(not name.isdecimal() for name in names & words) and any(not name.isdecimal() for name in names & tags)
 
 
-def looks_like_columns(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether rows of cells are evidently a word and its tags each, and not prose."""
-    rows = [row for row in rows if row and not row[0].startswith(("#", "-DOCSTART-"))] or [row for row in rows if row]
-    regular = _regular(rows)
-    if not regular or len(regular[0]) < 2 or len(regular) <= len(rows) / 2:
-        return False
-    columns = list(zip(*regular, strict=True))
-    if len(regular) > 2 and len(columns) == 2 and _holds_numbers(columns[1]):
-        return columns[1].count("0") >= len(regular) / 3 and not any(" " in word for word in columns[0])
-    # Prose may well start with "I" or "O", or have "B" or a dash in the same place of its few lines.
-    return any(
-        _holds_tags(column) and any(_is_evident(cell, index, len(columns), len(column)) for cell in column)
-        for index, column in enumerate(columns)
-    )
+def types_file(source: Source) -> Path | None:
+    """The file that names the type numbers, if there is one."""
+    path = source.path and source.path.with_name("types.txt")
+    return path if path and path.is_file() else None
 
 
 def find_layout(rows: Sequence[Sequence[str]], header: Sequence[str], source: Source) -> Layout:
     """The layout of a file that starts with `rows`, none of which is blank."""
-    regular = [row for row in rows if len(row) == len(header)] or _regular(rows)
+    regular = [row for row in rows if len(row) == len(header)] or regular_rows(rows)
     columns = list(zip(*regular, strict=True))
     names = [name.lower() for name in header] if len(header) == len(columns) else []
     word = _chosen(source.options.word_column, "--word-column", columns, names, source)
@@ -70,7 +61,7 @@ def find_layout(rows: Sequence[Sequence[str]], header: Sequence[str], source: So
     sentence = next((names.index(name) for name in _SENTENCE_NAMES if name in names), None)
 
     others = [index for index in range(len(columns)) if index not in (word, sentence)]
-    tagged = [index for index in others if _holds_tags(columns[index])]
+    tagged = [index for index in others if holds_tags(columns[index])]
     tagged = [index for index in tagged if index] or tagged
     tagged = [index for index in tagged if not _holds_phrases(columns[index])] or tagged
     if word is None:
@@ -81,14 +72,16 @@ def find_layout(rows: Sequence[Sequence[str]], header: Sequence[str], source: So
             raise source.error(None, "its columns are separated by commas or semicolons. Use --format csv.")
         return Layout(1, 0)
     if not source.labels:
-        if not (tagged or names or source.options.word_column or any(map(_holds_numbers, columns))):
+        if not (tagged or names or source.options.word_column or any(map(holds_numbers, columns))):
             raise source.error(None, f"{_listing(columns)} Name the words with --word-column, or use --format text.")
         return Layout(len(columns), word, sentence=sentence)
 
     idle: list[int] = []
     if tag is None:
-        numbered = [index for index in others if index > word and _holds_numbers(columns[index])]
+        numbered = [index for index in others if index > word and holds_numbers(columns[index])]
         idle = [index for index in numbered if tagged and set(columns[index]) == {"0"}]
+        if any(set(columns[index]) != {"O"} for index in tagged):
+            idle += [index for index in tagged if set(columns[index]) == {"O"}]
         found = [index for index in sorted(tagged + numbered) if index not in idle]
         found = found or [index for index, name in enumerate(names) if name in _TAG_NAMES]
         if len(found) != 1:
@@ -124,20 +117,13 @@ def _chosen(
     return index
 
 
-def _regular(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+def regular_rows(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda width: (widths[width], width > 1), default=0)
     return [row for row in rows if len(row) == width]
 
 
-def _is_evident(cell: str, index: int, width: int, rows: int) -> bool:
-    tag = parse_tag(cell)
-    if len(cell) > 2:
-        return bool(tag.position) and cell[0].isupper() and (rows > 2 or (index == width - 1 and width <= 4))
-    return cell in ("O", "?") and (rows > 9 or (cell == "O" and index == width - 1 and width <= 4))
-
-
-def _holds_tags(column: Sequence[str]) -> bool:
+def holds_tags(column: Sequence[str]) -> bool:
     marked = [cell for cell in column if parse_tag(cell).position]
     if not set(marked) - {"-", "_"}:
         return False
@@ -153,7 +139,7 @@ def _holds_phrases(column: Sequence[str]) -> bool:
     return bool(types) and types <= _PHRASES
 
 
-def _holds_numbers(column: Sequence[str]) -> bool:
+def holds_numbers(column: Sequence[str]) -> bool:
     return all(cell.isdecimal() and len(cell) <= 3 for cell in column)
 
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 from itertools import chain
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.layout import column_index
+from weaktag.datasets.formats.columns.layout import column_index
 from weaktag.datasets.formats.source import Source, shown
 from weaktag.datasets.tags import OUTSIDE, Tag, join_words, parse_tag, tagged_record
 
 _COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 _ENTITY = re.compile(r"(?:^|\|)(?:ne|ner|name|entity)=([^|]+)", re.IGNORECASE)
+_ELSEWHERE = re.compile(r"(?:^|[=|])B-[A-Z]")
 _NUMBER = re.compile(r"\d+([-.]\d+)?")
 
 
@@ -58,6 +59,10 @@ def read(source: Source) -> Iterator[Record]:
                 source.check_length(place, length)
                 if source.labels:
                     tags.append(_tag(cells, names, source, place))
+                    unread = tags[-1] is OUTSIDE and any(map(_ELSEWHERE.search, cells[3:]))
+                    source.count("word", "with a tag that is neither NE= in MISC nor in the --tag-column", unread)
+            else:
+                source.pass_over("contracted or elided word")
 
 
 def _tag(cells: Sequence[str], names: Sequence[str], source: Source, place: str) -> Tag:

@@ -2,15 +2,14 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from weaktag.datasets.corpus import SCHEMA, Corpus, Record, record_of_row
-from weaktag.datasets.formats.objects import read_object
+from weaktag.datasets.corpus import REQUIRED_COLUMNS, SCHEMA, Corpus, Record, record_of_row
+from weaktag.datasets.formats.records.rows import read_rows, unique_names
 from weaktag.datasets.formats.source import Source, shown
 
 VERSION = 1
@@ -39,18 +38,26 @@ def _records(file: pq.ParquetFile, source: Source) -> Iterator[Record]:
     if any(file.metadata.row_group(index).total_byte_size > MAX_ROW_GROUP for index in range(file.num_row_groups)):
         raise source.error(None, f"a row group is larger than {MAX_ROW_GROUP:,} bytes. Write smaller row groups.")
     # Told by its columns, since other programs drop the metadata when they rewrite a table.
-    ours = set(SCHEMA.names) <= set(file.schema_arrow.names)
+    names = file.schema_arrow.names
+    ours = set(REQUIRED_COLUMNS) <= set(names)
     tag_names = _tag_names(metadata.get(b"huggingface", b"{}"), source)
-    number = 0
-    for batch in file.iter_batches(64, columns=SCHEMA.names if ours else None, use_threads=False):
-        for row in batch.to_pylist():
-            number += 1
-            if ours:
-                yield _stored(row, source, f"row {number}")
-            else:
-                # Dates, decimals and the like become text, so that the output can be JSON.
-                plain = json.loads(json.dumps(row, default=str), parse_constant=lambda _: None)
-                yield read_object(plain, source, f"row {number}", tag_names)
+    batches = file.iter_batches(
+        64, columns=[name for name in SCHEMA.names if name in names] if ours else None, use_threads=False
+    )
+    renamed = batches if ours else (batch.rename_columns(unique_names(names)) for batch in batches)
+    rows = (
+        (f"row {number}", row)
+        for number, row in enumerate(chain.from_iterable(map(pa.RecordBatch.to_pylist, renamed)), 1)
+    )
+    if ours:
+        source.note("weaktag's own table")
+        yield from (_stored(row, source, place) for place, row in rows)
+    else:
+        # Dates, decimals and the like become text, so that the output can be JSON.
+        plain = (
+            (place, json.loads(json.dumps(row, default=str), parse_constant=lambda _: None)) for place, row in rows
+        )
+        yield from read_rows(plain, source, tag_names)
 
 
 def _tag_names(description: bytes, source: Source) -> dict[str, list[str]]:
@@ -69,13 +76,13 @@ def _tag_names(description: bytes, source: Source) -> dict[str, list[str]]:
 def _stored(row: dict[str, Any], source: Source, place: str) -> Record:
     try:
         record = record_of_row(row)
-        sound = _is_sound(record)
+        sound = _is_sound(record) and _is_sound(record.without_labels())
     except (TypeError, ValueError, LookupError, RecursionError):
         sound = False
     if not sound:
         raise source.error(place, "its words, sentences and spans do not fit its text. Convert the original again.")
     source.check_length(place, len(record.text))
-    return record if source.labels else replace(record, spans=(), unknown=())
+    return record if source.labels else record.without_labels()
 
 
 def _is_sound(record: Record) -> bool:

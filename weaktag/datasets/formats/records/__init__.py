@@ -1,0 +1,1 @@
+"""Formats whose records have named fields: JSON, tables and Parquet."""

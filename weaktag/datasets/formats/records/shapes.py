@@ -1,0 +1,109 @@
+"""The names that tools give to the parts of a span, and a search for whatever is shaped like one."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from weaktag.datasets.formats.offsets import whole_number
+from weaktag.datasets.tags import parse_tag
+
+TEXT_FIELDS = ("text", "data", "content", "sentence", "abstract", "body")
+WORD_FIELDS = ("tokens", "words", "tokenized_text")
+TAG_FIELDS = ("ner_tags", "tags", "labels", "label", "ner")
+SPAN_FIELDS = ("spans", "label", "labels", "entities", "ents", "annotations", "ner")
+
+# As `plain_name` spells them.
+STARTS = ("start", "startoffset", "startchar", "charstart", "begin", "beginoffset")
+ENDS = ("end", "endoffset", "endchar", "charend")
+LABELS = ("label", "labels", "type", "entitytype", "entitylabel", "entitygroup", "entity", "tag", "category", "class")
+MENTIONS = ("mention", "entity", "entitytext", "span", "spantext", "surface", "text", "word")
+
+# Only to notice spans: what these count, and whether the end is included, differs from tool to tool.
+_ANY_START = re.compile(r".*(start|begin).*|from|offset")
+_ANY_END = re.compile(r"(.*(token|word|span|entity|char))?end.*|to|stop|length")
+_PLACES = frozenset({"offsets", "offset", "span", "position", "points", "range"})
+_IN_A_STRING = re.compile(
+    r"""[\[(]\s*\d+\s*,\s*\d+\s*,\s*["']|["']\s*,\s*\d+\s*,\s*\d+\s*[\])]|["'](?i:start|begin)\w*["']\s*:\s*\d"""
+)
+_DEEPEST = 8
+
+
+@lru_cache(maxsize=1024)
+def plain_name(key: str) -> str:
+    """`startOffset`, `Start offset` and `start_offset` are one name."""
+    return re.sub(r"[\s_-]", "", key.lower())
+
+
+def first_key(item: Mapping[str, Any], names: Sequence[str]) -> str | None:
+    """The key with the earliest of the names, preferring one that has a value."""
+    keys = {plain_name(key): key for key in item}
+    present = [keys[name] for name in names if name in keys]
+    return next((key for key in present if item[key] is not None), present[0] if present else None)
+
+
+def at_path(row: Mapping[str, Any], path: str) -> Any:
+    """The value that a path such as `responses.0.value` leads to, or None."""
+    value: Any = row
+    for step in path.split("."):
+        if isinstance(value, list) and step.isdecimal() and len(step) < 9 and int(step) < len(value):
+            value = value[int(step)]
+        elif isinstance(value, dict):
+            value = value.get(step)
+        else:
+            return None
+    return value
+
+
+def label_paths(name: str, value: Any, text: str, depth: int = 0) -> Iterator[str]:
+    """The path of each span or list of tags in a field's value. A span in a list has the path of the list."""
+    if isinstance(value, str):
+        listed = value[:1] in "[({" and (_IN_A_STRING.search(value) or are_tags(value))
+        if listed or (name.lower() in TAG_FIELDS and are_tags(value)):
+            yield name
+    elif depth > _DEEPEST or not isinstance(value, list | dict):
+        return
+    elif is_span(value, text) or are_tags(value):
+        yield name
+    else:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(value, list) and is_span(item, text):
+                yield name
+            elif isinstance(item, list | dict | str):
+                yield from label_paths(f"{name}.{key}", item, text, depth + 1)
+
+
+def is_span(value: Any, text: str) -> bool:
+    """Two offsets that could lie in the text, or a piece of the text, together with something to call it."""
+    if isinstance(value, list):
+        kinds = "".join("n" if type(item) is int else "s" if isinstance(item, str) else "?" for item in value[:6])
+        return kinds in ("nns", "snn", "nnss", "snns", "ssnn", "nns?", "nnsn") and _fit(
+            value[kinds.index("n")], value[kinds.index("n") + 1], text
+        )
+    if not isinstance(value, dict):
+        return False
+    item = {plain_name(key): part for key, part in value.items()}
+    labels = [name for name in LABELS if item.get(name)]
+    starts, ends = ([part for name, part in item.items() if edge.fullmatch(name)] for edge in (_ANY_START, _ANY_END))
+    if any(_fit(start, end, text) for start in starts for end in ends):
+        return bool(labels) or any(isinstance(part, str) for part in item.values())
+    if labels and any(isinstance(item[name], list) for name in item.keys() & _PLACES):
+        return True
+    quoted = (name for name in MENTIONS if isinstance(item.get(name), str) and item[name] not in ("", text))
+    return any(item[name] in text and set(labels) - {name} for name in quoted)
+
+
+def are_tags(value: Any) -> bool:
+    items = re.split(r"""[\s,'"\[\]]+""", value) if isinstance(value, str) else value
+    if not isinstance(items, list):
+        return False
+    tags = [item for item in items if isinstance(item, str) and item]
+    return any(tag[:2] in ("B-", "I-") for tag in tags) and all(parse_tag(tag).position for tag in tags)
+
+
+def _fit(start: Any, end: Any, text: str) -> bool:
+    if isinstance(start, list) and isinstance(end, list) and start and end:
+        start, end = start[0], end[0]
+    first, last = whole_number(start), whole_number(end)
+    # Offsets in bytes run to four times the length. Dates and times run further.
+    return first is not None and last is not None and min(first, last) >= 0 and max(first, last) <= 4 * len(text)
