@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 
 import weaktag
+from weaktag.datasets.words import Splitter
+from weaktag.models.architecture import Architecture
+from weaktag.models.saved import Description
 
 TEXT = "We ate  bread in Oslo last night."
 
@@ -111,7 +114,9 @@ def test_a_moved_run_tags_standard_input_without_ray_mlflow_or_noise(toy_run, tm
     assert [span["text"] for span in json.loads(ended.stdout)["spans"]] == ["bread", "Oslo"]
     assert "torch" in imported
     assert imported.isdisjoint({"ray", "mlflow", "optuna"})
-    assert [line for line in ended.stderr.splitlines() if not line.startswith("import time:")] == []
+    assert [line for line in ended.stderr.splitlines() if not line.startswith("import time:")] == [
+        "Read standard input as text (a record for each line): 1 record, 0 entities."
+    ]
 
 
 @pytest.mark.parametrize(
@@ -120,11 +125,13 @@ def test_a_moved_run_tags_standard_input_without_ray_mlflow_or_noise(toy_run, tm
         (("nowhere", "text.jsonl"), "nowhere does not exist"),
         (("text.jsonl", "text.jsonl"), "is a file"),
         ((".", "text.jsonl"), "holds no tagger"),
-        # The folder has no model, so these are refused before one would load.
-        ((".", "missing.txt"), "missing.txt does not exist"),
-        ((".", "text.jsonl", "-o", "out.docx"), "Cannot write out.docx"),
+        # The folder has no weights, so these are refused before they would load.
+        (("run", "missing.txt"), "missing.txt does not exist"),
+        (("run", "text.jsonl", "-o", "out.docx"), "Cannot write out.docx"),
         ((".", "text.jsonl", "--threshold", 90), "between 0 and 1"),
     ],
 )
 def test_tag_refuses_a_mistake(refusal, files, arguments, cause):
+    Path("run").mkdir()
+    Description(Architecture(types=("LOC",), encoder="bilstm"), 1, 0.0, Splitter()).write(Path("run"))
     assert cause in refusal("tag", *arguments)

@@ -40,13 +40,16 @@ def audit(
     tag_column: o.TagColumn = None,
     text_column: o.TextColumn = None,
     utf16: o.Utf16 = False,
+    record: o.Record = None,
+    language: o.Language = None,
 ) -> None:
     """Find wrong labels, missed entities, harmful and missing terms, and the sentences to annotate next."""
     from weaktag.datasets.options import NONE, Matching, ReadOptions, Scoring, Sources
+    from weaktag.datasets.words import Splitter
     from weaktag.platform.runs.auditing import audit_labels
     from weaktag.platform.runs.train import Placement, Recipe
 
-    reading = ReadOptions(format, word_column, tag_column, text_column, utf16)
+    reading = ReadOptions(format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language))
     matching = Matching(tuple(dictionary or ()), case, type)
     sources = Sources(source, reading, matching, Scoring(dev, NONE, gold_column=gold_column))
     recipe = Recipe.of(None, encoder, o.parse_settings(settings), seed)

@@ -4,6 +4,7 @@ import json
 import logging
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -30,16 +31,24 @@ def tag(
     format: o.Format = None,
     word_column: o.WordColumn = None,
     text_column: o.TextColumn = None,
+    record: o.Record = None,
+    language: o.Language = None,
 ) -> None:
     """Find the entities in text with a trained tagger."""
     from weaktag.datasets.files import ReadOptions, read_records
+    from weaktag.datasets.languages import language_code
+    from weaktag.models.saved import splitter_of
     from weaktag.platform.runs.run_folder import RESULT, load, model_folder
 
     if not 0 <= threshold <= 1:
         raise WeaktagError(f"--threshold is {threshold:g}, but scores lie between 0 and 1. Try --threshold 0.9.")
     folder = model_folder(run)
     check_apart([source, folder, folder.parent / RESULT], output)
-    records = read_records(source, ReadOptions(format, word_column, text_column=text_column), labels=False)
+    splitter = splitter_of(folder)
+    if language is not None:
+        splitter = replace(splitter, language=language_code(language))
+    options = ReadOptions(format, word_column, text_column=text_column, record=record, splitter=splitter)
+    records = read_records(source, options, labels=False)
     first = list(islice(records, 1))  # A wrong input is refused before the model loads.
 
     def tagged() -> Iterable["Record"]:  # So is a wrong output, as this starts when the writer asks for a record.
@@ -63,19 +72,22 @@ def label(
     tag_column: o.TagColumn = None,
     text_column: o.TextColumn = None,
     utf16: o.Utf16 = False,
+    record: o.Record = None,
+    language: o.Language = None,
 ) -> None:
     """Label text with a dictionary's matches, and say what matched."""
     from weaktag.datasets.dictionaries.matching import Matcher
     from weaktag.datasets.files import ReadOptions, read_records
     from weaktag.datasets.options import Matching
     from weaktag.datasets.preparation import read_terms
+    from weaktag.datasets.words import Splitter
 
     matching = Matching(tuple(dictionary or ()), case, type)
     check_apart([source, *matching.dictionary], output)
     terms = read_terms(matching)
     assert terms is not None  # The option is required.
     matcher = Matcher(terms, case)
-    options = ReadOptions(format, word_column, tag_column, text_column, utf16)
+    options = ReadOptions(format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language))
     _write(matcher.label(read_records(source, options, labels=keep_labels)), output, to)
     for line in matcher.summary.lines():
         log.log(logging.INFO if matcher.summary.spans else logging.WARNING, line)
@@ -93,12 +105,15 @@ def convert(
     tag_column: o.TagColumn = None,
     text_column: o.TextColumn = None,
     utf16: o.Utf16 = False,
+    record: o.Record = None,
+    language: o.Language = None,
 ) -> None:
     """Write a corpus in another format."""
     from weaktag.datasets.files import ReadOptions, read_records
     from weaktag.datasets.preparation import incomplete_copy
+    from weaktag.datasets.words import Splitter
 
-    options = ReadOptions(format, word_column, tag_column, text_column, utf16, partial)
+    options = ReadOptions(format, word_column, tag_column, text_column, utf16, partial, record, Splitter.of(language))
     check_apart([source], output)
     if keep_share is None:
         _write(read_records(source, options), output, to)

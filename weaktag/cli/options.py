@@ -27,9 +27,15 @@ Format = Annotated[str | None, _option(READING, "--format", "NAME", "The format,
 WordColumn = Annotated[
     str | None, _option(READING, "--word-column", "COLUMN", "The words: a name, or a number from 1.")
 ]
-TagColumn = Annotated[str | None, _option(READING, "--tag-column", "COLUMN", "The tags: a name, or a number from 1.")]
+TagColumn = Annotated[str | None, _option(READING, "--tag-column", "COLUMN", "The labels: a name, a number, or none.")]
 TextColumn = Annotated[str | None, _option(READING, "--text-column", "COLUMN", "The text in a table or in JSON.")]
 Utf16 = Annotated[bool, _option(READING, "--utf16", None, "Offsets count UTF-16 units, as JavaScript does.")]
+Record = Annotated[
+    str | None, _option(READING, "--record", "line|paragraph|file", "What a record of plain text is; a line by default.")
+]
+Language = Annotated[
+    str | None, _option(READING, "--language", "CODE", "Whose rules end sentences, such as de; by default by script.")
+]
 KeepShare = Annotated[
     float | None,
     _option(READING, "--keep-share", "RHO", "Keep only this random share of a complete corpus's entities."),

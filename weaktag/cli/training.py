@@ -55,13 +55,16 @@ def train(
     tag_column: o.TagColumn = None,
     text_column: o.TextColumn = None,
     utf16: o.Utf16 = False,
+    record: o.Record = None,
+    language: o.Language = None,
     keep_share: o.KeepShare = None,
 ) -> None:
     """Train a tagger from text and a dictionary, or from incomplete annotations. Run it again to resume."""
     from weaktag.datasets.options import Matching, ReadOptions, Scoring, Sources
+    from weaktag.datasets.words import Splitter
     from weaktag.platform.runs.train import Placement, Recipe, train_run
 
-    reading = ReadOptions(format, word_column, tag_column, text_column, utf16)
+    reading = ReadOptions(format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language))
     matching = Matching(tuple(dictionary or ()), case, type, dictionary_share)
     sources = Sources(source, reading, matching, Scoring(dev, test, partial, partial_test, gold_column), keep_share)
     recipe = Recipe.of(algorithm, encoder, o.parse_settings(settings), seed)

@@ -63,7 +63,7 @@ def read_records(source: str | Path, options: ReadOptions = _DEFAULTS, *, labels
         named_format(options.format)
     if options.record not in (None, *plain.RECORDS):
         raise unknown_name("--record", str(options.record), plain.RECORDS)
-    if str(options.tag_column).lower() == "none":
+    if options.tag_column in ("none", "NONE"):
         options, labels = replace(options, tag_column=None), False
     if found := benchmarks.find(source):
         whole = Source(Path(source), options, labels)
@@ -123,6 +123,23 @@ def write_records(records: Iterable[Record], destination: str | Path | None, for
             brat.write(records, folder)
 
 
+def folder_files(path: Path, options: ReadOptions) -> tuple[list[Path], ReadOptions]:
+    """The files that reading the folder would read, in order, and the options that read each."""
+    with Source(path, options) as folder:
+        return _files_in(path, folder)
+
+
+def as_part_of_folder(records: Iterable[Record], name: str, first_document: int) -> Iterator[Record]:
+    """One file's records, with its name as the field `file`, and its documents counted from `first_document`."""
+    numbers: dict[int, int] = {}
+    for record in records:
+        fields = {**record.fields, "file": record.fields.get("file", name)}
+        if record.document is not None:
+            record = replace(record, document=numbers.setdefault(record.document, first_document + len(numbers)))
+            fields.pop("document", None)
+        yield replace(record, fields=fields)
+
+
 def _existing(source: str | Path) -> Path:
     try:
         path = Path(source).expanduser()
@@ -169,22 +186,14 @@ def _read_folder(path: Path, folder: Source) -> Iterator[Record]:
         documents = 0
         for file in files:
             source = Source(file, options, folder.labels)
-            numbers: dict[int, int] = {}
-            for record in _read_file(source, folder):
-                fields = {**record.fields, "file": record.fields.get("file", file.relative_to(path).as_posix())}
-                if record.document is not None:
-                    # Each file counts its documents from 0.
-                    number = numbers.setdefault(record.document, documents + len(numbers))
-                    record = replace(record, document=number)
-                    fields.pop("document", None)
-                yield replace(record, fields=fields)
-            documents += len(numbers)
+            for record in as_part_of_folder(_read_file(source, folder), file.relative_to(path).as_posix(), documents):
+                documents = documents if record.document is None else max(documents, record.document + 1)
+                yield record
             formats[source.format] += 1
         folder.format = " and ".join(_amount(number, f"{name} file") for name, number in formats.items())
 
 
 def _files_in(path: Path, folder: Source) -> tuple[list[Path], ReadOptions]:
-    """The folder's corpus files, in order, and the options that read them."""
     options = folder.options
     every = [
         file

@@ -6,12 +6,13 @@ same options side by side: `sources_of` and `Sources.flat` translate.
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from weaktag.datasets import benchmarks
 from weaktag.datasets.formats.source import ReadOptions
+from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError, unknown_name
 
 NONE = "none"
@@ -70,6 +71,7 @@ class Sources:
         paths = list(self.matching.dictionary)
         values = asdict(self.reading) | asdict(self.matching) | asdict(self.scoring)
         values |= {"keep_share": self.keep_share, "dictionary": paths[0] if len(paths) == 1 else paths or None}
+        values["language"] = self.reading.splitter.language
         return {"input": self.input, **{name: values[name] for name in DATA_OPTIONS}}
 
 
@@ -77,11 +79,12 @@ class Sources:
 _KEYS = {
     Matching: fields(Matching),
     Scoring: fields(Scoring),
-    ReadOptions: tuple(option for option in fields(ReadOptions) if option.name != "partial"),
+    ReadOptions: tuple(option for option in fields(ReadOptions) if option.name not in ("partial", "splitter")),
 }
 DATA_OPTIONS: dict[str, tuple[Any, Any]] = {
     **{option.name: (option.type, option.default) for options in _KEYS.values() for option in options},
     "dictionary": (str | list[str] | None, None),
+    "language": (str | None, None),
     "keep_share": (float | None, None),
 }
 """The type and the default of each keyword of `sources_of`, in the form that `pydantic.create_model` takes."""
@@ -98,7 +101,8 @@ def sources_of(input: str | Path, **options: Any) -> Sources:
     def part(kind: type) -> Any:
         return kind(**{option.name: values[option.name] for option in _KEYS[kind] if option.name in values})
 
-    return Sources(os.fspath(input), part(ReadOptions), part(Matching), part(Scoring), values.get("keep_share"))
+    reading = replace(part(ReadOptions), splitter=Splitter.of(values.get("language")))
+    return Sources(os.fspath(input), reading, part(Matching), part(Scoring), values.get("keep_share"))
 
 
 def check_share(name: str, share: float | None) -> None:

@@ -47,6 +47,8 @@ class Data:
     def digests(self) -> dict[str, str]:
         """Equal for equal data, whatever files it came from."""
         digests = {name: corpus.digest for name, corpus in self.corpora.items()}
+        if language := self.sources.reading.splitter.language:  # The tagger keeps it.
+            digests["language"] = language
         return digests | ({"dictionary": self.dictionary["digest"]} if self.dictionary else {})
 
     def as_json(self) -> dict[str, Any]:
@@ -54,7 +56,8 @@ class Data:
             name: {
                 "sentences": len(corpus.sentences),
                 "words": corpus.sentences.word_count,
-                "entities": len(corpus.entities),
+                "entities": len(corpus.gold),
+                "misfits": len(corpus.misfits),
                 "types": list(corpus.types),
                 "complete": corpus.complete,
             }
@@ -86,13 +89,17 @@ def prepare(sources: Sources, seed: int = 0, dictionary: Dictionary | None = Non
             "to learn from. Give a list of terms with --dictionary, or a file with annotations."
         )
     scored = {name: corpus for name, corpus in (("dev", dev), ("test", test)) if corpus is not None}
-    warnings = [warning for name, corpus in scored.items() for warning in _type_warnings(train, name, corpus)]
+    warnings = [
+        warning
+        for name, corpus in scored.items()
+        for warning in (*_type_warnings(train, name, corpus), *corpus.misfit_warnings(name))
+    ]
     for warning in warnings:
         log.warning(warning)
     alone = {}
     if scored:
         baseline = matcher or Lookup(train)
-        alone = {name: baseline.entities(corpus.sentences) for name, corpus in scored.items()}
+        alone = {name: baseline.find(corpus) for name, corpus in scored.items()}
     return Data(
         sources=sources,
         train=train,
@@ -106,7 +113,7 @@ def prepare(sources: Sources, seed: int = 0, dictionary: Dictionary | None = Non
 
 
 def read_scoring_set(sources: Sources, split: str, given: str | None, *, partial: bool = False) -> Corpus | None:
-    """A dev or test set: the one given, or else the benchmark's own."""
+    """A dev or test set: the one given, or else the benchmark's own. Its text is split as `tag` would split it."""
     if given is None and (found := benchmarks.find(sources.input)) and split in found[0].splits:
         given = f"{found[0].name}:{split}"
     if given is None or given.lower() == NONE:
@@ -114,8 +121,8 @@ def read_scoring_set(sources: Sources, split: str, given: str | None, *, partial
             raise WeaktagError(f"The {split} set is marked as partial, but there is none. Give it with --{split}.")
         return None
     options = options_for(given, sources.input, sources.reading, sources.scoring.gold_column)
-    corpus = read_gold(given, replace(options, partial=partial))
-    if not corpus.entities:
+    corpus = read_gold(given, replace(options, partial=partial)).for_scoring()
+    if not corpus.gold:
         raise WeaktagError(f"The {split} set {given} has no labelled entity to score against. Give annotated text.")
     return corpus
 
@@ -123,7 +130,8 @@ def read_scoring_set(sources: Sources, split: str, given: str | None, *, partial
 def options_for(source: str, main: str, options: ReadOptions, tag_column: int | str | None) -> ReadOptions:
     """A second file with the `main` file's extension is read like it, but its tags may be in another column."""
     alike = Path(source).suffix.lower() == Path(main).suffix.lower() and options.format != "text"
-    return replace(options if alike else ReadOptions(), tag_column=tag_column, partial=False)
+    options = options if alike else ReadOptions(splitter=options.splitter)
+    return replace(options, tag_column=tag_column, partial=False, record=None)
 
 
 def read_gold(source: str, options: ReadOptions) -> Corpus:
@@ -158,9 +166,7 @@ def read_terms(matching: Matching, seed: int = 0) -> Dictionary | None:
     """The terms of all the dictionaries, or the share of them that `seed` chooses."""
     if not matching.dictionary:
         return None
-    parts = [read_dictionary(path, label=matching.type) for path in matching.dictionary]
-    pairs = ((term, label) for part in parts for term, labels in part.terms.items() for label in labels)
-    dictionary = parts[0] if len(parts) == 1 else Dictionary.of(pairs)
+    dictionary = read_dictionary(matching.dictionary, label=matching.type)
     return dictionary.sample(matching.dictionary_share, seed) if matching.dictionary_share else dictionary
 
 

@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from weaktag.datasets.formats import docbin
+from weaktag.datasets.formats.tools import docbin
 from weaktag.datasets.tags import tags_of
 from weaktag.errors import WeaktagError
 

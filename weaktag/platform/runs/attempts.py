@@ -54,9 +54,9 @@ class Attempt:
     @cached_property
     def tagger(self) -> Tagger:
         weights = [self.store.weights(member.checkpoint) for member in self.outcome.members]
-        task, bias = self.task, self.outcome.outside_bias
+        task, bias, splitter = self.task, self.outcome.outside_bias, self.data.sources.reading.splitter
         device = "cpu" if self._gpu_is_rays else task.device
-        return Tagger.of(task.architecture, weights, bias, device=device, precision=task.precision)
+        return Tagger.of(task.architecture, weights, bias, device=device, precision=task.precision, splitter=splitter)
 
     def entities(self, text: Sentences) -> list[Span]:
         """What the tagger finds, on the device and in the precision of its training. The runner must be open."""

@@ -166,7 +166,7 @@ def _publish(folder: Path, described: Mapping[str, Any], findings: Findings, to:
     # Checked again, since there was time to edit them while the voters trained.
     with replaced(folder, own=_replaceable_files(folder, annotate, overwrite)) as staged:
         write_dictionary(findings.advice.rows(findings.excerpts), staged / DICTIONARY)
-        write_records(findings.to_annotate, staged / annotate, "jsonl" if to == "prodigy" else to)
+        write_records(findings.to_annotate, staged / annotate, to)
         digests = {name: _digest(staged / name) for name in (DICTIONARY, annotate)}
         content = {"kind": KIND, "format": FORMAT, **described, "annotate": annotate, "digests": digests}
         text = json.dumps(content | findings.as_json(), indent=2, ensure_ascii=False)

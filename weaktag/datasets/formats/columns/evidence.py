@@ -42,7 +42,8 @@ def evidence_of_columns(rows: Sequence[Sequence[str]], source: Source, *, tabs: 
         if any(" " in word for word in columns[0]):
             return Evidence.NONE
         return Evidence.SURE if types_file(source) else Evidence(len(regular) >= _MANY)
-    return max(_of_column(column, index, len(columns), tabs) for index, column in enumerate(columns))
+    width = sum(not set(column) <= {"-", "_"} for column in columns)
+    return max(_of_column(column, index, width, tabs) for index, column in enumerate(columns))
 
 
 def _has_a_plain_tag(column: Sequence[str]) -> bool:
