@@ -133,5 +133,6 @@ def test_a_moved_run_tags_standard_input_without_ray_mlflow_or_noise(toy_run, tm
 )
 def test_tag_refuses_a_mistake(refusal, files, arguments, cause):
     Path("run").mkdir()
-    Description(Architecture(types=("LOC",), encoder="bilstm"), 1, 0.0, Splitter()).write(Path("run"))
+    bilstm = Architecture(types=("LOC",), encoder="bilstm", revision=None, width=8, depth=0, layers=0, decoder="crf")
+    Description(bilstm, 1, 0.0, Splitter()).write(Path("run"))
     assert cause in refusal("tag", *arguments)

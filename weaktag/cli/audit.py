@@ -49,7 +49,9 @@ def audit(
     from weaktag.platform.runs.auditing import audit_labels
     from weaktag.platform.runs.train import Placement, Recipe
 
-    reading = ReadOptions(format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language))
+    reading = ReadOptions(
+        format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language)
+    )
     matching = Matching(tuple(dictionary or ()), case, type)
     sources = Sources(source, reading, matching, Scoring(dev, NONE, gold_column=gold_column))
     recipe = Recipe.of(None, encoder, o.parse_settings(settings), seed)

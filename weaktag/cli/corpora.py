@@ -87,7 +87,9 @@ def label(
     terms = read_terms(matching)
     assert terms is not None  # The option is required.
     matcher = Matcher(terms, case)
-    options = ReadOptions(format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language))
+    options = ReadOptions(
+        format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language)
+    )
     _write(matcher.label(read_records(source, options, labels=keep_labels)), output, to)
     for line in matcher.summary.lines():
         log.log(logging.INFO if matcher.summary.spans else logging.WARNING, line)

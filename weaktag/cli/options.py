@@ -31,7 +31,8 @@ TagColumn = Annotated[str | None, _option(READING, "--tag-column", "COLUMN", "Th
 TextColumn = Annotated[str | None, _option(READING, "--text-column", "COLUMN", "The text in a table or in JSON.")]
 Utf16 = Annotated[bool, _option(READING, "--utf16", None, "Offsets count UTF-16 units, as JavaScript does.")]
 Record = Annotated[
-    str | None, _option(READING, "--record", "line|paragraph|file", "What a record of plain text is; a line by default.")
+    str | None,
+    _option(READING, "--record", "line|paragraph|file", "A record of plain text; a line by default."),
 ]
 Language = Annotated[
     str | None, _option(READING, "--language", "CODE", "Whose rules end sentences, such as de; by default by script.")

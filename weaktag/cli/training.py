@@ -64,7 +64,9 @@ def train(
     from weaktag.datasets.words import Splitter
     from weaktag.platform.runs.train import Placement, Recipe, train_run
 
-    reading = ReadOptions(format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language))
+    reading = ReadOptions(
+        format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language)
+    )
     matching = Matching(tuple(dictionary or ()), case, type, dictionary_share)
     sources = Sources(source, reading, matching, Scoring(dev, test, partial, partial_test, gold_column), keep_share)
     recipe = Recipe.of(algorithm, encoder, o.parse_settings(settings), seed)

@@ -102,7 +102,7 @@ def sources_of(input: str | Path, **options: Any) -> Sources:
         return kind(**{option.name: values[option.name] for option in _KEYS[kind] if option.name in values})
 
     reading = replace(part(ReadOptions), splitter=Splitter.of(values.get("language")))
-    return Sources(os.fspath(input), reading, part(Matching), part(Scoring), values.get("keep_share"))
+    return Sources(os.fspath(input), reading, part(Matching), part(Scoring), options.get("keep_share"))
 
 
 def check_share(name: str, share: float | None) -> None:

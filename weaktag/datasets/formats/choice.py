@@ -33,8 +33,10 @@ _JSON = re.compile(r"""\s*(\[\s*)?(\{\s*["'][^"']*["']\s*:|[\[(]\s*["'].*["']\s*
 _HEADER = re.compile(r'"?[\w .#:-]*"?([,;\t])(?:(?! )"?[\w .#:-]*"?\1)*(?! )"?[\w .#:-]*"?')
 _ALIASES = {"txt": "text", "columns": "conll", "huggingface": "parquet", "docbin": "spacy"}
 _ALIASES |= dict.fromkeys(("inception", "webannotsv", "webannotsv3", "tsv3"), "webanno")
-_UNREAD = (".xlsx", ".xls", ".ods", ".docx", ".doc", ".rtf", ".pdf", ".html", ".htm", ".xml", ".xmi", ".zip", ".tar")
-_UNREAD += (".tgz",)
+_UNREAD = (
+    *(".xlsx", ".xls", ".ods", ".docx", ".doc", ".rtf", ".pdf"),
+    *(".html", ".htm", ".xml", ".xmi", ".zip", ".tar", ".tgz"),
+)
 
 
 def named_format(name: str) -> str:

@@ -139,7 +139,7 @@ def _token_tags(row: Mapping[str, Any], word_key: str) -> dict[str, list[Any]]:
     """Tags that are kept in the tokens' objects."""
     tokens = [token for token in row[word_key] if isinstance(token, dict)]
     columns = ([token.get(key) for token in tokens] for key in tokens[0] if key != "text")
-    return {word_key: column for column in columns if are_tags(column)}
+    return next(({word_key: column} for column in columns if are_tags(column)), {})
 
 
 def _remove(fields: dict[str, Any], path: str) -> None:

@@ -100,9 +100,9 @@ def _listed(value: Any) -> Any:
             json.dumps(value, ensure_ascii=False).encode()
         except (ValueError, RecursionError):
             return str(value)
-    if isinstance(value, dict) and first_key(value, STARTS) and all(isinstance(it, list) for it in value.values()):
-        if len(set(map(len, value.values()))) == 1:
-            return [dict(zip(value, parts, strict=True)) for parts in zip(*value.values(), strict=True)]
+    listed = isinstance(value, dict) and first_key(value, STARTS) and all(type(it) is list for it in value.values())
+    if listed and len(set(map(len, value.values()))) == 1:
+        return [dict(zip(value, parts, strict=True)) for parts in zip(*value.values(), strict=True)]
     return value
 
 

@@ -93,9 +93,9 @@ def _has_a_word_on_each_row(rows: Sequence[list[str]], source: Source) -> bool:
     if any(cell.startswith("[") and len(cell) > 1 for row in rows[-1:] for cell in row):
         return False
     texts = [dict.fromkeys(row) for row in rows[:_TOP] if _text_index(row, source) is not None]
-    if not any(first_key(row, STARTS) and first_key(row, ENDS) and row.keys() & TEXT_FIELDS for row in texts):
-        if any(is_header(row, source) and "text" not in map(str.lower, row) for row in rows[:_TOP]):
-            return True
+    spanned = any(first_key(row, STARTS) and first_key(row, ENDS) and row.keys() & TEXT_FIELDS for row in texts)
+    if not spanned and any(is_header(row, source) and "text" not in map(str.lower, row) for row in rows[:_TOP]):
+        return True
     if texts and sum(any(" " in cell for cell in row) for row in rows) > len(rows) / 2:
         return False
     # Without a column of text, the table can be nothing else.
