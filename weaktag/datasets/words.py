@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _NEEDS_LATEST = re.compile(BEYOND_VERSION_1)
 # sentencex needs more than linear time on a long paragraph, so it sees a window at a time.
-_WINDOW = 4000
+WINDOW = 4000
 
 
 @dataclass(frozen=True)
@@ -105,15 +105,15 @@ def _breaks(text: str, language: str) -> Iterator[int]:
         return
     start = 0
     while start < len(text):
-        window = text[start : start + _WINDOW]
+        window = text[start : start + WINDOW]
         found = [start + sentence["start_index"] for sentence in splitter(language, window)[1:]]
-        if start + _WINDOW >= len(text):
+        if start + WINDOW >= len(text):
             yield from found
             return
         # A break near the window's end was judged without its context: the next window judges it again.
-        sure = [place for place in found if start < place <= start + _WINDOW * 3 // 4]
+        sure = [place for place in found if start < place <= start + WINDOW * 3 // 4]
         yield from sure
-        start = max(sure[-1] if sure else start, start + _WINDOW // 8)
+        start = max(sure[-1] if sure else start, start + WINDOW // 8)
 
 
 def _fit(words: Sequence[tuple[int, int]], spans: Sequence[Span]) -> Sequence[tuple[int, int]]:

@@ -62,7 +62,7 @@ def test_the_script_splits_words_and_sentences_as_its_tagger_does(released_tagge
         "Sie kam am 3. Oktober an. Er blieb.",
         "Он жил на ул. Ленина в г. Москве. Потом уехал.",
         "See https://example.org/?Oslo now. Aspirin¹ &amp; 서울에서 ๒๕๖๗",
-        "Dr. Berg sailed to Oslo at 3.30 today. " * 150,
+        "An open ( bracket. " + "Dr. Berg sailed to Oslo at 3.30 today. " * 250 + "It closes ) here.",
     ]
     folder = weaktag.export(released_tagger / "model", "exported", format="onnx")["onnx"]
     tagger = Tagger.load(released_tagger / "model")

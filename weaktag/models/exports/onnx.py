@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.languages import OPENING, SCRIPTS
-from weaktag.datasets.words import Splitter
+from weaktag.datasets.words import WINDOW, Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
 from weaktag.models.exports.tokenizer import for_words, word_pattern
@@ -146,6 +146,7 @@ def _sentence_rules(splitter: Splitter) -> dict[str, Any]:
         "language": splitter.language or "en",
         "scripts": {} if splitter.language else SCRIPTS,
         "opening": OPENING,
+        "window": None if splitter.version == 1 else WINDOW,
         "inside_words": splitter.version == 1,
     }
 

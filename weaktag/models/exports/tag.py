@@ -33,8 +33,7 @@ class Tagger:
 
     def tag(self, text: str) -> dict[str, Any]:
         """The record that `weaktag tag` writes."""
-        found = self.splitter(text)
-        breaks = [sentence["start_index"] for sentence in sentencex.get_sentence_boundaries(self.language(text), text)]
+        found, breaks = self.splitter(text), self.breaks(text)
         if not self.settings["sentences"]["inside_words"]:  # The question mark in an address ends no sentence.
             breaks = sorted(set(breaks) - {place for _, (start, end) in found for place in range(start + 1, end)})
         spans = []
@@ -44,6 +43,19 @@ class Tagger:
                 start, end = offsets[first][0], offsets[last][1]
                 spans.append({"start": start, "end": end, "label": label, "text": text[start:end], "score": score})
         return {"text": text, "spans": spans}
+
+    def breaks(self, text: str) -> list[int]:
+        """Where sentences start. A long text is read in windows, and the end of each is judged again in the next."""
+        language, size = self.language(text), self.settings["sentences"]["window"] or len(text)
+        breaks: list[int] = []
+        start = 0
+        while True:
+            sentences = sentencex.get_sentence_boundaries(language, text[start : start + size])
+            found = [start + sentence["start_index"] for sentence in sentences[1:]]
+            if start + size >= len(text):
+                return breaks + found
+            breaks += [place for place in found if start < place <= start + size * 3 // 4]
+            start = max([*breaks[-1:], start + size // 8])
 
     def language(self, text: str) -> str:
         """The one that the tagger was given, or else that of the script in which most of the text's opening is."""
