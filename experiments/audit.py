@@ -24,6 +24,8 @@ from weaktag.datasets.benchmarks import BENCHMARKS, load
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.dictionaries.dictionary import Dictionary
 from weaktag.datasets.dictionaries.matching import Matcher
+from weaktag.datasets.options import NONE, sources_of
+from weaktag.datasets.preparation import Data, prepare, read_terms
 from weaktag.evaluation.audit.findings import Findings, examine
 from weaktag.evaluation.audit.terms import Term
 from weaktag.evaluation.audit.votes import Votes
@@ -33,7 +35,6 @@ from weaktag.platform.execution.runners import StoreRunner, open_runner
 from weaktag.platform.execution.store import Store
 from weaktag.platform.runs.attempts import attempt, task_for
 from weaktag.platform.runs.auditing import poll
-from weaktag.platform.runs.data import NONE, Data, Sources, prepare, read_terms
 
 TOP = 100
 SCORED_SENTENCES = 1000
@@ -75,8 +76,8 @@ class Audited:
 @contextmanager
 def audited(name: str, seed: int, sentences: int = 30) -> Iterator[Audited]:
     """As `weaktag audit NAME`, with the benchmark's dictionary if it has one."""
-    sources = Sources(name, dictionary=name if BENCHMARKS[name].dictionary_files else None, test=NONE)
-    dictionary = read_terms(sources, seed)
+    sources = sources_of(name, dictionary=name if BENCHMARKS[name].dictionary_files else None, test=NONE)
+    dictionary = read_terms(sources.matching, seed)
     data, algorithm = prepare(sources, seed, dictionary), CuPUL()
     if data.hidden is None:
         raise typer.BadParameter(f"{name} has no gold training labels.")

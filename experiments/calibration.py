@@ -9,10 +9,11 @@ import typer
 from weaktag.algorithms.catalogue import DEFAULT, make_algorithm
 from weaktag.cli import quieten_libraries
 from weaktag.cli.options import Settings, parse_settings
+from weaktag.datasets.options import Sources, sources_of
+from weaktag.datasets.preparation import prepare
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
 from weaktag.platform.runs.attempts import attempt, task_for
-from weaktag.platform.runs.data import Sources, prepare
 
 BINS = 10
 THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
@@ -84,7 +85,7 @@ def measure(
     seeds: Annotated[int, typer.Option(min=1)] = 3,
 ) -> None:
     for benchmark in benchmarks:
-        lines = tables(judge(Sources(benchmark, dictionary=dictionary), algorithm, parse_settings(settings), seeds))
+        lines = tables(judge(sources_of(benchmark, dictionary=dictionary), algorithm, parse_settings(settings), seeds))
         print(f"## {algorithm} on {benchmark}, seeds 0 to {seeds - 1}\n", *lines, "", sep="\n", flush=True)
 
 

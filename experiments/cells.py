@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from weaktag.platform.runs.data import Sources
+from weaktag.datasets.options import Sources, sources_of
 
 DISTANT = ("conll03-kb", "twitter", "ontonotes", "wikigold", "webpage", "bc5cdr", "qtl")
 OPEN = ("conll03-kb", "twitter", "wikigold", "webpage", "bc5cdr")
@@ -34,7 +34,7 @@ class Cell:
 
 
 def _cupul(row: str, corpus: str, mode: str, **settings: Any) -> Cell:
-    return Cell(row, corpus, Sources(corpus), "cupul", ({"preset": corpus} if mode == "full" else {}) | settings)
+    return Cell(row, corpus, sources_of(corpus), "cupul", ({"preset": corpus} if mode == "full" else {}) | settings)
 
 
 def cupul(mode: str) -> Iterator[Cell]:
@@ -43,9 +43,9 @@ def cupul(mode: str) -> Iterator[Cell]:
         yield _cupul("CuPUL", corpus, mode)
         yield _cupul("CuPUL without curricula", corpus, mode, curricula=1)
         yield _cupul("CuPUL with self-training", corpus, mode, self_training=True)
-        yield Cell("Early-stopped", corpus, Sources(corpus), "simple", {"steps": 150})
+        yield Cell("Early-stopped", corpus, sources_of(corpus), "simple", {"steps": 150})
         if corpus not in ("webpage", "qtl"):
-            yield Cell("Fully supervised", corpus, Sources(corpus), "complete", {"decoder": "softmax"})
+            yield Cell("Fully supervised", corpus, sources_of(corpus), "complete", {"decoder": "softmax"})
 
 
 def ablations(mode: str) -> Iterator[Cell]:
@@ -59,7 +59,7 @@ def ablations(mode: str) -> Iterator[Cell]:
     }
     for corpus in ("wikigold", "twitter"):
         for row, settings in changes.items():
-            yield replace(_cupul(row, corpus, mode, **settings), sources=Sources(corpus, dev=f"{corpus}:holdout"))
+            yield replace(_cupul(row, corpus, mode, **settings), sources=sources_of(corpus, dev=f"{corpus}:holdout"))
 
 
 def parameters(mode: str) -> Iterator[Cell]:
@@ -71,7 +71,7 @@ def parameters(mode: str) -> Iterator[Cell]:
 
 def _partial(algorithm: str, corpus: str, mode: str, share: float = 0.5, **settings: Any) -> Cell:
     settings |= {"decoder": "crf"} | ({} if mode == "bilstm" else {"encoder": ENCODERS[corpus]})
-    sources = Sources(corpus, dev="none", keep_share=share)
+    sources = sources_of(corpus, dev="none", keep_share=share)
     return Cell(algorithm, corpus, sources, algorithm, settings, "kfold-hard" if algorithm == "kfold-soft" else None)
 
 
@@ -94,7 +94,7 @@ def folds(mode: str) -> Iterator[Cell]:
 
 
 def _weak(corpus: str, **options: Any) -> Sources:
-    return Sources(corpus, dictionary=corpus if corpus == "bc5cdr" else None, **options)
+    return sources_of(corpus, dictionary=corpus if corpus == "bc5cdr" else None, **options)
 
 
 def auto(mode: str) -> Iterator[Cell]:
@@ -103,7 +103,7 @@ def auto(mode: str) -> Iterator[Cell]:
         yield Cell("auto without dev", corpus, _weak(corpus), "auto", {"dev_use": "none"})
         yield Cell("simple", corpus, _weak(corpus), "simple")
         yield Cell("cupul", corpus, _weak(corpus), "cupul")
-        alone = Sources(f"{corpus}:dev", dev="none")
+        alone = sources_of(f"{corpus}:dev", dev="none")
         yield Cell("The clean sentences alone", corpus, alone, "simple", {"decoder": "crf", "steps": 100})
     yield Cell(
         "auto without dev, a fifth of the terms",

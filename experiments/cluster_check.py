@@ -211,11 +211,11 @@ def several_nodes(processes: Processes) -> None:
     processes.until("both workers have finished fits", lambda: len({fit["node"] for fit in stored().values()}) == 2)
 
     stop(mlflow)
-    kill(processes.until("MLflow is down; killing a worker in a fit", lambda: members(first, "ray::train_one")))
+    kill(processes.until("MLflow is down; killing a worker in a fit", lambda: members(first, "ray::train_fit")))
     processes.until("the lost fit starts again", lambda: "was lost" in processes.log("job"))
     processes.until("training goes on without MLflow", lambda: "Cannot log to MLflow" in processes.log("job"))
     before = stored()
-    processes.until("killing the second node in a fit", lambda: members(second, "ray::train_one"))
+    processes.until("killing the second node in a fit", lambda: members(second, "ray::train_fit"))
     kill(members(second))
     processes.until("MLflow is back", lambda: answers(5000), processes.start("mlflow", *tracking, cwd=folder))
 

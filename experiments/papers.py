@@ -18,15 +18,15 @@ from cells import EXPERIMENTS, MODES, Cell
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.algorithm import CuPUL
+from weaktag.datasets.options import sources_of
+from weaktag.datasets.preparation import prepare
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.bootstrap import paired_p_value
 from weaktag.evaluation.scores import sentence_counts
 from weaktag.platform.execution.runners import StoreRunner, open_runner
 from weaktag.platform.execution.store import Store
 from weaktag.platform.runs.attempts import Attempt, attempt, task_for
-from weaktag.platform.runs.data import prepare
-from weaktag.platform.tracking.metrics import log_curves, log_result
-from weaktag.platform.tracking.tracker import open_tracker
+from weaktag.platform.tracking.tracker import tracked
 
 RESULTS = Path(__file__).parent / "results"
 log = logging.getLogger("papers")
@@ -89,7 +89,8 @@ def chosen_cells(options: argparse.Namespace) -> list[Cell]:
         sources = cell.sources
         if (name := sources.input) in files:
             column = 2 if cell.algorithm == "complete" else 3
-            sources = replace(sources, input=files[name], tag_column=column, dev=f"{name}:dev", test=f"{name}:test")
+            own = {"input": files[name], "tag_column": column, "dev": f"{name}:dev", "test": f"{name}:test"}
+            sources = sources_of(**sources.flat() | own)
         elif name in ("ontonotes", "qtl"):
             log.info("Leaving out %s on %s, which needs --train-file %s=PATH.", cell.row, name, name)
             continue
@@ -101,17 +102,15 @@ def run(options: argparse.Namespace) -> None:
     done = {(r["mode"], r["row"], r["column"], r["seed"]) for r in saved(options.experiment, options.results)}
     cells, store = chosen_cells(options), Store()
     options.results.mkdir(parents=True, exist_ok=True)
-    with open_runner(options.runner, store) as runner, open_tracker() as tracker:
+    with open_runner(options.runner, store) as runner:
         for seed in options.seeds:
             for cell in cells:
                 if (key := (options.mode, cell.row, cell.column, seed)) in done:
                     continue
                 title = f"{options.experiment}: {cell.row}, {cell.column}, {options.mode}, seed {seed}"
-                with tracker.run(title, title) as tracked:
+                with tracked(None, title, title) as logged:
                     made = train(cell, seed, runner, store)
-                    result = made.result()
-                    log_result(tracked, result)
-                    log_curves(tracked, made.fits)
+                    logged.result = result = made.result()
                 record: dict[str, Any] = dict(zip(("mode", "row", "column", "seed"), key, strict=True))
                 record |= summary(made, result)
                 if cell.rival:

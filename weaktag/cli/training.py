@@ -1,5 +1,6 @@
 """Commands that train."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -81,9 +82,15 @@ def sweep(
         Path | None, typer.Option("-o", "--output", metavar="DIR", help="By default, sweeps/NAME under WEAKTAG_HOME.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh, though DIR holds a sweep.")] = False,
+    schema: Annotated[bool, typer.Option("--schema", help="Only print a sweep file's JSON Schema.")] = False,
 ) -> None:
     """Search for the best settings on Ray Tune, or fill in a table of results. Run it again to resume."""
-    print_sweep(weaktag.sweep(spec, output, overwrite=overwrite))
+    if schema:
+        from weaktag.platform.sweeps.config.schema import SweepFile
+
+        print(json.dumps(SweepFile.model_json_schema(), indent=2))
+    else:
+        print_sweep(weaktag.sweep(spec, output, overwrite=overwrite))
 
 
 def check(

@@ -1,11 +1,14 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import optuna
 import pytest
+from ray.tune import ExperimentAnalysis
 
 import weaktag
 from weaktag.cli.tables import print_sweep
@@ -51,6 +54,13 @@ def test_a_search_shares_voters_chooses_on_dev_and_tests_only_the_winner(write_s
     assert json.loads((done.folder / "best/result.json").read_text())["settings"] == winner["settings"]
     assert weaktag.load(done.folder).tag(["It rained in Oslo all week ."])[0]["spans"][0]["text"] == "Oslo"
     assert sorted(path.name for path in (done.folder / "plots").iterdir()) == ["curricula.png", "tau.png"]
+
+    study = optuna.load_study(study_name="sweep", storage=f"sqlite:///{done.folder}/optuna.db")
+    assert study.best_value == winner["scores"]["dev"]["strict"]["f1"]
+    [tuned] = (done.folder / "tune").iterdir()
+    frame = ExperimentAnalysis(str(tuned)).dataframe().sort_values("config/trial/number")
+    assert list(frame["config/tau"]) == [row["settings"]["tau"] for row in rows]
+    assert list(frame["dev_f1"]) == pytest.approx([row["scores"]["dev"]["strict"]["f1"] for row in rows])
 
     parent, children = logged()
     assert {run.info.status for run in (parent, *children)} == {"FINISHED"}
@@ -148,6 +158,17 @@ def test_a_table_outlives_a_killed_driver_ctrl_c_and_a_full_disk(
     assert [run.info.status for run in (parent, *children)] == ["FINISHED"] * 7
     print_sweep(done)
     assert "test F1" in capsys.readouterr().out
+
+
+def test_a_sweep_of_the_first_release_opens_and_goes_on(trials, tmp_path):
+    shutil.copytree(Path(__file__).parents[2] / "released/sweep", tmp_path, dirs_exist_ok=True)
+    spec, before = tmp_path / "spec.yaml", trials(tmp_path / "out")
+    spec.write_text(spec.read_text().replace("trials: 2", "trials: 3"))
+    done = weaktag.sweep(spec, tmp_path / "out")
+
+    assert trials(done.folder)[:2] == before
+    assert sorted(row["trial"] for row in done.summary["leaderboard"]) == [1, 2, 3]
+    assert len(optuna.load_study(study_name="sweep", storage=f"sqlite:///{done.folder}/optuna.db").trials) == 3
 
 
 @pytest.mark.parametrize(

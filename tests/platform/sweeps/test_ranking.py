@@ -1,11 +1,11 @@
 import pytest
 
-from weaktag.platform.sweeps.ledger import Ledger, Trial
 from weaktag.platform.sweeps.ranking import leaderboard, over_seeds
+from weaktag.platform.sweeps.sweep_folder import SweepFolder, Trial
 
 
 def test_leaders_are_told_apart_only_where_the_dev_set_can(tmp_path):
-    ledger = Ledger.start(tmp_path, "name", "identity")
+    ledger = SweepFolder.start(tmp_path, "name", "identity")
     for number, right in enumerate((4, 15, 14, 15), 1):
         scores = {"dev": {"strict": {"f1": right / 20}}}
         given = {"algorithm": "a", "label": "a", "data": "d", "seed": 0, "varied": {}, "settings": {}}

@@ -1,15 +1,16 @@
 """A sweep's data, and the task that each algorithm gets from it."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 from weaktag.algorithms.algorithm import Algorithm
 from weaktag.algorithms.protocols import Task
 from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.preparation import Data, prepare, read_scoring_set
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Device
 from weaktag.platform.runs.attempts import task_for
-from weaktag.platform.runs.data import Data, prepare, read_scoring_set
-from weaktag.platform.sweeps.spec import Dataset, Spec
+from weaktag.platform.sweeps.config.spec import Dataset, Spec
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Inputs:
         return replace(self, data=replace(self.data, test=None, alone=alone))
 
 
-class Supply:
+class SweepData:
     """Reads every data set at once, so that a mistake in the last does not wait for the trials of the first."""
 
     def __init__(self, spec: Spec) -> None:
@@ -38,11 +39,17 @@ class Supply:
 
     def get(self, label: str, seed: int) -> Inputs:
         dataset = self._spec.datasets[label]
-        if seed == self._spec.seeds[0] or not (dataset.sources.keep_share or dataset.sources.dictionary_share):
+        if seed == self._spec.seeds[0] or not (dataset.sources.keep_share or dataset.sources.matching.dictionary_share):
             return self._first[label]
         if (label, seed) not in self._latest:  # Trials come in this order, so one is enough to keep.
             self._latest = {(label, seed): self._read(dataset, seed)}
         return self._latest[label, seed]
+
+    def without_test(self) -> "SweepData":
+        """For the trials of a search, which all have the first seed."""
+        sweep_data = copy(self)
+        sweep_data._first = {label: inputs.without_test() for label, inputs in self._first.items()}
+        return sweep_data
 
     @property
     def digests(self) -> dict[str, dict[str, str]]:

@@ -9,9 +9,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from weaktag.platform.sweeps.ledger import Trial, as_typed
-from weaktag.platform.sweeps.spaces import Range
-from weaktag.platform.sweeps.spec import SHARES, Spec
+from weaktag.platform.sweeps.config.entries import Range
+from weaktag.platform.sweeps.config.schema import SHARES
+from weaktag.platform.sweeps.config.spec import Spec
+from weaktag.platform.sweeps.sweep_folder import Trial, as_typed
 
 _Series = Mapping[str, Sequence[tuple[Any, float]]]
 
@@ -28,7 +29,7 @@ def plot_effects(spec: Spec, trials: Sequence[Trial], folder: Path) -> None:
             name = trial.label + (f" on {trial.data}" if len(spec.datasets) > 1 else "")
             effects[key][name].append((trial.varied.get(key), f1))
         for key in SHARES:
-            if share := getattr(sources, key):
+            if share := sources.flat()[key]:
                 effects[key][f"{trial.description} on {sources.name}"].append((share, f1))
     for key, series in effects.items():
         if len({str(value) for points in series.values() for value, _ in points}) > 1:

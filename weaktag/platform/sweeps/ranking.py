@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from weaktag.evaluation.bootstrap import interval, paired_p_value
-from weaktag.platform.sweeps.ledger import Ledger, Trial
+from weaktag.platform.sweeps.sweep_folder import SweepFolder, Trial
 from weaktag.platform.tracking.metrics import headline
 
 _SIGNIFICANCE = 0.05
@@ -17,10 +17,10 @@ _FINEST_P_VALUE = 0.001
 _SPLITS = ("dev", "test")
 
 
-def leaderboard(ledger: Ledger) -> list[dict[str, Any]]:
+def leaderboard(saved: SweepFolder) -> list[dict[str, Any]]:
     """The finished trials by dev F1. Of equals the earlier wins, so nothing displaces the paper's settings by a tie."""
-    ranked = sorted(ledger.having("finished"), key=lambda trial: (-(trial.dev_f1 or 0), trial.trial))
-    counts = [np.array(ledger.result(trial)["counts"]["dev"]) for trial in ranked]
+    ranked = sorted(saved.having("finished"), key=lambda trial: (-(trial.dev_f1 or 0), trial.trial))
+    counts = [np.array(saved.result(trial)["counts"]["dev"]) for trial in ranked]
     # The first is first because it was the luckiest of many, so the level is shared among its comparisons.
     level = max(_SIGNIFICANCE / max(1, len(ranked) - 1), _FINEST_P_VALUE)
     rows = []
@@ -74,6 +74,10 @@ def fit_counts(trials: Sequence[Trial]) -> dict[str, dict[str, int]]:
         }
         for role, count in Counter(fit["role"] for fit in uses).items()
     }
+
+
+def headlines(scores: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+    return {split: headline(scores[split]) for split in _SPLITS if split in scores}
 
 
 def _by_split(runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

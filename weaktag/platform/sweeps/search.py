@@ -1,103 +1,155 @@
-"""What to try next, and when to give up on a trial. Both follow from the trials so far, so both survive a restart."""
+"""What to try next: Tune's `OptunaSearch` on the sweep's one study."""
 
-import math
-import statistics
-from collections.abc import Iterable, Sequence
+import logging
+import time
 from dataclasses import asdict
 from typing import Any
+from urllib.parse import quote
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
+from ray.tune.search.optuna import OptunaSearch
 
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import derive_seed, digest_of
-from weaktag.platform.sweeps.entries import Entry
-from weaktag.platform.sweeps.ledger import Trial
-from weaktag.platform.sweeps.spaces import Choices, Range, Space
-from weaktag.platform.sweeps.spec import Point, Spec
+from weaktag.platform.sweeps.config.entries import Choices, Range, Space
+from weaktag.platform.sweeps.config.spec import Point, Spec
+from weaktag.platform.sweeps.strategies import DEV_F1, PROGRESS, make_sampler
+from weaktag.platform.sweeps.sweep_folder import STUDY, SweepFolder, Trial
 
-_GUIDED_DRAWS, _DRAWS = 10, 300
-_FIRST_STAGE_TO_JUDGE = 2
-_PEERS = 3
-
-
-def propose(spec: Spec, trials: Sequence[Trial]) -> Point | None:
-    """Optuna's next point that has not been tried, or None if the spaces seem to hold no more."""
-    entries = {label: entry for label, entry in spec.entries.items() if entry.space}
-    if not entries:
-        return None
-    seed = derive_seed(spec.seeds[0], "search", len(trials))
-    # TPE's own ten random trials would be most of a small sweep.
-    guided = optuna.samplers.TPESampler(
-        seed=seed, n_startup_trials=min(10, max(4, spec.trials // 3)), multivariate=len(entries) == 1
-    )
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(direction="maximize", sampler=guided)
-    labels = CategoricalDistribution(list(entries))
-    study.add_trials([_told(trial, entries[trial.label], labels) for trial in trials if _informs(trial, entries)])
-    tried = {(trial.label, digest_of(trial.settings)) for trial in trials}
-    for draw in range(_DRAWS):
-        if draw == _GUIDED_DRAWS:  # In a small space, TPE keeps returning to its favourites.
-            study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
-        asked = study.ask({"label": labels})
-        entry = entries[asked.params["label"]]
-        values = {key: _draw(asked, f"{entry.label}/{key}", space) for key, space in entry.varied.items()}
-        study.tell(asked, state=TrialState.FAIL)  # Which TPE ignores.
-        point = Point(next(iter(spec.datasets)), entry.label, values, spec.seeds[0])
-        try:
-            if (entry.label, digest_of(asdict(spec.algorithm(point)))) not in tried:
-                return point
-        except WeaktagError:  # Values that the algorithm takes one by one, but not together.
-            continue
-    return None
+TRIAL = "trial"
+"""The key of a trial's config that has its `number`, `algorithm`, `data` and `seed`. The others are its settings."""
+_DRAWS = 300
+log = logging.getLogger(__name__)
 
 
-def should_stop(stage_f1: Sequence[float], stages: int, peers: Iterable[Trial]) -> bool:
-    """Whether a trial's best dev F1 so far is below the median of the finished trials' when they had come as far.
+class Search(OptunaSearch):
+    """Adds what `OptunaSearch` has no option for.
 
-    Trials differ in their number of curricula, so "as far" is a share of the stages, rounded down to the peer's.
+    - The defaults and the grid come first. As `points_to_evaluate`, a value outside its space would be an error.
+    - Settings that were tried, or that the algorithm refuses together, are replaced by random ones. In a small space
+      TPE keeps returning to its favourites.
+    - `minutes` lets running trials finish, where Tune's `time_budget_s` would end them.
     """
-    done = len(stage_f1)
-    reached = ((peer, math.floor(done * len(peer.stage_f1) / stages)) for peer in peers if peer.status == "finished")
-    others = [max(peer.stage_f1[:count]) for peer, count in reached if count]
-    return done >= _FIRST_STAGE_TO_JUDGE and len(others) >= _PEERS and max(stage_f1) < statistics.median(others)
+
+    def __init__(self, spec: Spec, saved: SweepFolder) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._spec, self._saved, self._began = spec, saved, time.monotonic()
+        self._labels = [label for label, entry in spec.entries.items() if entry.space]
+        self._given: Point | None = None
+        self._again = saved.having("unfinished", "failed")
+        fixed = sorted(spec.grid_points(), key=lambda point: not (spec.searching and spec.is_default(point)))
+        self._fixed = fixed[len(saved.trials) :]
+        self.exhausted = False
+        # A table has nothing to learn from its trials, and may have no dev set.
+        url = f"sqlite:///{quote(str(saved.folder / STUDY))}"
+        storage = optuna.storages.RDBStorage(url) if spec.searching else optuna.storages.InMemoryStorage()
+        self._first_seed = derive_seed(spec.seeds[0], "search", len(saved.trials))
+        sampler = make_sampler(spec.file.sampler, self._first_seed, spec.trials)
+        metric = DEV_F1 if spec.searching else PROGRESS
+        super().__init__(self._config, metric, "max", sampler=sampler, study_name="sweep", storage=storage)
+        self._study = optuna.load_study(study_name="sweep", storage=storage)
+        self._catch_up()
+
+    @property
+    def left(self) -> int:
+        """How many trials are still to start, at most."""
+        return 0 if self.exhausted else len(self._again) + max(0, self._spec.trials - len(self._saved.trials))
+
+    def suggest(self, trial_id: str) -> Any:
+        spec, number = self._spec, len(self._saved.trials) + 1
+        if self._again:
+            old = self._again.pop(0)
+            number, self._given = old.trial, old.point
+        elif not self.left:
+            return self._finish()
+        elif spec.file.minutes and number > 1 and time.monotonic() - self._began > 60 * spec.file.minutes:
+            return self._finish(f"The budget of {spec.file.minutes:g} minutes is spent, so no more trials start.")
+        else:
+            self._given = self._fixed.pop(0) if self._fixed else None
+        self._enqueue(number)
+        point = super().suggest(trial_id)[TRIAL]
+        if self._given is None and not self._is_new(point):
+            self.on_trial_complete(trial_id, error=True)
+            if (other := self._random_point()) is None:
+                return self._finish(f"Every setting has been tried, so the search ends after {number - 1} trials.")
+            self._fixed.append(other)
+            return None  # Tune asks again.
+        self._saved.record(Trial.at(number, point, spec))
+        described = {"number": number, "algorithm": point.label, "data": point.data, "seed": point.seed}
+        return {**point.values, TRIAL: described}
+
+    def _finish(self, reason: str = "") -> str:
+        if reason:
+            log.info(reason)
+        self.exhausted = True
+        return self.FINISHED
+
+    def _catch_up(self) -> None:
+        """Close the trials of a killed command, and add those that the study lacks, as an older sweep's."""
+        for running in self._study.get_trials(states=[TrialState.RUNNING]):
+            self._study.tell(running.number, state=TrialState.FAIL)
+        told = {trial.user_attrs.get(TRIAL) for trial in self._study.get_trials(states=[TrialState.COMPLETE])}
+        for trial in self._saved.having("finished", "stopped") if self._spec.searching else ():
+            if trial.trial not in told:
+                self._given = trial.point
+                self._enqueue(trial.trial)
+                self._config(asked := self._study.ask())
+                self._study.tell(asked, trial.stage_f1[-1] if trial.dev_f1 is None else trial.dev_f1)
+
+    def _enqueue(self, number: int) -> None:
+        params = {}
+        if (point := self._given) is not None and point.label in self._labels:
+            params = {"algorithm": point.label} if len(self._labels) > 1 else {}
+            params |= {self._name(point.label, key): _plain(point.values[key]) for key in self._within(point)}
+        self._study.enqueue_trial(params, user_attrs={TRIAL: number})
+
+    def _config(self, trial: Any) -> dict[str, Any]:
+        """Optuna's define-by-run function. A given point is drawn too, where it can be, so that Optuna knows it."""
+        spec, given = self._spec, self._given
+        if given is not None and given.label not in self._labels:
+            return {TRIAL: given}
+        label = trial.suggest_categorical("algorithm", self._labels) if len(self._labels) > 1 else self._labels[0]
+        spaces = spec.entries[label].varied if given is None else self._within(given)
+        values = {key: _draw(trial, self._name(label, key), space) for key, space in spaces.items()}
+        return {TRIAL: given or Point(next(iter(spec.datasets)), label, values, spec.seeds[0])}
+
+    def _name(self, label: str, key: str) -> str:
+        return f"{label}.{key}" if len(self._labels) > 1 else key
+
+    def _within(self, point: Point) -> dict[str, Space]:
+        """The spaces that hold the point's values. An algorithm's default may lie outside."""
+        spaces = self._spec.entries[point.label].varied
+        return {key: space for key, space in spaces.items() if _holds(space, point.values.get(key))}
+
+    def _is_new(self, point: Point) -> bool:
+        try:
+            settings = digest_of(asdict(self._spec.algorithm(point)))
+        except WeaktagError:
+            return False
+        return all(digest_of(t.settings) != settings for t in self._saved.trials.values() if t.label == point.label)
+
+    def _random_point(self) -> Point | None:
+        study = optuna.create_study(sampler=optuna.samplers.RandomSampler(self._first_seed + len(self._saved.trials)))
+        return next(filter(self._is_new, (self._config(study.ask())[TRIAL] for _ in range(_DRAWS))), None)
 
 
-def _informs(trial: Trial, entries: dict[str, Entry]) -> bool:
-    return trial.label in entries and trial.status in ("finished", "stopped")
+def _plain(value: Any) -> Any:
+    """Optuna stores only these types."""
+    return value if isinstance(value, str | int | float | None) else digest_of(value)
 
 
-def _distribution(space: Space) -> BaseDistribution:
-    """Choices go by their position, since Optuna takes only plain values."""
-    if isinstance(space, Choices):
-        return CategoricalDistribution(range(len(space.values)))
-    if isinstance(space.low, int):
-        return IntDistribution(space.low, int(space.high), log=space.log)
-    return FloatDistribution(space.low, space.high, log=space.log)
-
-
-def _draw(asked: optuna.Trial, name: str, space: Space) -> Any:
-    if isinstance(space, Choices):
-        return space.values[asked.suggest_categorical(name, range(len(space.values)))]
-    if isinstance(space.low, int):
-        return asked.suggest_int(name, space.low, int(space.high), log=space.log)
-    value = asked.suggest_float(name, space.low, space.high, log=space.log)
-    return min(max(float(f"{value:.3g}"), space.low), space.high)  # Short enough to read, and to type again.
-
-
-def _told(trial: Trial, entry: Entry, labels: CategoricalDistribution) -> optuna.trial.FrozenTrial:
-    params: dict[str, Any] = {"label": entry.label}
-    distributions: dict[str, BaseDistribution] = {"label": labels}
-    for key, space in entry.varied.items():
-        # The paper's value of a setting may lie outside its space.
-        if (value := _within(space, trial.varied.get(key))) is not None:
-            params[f"{entry.label}/{key}"], distributions[f"{entry.label}/{key}"] = value, _distribution(space)
-    value = trial.dev_f1 if trial.status == "finished" else max(trial.stage_f1)
-    return optuna.trial.create_trial(params=params, distributions=distributions, value=value)
-
-
-def _within(space: Space, value: Any) -> Any:
+def _holds(space: Space, value: Any) -> bool:
     if isinstance(space, Range):
-        return value if isinstance(value, int | float) and space.low <= value <= space.high else None
-    return next((i for i, choice in enumerate(space.values) if digest_of(choice) == digest_of(value)), None)
+        return isinstance(value, int | float) and space.low <= value <= space.high
+    return _plain(value) in map(_plain, space.values)
+
+
+def _draw(trial: Any, name: str, space: Space) -> Any:
+    if isinstance(space, Choices):
+        choices = [_plain(value) for value in space.values]
+        return space.values[choices.index(trial.suggest_categorical(name, choices))]
+    if isinstance(space.low, int):
+        return trial.suggest_int(name, space.low, int(space.high), log=space.log)
+    value = trial.suggest_float(name, space.low, space.high, log=space.log)
+    return min(max(float(f"{value:.3g}"), space.low), space.high)  # Short enough to read, and to type again.

@@ -1,85 +1,100 @@
-"""What runs inside a Tune trial. It only asks a runner for fits and scores them: the training is done by workers."""
+"""What runs inside a Tune trial. It only asks for fits and scores them: Ray's workers do the training."""
 
 import json
 import logging
 import os
-import pickle
 import sys
 import time
 import traceback
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from logging.handlers import QueueHandler
 from pathlib import Path
 from typing import Any
 
 from ray import tune
+from ray.util.queue import Queue
 
-from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.datasets.corpus import Corpus
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.scores import score, sentence_counts
 from weaktag.models.structure.decoding import decode
 from weaktag.models.training.fit import Event, Fit, FitResult, Progress
-from weaktag.platform.execution.runners import open_runner
+from weaktag.platform.execution.ray.backend import RayBackend
+from weaktag.platform.execution.runners import StoreRunner
 from weaktag.platform.execution.store import Store
 from weaktag.platform.execution.work import Observer
 from weaktag.platform.runs.attempts import attempt
-from weaktag.platform.sweeps.inputs import Inputs
-from weaktag.platform.tracking.metrics import log_curves, log_result
-from weaktag.platform.tracking.tracker import TrackedRun
+from weaktag.platform.sweeps.config.spec import Point, Spec
+from weaktag.platform.sweeps.inputs import SweepData
+from weaktag.platform.sweeps.ranking import headlines
+from weaktag.platform.sweeps.search import TRIAL
+from weaktag.platform.sweeps.strategies import DEV_F1, PROGRESS, STAGE_F1
 
-MESSAGE = "message"
 _PROGRESS_SECONDS = 60
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    """Handed over as a file in the driver's private temporary folder, since trials run on the driver's node."""
+class Shared:
+    """What all trials of a sweep are given. They run on the driver's node, so its paths hold for them."""
 
-    name: str
-    settings: Mapping[str, Any]
-    seed: int
-    inputs: Inputs
+    spec: Spec
+    sweep_data: SweepData
     store: Store
-    tracked: TrackedRun
-    may_stop: bool
-    gpus_per_fit: float | None
-    cpus_per_fit: int | None
-    folder: str
+    outcomes: Path
+    """Where a trial leaves `NUMBER.json`: its `fits`, and its `result`, its `error` or its `stage_f1` so far."""
+    logs: Queue
+    folder: Path
     import_path: Sequence[str]
     """The driver's folder and `sys.path`, in which a plugin and an encoder's folder were found."""
 
 
-def run_trial(config: Mapping[str, str]) -> None:
+def run_trial(config: Mapping[str, Any], shared: Shared) -> None:
     # A stopped trial needs longer than Tune's two seconds to cancel its fit, before its process takes the next one.
     os.environ["TUNE_FUNCTION_THREAD_TIMEOUT_S"] = "120"
-    job: Job = pickle.loads(Path(config["job"]).read_bytes())
-    os.chdir(job.folder)
-    sys.path.extend(path for path in job.import_path if path not in sys.path)
-    reporter, logger = _Reporter(), logging.getLogger("weaktag")
+    os.chdir(shared.folder)
+    sys.path.extend(path for path in shared.import_path if path not in sys.path)
+    values = dict(config)
+    trial = values.pop(TRIAL)
+    reporter = _Reporter(shared.outcomes / f"{trial['number']}.json")
+    if error := read_outcome(reporter.path).get("error"):  # Tune retries any failure. Only a lost process is worth it.
+        raise WeaktagError(error)
+    logger, handler = logging.getLogger("weaktag"), QueueHandler(shared.logs)
+    handler.setFormatter(logging.Formatter(f"#{trial['number']}: %(message)s"))
     logger.setLevel(logging.WARNING)
-    logger.addHandler(reporter)
+    logger.addHandler(handler)
     try:
-        ending = {"result": _result(job, reporter)}
-    except Exception as error:  # Said rather than raised, so that Tune only retries a trial whose process died.
-        ending = _failure(error)
+        result = _train(shared, Point(trial["data"], trial["algorithm"], values, trial["seed"]), reporter)
+    except WeaktagError as error:
+        reporter.save(error=str(error))
+        raise
+    except Exception as error:
+        reporter.save(error=f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
+        raise
     finally:
-        logger.removeHandler(reporter)
-    reporter.send(**ending)
+        logger.removeHandler(handler)
+    reporter.finish(result)
 
 
-def _result(job: Job, reporter: "_Reporter") -> dict[str, Any]:
-    algorithm, data = make_algorithm(job.name, job.settings), job.inputs.data
-    if job.may_stop and not algorithm.uses_dev:
+def read_outcome(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
+
+
+def _train(shared: Shared, point: Point, reporter: "_Reporter") -> dict[str, Any]:
+    spec, inputs = shared.spec, shared.sweep_data.get(point.data, point.seed)
+    algorithm, data = spec.algorithm(point), inputs.data
+    # The defaults are the baseline, so they report their stages only when it is too late to stop them.
+    if spec.searching and not spec.is_default(point) and not algorithm.uses_dev:
         reporter.dev = data.dev
-    resources: dict[str, Any] = {"gpus_per_fit": job.gpus_per_fit, "cpus_per_fit": job.cpus_per_fit}
-    with open_runner("ray", job.store, observer=reporter, **resources) as runner:
-        task = job.inputs.task(algorithm, job.seed, runner.device)
+    owner = tune.get_context().get_trial_id()
+    with closing(RayBackend(shared.store, spec.file.gpus_per_fit, spec.file.cpus_per_fit, owner)) as backend:
+        task = inputs.task(algorithm, point.seed, backend.device)
         logging.getLogger("weaktag").setLevel(logging.INFO)  # Only now: the driver has said which model this is.
-        made = attempt(job.name, algorithm, task, data, runner, job.store)
+        runner = StoreRunner(shared.store, backend, reporter)
+        made = attempt(spec.entries[point.label].name, algorithm, task, data, runner, shared.store)
     result = made.result(final=data.test is not None)
-    log_result(job.tracked, result)
-    log_curves(job.tracked, made.fits)
     predicted = {"dev": made.dev_entities, "test": made.test_entities}
     counts = {
         split: sentence_counts(data.corpora[split], entities).tolist()
@@ -89,40 +104,41 @@ def _result(job: Job, reporter: "_Reporter") -> dict[str, Any]:
     return {**result, "counts": counts}
 
 
-def _failure(error: Exception) -> dict[str, Any]:
-    if isinstance(error, WeaktagError):
-        return {"error": str(error)}
-    return {"error": f"{type(error).__name__}: {error}", "traceback": "".join(traceback.format_exception(error))}
+class _Reporter(Observer):
+    """Reports the dev F1 after each stage to Tune. A report does not return if the scheduler stops the trial."""
 
-
-class _Reporter(Observer, logging.Handler):
-    """Tells the driver about fits, stages and notices. A report ends the trial if the driver has stopped it."""
-
-    def __init__(self) -> None:
-        logging.Handler.__init__(self)
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self.dev: Corpus | None = None
-        """Set if stages are to be scored."""
+        """Set if stages are to be scored as they end."""
         self._fits: dict[str, dict[str, Any]] = {}
-        self._stage_f1: dict[str, list[float]] = {}
+        self._stage_f1: list[float] = []
         self._said = time.monotonic()
 
-    def send(self, **message: Any) -> None:
-        # One string, because Tune flattens what is nested.
-        tune.report({MESSAGE: json.dumps({**message, "fits": list(self._fits.values())})})
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.send(notice=record.getMessage(), level=record.levelno)
+    def save(self, **outcome: Any) -> None:
+        self.path.with_suffix(".partial").write_text(json.dumps({**outcome, "fits": list(self._fits.values())}))
+        self.path.with_suffix(".partial").replace(self.path)
 
     def event(self, fit: Fit, event: Event) -> None:
+        last = len(fit.stages) - 1
         if isinstance(event, Progress):
             if time.monotonic() - self._said >= _PROGRESS_SECONDS:
                 self._said = time.monotonic()
-                self.send(progress=f"{fit.role} fit, {event.activity} {event.done / max(event.total, 1):.0%}")
-        elif self.dev and event.watched and fit.keep_weights and event.stage + 1 < len(fit.stages):
-            entities = decode([event.watched], self.dev.sentences, fit.architecture)
-            scores = self._stage_f1.setdefault(fit.key, [])
-            scores.append(score(self.dev, entities)["strict"]["f1"])
-            self.send(stage_f1=scores, stages=len(fit.stages))
+                log.info("%s fit, %s %.0f%%", fit.role, event.activity, 100 * event.done / max(event.total, 1))
+        elif self.dev and event.watched and fit.keep_weights and len(self._stage_f1) == event.stage < last:
+            f1 = score(self.dev, decode([event.watched], self.dev.sentences, fit.architecture))["strict"]["f1"]
+            self._stage_f1.append(f1)
+            self.save(stage_f1=self._stage_f1, stages=len(fit.stages))
+            tune.report({DEV_F1: f1, STAGE_F1: f1, PROGRESS: round(100 * (event.stage + 1) / len(fit.stages))})
 
     def finished(self, fit: Fit, result: FitResult, reused: bool) -> None:
         self._fits.setdefault(fit.key, {"role": fit.role, "key": fit.key, "reused": reused})
+
+    def finish(self, result: Mapping[str, Any]) -> None:
+        scores = result["scores"]
+        stages = [stage["strict"]["f1"] for stage in scores.get("stages", ()) if "strict" in stage]
+        self.save(result=result, stage_f1=stages)
+        final = {f"{split}_{name}": value for split, row in headlines(scores).items() for name, value in row.items()}
+        for done in range(len(self._stage_f1) + 1, len(stages)):
+            tune.report({**final, STAGE_F1: stages[done - 1], PROGRESS: round(100 * done / len(stages))})
+        tune.report({**final, STAGE_F1: final.get(DEV_F1), PROGRESS: 100})

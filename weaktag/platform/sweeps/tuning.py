@@ -1,267 +1,198 @@
-"""The driver's side of Ray Tune: hand out trials, hear from them, and keep the ledger and MLflow up to date."""
+"""The sweep's `tune.Tuner`, and the callback that writes its trials into the sweep's folder."""
 
 import io
-import json
 import logging
-import os
-import pickle
 import signal
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
+from logging.handlers import QueueListener
 from pathlib import Path
 from typing import Any
 
 from ray import tune
-from ray.tune.schedulers import FIFOScheduler
-from ray.tune.search import Searcher
+from ray.util.queue import Queue
 
 from weaktag.errors import WeaktagError
+from weaktag.platform.execution.ray.backend import clean_up_after
 from weaktag.platform.execution.ray.capacity import Capacity
-from weaktag.platform.execution.ray.session import trial_resources
+from weaktag.platform.execution.ray.session import on_this_node
 from weaktag.platform.execution.store import Store
-from weaktag.platform.sweeps.inputs import Supply
-from weaktag.platform.sweeps.ledger import RESULTS, Ledger, Trial
-from weaktag.platform.sweeps.search import propose, should_stop
-from weaktag.platform.sweeps.spec import Point, Spec
-from weaktag.platform.sweeps.trial import MESSAGE, Job, run_trial
-from weaktag.platform.tracking.tracker import Status, TrackedRun
+from weaktag.platform.sweeps.config.spec import Spec
+from weaktag.platform.sweeps.inputs import SweepData
+from weaktag.platform.sweeps.search import TRIAL, Search
+from weaktag.platform.sweeps.strategies import make_scheduler
+from weaktag.platform.sweeps.sweep_folder import RESULTS, TUNE, SweepFolder, Trial
+from weaktag.platform.sweeps.trial import Shared, read_outcome, run_trial
 
 _MOST_AT_ONCE = 8
 """By default. Each trial is a process with torch in it on the driver's node."""
-_STATUSES: dict[str, Status] = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
+_DIED = "Its process died three times, most likely for lack of memory. Lower `parallel`."
 
 log = logging.getLogger(__name__)
 
 
-def run_trials(spec: Spec, supply: Supply, ledger: Ledger, store: Store, parent: TrackedRun) -> None:
-    """Run the trials that the ledger lacks, or has as unfinished or failed."""
-    with tempfile.TemporaryDirectory(prefix="weaktag-") as scratch, _tune_contained():
-        conductor = _Conductor(spec, supply, ledger, store, parent, Path(scratch))
-        if not conductor.left:
-            return
-        at_once = min(conductor.left, spec.parallel or _slots(spec))
-        log.info("Running %d of %d trials, %d at a time.", conductor.left, spec.trials, at_once)
+def run_trials(
+    spec: Spec,
+    sweep_data: SweepData,
+    saved: SweepFolder,
+    store: Store,
+    ahead: Collection[str],
+    on_change: Callable[[], None],
+) -> None:
+    """Run the trials that the folder lacks, or has as unfinished or failed. `ahead` are fits just trained for them."""
+    search, file = Search(spec, saved), spec.file
+    if not search.left:
+        return
+    capacity = Capacity.now()
+    gpus = (file.gpus_per_fit or 1) if capacity.most_gpus and file.gpus_per_fit != 0 else 0
+    at_once = min(search.left, file.parallel or min(_MOST_AT_ONCE, capacity.slots(file.cpus_per_fit or 1, gpus) or 1))
+    log.info("Running %d of %d trials, %d at a time.", search.left, spec.trials, at_once)
+    # A trial takes no core, or trials would hold the cores that their own fits wait for. It stays on the driver's
+    # node, which has the data and the claims on fits, and is not a spot machine.
+    resources = tune.PlacementGroupFactory([{"memory": 1000}], bundle_label_selector=[on_this_node()])
+    with tempfile.TemporaryDirectory(prefix="weaktag-") as scratch, _trial_logs() as logs, _tune_contained():
+        shared = Shared(
+            spec=spec,
+            sweep_data=sweep_data.without_test() if spec.searching else sweep_data,
+            store=store,
+            outcomes=Path(scratch),
+            logs=logs,
+            folder=Path.cwd(),
+            import_path=sys.path,
+        )
         tune.Tuner(
-            tune.with_resources(run_trial, trial_resources()),
+            tune.with_resources(tune.with_parameters(run_trial, shared=shared), resources),
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(conductor),
-                scheduler=_Scheduler(conductor),
+                search_alg=search,
+                scheduler=make_scheduler(file.scheduler) if spec.searching and file.early_stopping else None,
                 num_samples=-1,
                 max_concurrent_trials=at_once,
                 reuse_actors=True,
+                trial_dirname_creator=lambda trial: f"trial-{trial.config[TRIAL]['number']}",
             ),
             run_config=tune.RunConfig(
-                name="trials", storage_path=scratch, verbose=0, failure_config=tune.FailureConfig(max_failures=2)
+                name=time.strftime("%Y-%m-%d_%H-%M-%S"),
+                storage_path=str(saved.folder / TUNE),
+                failure_config=tune.FailureConfig(max_failures=2),
+                callbacks=[_Recorder(shared, saved, search, set(ahead), on_change)],
+                verbose=0,
             ),
         ).fit()
-        if conductor.running or not conductor.exhausted:  # Tune answers Ctrl-C by returning.
-            raise KeyboardInterrupt
+    if search.left or saved.having("unfinished"):  # Tune answers Ctrl-C by returning.
+        raise KeyboardInterrupt
 
 
-@dataclass(frozen=True)
-class _Running:
-    trial: Trial
-    tracked: TrackedRun
-    began: float
-
-
-class _Conductor:
+class _Recorder(tune.Callback):
     def __init__(
-        self, spec: Spec, supply: Supply, ledger: Ledger, store: Store, parent: TrackedRun, scratch: Path
+        self, shared: Shared, saved: SweepFolder, search: Search, ahead: set[str], on_change: Callable[[], None]
     ) -> None:
-        self.running: dict[str, _Running] = {}
-        self.exhausted = False
-        self._spec, self._supply, self._ledger, self._store = spec, supply, ledger, store
-        self._parent, self._scratch = parent, scratch
-        self._again = ledger.having("unfinished", "failed")
-        self._fixed = spec.grid_points()
-        if spec.searching:
-            self._fixed.sort(key=spec.is_default, reverse=True)
-        self._said: set[str] = set()
+        self._shared, self._saved, self._search, self._ahead = shared, saved, search, ahead
+        self._on_change = on_change
         self._began, self._ended = time.monotonic(), 0
+        self._starts: dict[str, float] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        """Tune saves its searcher for `Tuner.restore`, which a sweep has no use for: it resumes from the ledger."""
-        return object, ()
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its callbacks for `Tuner.restore`, but a sweep resumes from its own files."""
+        return {}
 
-    @property
-    def left(self) -> int:
-        return len(self._again) + len(self.running) + max(0, self._spec.trials - len(self._ledger.trials))
+    def on_trial_start(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
+        self._starts.setdefault(trial.trial_id, time.monotonic())
+        self._on_change()
 
-    def start(self, name: str) -> dict[str, str] | None:
-        """The next trial's configuration, or None if there is none."""
-        if (trial := self._next()) is None:
-            self.exhausted = True
-            return None
-        spec = self._spec
-        title = f"#{trial.trial} {trial.description}" + ("" if spec.searching else f", {trial.data}, seed {trial.seed}")
-        tracked = self._parent.child(str(trial.trial), title)
-        inputs = self._supply.get(trial.data, trial.seed)
-        job = Job(
-            name=trial.algorithm,
-            settings=spec.settings(trial.point),
-            seed=trial.seed,
-            inputs=inputs.without_test() if spec.searching else inputs,
-            store=self._store,
-            tracked=tracked,
-            may_stop=spec.early_stopping and not spec.is_default(trial.point),
-            gpus_per_fit=spec.gpus_per_fit,
-            cpus_per_fit=spec.cpus_per_fit,
-            folder=str(Path.cwd()),
-            import_path=sys.path,
-        )
-        path = self._scratch / f"{name}.job"
-        path.write_bytes(pickle.dumps(job))
-        self._ledger.record(trial)
-        self.running[name] = _Running(trial, tracked, time.monotonic())
-        return {"job": str(path)}
+    def on_trial_recover(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
+        clean_up_after(trial.trial_id)
 
-    def hear(self, name: str, message: Mapping[str, Any]) -> bool:
-        """Take in a trial's report, and say whether the trial should go on."""
-        trial = self.running[name].trial
-        if "progress" in message:
-            log.info("  #%d: %s", trial.trial, message["progress"])
-        elif "notice" in message:
-            # Most notices are the same for every trial. Warnings, such as a wait for a GPU, are always news.
-            if message["level"] >= logging.WARNING:
-                log.warning("#%d: %s", trial.trial, message["notice"])
-            elif message["notice"] not in self._said:
-                self._said.add(message["notice"])
-                log.info("  #%d: %s", trial.trial, message["notice"])
-        elif "stage_f1" in message:
-            peers = [peer for peer in self._ledger.trials.values() if peer.label == trial.label]
-            if should_stop(message["stage_f1"], message["stages"], peers):
-                self.end(name, message)
-                return False
-        else:
-            self.end(name, message)
-        return True
+    def on_trial_error(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
+        clean_up_after(trial.trial_id)
+        self._record(trial, {"error": _DIED, "fits": []})
 
-    def end(self, name: str, message: Mapping[str, Any]) -> None:
-        running = self.running.pop(name)
-        (self._scratch / f"{name}.job").unlink()
-        fits, result, tracked = message["fits"], message.get("result"), running.tracked
+    def on_trial_complete(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
+        self._record(trial, {})
+
+    def _record(self, tuned: Any, defaults: dict[str, Any]) -> None:
+        trial = self._saved.trials[tuned.config[TRIAL]["number"]]
+        outcome = defaults | read_outcome(self._shared.outcomes / f"{trial.trial}.json")
+        result, fits = outcome.get("result"), outcome["fits"]
+        # A fit that was trained ahead counts for the first trial that uses it.
+        for fit in (*fits, *(result["fits"] if result else ())):
+            fit["reused"] &= fit["key"] not in self._ahead
+        self._ahead -= {fit["key"] for fit in fits}
         reused = sum(fit["reused"] for fit in fits)
-        trial = replace(
-            running.trial,
-            fits=fits,
-            fits_trained=len(fits) - reused,
-            fits_reused=reused,
-            seconds=round(time.monotonic() - running.began, 1),
-        )
+        counts: dict[str, Any] = {"fits_trained": len(fits) - reused, "fits_reused": reused}
+        seconds = round(time.monotonic() - self._starts.get(tuned.trial_id, self._began), 1)
+        trial = replace(trial, fits=fits, **counts, stage_f1=outcome.get("stage_f1", []), seconds=seconds)
         if result:
             scores = {part: scores for part, scores in result["scores"].items() if part != "stages"}
-            stages = [stage["strict"]["f1"] for stage in result["scores"].get("stages", ()) if "strict" in stage]
-            trial = replace(trial, status="finished", scores=scores, stage_f1=stages, warnings=result["warnings"])
+            trial = replace(trial, status="finished", scores=scores, warnings=result["warnings"])
+            result |= counts
+        elif "error" in outcome:
+            trial, result = replace(trial, status="failed", error=outcome["error"]), outcome
         else:
-            stopped = "stage_f1" in message
-            stages, error = message.get("stage_f1", []), message.get("error")
-            trial = replace(trial, status="stopped" if stopped else "failed", stage_f1=stages, error=error)
-            result = None if stopped else dict(message)
-            tracked.curve("stage/dev/f1", enumerate(stages, 1))
-            # Not the derived settings: a parameter cannot change, and a failed trial may yet be run again.
-            tracked.params({"algorithm": trial.algorithm, "seed": trial.seed, **trial.varied})
-        tracked.tags({"trial": trial.trial, "status": trial.status, "label": trial.label, "error": trial.error or ""})
-        tracked.end(_STATUSES[trial.status])
-        self._ledger.record(trial, result)
-        self._announce(trial, message)
+            trial = replace(trial, status="stopped")
+        self._saved.record(trial, result)
+        self._on_change()
+        self._announce(trial, outcome)
 
-    def _next(self) -> Trial | None:
-        spec, trials = self._spec, self._ledger.trials
-        if self._again:
-            old = self._again.pop(0)
-            return self._trial(old.trial, old.point)
-        if len(trials) >= spec.trials:
-            return None
-        if spec.minutes and trials and time.monotonic() - self._began > 60 * spec.minutes:
-            log.info("The budget of %g minutes is spent, so no more trials start.", spec.minutes)
-            return None
-        if len(trials) < len(self._fixed):
-            return self._trial(len(trials) + 1, self._fixed[len(trials)])
-        if point := propose(spec, list(trials.values())):
-            return self._trial(len(trials) + 1, point)
-        log.info("The search found no settings that have not been tried, so it ends after %d trials.", len(trials))
-        return None
-
-    def _trial(self, number: int, point: Point) -> Trial:
-        entry, settings = self._spec.entries[point.label], asdict(self._spec.algorithm(point))
-        return Trial(
-            trial=number,
-            algorithm=entry.name,
-            label=entry.label,
-            data=point.data,
-            seed=point.seed,
-            varied=point.values,
-            settings=settings,
-        )
-
-    def _announce(self, trial: Trial, message: Mapping[str, Any]) -> None:
+    def _announce(self, trial: Trial, outcome: dict[str, Any]) -> None:
         self._ended += 1
         name = f"#{trial.trial} {trial.description}"
-        if not self._spec.searching:
+        if not self._shared.spec.searching:
             name += f" on {trial.data}, seed {trial.seed}"
         if trial.status == "failed":
-            where = self._ledger.folder / RESULTS / f"{trial.trial}.json"
-            log.warning("%s failed: %s%s", name, trial.error, f" (traceback in {where})" * ("traceback" in message))
+            where = self._saved.folder / RESULTS / f"{trial.trial}.json"
+            log.warning("%s failed: %s%s", name, trial.error, f" (traceback in {where})" * ("traceback" in outcome))
             return
         if trial.status == "stopped":
-            outcome = f"stopped after stage {len(trial.stage_f1)} of {message['stages']}"
+            ending = f"stopped after stage {len(trial.stage_f1)} of {outcome['stages']}"
         else:
-            outcome = "finished" if trial.dev_f1 is None else f"dev F1 {100 * trial.dev_f1:.1f}"
-        left = timedelta(seconds=round((time.monotonic() - self._began) / self._ended * self.left))
-        rest = f" {self.left} to go, about {left}." if self.left and not self.exhausted else ""
-        log.info("%s: %s; fits: %d trained, %d reused.%s", name, outcome, trial.fits_trained, trial.fits_reused, rest)
+            ending = "finished" if trial.dev_f1 is None else f"dev F1 {100 * trial.dev_f1:.1f}"
+        left = self._search.left + len(self._starts) - self._ended
+        time_left = timedelta(seconds=round((time.monotonic() - self._began) / self._ended * left))
+        rest = f" {left} to go, about {time_left}." if left else ""
+        log.info("%s: %s; fits: %d trained, %d reused.%s", name, ending, trial.fits_trained, trial.fits_reused, rest)
 
 
-class _Searcher(Searcher):
-    def __init__(self, conductor: _Conductor) -> None:
+class _Notices(logging.Handler):
+    """Most notices are the same for every trial, and are said once. A warning is always said."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self._conductor = conductor
+        self._said: set[str] = set()
 
-    def suggest(self, trial_id: str) -> Any:
-        return self._conductor.start(trial_id) or Searcher.FINISHED
-
-    def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
-        if trial_id in self._conductor.running:
-            cause = "Its process died three times, most likely for lack of memory. Lower `parallel`."
-            self._conductor.end(trial_id, {"error": cause, "fits": []})
-
-    def save(self, checkpoint_path: str) -> None:
-        Path(checkpoint_path).touch()
+    def emit(self, record: logging.LogRecord) -> None:
+        notice = record.getMessage().partition(": ")[2]
+        if record.levelno >= logging.WARNING:
+            log.warning(record.getMessage())
+        elif notice not in self._said:
+            self._said.add(notice)
+            log.info("  %s", record.getMessage())
 
 
-class _Scheduler(FIFOScheduler):
-    def __init__(self, conductor: _Conductor) -> None:
-        super().__init__()
-        self._conductor = conductor
-
-    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict) -> str:
-        if trial.trial_id not in self._conductor.running:  # Tune repeats a trial's last report.
-            return self.CONTINUE
-        return self.CONTINUE if self._conductor.hear(trial.trial_id, json.loads(result[MESSAGE])) else self.STOP
-
-
-def _slots(spec: Spec) -> int:
-    capacity = Capacity.now()
-    gpus = (spec.gpus_per_fit or 1) if capacity.most_gpus and spec.gpus_per_fit != 0 else 0
-    machines = capacity.scalable or capacity.nodes
-    return max(1, min(_MOST_AT_ONCE, sum(machine.slots(spec.cpus_per_fit or 1, gpus) for machine in machines)))
+@contextmanager
+def _trial_logs() -> Iterator[Queue]:
+    logs = Queue(actor_options={"num_cpus": 0, "label_selector": on_this_node()})
+    listener = QueueListener(logs, _Notices())
+    listener.start()
+    try:
+        yield logs
+    finally:
+        listener.stop()
+        logs.shutdown(force=True)
 
 
 @contextmanager
 def _tune_contained() -> Iterator[None]:
-    """Tune prints and logs nothing of its own, lets our errors through, and gives back the signals that it takes."""
-    os.environ.setdefault("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")
+    """Tune lets our errors through, and gives back the signals that it takes."""
     taken = (signal.SIGINT, signal.SIGUSR1) if threading.current_thread() is threading.main_thread() else ()
     handlers = {number: signal.getsignal(number) for number in taken}
     try:
-        with redirect_stdout(io.StringIO()):
+        with redirect_stdout(io.StringIO()):  # Even at verbose=0, it prints a table and empty lines.
             yield
     except tune.TuneError as error:
         cause: BaseException | None = error

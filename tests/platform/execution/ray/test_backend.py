@@ -13,9 +13,8 @@ import ray
 
 from weaktag.errors import WeaktagError
 from weaktag.models.training.fit import Stage, StageEnded
-from weaktag.platform.execution.ray import backend as ray_backend
+from weaktag.platform.execution.ray import backend, capacity
 from weaktag.platform.execution.ray.serialization import pickled
-from weaktag.platform.execution.ray.session import trial_resources
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
 from weaktag.platform.execution.work import Observer
@@ -27,14 +26,14 @@ def all_cores_are_free():
     return ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"]
 
 
-def dispatchers():
-    return [actor for actor in ray.util.list_named_actors(all_namespaces=True) if actor["namespace"] == "weaktag"]
+def reservations():
+    return [group for group in ray.util.placement_group_table().values() if group["state"] != "REMOVED"]
 
 
 @pytest.fixture(autouse=True)
 def nothing_is_left_behind(eventually):
     yield
-    eventually(lambda: all_cores_are_free() and not dispatchers())
+    eventually(lambda: all_cores_are_free() and not reservations())
 
 
 def test_each_role_takes_its_own_way_and_gives_the_local_runners_model(make_fit, store, observer, tmp_path, capfd):
@@ -88,19 +87,21 @@ def test_errors_arrive_from_workers_and_are_not_retried(make_fit, store):
 def test_a_store_that_workers_cannot_see_is_refused_before_training(make_fit, store):
     fit = make_fit()
     # Without a claim the folder is not there, just as on a node with its own disk.
-    backend = ray_backend.RayBackend(store, None, None)
     with pytest.raises(WeaktagError, match=r"does not share.*WEAKTAG_STORE"):
-        backend.train([fit], print, print)
+        backend.RayBackend(store, None, None).train([fit], print, print)
     assert make_fit.processes(fit) == []
 
 
-def test_an_observer_that_raises_cancels_the_fit_and_frees_its_claim(make_fit, store, eventually):
+@pytest.mark.parametrize("role", ["final", "fold"])
+def test_an_observer_that_raises_cancels_the_fit_and_frees_its_claim(make_fit, store, eventually, monkeypatch, role):
+    monkeypatch.setattr(backend, "_GRACE_SECONDS", 1)
+
     class Impatient(Observer):
         def event(self, fit, event):
             if isinstance(event, StageEnded):
                 raise KeyboardInterrupt
 
-    fit = make_fit(fault="hang once")
+    fit = make_fit(role, fault="hang once")
     with open_runner("ray", store, observer=Impatient()) as runner:
         with pytest.raises(KeyboardInterrupt):
             runner.run([fit])
@@ -110,7 +111,7 @@ def test_an_observer_that_raises_cancels_the_fit_and_frees_its_claim(make_fit, s
 
 
 def test_waiting_for_cores_is_said_aloud(make_fit, store, caplog, monkeypatch, eventually):
-    monkeypatch.setattr(ray_backend, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(backend, "PATIENCE_SECONDS", 0.5)
     cores = ray.cluster_resources()["CPU"]
     taken = ray.util.placement_group([{"CPU": cores}])
     assert taken.wait(120)
@@ -122,9 +123,24 @@ def test_waiting_for_cores_is_said_aloud(make_fit, store, caplog, monkeypatch, e
             ray.util.remove_placement_group(taken)
 
     threading.Thread(target=release).start()
-    with caplog.at_level(logging.WARNING), open_runner("ray", store) as runner:
+    with caplog.at_level(logging.INFO, "weaktag"), open_runner("ray", store) as runner:
         runner.run([make_fit()])
-    assert "Waiting for Ray to start a final fit, which needs 1 core" in caplog.text
+    assert "A final fit is waiting for 1 core" in caplog.text
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+
+
+def test_waiting_for_a_machine_is_a_warning_with_what_ray_reports(make_fit, store, monkeypatch):
+    class Warned(logging.Handler):
+        def emit(self, record):
+            raise InterruptedError(record.getMessage())
+
+    monkeypatch.setattr(backend, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(backend, "_GRACE_SECONDS", 0.5)
+    monkeypatch.setattr(backend.log, "handlers", [Warned(logging.WARNING)])
+    monkeypatch.setattr(capacity, "largest_size", lambda config: (capacity.Machine(4096),))
+    said = r"(?s)needs 4096 core.*no node that is up.*`ray status` says.*Pending.*Recent failures"
+    with open_runner("ray", store, cpus_per_fit=4096) as runner, pytest.raises(InterruptedError, match=said):
+        runner.run([make_fit()])
 
 
 def test_what_the_cluster_can_never_give_is_refused_at_once(make_fit, store):
@@ -154,29 +170,6 @@ def test_a_users_modules_reach_workers_that_cannot_import_them(make_fit, store, 
     assert curve[-1][1] < curve[0][1]
 
 
-def test_trials_that_want_the_same_fits_share_them_without_deadlock(make_fit, store, tmp_path):
-    from ray import tune
-
-    shared = make_fit(seed=9)
-    own = [make_fit(seed=seed) for seed in range(2)]
-
-    def trial(config):
-        with open_runner("ray", store) as runner:
-            runner.run([shared])
-            runner.run([own[config["index"]]])
-        tune.report({"trained": len(runner.trained), "reused": len(runner.reused)})
-
-    ray.cloudpickle.register_pickle_by_value(sys.modules[type(make_fit).__module__])
-    results = tune.Tuner(
-        tune.with_resources(trial, trial_resources()),
-        param_space={"index": tune.grid_search([0, 1])},
-        tune_config=tune.TuneConfig(max_concurrent_trials=2),
-        run_config=tune.RunConfig(storage_path=str(tmp_path), verbose=0),
-    ).fit()
-    assert sorted((result.metrics["trained"], result.metrics["reused"]) for result in results) == [(1, 1), (2, 0)]
-    assert len(make_fit.processes(shared)) == 1
-
-
 def test_a_killed_worker_is_replaced_and_finished_voters_are_kept(make_fit, store, observer, caplog):
     fits = [make_fit("voter", 0), make_fit("voter", 1, "die once")]
     cores = int(ray.cluster_resources()["CPU"])  # One worker, so that the first voter has finished.
@@ -188,9 +181,9 @@ def test_a_killed_worker_is_replaced_and_finished_voters_are_kept(make_fit, stor
 
 
 def test_a_fit_that_keeps_killing_its_worker_is_given_up(make_fit, store, monkeypatch):
-    monkeypatch.setattr(ray_backend, "ATTEMPTS", 2)
+    monkeypatch.setattr(backend, "RETRIES", 1)
     fit = make_fit(fault="die")
-    with open_runner("ray", store) as runner, pytest.raises(WeaktagError, match=r"died 2 times.*batch_size"):
+    with open_runner("ray", store) as runner, pytest.raises(WeaktagError, match=r"after 2 attempts.*batch_size"):
         runner.run([fit])
     assert len(make_fit.processes(fit)) == 2
 

@@ -3,8 +3,10 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from weaktag.platform.execution.ray.session import private_environment
@@ -15,7 +17,8 @@ from weaktag.errors import WeaktagError
 from weaktag.platform.execution.ray.session import ray_session
 try:
     with ray_session():
-        print(ray.get(ray.remote(ray.util.get_node_ip_address).remote()))
+        address = ray.get(ray.remote(ray.util.get_node_ip_address).remote())
+    print(address)
 except WeaktagError as error:
     print(error)
 """
@@ -63,3 +66,25 @@ def test_a_ray_address_that_cannot_be_joined_is_explained_at_once(address, messa
     environment = {**os.environ, "RAY_ADDRESS": address.format(free_port())}
     done = subprocess.run([sys.executable, "-c", SESSION], env=environment, capture_output=True, text=True, timeout=120)
     assert message in done.stdout
+
+
+KILLED = """
+import os, psutil
+from weaktag.platform.execution.ray.session import ray_session
+with ray_session():
+    os.write(1, " ".join(str(child.pid) for child in psutil.Process().children(recursive=True)).encode() + b"\\n")
+    input()
+"""
+
+
+def test_no_part_of_an_embedded_ray_outlives_a_killed_driver(eventually):
+    def alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    with subprocess.Popen([sys.executable, "-c", KILLED], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as driver:
+        parts = [psutil.Process(int(pid)) for pid in driver.stdout.readline().split()]
+        titles = " ".join(" ".join(part.cmdline()) for part in parts)
+        driver.kill()
+    assert "Agent" in titles
+    eventually(lambda: not any(map(alive, parts)), seconds=30)  # By themselves, the agents stay for a minute.

@@ -1,33 +1,31 @@
-"""The caller's side of the Ray runner: voters go through Ray Train, folds through Ray Tune, other fits into tasks."""
+"""The caller's side of the Ray runner: submit fits, pass on their events, and say why they wait."""
 
 import logging
 import pickle
 import secrets
-import shutil
 import sys
-import tempfile
 import time
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import ray
-from filelock import FileLock
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from ray.util.queue import Empty, Queue
 
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Device
 from weaktag.models.training.fit import Event, Fit, StageEnded
-from weaktag.platform.execution.ray.capacity import Capacity, Plan
-from weaktag.platform.execution.ray.dispatcher import LEASH, NAMESPACE, Dispatcher, Ending, News, train_one
+from weaktag.platform.execution.ray import workers
+from weaktag.platform.execution.ray.capacity import Capacity
 from weaktag.platform.execution.ray.serialization import pickled
+from weaktag.platform.execution.ray.session import autoscaler_report, on_this_node
 from weaktag.platform.execution.store import Store
 
-ATTEMPTS = 4
-PATIENCE_SECONDS = 30.0
-_GRACE_SECONDS = 3.0
+RETRIES = 3
+PATIENCE_SECONDS = 60.0
+_GRACE_SECONDS = 5.0
 log = logging.getLogger(__name__)
 
 
@@ -35,7 +33,8 @@ class RayBackend:
     name = "ray"
     side_by_side = True
 
-    def __init__(self, store: Store, gpus_per_fit: float | None, cpus_per_fit: int | None) -> None:
+    def __init__(self, store: Store, gpus_per_fit: float | None, cpus_per_fit: int | None, owner: str = "") -> None:
+        """If this process may be killed while its job goes on, name it as `owner` and then call `clean_up_after`."""
         capacity = Capacity.now()
         capacity.check(cpus_per_fit, gpus_per_fit or 0)
         self.device: Device = "cuda" if capacity.most_gpus and gpus_per_fit != 0 else "cpu"
@@ -44,9 +43,8 @@ class RayBackend:
 
             self.device = default_device()
         self._store, self._gpus, self._cpus = store, gpus_per_fit or 1, cpus_per_fit and int(cpus_per_fit)
-        self._dispatcher: Any = None
-        self._dispatcher_name = ""
-        self._leash: Any = None
+        self._owner = owner or secrets.token_hex(8)
+        self._events: Queue | None = None
         self._tasks: list[ray.ObjectRef] = []
 
     def train(
@@ -57,151 +55,125 @@ class RayBackend:
             groups[fit.role if fit.role in ("voter", "fold") else "", fit.device].append(fit)
         try:
             for (role, device), group in groups.items():
-                self._train_group(role, self._gpus if device == "cuda" else 0, _Watch(group, on_event, on_done))
+                batch = self._submit(role, group, self._gpus if device == "cuda" else 0)
+                self._wait_for(batch, _Relay(group, on_event, on_done))
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
-        """Cancel whatever is running. The next fit gets a new dispatcher."""
-        if self._leash:
-            self._leash.release()
-            shutil.rmtree(Path(self._leash.lock_file).parent, ignore_errors=True)  # An embedded Ray may end first.
-        tasks, self._tasks, self._dispatcher, self._leash = self._tasks, [], None, None
-        # Cancelling a task just as it ends aborts this process (Ray 2.61). Without its dispatcher a task ends at its
-        # next report, so only those that are still silent after that are cancelled.
+        """Cancel whatever is running."""
+        events, tasks, self._events, self._tasks = self._events, self._tasks, None, []
+        if events is not None:
+            events.shutdown(force=True)
+        # Cancelling a task just as it ends aborts this process (Ray 2.61). Without the queue a fit ends at its next
+        # event, and its Train or Tune run with it, so only what is still silent after that is cancelled.
         ended, silent = ray.wait(tasks, num_returns=len(tasks), timeout=_GRACE_SECONDS) if tasks else ([], [])
-        for task in ended:
-            with suppress(ray.exceptions.RayError):
-                ray.get(task)  # Or Ray would print its error as unhandled.
         for task in silent:
             ray.cancel(task, force=True)  # Ray's gentle way is SIGINT, which a shell's background jobs ignore.
+        for task in (*ended, *silent):
+            with suppress(ray.exceptions.RayError):
+                ray.get(task, timeout=_GRACE_SECONDS)  # Or Ray would print its error as unhandled.
+        if silent:
+            clean_up_after(self._owner)
 
-    def _train_group(self, role: str, gpus: float, watch: "_Watch") -> None:
-        Capacity.now().check(self._cpus, gpus)
-        jobs = {key: ray.put(pickled(self._store, fit)) for key, fit in watch.remaining.items()}
-        failures, grow = 0, True
-        while before := len(watch.remaining):
-            self._start_dispatcher()
-            plan = _settled_capacity().plan(before, self._cpus, gpus, grow=grow)
-            ending, reason = self._attempt(role, plan, jobs, watch)
-            for key in [key for key in watch.remaining if self._store.has(key)]:  # Killed just after publishing.
-                watch.hear(News(key, "done"))
-            if ending == "unscheduled":
-                grow = False
-            elif watch.remaining:
-                failures = failures + 1 if len(watch.remaining) == before else 1
-                if failures == ATTEMPTS:
-                    raise WeaktagError(
-                        f"A Ray worker died {ATTEMPTS} times in a row while training a {watch.role} fit, most likely "
-                        "for lack of memory. Lower batch_size, or raise cpus_per_fit so that fewer fits run at once. "
-                        f"Finished fits are kept. Ray said: {reason.strip()[:400]}"
-                    )
-                log.warning(
-                    "A Ray worker or its node was lost. Starting %d unfinished fit(s) again.", len(watch.remaining)
-                )
-
-    def _start_dispatcher(self) -> None:
-        if self._dispatcher is None:
-            folder = Path(tempfile.mkdtemp(prefix="weaktag-"))
-            self._leash = FileLock(folder / LEASH, thread_local=False)
-            self._leash.acquire()
-            self._dispatcher_name = f"weaktag-{secrets.token_hex(8)}"
-            here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-            actor: Any = ray.remote(num_cpus=0, max_concurrency=8)(Dispatcher)
-            self._dispatcher = actor.options(
-                name=self._dispatcher_name, namespace=NAMESPACE, lifetime="detached", scheduling_strategy=here
-            ).remote(self._dispatcher_name, folder)
-
-    def _launch(self, role: str, plan: Plan, keys: Sequence[str]) -> list[ray.ObjectRef]:
+    def _submit(self, role: str, fits: Sequence[Fit], gpus: float) -> workers.Batch:
+        # By default, all of it would be put in the placement group of a trial that calls this.
+        here: dict[str, Any] = {"num_cpus": 0, "label_selector": on_this_node(), "scheduling_strategy": "DEFAULT"}
+        if self._events is None:
+            self._events = Queue(actor_options=here)
+        capacity = Capacity.now() if self._cpus or gpus else Capacity.settled()
+        capacity.check(self._cpus, gpus)
+        cpus = self._cpus or (1 if gpus else capacity.cores_for_each(len(fits)))
+        jobs = {fit.key: ray.put(pickled(self._store, fit)) for fit in fits}
+        token = _token(self._owner)
+        batch = workers.Batch(fits=jobs, cpus=cpus, gpus=gpus, retries=RETRIES, events=self._events, token=token)
+        launcher: Any = ray.remote(max_retries=RETRIES, **here)
         if role == "voter":
-            return [self._dispatcher.train_voters.remote(plan)]
-        if role == "fold":
-            return [self._dispatcher.train_folds.remote(plan)]
-        # A worker stays for the next fit, with its encoder, unless that fit might be given another of the node's GPUs.
-        stays = not plan.gpus or Capacity.now().most_gpus == 1
-        task = ray.remote(
-            num_cpus=plan.cpus,
-            num_gpus=plan.gpus,
-            max_calls=0 if stays else 1,
-            max_retries=0,
-            scheduling_strategy="DEFAULT",  # Not in the placement group of a trial that calls this.
-            runtime_env={"env_vars": {"WEAKTAG_WORKER_FOR": "gpu" if plan.gpus else "cpu"}},  # Not to become an actor.
-        )(train_one)
-        self._tasks = [task.remote(self._dispatcher_name, key, "ray-task", plan.cpus) for key in keys]
-        return self._tasks
+            self._tasks = [launcher(workers.train_voters).remote(batch, capacity.train_workers(len(fits), cpus, gpus))]
+        elif role == "fold":
+            self._tasks = [launcher(workers.train_folds).remote(batch)]
+        else:
+            # A worker stays for the next fit with its encoder loaded, unless it has a GPU, whose memory it would keep.
+            task = ray.remote(
+                num_cpus=cpus,
+                num_gpus=gpus,
+                max_retries=RETRIES,
+                scheduling_strategy="DEFAULT",
+                runtime_env={"env_vars": {"WEAKTAG_WORKER": "1"}},  # Or Ray would use up the worker for an actor.
+            )(workers.train_fit)
+            self._tasks = [task.remote(batch, key, "ray-task") for key in jobs]
+        return batch
 
-    def _attempt(self, role: str, plan: Plan, jobs: dict[str, ray.ObjectRef], watch: "_Watch") -> tuple[Ending, str]:
-        """Launch the remaining fits, pass on their news until the launch has ended, and say how it ended."""
-        watch.running.clear()
-        ended = False
-        try:
-            ray.get(self._dispatcher.offer.remote({key: jobs[key] for key in watch.remaining}))
-            launched = self._launch(role, plan, list(watch.remaining))
-            while not ended:
-                ended = not ray.wait(launched, num_returns=len(launched), timeout=0 if watch.remaining else 1)[1]
-                for news in ray.get(self._dispatcher.collect.remote(0 if ended or not watch.remaining else 0.5)):
-                    watch.hear(news)
-                watch.mention_waiting(plan)
-            [outcome, *_] = ray.get(launched)
-        except ray.exceptions.RayTaskError as error:
-            if not isinstance(error.cause, ray.exceptions.RayError):
-                raise
-            outcome = "crashed", str(error.cause)
-        except ray.exceptions.RayError as error:
-            if not ended or not self._tasks:  # The dispatcher itself was killed.
-                self.close()
-            outcome = "crashed", str(error)
+    def _wait_for(self, batch: workers.Batch, relay: "_Relay") -> None:
+        heard = time.monotonic()
+        while relay.remaining:
+            with suppress(Empty):
+                relay.receive(*batch.events.get(timeout=0.5))
+                heard = time.monotonic()
+            try:
+                ray.get(ray.wait(self._tasks, num_returns=len(self._tasks), timeout=0)[0])
+            except ray.exceptions.RayError as error:
+                raise WeaktagError(
+                    f"Ray gave up on a {relay.role} fit after {batch.retries + 1} attempts. If its workers died, the "
+                    "likely cause is lack of memory: lower batch_size, or raise cpus_per_fit so that fewer fits run at "
+                    f"once. Finished fits are kept. Ray said: {str(error).strip()[-400:]}"
+                ) from error
+            if time.monotonic() - heard >= PATIENCE_SECONDS:
+                heard = time.monotonic()
+                _explain_wait(relay, batch)
+        ray.wait(self._tasks, num_returns=len(self._tasks))  # Until a Train or Tune run has freed its cores.
         self._tasks = []
-        return outcome if isinstance(outcome, tuple) else ("done", "")
 
 
-class _Watch:
-    """Turns the news of some fits into calls of the observer, each once however often a fit is started."""
+def clean_up_after(owner: str) -> None:
+    workers.remove_placement_groups(_token(owner))
+
+
+def _token(owner: str) -> int:
+    return 10_000 + zlib.crc32(owner.encode()) % 1_000_000
+
+
+def _explain_wait(relay: "_Relay", batch: workers.Batch) -> None:
+    """To wait for other fits is ordinary. To wait for a machine is worth a warning, as it may never come."""
+    capacity = Capacity.now()
+    needs = f"{batch.cpus} core(s)" + (f" and {batch.gpus:g} GPU" if batch.gpus else "")
+    if not any(node.slots(batch.cpus, batch.gpus) for node in capacity.nodes):
+        log.warning("A %s fit needs %s, and no node that is up has that. %s", relay.role, needs, autoscaler_report())
+    elif relay.started.isdisjoint(relay.remaining):
+        log.info("A %s fit is waiting for %s. %s", relay.role, needs, capacity)
+
+
+class _Relay:
+    """Turns what workers send into calls of the observer, each once however often Ray starts a fit."""
 
     def __init__(
         self, fits: Sequence[Fit], on_event: Callable[[Fit, Event], None], on_done: Callable[[Fit], None]
     ) -> None:
         self.role = fits[0].role
         self.remaining = {fit.key: fit for fit in fits}
-        self.running: set[str] = set()
+        self.started: set[str] = set()
         self._on_event, self._on_done = on_event, on_done
         self._stages: set[tuple[str, int]] = set()
-        self._quiet_since = time.monotonic()
 
-    def hear(self, news: News) -> None:
-        if (fit := self.remaining.get(news.key)) is None:
+    def receive(self, key: str, kind: workers.Kind, content: Any) -> None:
+        if (fit := self.remaining.get(key)) is None:
             return
-        match news.kind:
+        match kind:
             case "started":
-                self.running.add(news.key)
+                if key in self.started:
+                    log.warning("A Ray worker or its node was lost, so a %s fit starts again.", fit.role)
+                self.started.add(key)
             case "event":
-                event = pickle.loads(news.content)
+                event = pickle.loads(content)
                 if isinstance(event, StageEnded):
-                    if (news.key, event.stage) in self._stages:
+                    if (key, event.stage) in self._stages:
                         return
-                    self._stages.add((news.key, event.stage))
+                    self._stages.add((key, event.stage))
                 self._on_event(fit, event)
             case "done":
-                self.running.discard(news.key)
-                self._on_done(self.remaining.pop(news.key))
+                self._on_done(self.remaining.pop(key))
             case "refused":
-                raise WeaktagError(news.content)
+                raise WeaktagError(content)
             case "failed":
-                raise RuntimeError(f"A {fit.role} fit failed in its Ray worker:\n{news.content}")
-
-    def mention_waiting(self, plan: Plan) -> None:
-        if self.running or not self.remaining:
-            self._quiet_since = time.monotonic()
-        elif time.monotonic() - self._quiet_since >= PATIENCE_SECONDS:
-            self._quiet_since = time.monotonic()
-            needs = f"{plan.cpus} core(s)" + (f" and {plan.gpus:g} GPU" if plan.gpus else "")
-            log.warning("Waiting for Ray to start a %s fit, which needs %s. %s", self.role, needs, Capacity.now())
-
-
-def _settled_capacity() -> Capacity:
-    """Ray reports cores as free a moment after a fit has left them."""
-    if not (capacity := Capacity.now()).idle:
-        time.sleep(0.4)
-        return Capacity.now()
-    return capacity
+                raise RuntimeError(f"A {fit.role} fit failed in its Ray worker:\n{content}")

@@ -1,5 +1,6 @@
-"""What a Ray cluster has, has free and can grow to, and how some fits should share it."""
+"""What a Ray cluster has, has free and can grow to."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,15 +30,6 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """`workers` fits at a time, each with these resources."""
-
-    workers: int
-    cpus: int
-    gpus: float
-
-
-@dataclass(frozen=True)
 class Capacity:
     nodes: tuple[Machine, ...]
     free: Machine
@@ -53,14 +45,18 @@ class Capacity:
         config = yaml.safe_load(path.read_text(encoding="utf-8")) if path.exists() else None
         return cls(nodes, Machine.of(ray.available_resources()), largest_size(config or {}))
 
+    @classmethod
+    def settled(cls) -> "Capacity":
+        """Ray reports cores as free a moment after a fit has left them."""
+        if (capacity := cls.now()).free.cpus >= sum(node.cpus for node in capacity.nodes):
+            return capacity
+        time.sleep(0.4)
+        return cls.now()
+
     @property
     def most_gpus(self) -> float:
         """On any one node."""
         return max(machine.gpus for machine in self.nodes + self.scalable)
-
-    @property
-    def idle(self) -> bool:
-        return self.free.cpus >= sum(node.cpus for node in self.nodes)
 
     def check(self, cpus: int | None, gpus: float) -> None:
         """Refuse a fit that could never start."""
@@ -76,22 +72,28 @@ class Capacity:
                 "Lower cpus_per_fit, or leave it out."
             )
 
-    def plan(self, fits: int, cpus: int | None, gpus: float, *, grow: bool) -> Plan:
-        """Share out what is free. With `grow`, also count on nodes that the autoscaler has yet to start."""
-        if cpus is None:
-            smallest = min((node.cpus for node in self.nodes if node.cpus), default=1)
-            cpus = 1 if gpus else max(1, int(min(self.free.cpus // fits, smallest)))
-        present = sum(node.slots(cpus, gpus) for node in self.nodes)
-        slots = min(self.free.slots(cpus, gpus), present)
-        if grow or not slots:
-            slots += max(0, sum(machine.slots(cpus, gpus) for machine in self.scalable) - present)
-        return Plan(max(1, min(fits, slots)), cpus, gpus)
+    def cores_for_each(self, fits: int) -> int:
+        """The free cores, shared out."""
+        smallest = min((node.cpus for node in self.nodes if node.cpus), default=1)
+        return max(1, int(min(self.free.cpus // fits, smallest)))
+
+    def slots(self, cpus: int, gpus: float) -> int:
+        """How many such fits the cluster holds at its largest."""
+        return sum(machine.slots(cpus, gpus) for machine in self.scalable or self.nodes)
+
+    def train_workers(self, fits: int, cpus: int, gpus: float) -> int | tuple[int, int]:
+        """Ray Train's `num_workers`. With several nodes it is a range, so that a run follows them as they come and go.
+
+        On one machine it is a number. An elastic run does not see that tasks hold cores, and after a killed run it
+        would wait three minutes for Ray to forget that one.
+        """
+        if len(self.scalable or self.nodes) > 1 or not self.slots(cpus, gpus):
+            return 1, fits
+        return max(1, min(fits, self.free.slots(cpus, gpus)))
 
     def __str__(self) -> str:
         cpus, gpus = sum(node.cpus for node in self.nodes), sum(node.gpus for node in self.nodes)
-        growing = " A new node takes a few minutes to start." if len(self.scalable) > len(self.nodes) else ""
-        free = f"{self.free.cpus:g} of {cpus:g} cores and {self.free.gpus:g} of {gpus:g} GPUs"
-        return f"The cluster has {free} free.{growing}"
+        return f"The cluster has {self.free.cpus:g} of {cpus:g} cores and {self.free.gpus:g} of {gpus:g} GPUs free."
 
 
 def largest_size(config: Mapping[str, Any]) -> tuple[Machine, ...]:

@@ -1,4 +1,7 @@
-"""The one place that starts or joins Ray. A Ray started here listens on loopback and contacts nothing else."""
+"""The one place that starts or joins Ray. A Ray started here listens on loopback and contacts nothing else.
+
+Only this module uses Ray's private names, since no public one keeps a Ray that is already imported on loopback.
+"""
 
 import logging
 import os
@@ -10,17 +13,15 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from weaktag.errors import WeaktagError
 from weaktag.home import home
 
-if TYPE_CHECKING:
-    from ray.tune import PlacementGroupFactory
-
 RAY_COMMAND = (sys.executable, "-m", "ray.scripts.scripts")
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # Despite its name, this is what binds Ray to loopback.
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,7 @@ def ray_session() -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        # Whatever its settings, Ray prints each death of a worker on standard output. The runner says what matters.
-        _set(stack, ray._private.worker, "print_to_stdstream", lambda news, **_: log.debug("Ray: %s", news["lines"]))
+        stack.enter_context(redirect_stdout(sys.stderr))  # Whatever its settings, Ray prints there that a worker died.
         if address := os.environ.get("RAY_ADDRESS"):
             _join(stack, address)
         else:
@@ -43,17 +43,22 @@ def ray_session() -> Iterator[None]:
         yield
 
 
-def trial_resources() -> "PlacementGroupFactory":
-    """What a Tune trial that only asks a runner for fits should reserve. Always limit how many run at once.
-
-    It takes no core, or trials would hold the cores that their own fits wait for. It stays on the driver's node,
-    which has the data, the run folders, the claims on fits and the tracking journal, and is not a spot machine.
-    """
+def on_this_node() -> dict[str, str]:
+    """A `label_selector` for this process's node."""
     import ray
-    from ray.tune import PlacementGroupFactory
 
-    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    return PlacementGroupFactory([{"memory": 1000}], bundle_label_selector=[here])
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+
+
+def autoscaler_report() -> str:
+    """What `ray status` says of nodes that are starting or failed to start, as for want of a cloud's quota."""
+    import ray
+
+    address = ray.get_runtime_context().gcs_address
+    variables = {**os.environ, **(_LOOPBACK if address.startswith("127.") else {})}
+    said = subprocess.run([*RAY_COMMAND, "status", "-v", "--address", address], env=variables, capture_output=True)
+    nodes = said.stdout.decode().partition("\nPending:")[2].partition("\nResources")[0]
+    return f"`ray status` says:\nPending:{nodes}".strip() if nodes else "See `ray status`."
 
 
 @contextmanager
@@ -77,7 +82,7 @@ def private_environment() -> Iterator[dict[str, str]]:
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this is what binds Ray to loopback.
+            **_LOOPBACK,
             "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
             "RAY_worker_niceness": "0",
             # Ray otherwise ends idle workers whenever the cores are busy, and their loaded encoders with them.
@@ -125,14 +130,14 @@ def serve_head(port: int = 6379, dashboard_port: int = 8265) -> None:
 
 def _join(stack: ExitStack, given: str) -> None:
     import ray
-    from ray._private import ray_constants, utils
+    from ray._private.utils import read_ray_address
 
     if "://" in given:
         raise WeaktagError(
             f"RAY_ADDRESS is {given}, but weaktag must run on a node of the cluster. "
             "Send the command there with `ray job submit -- ...`, or unset RAY_ADDRESS to train on this machine."
         )
-    host, _, port = ((utils.read_ray_address() or "") if given == "auto" else given).rpartition(":")
+    host, _, port = ((read_ray_address() or "") if given == "auto" else given).rpartition(":")
     if given != "auto":
         try:  # Ray itself would try for many minutes.
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
@@ -142,7 +147,7 @@ def _join(stack: ExitStack, given: str) -> None:
                 "Give the HOST:PORT of a running head, or unset RAY_ADDRESS to train on this machine."
             ) from error
     if host in ("127.0.0.1", "localhost"):
-        _set(stack, ray_constants, "ENABLE_RAY_CLUSTER", False)
+        _stay_on_loopback(stack)
     stack.callback(ray.shutdown)
     try:
         ray.init(given, **_QUIET)
@@ -151,18 +156,16 @@ def _join(stack: ExitStack, given: str) -> None:
 
 
 def _start(stack: ExitStack) -> None:
+    import psutil
     import ray
-    from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
-    # Ray reads the loopback switch when it is imported, and a token once: either may have happened already.
-    _set(stack, ray_constants, "ENABLE_RAY_CLUSTER", False)
-    forget_token = AuthenticationTokenLoader.instance().reset_cache
-    forget_token()
-    stack.callback(forget_token)
-    stack.enter_context(_environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
+    _stay_on_loopback(stack)
+    if "RAY_AUTH_TOKEN_PATH" not in os.environ and not (Path.home() / ".ray" / "auth_token").exists():
+        # For the rest of this process, because Ray reads a token only once.
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
     variables = stack.enter_context(private_environment())
     stack.callback(ray.shutdown)
+    earlier = psutil.Process().children()
     try:
         with _environment(variables):
             ray.init("local", include_dashboard=False, **_QUIET)
@@ -171,11 +174,28 @@ def _start(stack: ExitStack) -> None:
             f"The embedded Ray did not start: {str(error).strip()[:300]} It gives up on a very busy machine, "
             "so try again, or train with --runner local."
         ) from error
+    # If this process is killed, Ray's others die with it, but the raylet's agents spend a minute trying to report
+    # that. A shell ends them when its input closes.
+    raylets = [child for child in psutil.Process().children() if child not in earlier and child.name() == "raylet"]
+    agents = [str(agent.pid) for raylet in raylets for agent in raylet.children() if _is_agent(agent)]
+    command = ["sh", "-c", 'read line; kill -9 "$@" 2>/dev/null', "-", *agents]
+    watcher = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
+    stack.callback(watcher.kill)
 
 
-def _set(stack: ExitStack, module: Any, name: str, value: Any) -> None:
-    stack.callback(setattr, module, name, getattr(module, name))
-    setattr(module, name, value)
+def _is_agent(process: Any) -> bool:
+    """Workers have process groups of their own."""
+    with suppress(ProcessLookupError):
+        return os.getpgid(process.pid) == os.getpgrp()
+    return False
+
+
+def _stay_on_loopback(stack: ExitStack) -> None:
+    """Ray reads the variable for this when it is imported, which may have happened already."""
+    from ray._private import ray_constants
+
+    stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
+    ray_constants.ENABLE_RAY_CLUSTER = False
 
 
 @contextmanager

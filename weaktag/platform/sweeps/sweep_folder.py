@@ -1,8 +1,10 @@
-"""A sweep's folder, which is also its memory: a sweep resumes from these files and from the store.
+"""A sweep's folder, from which, and from the store, it resumes.
 
 sweep.json     what the sweep is and, once it is finished, its summary
 trials.jsonl   one line for each trial
 trials/N.json  a finished trial's whole result, with its counts for each sentence
+optuna.db      a search's Optuna study
+tune/          Ray Tune's own results, in a folder for each time that the command ran
 """
 
 import json
@@ -15,10 +17,11 @@ from typing import Any, Literal
 
 from weaktag.errors import WeaktagError
 from weaktag.platform.runs.run_folder import read_marked
-from weaktag.platform.sweeps.spec import Point
+from weaktag.platform.sweeps.config.spec import Point, Spec
 
 FORMAT = 1
 SUMMARY, TRIALS, RESULTS, PLOTS = "sweep.json", "trials.jsonl", "trials", "plots"
+STUDY, TUNE = "optuna.db", "tune"
 _KIND = "weaktag sweep"
 
 
@@ -43,6 +46,12 @@ class Trial:
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
 
+    @classmethod
+    def at(cls, number: int, point: Point, spec: Spec) -> "Trial":
+        name, settings = spec.entries[point.label].name, asdict(spec.algorithm(point))
+        place: dict[str, Any] = {"label": point.label, "data": point.data, "seed": point.seed}
+        return cls(trial=number, algorithm=name, **place, varied=point.values, settings=settings)
+
     @property
     def point(self) -> Point:
         return Point(self.data, self.label, self.varied, self.seed)
@@ -63,12 +72,12 @@ def as_typed(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-class Ledger:
+class SweepFolder:
     def __init__(self, folder: Path, head: dict[str, Any], trials: dict[int, Trial]) -> None:
         self.folder, self._head, self.trials = folder, head, trials
 
     @classmethod
-    def read(cls, folder: Path) -> "Ledger | None":
+    def read(cls, folder: Path) -> "SweepFolder | None":
         """The sweep in a folder, or None if the folder is missing or empty."""
         if not folder.exists() or all(path.name == f"{SUMMARY}.partial" for path in folder.iterdir()):
             return None
@@ -80,16 +89,17 @@ class Ledger:
         return cls(folder, head, {})
 
     @classmethod
-    def start(cls, folder: Path, name: str, identity: str) -> "Ledger":
-        """An empty ledger in place of any other. An old `best/` stays until there is a new one."""
+    def start(cls, folder: Path, name: str, identity: str) -> "SweepFolder":
+        """An empty sweep in place of any other. An old `best/` stays until there is a new one."""
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / TRIALS).unlink(missing_ok=True)
-        for part in (RESULTS, PLOTS):
+        for name in (TRIALS, STUDY):
+            (folder / name).unlink(missing_ok=True)
+        for part in (RESULTS, PLOTS, TUNE):
             shutil.rmtree(folder / part, ignore_errors=True)
         head = {"kind": _KIND, "format": FORMAT, "name": name, "identity": identity, "id": uuid.uuid4().hex}
-        ledger = cls(folder, head, {})
-        ledger.summarise(None)
-        return ledger
+        saved = cls(folder, head, {})
+        saved.summarise(None)
+        return saved
 
     @property
     def identity(self) -> str:

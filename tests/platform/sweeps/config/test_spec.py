@@ -1,13 +1,20 @@
+import json
 from pathlib import Path
 
+import jsonschema
 import pytest
+import yaml
+from optuna.samplers import NSGAIISampler
+from ray.tune.schedulers import ASHAScheduler
 
+from weaktag.cli.training import sweep
 from weaktag.errors import WeaktagError
+from weaktag.platform.sweeps.config.entries import Choices, Range
+from weaktag.platform.sweeps.config.spec import read_spec
 from weaktag.platform.sweeps.driver import EXAMPLE
-from weaktag.platform.sweeps.spaces import Choices, Range
-from weaktag.platform.sweeps.spec import read_spec
+from weaktag.platform.sweeps.strategies import make_sampler, make_scheduler
 
-EXPERIMENTS = Path(__file__).parents[3] / "experiments"
+EXPERIMENTS = Path(__file__).parents[4] / "experiments"
 HEAD = "data: wikigold\nalgorithms: cupul\n"
 
 
@@ -89,6 +96,10 @@ algorithms: [cupul, {name: simple, set: {batch_size: 2}}]
         (HEAD + "grid: {voters: [2, 3]}\ntrials: 1", "line 4: .* alone make 2"),
         (HEAD + "trials: 8", "line 3: .* only 1 to run. Add a `space:`"),
         (HEAD + "trials: many", "line 3: trials must be a whole number, not 'many'"),
+        (HEAD + "scheduler: medain", "line 3: Unknown scheduler 'medain'. Did you mean median"),
+        (HEAD + "scheduler: {name: asha, patience: 3}", "line 3: Cannot make the scheduler asha: .*patience"),
+        (HEAD + "sampler: pathlib:Path", "line 3: .* it is no BaseSampler"),
+        (HEAD + "sampler: {seed: 1}", "line 3: sampler needs `name:`"),
         (HEAD + "seeds: [1, 1]", "line 3: seeds must be"),
         (HEAD + "name: ../up", "line 3: name becomes a folder's name"),
         (HEAD + "mode: table\nspace: default", "takes a `grid:` and no `space:`"),
@@ -105,6 +116,22 @@ algorithms: [cupul, {name: simple, set: {batch_size: 2}}]
 def test_a_mistake_is_refused_with_its_line_and_cause(read, text, cause):
     with pytest.raises(WeaktagError, match=cause):
         read(text)
+
+
+def test_a_scheduler_and_a_sampler_are_chosen_by_name_with_their_arguments(read):
+    file = read(HEAD + "scheduler: {name: ASHA, reduction_factor: 3}\nsampler: optuna.samplers:NSGAIISampler").file
+    scheduler = make_scheduler(file.scheduler)
+    assert (type(scheduler), scheduler._reduction_factor, scheduler.metric) == (ASHAScheduler, 3, "stage_f1")
+    assert type(make_sampler(file.sampler, 0, 8)) is NSGAIISampler
+
+
+def test_the_json_schema_takes_our_sweep_files_and_marks_a_misspelt_key(capsys):
+    sweep(schema=True)
+    validator = jsonschema.Draft202012Validator(json.loads(capsys.readouterr().out))
+    for text in (HEAD, EXAMPLE.read_text(), *(path.read_text() for path in EXPERIMENTS.rglob("*.yaml"))):
+        validator.validate(yaml.safe_load(text))
+    for mistake in ("trails: 8", "trials: many", "grid: {voters: 3}"):
+        assert not validator.is_valid(yaml.safe_load(HEAD + mistake))
 
 
 def test_data_that_a_jobs_upload_left_out_is_refused_with_the_reason(read, tmp_path):

@@ -1,0 +1,1 @@
+"""From a sweep file to the trials that it asks for."""
