@@ -94,8 +94,8 @@ def _train(shared: Shared, point: Point, reporter: "_Reporter") -> dict[str, Any
         logging.getLogger("weaktag").setLevel(logging.INFO)  # Only now: the driver has said which model this is.
         runner = StoreRunner(shared.store, backend, reporter)
         made = attempt(spec.entries[point.label].name, algorithm, task, data, runner, shared.store)
-    result = made.result(final=data.test is not None)
-    predicted = {"dev": made.dev_entities, "test": made.test_entities}
+        result = made.result(final=data.test is not None)
+        predicted = {"dev": made.dev_entities, "test": made.test_entities}
     counts = {
         split: sentence_counts(data.corpora[split], entities).tolist()
         for split, entities in predicted.items()

@@ -42,7 +42,7 @@ def test_spot_gpu_workers_scale_from_zero_and_weaktag_counts_on_them(config):
     assert (workers["min_workers"], workers["node_config"]["InstanceMarketOptions"]) == (0, {"MarketType": "spot"})
     asleep = Capacity((Machine(0),), Machine(0), largest_size(config))
     assert asleep.most_gpus == 1
-    assert asleep.plan(100, None, 0.25, grow=True).workers == 16
+    assert (asleep.slots(1, 0.25), asleep.train_workers(100, 1, 0.25)) == (16, (1, 100))
 
 
 def test_only_ssh_is_exposed(config):
