@@ -51,8 +51,8 @@ def cupul(mode: str) -> Iterator[Cell]:
 def ablations(mode: str) -> Iterator[Cell]:
     """Table 5 and Figure 4. The stages are scored on the validation sentences after the paper's."""
     changes: dict[str, dict[str, Any]] = {
+        "Voters' ensemble": {"ensemble": True},  # First, as its voters keep their weights and serve the others too.
         "CuPUL": {},
-        "Voters' ensemble": {"ensemble": True},
         "CuPUL without curricula": {"curricula": 1},
         "CuPUL without Conf-MPU": {"risk": "plain"},
         "Ensembled labels": {"risk": "soft-labels"},
@@ -60,6 +60,14 @@ def ablations(mode: str) -> Iterator[Cell]:
     for corpus in ("wikigold", "twitter"):
         for row, settings in changes.items():
             yield replace(_cupul(row, corpus, mode, **settings), sources=sources_of(corpus, dev=f"{corpus}:holdout"))
+
+
+def readings(mode: str) -> Iterator[Cell]:
+    """Two choices that the paper leaves open. The score is on the validation sentences, not on test."""
+    for corpus in ("wikigold", "twitter"):
+        for cut, clamp in (("type", "batch"), ("overall", "word"), ("overall", "batch"), ("type", "none")):
+            cell = _cupul(f"cut={cut}, clamp={clamp}", corpus, mode, cut=cut, clamp=clamp)
+            yield replace(cell, sources=Sources(corpus, test=f"{corpus}:holdout"))
 
 
 def parameters(mode: str) -> Iterator[Cell]:
@@ -129,5 +137,5 @@ def parts(mode: str) -> Iterator[Cell]:
 
 
 EXPERIMENTS: dict[str, Callable[[str], Iterator[Cell]]] = {
-    cells.__name__: cells for cells in (auto, parts, cupul, ablations, parameters, incomplete, shares, folds)
+    cells.__name__: cells for cells in (auto, parts, cupul, ablations, readings, parameters, incomplete, shares, folds)
 }

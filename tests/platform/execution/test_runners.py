@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 import torch
@@ -130,3 +131,11 @@ def test_an_interrupted_fit_goes_on_from_its_snapshot_in_the_store(make_fit, sto
     assert store.result(fit.key).facts["resumed_at"] == 3
     assert store.result(fit.key).checkpoint == other.result(fit.key).checkpoint
     assert store.load_snapshot(fit.key) is None
+
+
+def test_a_voter_that_kept_its_weights_also_serves_those_who_need_none(make_fit, store):
+    tuned = replace(make_fit.architecture, layers=1)
+    kept, bare = (make_fit("voter", architecture=tuned, keep_weights=keep) for keep in (True, False))
+    with open_runner("local", store) as runner:
+        first, second = runner.run([kept]) + runner.run([bare])
+    assert (runner.trained, second.key) == ([("voter", kept.key)], first.key)
