@@ -39,6 +39,7 @@ def pytest_collection_modifyitems(items):
 def private_home(tmp_path_factory):
     for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "WEAKTAG_STORE"):
         os.environ.pop(name, None)
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # Here, so that Ray's workers have it too.
     os.environ["WEAKTAG_HOME"] = str(tmp_path_factory.mktemp("home"))
 
 

@@ -14,7 +14,7 @@ import typer
 from weaktag.cli import options as o
 from weaktag.cli.tables import print_scores
 from weaktag.datasets.overwriting import check_apart
-from weaktag.errors import WeaktagError
+from weaktag.errors import WeaktagError, unknown_name
 
 if TYPE_CHECKING:
     from weaktag.datasets.corpus import Record
@@ -28,6 +28,7 @@ def tag(
     output: o.Output = None,
     to: o.OutputFormat = None,
     threshold: Annotated[float, typer.Option(metavar="P", help="Leave out entities with a lower score.")] = 0.0,
+    runner: o.FileRunner = "local",
     format: o.Format = None,
     word_column: o.WordColumn = None,
     text_column: o.TextColumn = None,
@@ -43,11 +44,19 @@ def tag(
     if not 0 <= threshold <= 1:
         raise WeaktagError(f"--threshold is {threshold:g}, but scores lie between 0 and 1. Try --threshold 0.9.")
     folder = model_folder(run)
-    check_apart([source, folder, folder.parent / RESULT], output)
+    if not (on_ray := _on_ray(runner, source, output)):
+        check_apart([source, folder, folder.parent / RESULT], output)
     splitter = splitter_of(folder)
     if language is not None:
         splitter = replace(splitter, language=language_code(language))
     options = ReadOptions(format, word_column, text_column=text_column, record=record, splitter=splitter)
+    if on_ray:
+        from weaktag.datasets.shards.input import LargeInput
+        from weaktag.platform.execution.ray.tagging import Labeller, write_shards
+
+        large = LargeInput.open(source, options, labels=False)
+        write_shards(Labeller.of_tagger(folder, threshold), large, str(output), to)
+        return
     records = read_records(source, options, labels=False)
     first = list(islice(records, 1))  # A wrong input is refused before the model loads.
 
@@ -67,6 +76,7 @@ def label(
     keep_labels: Annotated[
         bool, typer.Option("--keep-labels", help="Keep the input's own labels, as `train` does, and add to them.")
     ] = False,
+    runner: o.FileRunner = "local",
     format: o.Format = None,
     word_column: o.WordColumn = None,
     tag_column: o.TagColumn = None,
@@ -83,13 +93,21 @@ def label(
     from weaktag.datasets.words import Splitter
 
     matching = Matching(tuple(dictionary or ()), case, type)
-    check_apart([source, *matching.dictionary], output)
+    if not (on_ray := _on_ray(runner, source, output)):
+        check_apart([source, *matching.dictionary], output)
     terms = read_terms(matching)
     assert terms is not None  # The option is required.
-    matcher = Matcher(terms, case)
     options = ReadOptions(
         format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language)
     )
+    if on_ray:
+        from weaktag.datasets.shards.input import LargeInput
+        from weaktag.platform.execution.ray.tagging import Labeller, write_shards
+
+        large = LargeInput.open(source, options, labels=keep_labels)
+        write_shards(Labeller.of_dictionary(terms, case, matching.dictionary), large, str(output), to)
+        return
+    matcher = Matcher(terms, case)
     _write(matcher.label(read_records(source, options, labels=keep_labels)), output, to)
     for line in matcher.summary.lines():
         log.log(logging.INFO if matcher.summary.spans else logging.WARNING, line)
@@ -150,7 +168,17 @@ def score(
         print_scores(scores)
 
 
-def _write(records: Iterable["Record"], output: Path | None, format: str | None) -> None:
+def _on_ray(runner: str, source: str, output: str | None) -> bool:
+    if runner not in ("local", "ray"):
+        raise unknown_name("--runner", runner, ("local", "ray"))
+    if runner == "ray" and output in (None, "", "-"):
+        raise WeaktagError("--runner ray writes a folder of shards. Name it with -o.")
+    if runner == "local" and any(str(place).startswith("s3://") for place in (source, output)):
+        raise WeaktagError("Only Ray reads and writes s3:// addresses. Add --runner ray, and name a folder with -o.")
+    return runner == "ray"
+
+
+def _write(records: Iterable["Record"], output: str | None, format: str | None) -> None:
     from weaktag.datasets.files import write_records
 
     write_records(records, output, format)

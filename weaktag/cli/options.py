@@ -1,6 +1,5 @@
 """The arguments and options that several commands share."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -16,11 +15,14 @@ def _option(panel: str, name: str, metavar: str | None, text: str) -> Any:
 
 Input = Annotated[str, typer.Argument(metavar="INPUT", help="A file, a folder, a benchmark's name, or - for stdin.")]
 Output = Annotated[
-    Path | None,
+    str | None,  # A Path would spoil the // of s3://.
     typer.Option("-o", "--output", metavar="OUT", help="A file to write. Without it, JSON Lines on standard output."),
 ]
 OutputFormat = Annotated[
     str | None, typer.Option("--to", metavar="FORMAT", help="The output's format, if its extension does not say.")
+]
+FileRunner = Annotated[
+    str, typer.Option("--runner", metavar="local|ray", help="ray shares out a large INPUT, and OUT is then a folder.")
 ]
 
 Format = Annotated[str | None, _option(READING, "--format", "NAME", "The format, if the extension does not say.")]
