@@ -1,5 +1,6 @@
-# An autoscaling Ray cluster on AWS: `ray up cluster.yaml`, from this folder. See docs/cluster.md.
-# First replace MY-BUCKET, twice, and create the two instance profiles.
+# An autoscaling Ray cluster on AWS: `ray up cluster.yaml`, from this folder. See docs/cloud.md.
+# First replace MY-BUCKET, twice, create the two instance profiles,
+# and raise the quota "All G and VT Spot Instance Requests", which is 0 on a new account, to 16.
 cluster_name: weaktag
 auth_mode: token
 max_workers: 4
