@@ -25,11 +25,11 @@ from typing import Any
 
 from pyarrow import fs
 
+from weaktag.cli.ui import answers, server_command
 from weaktag.example import FOLDER
 from weaktag.platform.execution.ray.session import private_environment
 from weaktag.platform.execution.store import Store
 from weaktag.platform.tracking.mlflow_client import Destination
-from weaktag.platform.tracking.mlflow_ui import answers, server_command
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 SUBMIT, SWEEP = ["ray", "job", "submit"], ["--", "python", "experiments/sweep.py"]

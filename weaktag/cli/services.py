@@ -24,7 +24,7 @@ def ui(
     """Compare runs and trials in MLflow."""
     if find_spec("mlflow") is None:
         raise WeaktagError("MLflow is not installed, so there is nothing to show. Install mlflow.")
-    from weaktag.platform.tracking.mlflow_ui import serve
+    from weaktag.cli.ui import serve
 
     serve(port, browser)
 

@@ -3,9 +3,9 @@ import socket
 
 import pytest
 
+from weaktag.cli.ui import serve
 from weaktag.errors import WeaktagError
 from weaktag.platform.tracking.mlflow_client import Destination, safe_name
-from weaktag.platform.tracking.mlflow_ui import serve
 from weaktag.platform.tracking.pending import Entry, experiment_name
 
 

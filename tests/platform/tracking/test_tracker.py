@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from weaktag.cli.ui import answers, serve, server_command
 from weaktag.platform.tracking import tracker
 from weaktag.platform.tracking.mlflow_client import Destination
-from weaktag.platform.tracking.mlflow_ui import answers, serve, server_command
 from weaktag.platform.tracking.pending import notes, notes_folder
 from weaktag.platform.tracking.tracker import tracked
 from weaktag.platform.tracking.uploader import send
@@ -17,16 +17,16 @@ from weaktag.platform.tracking.uploader import send
 def test_a_sweep_is_followed_as_it_goes_and_continued_after_ctrl_c(sweep, logged, eventually, tmp_path, capfd):
     (tmp_path / "sweep.yaml").write_text("trials: 4")
     sweep.record("finished", "unfinished")
-    with pytest.raises(KeyboardInterrupt), tracked(sweep.folder, "its id", "sweep") as log:
+    with pytest.raises(KeyboardInterrupt), tracked(sweep.folder, "its id", "sweep"):
         eventually(lambda: len(logged()) == 3 and logged.statuses()["#2 cupul gamma=2"] == "RUNNING")
         sweep.record("finished", "stopped", "unfinished")
-        log.update()
         eventually(lambda: len(logged()) == 4)
         assert logged.statuses()["sweep"] == "RUNNING"
         raise KeyboardInterrupt
     assert sorted(logged.statuses().values()) == ["FINISHED", "KILLED", "KILLED", "KILLED"]
 
-    with tracked(sweep.folder, "its id", "sweep", [tmp_path / "sweep.yaml"], {"mode": "search"}, {"digest": "abc"}):
+    files = [str(tmp_path / "sweep.yaml")]
+    with tracked(sweep.folder, "its id", "sweep", files=files, params={"mode": "search"}, tags={"digest": "abc"}):
         sweep.record("finished", "stopped", "finished", "failed")
         best = {"trial": 3, "description": "cupul gamma=3", "test": {"f1": {"mean": 0.5, "std": 0.125}}}
         sweep.summarise({"trials": {"finished": 2}, "best": best})
@@ -67,13 +67,13 @@ def test_the_next_command_closes_a_killed_drivers_runs_but_not_a_living_ones(swe
     sweep.record("finished", "unfinished")
     with subprocess.Popen([sys.executable, "-c", DRIVER, sweep.folder], stdin=subprocess.PIPE) as driver:
         eventually(lambda: len(logged()) == 3)
-        send(Destination(), None, True, set())
+        send(Destination(), None, set())
         assert logged.statuses()["sweep"] == "RUNNING"
         [uploader] = psutil.Process(driver.pid).children()
         os.kill(uploader.pid, signal.SIGKILL)  # As when the machine goes down. Otherwise it would mark them itself.
         driver.kill()
     (sweep.folder / "sweep.json").write_text('{"id": "begun afresh with --overwrite"}')
-    send(Destination(), None, True, set())
+    send(Destination(), None, set())
     assert logged.statuses() == {"sweep": "KILLED", "#1 cupul gamma=1": "FINISHED", "#2 cupul gamma=2": "KILLED"}
 
 
@@ -92,12 +92,12 @@ def test_an_outage_loses_nothing_whether_it_ends_in_the_run_or_after(
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     caplog.clear()
     with ExitStack() as stack:
-        with tracked(None, "b", "outlasted it") as log:
+        with tracked(None, "b", "outlasted it") as entry:
             eventually(lambda: "Training goes on" in caplog.text)
             server = stack.enter_context(subprocess.Popen(command, env=environment, cwd=tmp_path, **quiet))
             stack.callback(server.terminate)
             eventually(lambda: answers(port) and "outlasted it" in logged())
-            log.result = result
+            entry.result = result
         assert caplog.text.count("Training goes on") == 1
         assert logged.statuses() == {"ended while down": "FINISHED", "outlasted it": "FINISHED"}
         assert {run.data.metrics["fits_trained"] for run in logged().values()} == {3}
@@ -112,8 +112,8 @@ def test_an_outage_loses_nothing_whether_it_ends_in_the_run_or_after(
 
 def test_without_mlflow_a_run_says_so_and_goes_on(monkeypatch, caplog, run_folder, logged):
     monkeypatch.setattr(tracker, "find_spec", lambda name: None)
-    with tracked(run_folder, "a", "run") as log:
-        log.update()
+    with tracked(run_folder, "a", "run"):
+        pass
     assert "MLflow is not installed" in caplog.text
     assert (logged(), notes()) == ({}, [])
 
@@ -121,7 +121,7 @@ def test_without_mlflow_a_run_says_so_and_goes_on(monkeypatch, caplog, run_folde
 def test_a_home_that_cannot_be_written_costs_a_warning_and_not_the_run(monkeypatch, caplog, run_folder):
     monkeypatch.setenv("WEAKTAG_HOME", str(run_folder / "result.json"))
     caplog.set_level("INFO", "weaktag")
-    with tracked(run_folder, "a", "run") as log:
-        log.update()
+    with tracked(run_folder, "a", "run"):
+        pass
     assert "MLflow will lack" in caplog.text
     assert "Logged to MLflow" not in caplog.text

@@ -17,7 +17,7 @@ def leave_note(folder, result, identity="a", title="run"):
 
 
 def send_all():
-    send(Destination(), None, True, set())
+    send(Destination(), None, set())
 
 
 def test_an_earlier_versions_journal_arrives_and_its_run_is_continued(released, run_folder, result, logged):

@@ -3,7 +3,6 @@
 import logging
 import shutil
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -77,25 +76,19 @@ def sweep(spec: str | Path | None = None, output: str | Path | None = None, *, o
             digests = sweep_data.digests
             tags = {"digest": digests if len(digests) > 1 else digests.popitem()[1], "version": versions()}
             saved.summarise(None)
-            with tracked(folder, saved.id, f"sweep {plan.name}", [path], params, tags) as logged:
-                _search(plan, sweep_data, saved, store, runner, logged.update)
+            files = [str(path.absolute())]
+            with tracked(folder, saved.id, f"sweep {plan.name}", files=files, params=params, tags=tags):
+                _search(plan, sweep_data, saved, store, runner)
                 saved.summarise(_conclude(plan, sweep_data, saved, store, runner))
         return Sweep(folder, saved.summary or {})
 
 
-def _search(
-    spec: Spec,
-    sweep_data: SweepData,
-    saved: SweepFolder,
-    store: Store,
-    runner: StoreRunner,
-    on_change: Callable[[], None],
-) -> None:
+def _search(spec: Spec, sweep_data: SweepData, saved: SweepFolder, store: Store, runner: StoreRunner) -> None:
     # With a budget of minutes, the trials that would use the voters may never start.
     if spec.searching and not saved.trials and not spec.file.minutes:
         with suppress(WeaktagError, RuntimeError):  # The trials that need a failing voter will say so.
             runner.run(expected_voters(spec, sweep_data, runner.device))
-    run_trials(spec, sweep_data, saved, store, [key for _, key in runner.trained], on_change)
+    run_trials(spec, sweep_data, saved, store, [key for _, key in runner.trained])
 
 
 def _conclude(

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from weaktag.evaluation.bootstrap import interval, paired_p_value
+from weaktag.evaluation.reports.metrics import headline
 from weaktag.platform.sweeps.sweep_folder import SweepFolder, Trial
-from weaktag.platform.tracking.metrics import headline
 
 _SIGNIFICANCE = 0.05
 _FINEST_P_VALUE = 0.001

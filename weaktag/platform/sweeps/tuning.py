@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from datetime import timedelta
@@ -37,14 +37,7 @@ _DIED = "Its process died three times, most likely for lack of memory. Lower `pa
 log = logging.getLogger(__name__)
 
 
-def run_trials(
-    spec: Spec,
-    sweep_data: SweepData,
-    saved: SweepFolder,
-    store: Store,
-    ahead: Collection[str],
-    on_change: Callable[[], None],
-) -> None:
+def run_trials(spec: Spec, sweep_data: SweepData, saved: SweepFolder, store: Store, ahead: Collection[str]) -> None:
     """Run the trials that the folder lacks, or has as unfinished or failed. `ahead` are fits just trained for them."""
     search, file = Search(spec, saved), spec.file
     if not search.left:
@@ -80,7 +73,7 @@ def run_trials(
                 name=time.strftime("%Y-%m-%d_%H-%M-%S"),
                 storage_path=str(saved.folder / TUNE),
                 failure_config=tune.FailureConfig(max_failures=2),
-                callbacks=[_Recorder(shared, saved, search, set(ahead), on_change)],
+                callbacks=[_Recorder(shared, saved, search, set(ahead))],
                 verbose=0,
             ),
         ).fit()
@@ -89,11 +82,8 @@ def run_trials(
 
 
 class _Recorder(tune.Callback):
-    def __init__(
-        self, shared: Shared, saved: SweepFolder, search: Search, ahead: set[str], on_change: Callable[[], None]
-    ) -> None:
+    def __init__(self, shared: Shared, saved: SweepFolder, search: Search, ahead: set[str]) -> None:
         self._shared, self._saved, self._search, self._ahead = shared, saved, search, ahead
-        self._on_change = on_change
         self._began, self._ended = time.monotonic(), 0
         self._starts: dict[str, float] = {}
 
@@ -103,7 +93,6 @@ class _Recorder(tune.Callback):
 
     def on_trial_start(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
         self._starts.setdefault(trial.trial_id, time.monotonic())
-        self._on_change()
 
     def on_trial_recover(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
         clean_up_after(trial.trial_id)
@@ -136,7 +125,6 @@ class _Recorder(tune.Callback):
         else:
             trial = replace(trial, status="stopped")
         self._saved.record(trial, result)
-        self._on_change()
         self._announce(trial, outcome)
 
     def _announce(self, trial: Trial, outcome: dict[str, Any]) -> None:

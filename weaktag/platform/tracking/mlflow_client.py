@@ -13,10 +13,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from weaktag.evaluation.reports.metrics import flat
 from weaktag.home import home
-from weaktag.platform.tracking.metrics import flat
 from weaktag.platform.tracking.pending import Entry, experiment_name, milliseconds, tracking_uri
 
+TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 # MLflow reads some of these as it is imported. The uploader does the retrying: MLflow's takes minutes.
 SETTINGS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -25,7 +26,7 @@ SETTINGS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    TIMEOUT: "20",
 }
 for _name, _value in SETTINGS.items():
     os.environ.setdefault(_name, _value)

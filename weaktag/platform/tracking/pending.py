@@ -1,12 +1,13 @@
 """Which MLflow runs go to, and the notes under `WEAKTAG_HOME` that name the runs which it does not have yet."""
 
 import hashlib
+import json
 import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,10 @@ class Entry:
     folder: str | None = None
     result: dict[str, Any] | None = None
 
+    def write(self, note: Path) -> None:
+        note.with_suffix(".partial").write_text(json.dumps(asdict(self), default=str), encoding="utf-8")
+        note.with_suffix(".partial").replace(note)
+
 
 def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home() / 'mlflow.db'}"
@@ -58,9 +63,9 @@ def notes() -> list[Path]:
 
 
 @contextmanager
-def locked(note: Path) -> Iterator[None]:
-    """Raises `filelock.Timeout` if a living command has the note."""
-    with FileLock(note.with_suffix(".lock"), blocking=False):
+def locked(note: Path, seconds: float = 0) -> Iterator[None]:
+    """Raises `filelock.Timeout` if a living command has the note for that long."""
+    with FileLock(note.with_suffix(".lock"), timeout=seconds):
         try:
             yield
         finally:

@@ -1,4 +1,4 @@
-"""MLflow's pages, opened on the comparison of weaktag's runs."""
+"""`weaktag ui`: MLflow's pages, opened on the comparison of weaktag's runs."""
 
 import json
 import logging
@@ -31,7 +31,7 @@ def server_command(uri: str, port: int, *options: str) -> tuple[list[str], dict[
 
 
 def serve(port: int, browser: bool) -> None:
-    """`weaktag ui`: say where the comparison of runs is, and serve it on loopback until Ctrl-C."""
+    """Say where the comparison of runs is, and serve it on loopback until Ctrl-C."""
     send_pending()
     destination = Destination()
     try:
