@@ -1,15 +1,15 @@
 import json
-import os
-import signal
-import subprocess
-import sys
+import pickle
+from types import SimpleNamespace
 
 import pytest
+import ray
 from pyarrow import fs
 
 from weaktag.cli import main
 from weaktag.datasets.files import read_records, write_records
 from weaktag.datasets.shards import input as large_input
+from weaktag.platform.execution.ray import tagging
 
 RAY = ("--runner", "ray")
 LABEL = ("label", "--dictionary", "terms.tsv")
@@ -35,6 +35,19 @@ def weaktag(capsys, tmp_path, monkeypatch):
     return run
 
 
+def in_this_process(labeller, source, left, size, folder, most=None):
+    """The pipeline's own steps without Ray Data, which takes seconds to start. After `most` results comes Ctrl-C."""
+
+    def iter_batches(**_):
+        worker = tagging._Worker(labeller.load, [ray.put(labeller.content())], folder)
+        for number, item in enumerate(item for reading in left for item in source.shards(reading)):
+            if number == most:
+                raise KeyboardInterrupt
+            yield worker({"item": [pickle.dumps(item)]})
+
+    return SimpleNamespace(iter_batches=iter_batches)
+
+
 def times(folder):
     return {path.name: path.stat().st_mtime_ns for path in folder.glob("*.jsonl")}
 
@@ -43,7 +56,7 @@ def records(folder):
     return [json.loads(line) for name in sorted(times(folder)) for line in (folder / name).read_text().splitlines()]
 
 
-def test_label_gives_the_local_records_and_goes_on_after_a_bad_one_is_mended(ray_cluster, weaktag, tmp_path):
+def test_label_gives_the_local_records_and_goes_on_after_a_bad_one(ray_cluster, weaktag, tmp_path, monkeypatch):
     source, output = tmp_path / "in", tmp_path / "out"
     (source / "more").mkdir()
     lines = [json.dumps({"id": n, "text": f"Apple pie {n} in Oslo.", "about": {"n": [n]}}) for n in range(40)]
@@ -57,7 +70,9 @@ def test_label_gives_the_local_records_and_goes_on_after_a_bad_one_is_mended(ray
     assert "Not finished: 3 of 5 files" in error
     finished = {name: time for name, time in times(output).items() if name.startswith(("a.txt", "more%2Fc"))}
     assert len(finished) == 6
+    assert not [actor for actor in ray.util.list_named_actors(all_namespaces=True) if "usage" in str(actor).lower()]
 
+    monkeypatch.setattr(tagging, "_pipeline", in_this_process)
     (source / "b.jsonl").write_text("\n".join(lines[::-1]))
     assert weaktag(*LABEL, "in", *RAY, "-o", "out") == []
     assert finished.items() <= times(output).items()
@@ -67,24 +82,15 @@ def test_label_gives_the_local_records_and_goes_on_after_a_bad_one_is_mended(ray
     assert "its --case differs" in weaktag(*LABEL, "in", *RAY, "-o", "out", "--case", "exact")
 
 
-KILLED_AFTER_A_SHARD = """
-import os, sys
-from weaktag.cli import main
-from weaktag.datasets.shards import input, output
-input.SHARD_WORDS, add = 100, output.ShardFolder.add_shard
-output.ShardFolder.add_shard = lambda *arguments: (add(*arguments), os.kill(os.getpid(), 9))
-main(sys.argv[1:])
-"""
-
-
-def test_the_same_command_after_a_kill_writes_only_what_is_missing(ray_cluster, weaktag, tmp_path):
+def test_the_same_command_after_ctrl_c_writes_only_what_is_missing(ray_cluster, weaktag, tmp_path, monkeypatch):
     (tmp_path / "in" / "b.jsonl").write_text((json.dumps({"text": SENTENCE}) + "\n") * 20)
     local = [*LABEL, "in", "--record", "paragraph"]
     command = [*local, *RAY, "-o", "out"]
-    joined = os.environ | {"RAY_ADDRESS": ray_cluster}
-    killed = subprocess.run([sys.executable, "-c", KILLED_AFTER_A_SHARD, *command], env=joined)
+    monkeypatch.setattr(tagging, "_pipeline", lambda *arguments: in_this_process(*arguments, most=3))
+    weaktag(*command)
     before = times(tmp_path / "out")
-    assert (killed.returncode, len(before)) == (-signal.SIGKILL, 1)
+    assert sorted(before) == ["a.txt-00000.jsonl", "b.jsonl-00000.jsonl"]
+    monkeypatch.setattr(tagging, "_pipeline", in_this_process)
     assert weaktag(*command) == []
     assert before.items() < times(tmp_path / "out").items()
     assert records(tmp_path / "out") == weaktag(*local)

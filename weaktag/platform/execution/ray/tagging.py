@@ -23,7 +23,7 @@ from weaktag.datasets.shards.output import Labelled, ShardFolder
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of, digest_of_files
 from weaktag.platform.execution.ray.capacity import Capacity
-from weaktag.platform.execution.ray.session import ray_session
+from weaktag.platform.execution.ray.session import on_this_node, ray_session
 from weaktag.platform.runs.outputs import claimed, output_folder
 
 _WORKER_BYTES = 700_000_000
@@ -110,17 +110,18 @@ def _pipeline(labeller: Labeller, source: LargeInput, left: list[Reading], size:
         workers = min(workers, ray.cluster_resources()["memory"] // (_WORKER_BYTES + 2 * labeller.model_bytes))
     workers = max(1, int(min(workers, len(left) + size // source.shard_words)))
     log.info("Starting up to %d worker%s on %s.", workers, "s" * (workers > 1), "GPUs" if gpus else "CPUs")
+    # Or Ray Data starts an actor for usage statistics, and polls port 9090 for a Prometheus server.
+    os.environ["RAY_DATA_USAGE_DISABLED"] = "1"
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     rows = ray.data.from_items([pickle.dumps(reading) for reading in left])
     rows.context.enable_progress_bars = rows.context.print_on_execution_start = False
     rows.context.target_max_block_size = 1  # Each shard goes to the actors as soon as it is read.
-    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
     return rows.map_batches(
         read,
         batch_size=None,
         compute=ray.data.TaskPoolStrategy(size=min(workers, os.cpu_count() or 1) if source.place.local else workers),
         num_cpus=0,  # The actors hold every core.
-        label_selector=here if source.place.local else None,
+        label_selector=on_this_node() if source.place.local else None,
     ).map_batches(
         _Worker,
         batch_size=None,
