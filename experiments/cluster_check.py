@@ -10,7 +10,9 @@ with several nodes is not confined to it otherwise.
 import argparse
 import json
 import os
+import re
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -167,6 +169,50 @@ def one_node(processes: Processes, quick: bool) -> None:
     check_sweep(*((folder / "small", 3) if quick else (folder / "home" / "sweeps" / "example", 8)))
 
 
+def check_ray_data(processes: Processes, uri: str, run: Path, nodes: Sequence[subprocess.Popen]) -> None:
+    """Tag from S3 to S3 with a copy of the run that only the head sees. Kill the driver, and later a worker."""
+    folder, (bucket, _), disk = processes.folder, fs.FileSystem.from_uri(uri), fs.LocalFileSystem()
+    (folder / "texts").mkdir()
+    files = 16
+    for number in range(files):
+        (folder / "texts" / f"{number:02}.txt").write_text((FOLDER / "abstracts.txt").read_text() * 5)
+    fs.copy_files(str(folder / "texts"), "weaktag/texts", disk, bucket)
+    tag = ["weaktag", "tag", str(shutil.copytree(run, folder / "head" / "run"))]
+    source, output = (uri.replace("/store?", f"/{name}?") for name in ("texts", "tagged"))
+    noting_pid = ["sh", "-c", f'echo $$ > {folder}/tag.pid && exec "$@"', "-"]
+    command = [*SUBMIT, "--", *noting_pid, *tag, source, "--runner", "ray", "-o", output]
+
+    def shards() -> dict[str, int]:
+        found = bucket.get_file_info(fs.FileSelector("weaktag/tagged", allow_not_found=True))
+        return {info.base_name: info.mtime_ns for info in found if info.is_file}
+
+    def actors(node: subprocess.Popen) -> list[int]:
+        return members(node, "ray::MapWorker")
+
+    processes.job = processes.start("tag", command)
+    processes.until("Ray Data has an actor on each worker", lambda: all(map(actors, nodes)))
+    processes.until("the first shards are in S3; killing the driver", lambda: len(shards()) >= 2)
+    kill([int((folder / "tag.pid").read_text())])
+    processes.job.wait(PATIENCE_SECONDS)
+    processes.job = None
+    processes.until("its actors have ended", lambda: not any(map(actors, nodes)))
+    before = shards()
+    check(len(before) < files, f"{len(before)} of {files} files were tagged before the kill")
+
+    processes.job = processes.start("tag", command)
+    processes.until("the same command goes on", lambda: len(shards()) > len(before))
+    kill(processes.until("killing one of its actors", lambda: actors(nodes[0])))
+    check(processes.job.wait(PATIENCE_SECONDS) == 0, "the job succeeds")
+    check(before.items() <= shards().items(), "no shard was written again")
+    records = []
+    for name in sorted(shards()):
+        with bucket.open_input_stream(f"weaktag/tagged/{name}") as file:
+            records += file.read().splitlines()
+    local = subprocess.run([*tag, folder / "texts"], capture_output=True, check=True).stdout.splitlines()
+    unscored = [[re.sub(rb'"score": [\d.e-]+', b"", line) for line in side] for side in (records, local)]
+    check(unscored[0] == unscored[1] and any(b'"score"' in line for line in local), "the records are the local ones")
+
+
 def several_nodes(processes: Processes) -> None:
     folder, trials = processes.folder, 6
     uri = "s3://check:check@weaktag/store?endpoint_override=127.0.0.1:9000&scheme=http&region=us-east-1"
@@ -227,6 +273,8 @@ def several_nodes(processes: Processes) -> None:
     check(all((folder / f"worker{n}" / "features").is_dir() for n in (1, 2)), "each worker has its own features")
     check(not list(folder.glob("*/store")), "no node has a store of its own")
     check_sweep(folder / "small", trials)
+    third = node("worker3", 3, "--address=127.0.0.2:6379", "--num-cpus=1")
+    check_ray_data(processes, uri, folder / "small" / "best", [first, third])
 
 
 def main() -> None:
