@@ -77,6 +77,23 @@ def test_an_edited_file_is_replaced_only_when_asked(command, refusal, auditing, 
     assert Path("found/notes.txt").read_text() == "mine"
 
 
+def test_a_damaged_audit_is_repaired_unless_that_would_cost_an_edit(command, refusal, auditing):
+    command(*auditing)
+    Path("found/audit.json").write_text("")
+    assert "is damaged" in command(*auditing).err
+    assert len(content()["sentences"]) == 5
+    Path("found/audit.json").write_text("")
+    Path("found/annotate.jsonl").write_text("my work")
+    assert "has been edited" in refusal(*auditing)
+    assert Path("found/annotate.jsonl").read_text() == "my work"
+
+
+def test_prodigy_gets_token_objects(command, auditing):
+    command(*auditing, "--to", "prodigy")
+    task = json.loads(Path("found/annotate.jsonl").read_text().splitlines()[0])
+    assert [task["text"][token["start"] : token["end"]] for token in task["tokens"]] == task["text"].split()
+
+
 def test_annotations_in_another_format_outlive_a_new_audit(command, auditing):
     command(*auditing, "--to", "brat")
     Path("found/annotate/mine.ann").write_text("my work")

@@ -36,6 +36,24 @@ def test_label_gives_a_record_for_each_record_and_says_what_matched(command, fil
     assert [span["text"] for span in exact.records[0]["spans"]] == ["bread"]
 
 
+def test_every_input_gets_a_line_that_says_how_it_was_read(command, files):
+    Path("more.tsv").write_text("ORG\tAcme\n")
+    ended = command("label", "gold.conll", "--keep-labels", "--dictionary", "terms.tsv", "--dictionary", "more.tsv")
+    assert [line for line in ended.err.splitlines() if line.startswith("Read")] == [
+        "Read terms.tsv as a dictionary: 2 terms of 2 types, such as 'oslo' of the type LOC.",
+        "Read more.tsv as a dictionary: 1 term of 1 type, such as 'Acme' of the type ORG.",
+        "Read gold.conll as conll (words in column 1, tags in column 2): 1 record, 2 entities.",
+    ]
+    assert command("score", "gold.conll", "found.conll").err.count("Read ") == 2
+
+
+def test_two_dictionaries_are_both_used_and_two_of_another_option_are_refused(command, refusal, files):
+    Path("more.tsv").write_text("night\tTIME\n")
+    both = ["label", "text.jsonl", "--dictionary", "terms.tsv", "--dictionary", "more.tsv"]
+    assert [span["label"] for span in command(*both).records[0]["spans"]] == ["FOOD", "LOC", "TIME"]
+    assert "-o/--output is given more than once" in refusal(*both, "-o", "a.jsonl", "--output", "b.jsonl")
+
+
 def test_label_keeps_the_inputs_labels_only_when_asked(command, files):
     def labels(*more):
         [record] = command("label", "gold.conll", "--dictionary", "terms.tsv", *more).records

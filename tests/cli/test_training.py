@@ -118,6 +118,53 @@ def test_a_run_that_fails_keeps_the_old_one_and_resumes_without_training(command
     assert (result()["seed"], result()["fits_trained"], result()["fits_reused"]) == (code, 0, 1)
 
 
+@pytest.mark.parametrize(
+    ("name", "left"), [("model/member-0.safetensors", 100), ("result.json", 200), ("result.json", 0)]
+)
+def test_a_damaged_run_is_named_and_the_same_command_repairs_it(command, quick, name, left):
+    command(*quick, "-o", "run")
+    path, weights = Path("run", name), Path("run/model/member-0.safetensors").read_bytes()
+    path.write_bytes(path.read_bytes()[:left])
+    assert f"is damaged: {name} is cut short" in command(*quick, "-o", "run").err
+    assert (result()["fits_trained"], Path("run/model/member-0.safetensors").read_bytes()) == (0, weights)
+    assert sorted(path.name for path in Path("run").iterdir()) == ["model", "report.html", "result.json"]
+
+
+def test_another_command_keeps_the_tagger_of_a_run_that_has_lost_its_result(command, quick):
+    command(*quick, "-o", "run")
+    weights = Path("run/model/member-0.safetensors").read_bytes()
+    Path("run/result.json").unlink()
+    assert "so it is kept" in command(*quick, "--seed", 4, "-o", "run").err
+    assert [path.read_bytes() for path in Path("run").glob("model-*/member-0.safetensors")] == [weights]
+
+
+def test_the_scores_are_those_of_tag_and_score(command, quick):
+    def write(name, place, times):
+        row = {"text": f"The {place}fjord ferry left early.", "spans": [[4, 4 + len(place), "LOC"]]}
+        Path(name).write_text((json.dumps(row) + "\n") * times)
+
+    write("train.jsonl", "Oslo", 20)
+    write("test.jsonl", "Bergen", 1)
+    ended = command("train", "train.jsonl", *quick[2:], "--dev", "test.jsonl", "--test", "test.jsonl", "-o", "run")
+    command("tag", "run", "test.jsonl", "-o", "found.jsonl")
+    scored = json.loads(command("score", "test.jsonl", "found.jsonl", "--json").out)
+    assert result()["scores"]["test"]["strict"] == result()["scores"]["dev"]["strict"] == scored["strict"]
+    assert scored["strict"]["f1"] == 0
+    assert "No word boundary can give 1 of the 1 gold entities in the test set" in ended.out
+
+
+def test_the_tagger_keeps_the_language_and_another_is_another_run(command, refusal, quick):
+    command(*quick, "--language", "de-AT", "-o", "run")
+    assert result()["data"]["sources"]["language"] == "de"
+    assert "the language differs" in refusal(*quick, "-o", "run")
+    Path("new.txt").write_text("Er kam am 3. Mai bzw. Juni.")
+    sentences = [
+        command("tag", "run", "new.txt", "--to", "conll", *more).out.count("\tO\n\n")
+        for more in ((), ("--language", "en"))
+    ]
+    assert sentences[0] == 1 < sentences[1]
+
+
 def test_overwrite_never_deletes_a_folder_that_is_not_a_run(refusal, quick):
     Path("thesis/model").mkdir(parents=True)
     Path("thesis/result.json").write_text('{"format": 1}')
@@ -171,6 +218,8 @@ def test_k_fold_saves_the_completed_corpus_and_the_share_recovered(command, quic
         (("--set", "encoder=bilstm"), "Give one of them"),
         (("--algorithm", "cupull"), "Did you mean cupul"),
         (("--algorithm", "no_such_module:Mine"), "Cannot import"),
+        (("--language", "German"), "such as am, ar"),
+        (("--dev", "a.conll", "--dev=b.conll"), "--dev is given more than once"),
         (("--runner", "spark"), "Unknown runner"),
         (("--encoder", "./no-such-folder"), "no-such-folder"),
         (("--dev", "missing.conll"), "missing.conll does not exist"),
@@ -178,6 +227,8 @@ def test_k_fold_saves_the_completed_corpus_and_the_share_recovered(command, quic
     ],
 )
 def test_a_mistake_is_refused_and_leaves_nothing(refusal, quick, arguments, cause):
+    if arguments[0] in ("--algorithm", "--encoder"):
+        del quick[quick.index(arguments[0]) : quick.index(arguments[0]) + 2]
     assert cause in refusal(*quick, *arguments, "-o", "run")
     assert list(Path().iterdir()) == []
 

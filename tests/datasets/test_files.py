@@ -77,7 +77,9 @@ def test_columns_keep_words_documents_unknown_words_and_alternatives(originals):
     assert [tag for r in again for tag in tags_of(r)] == [tag for r in originals for tag in tags_of(r)]
 
 
-@pytest.mark.parametrize(("name", "format"), [("a.jsonl", "doccano"), ("a.json", "label-studio"), ("out", "brat")])
+@pytest.mark.parametrize(
+    ("name", "format"), [("a.jsonl", "doccano"), ("a.jsonl", "prodigy"), ("a.json", "label-studio"), ("out", "brat")]
+)
 @seeded
 @given(st.lists(records(), min_size=1, max_size=4))
 def test_annotation_tools_lose_no_span(name, format, originals):
@@ -87,7 +89,19 @@ def test_annotation_tools_lose_no_span(name, format, originals):
     assert essence(round_trip(originals, name, format)) == essence(originals)
 
 
+@seeded
+@given(st.lists(records(), min_size=1, max_size=4))
+def test_a_docbin_keeps_each_spans_first_type_and_the_unknown_words(originals):
+    def essence(records):
+        return [(it.text, [(span.start, span.end, span.label) for span in it.spans], it.unknown) for it in records]
+
+    pytest.importorskip("spacy", reason="needs the spacy extra")
+    assert essence(round_trip(originals, "a.spacy")) == essence(originals)
+
+
 SAMPLES = {
+    "web.tsv": "#FORMAT=WebAnno TSV 3.3\n#T_SP=a.Place|kind\n\n#Text=in Oslo\n1-1\t0-2\tin\t_\n1-2\t3-7\tOslo\tLOC\n",
+    "rows.csv": "text,start,end,label\nin Oslo,3,7,LOC\nin Oslo,0,2,X\n",
     "a.txt": "Ferry to Oslo.\n\nIt rains.\n",
     "a.csv": 'id,text,label\n1,"in Oslo","[[3, 7, ""LOC""]]"\n',
     "a.tsv": "id\tword\ttag\n1\tOslo\tB-LOC\n2\twins\tO\n",
@@ -148,6 +162,11 @@ def mutated(value, generator):
         {"text": "in Oslo", "tokens": ["in", "Oslo"], "tags": ["O", "B-LOC"]},
         {"text": "Oslo", "tokens": [{"text": "Oslo"}], "spans": [{"token_start": 0, "token_end": 0, "label": "A"}]},
         {"text": "Oslo", "spans": [{"start": 0, "end": 4, "label": "A", "alternatives": ["B"], "score": 1}]},
+        {"tokens": ["in", "Oslo"], "entities": [{"type": "A", "start": 1, "end": 2}]},
+        {"tokenized_text": ["in", "Oslo"], "ner": [[1, 1, "A"]]},
+        {"text": "in Oslo", "start": 3, "end": 7, "label": "A"},
+        {"text": "Oslo", "annotation_id": 1, "annotator": 1, "label": [{"start": 0, "end": 4, "labels": ["A"]}]},
+        ["in Oslo", {"entities": [[3, 7, "A"]], "other": [{"from": 0, "to": 2}]}],
         {"data": {"text": "Oslo"}, "annotations": [{"result": [{"value": {"start": 0, "end": 4, "labels": ["A"]}}]}]},
     ],
 )

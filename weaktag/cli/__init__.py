@@ -10,6 +10,7 @@ import typer
 
 import weaktag
 from weaktag.cli import audit, corpora, export, services, training
+from weaktag.cli.options import Command
 from weaktag.errors import WeaktagError
 
 _INTERRUPTED = 130
@@ -19,7 +20,7 @@ for command in (
     *(training.train, corpora.tag, training.sweep, corpora.label, corpora.score, corpora.convert),
     *(audit.audit, export.export, services.ui, services.head, training.check),
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 app.add_typer(services.store, name="store")
 
 

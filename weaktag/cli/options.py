@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from weaktag.errors import WeaktagError
 
@@ -63,6 +64,17 @@ Runner = Annotated[
     str, _option(TRAINING, "--runner", "auto|ray|local", "auto uses Ray with a cluster or with several GPUs.")
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, metavar="N", help="Decides every random choice.")]
+
+
+class Command(TyperCommand):
+    """Refuses an option that takes one value and is given two, of which Click would silently keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            if isinstance(option, TyperOption) and not (option.multiple or option.is_flag) and given.count(option) > 1:
+                raise WeaktagError(f"{'/'.join(option.opts)} is given more than once, and takes one value. Keep one.")
+        return super().parse_args(ctx, args)
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from weaktag.cli.options import Command
 from weaktag.cli.tables import print_table
 from weaktag.errors import WeaktagError, unknown_name
 
@@ -39,7 +40,7 @@ def head(
     serve_head(port, dashboard_port)
 
 
-@store.command("list")
+@store.command("list", cls=Command)
 def list_entries(keys: Annotated[bool, typer.Option("--keys", help="One line for each entry.")] = False) -> None:
     """Show what the store holds, by role."""
     from weaktag.platform.execution.store import Store
@@ -54,7 +55,7 @@ def list_entries(keys: Annotated[bool, typer.Option("--keys", help="One line for
     print(f"The store {opened.uri} holds {_amount(entries)}.")
 
 
-@store.command()
+@store.command(cls=Command)
 def prune(
     older_than: Annotated[
         float | None, typer.Option(min=0, max=36500, metavar="DAYS", help="Only entries of at least this age.")

@@ -174,7 +174,12 @@ def _read_file(source: Source, folder: Source | None = None) -> Iterator[Record]
         source.format = "brat" if in_brat else format_of(source)
         if options.record and source.format != "text" and not folder:
             raise source.error(None, f"--record applies to plain text, and this is {source.format}. Leave it out.")
-        yield from _READERS[source.format](source)
+        try:
+            yield from _READERS[source.format](source)
+        except WeaktagError as error:
+            if options.format or source.format in ("text", "brat") or EXTENSIONS.get(source.suffix, "text") != "text":
+                raise
+            raise WeaktagError(f"{error} (It was taken for {source.format}. For prose, give --format text.)") from None
         if folder:
             folder.adopt_counts(source)
 

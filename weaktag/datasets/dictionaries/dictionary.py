@@ -76,6 +76,7 @@ def read_dictionary(paths: str | Path | Sequence[str | Path], *, label: str | No
         pairs.extend(pair for file in _files(path) for pair in _pairs(file, label, path.is_dir(), decisions))
         if len(pairs) == before:
             raise WeaktagError(f"{path} holds no terms. A dictionary has a term, a tab and its type on each line.")
+        _say_how_read(path, pairs[before:])
     names = _one_spelling_for_each(Counter(name for _, name in pairs), " and ".join(map(str, located)))
     decisions = {(term, names.get(name, name)): action for (term, name), action in decisions.items()}
     return replace(Dictionary.of((term, names[name]) for term, name in pairs), decisions=decisions)
@@ -93,6 +94,13 @@ def write_dictionary(rows: Iterable[Mapping[str, Any]], path: str | Path) -> Non
         writer = csv.DictWriter(file, columns, delimiter=_SEPARATORS[path.suffix.lower()], lineterminator="\n")
         writer.writeheader()
         writer.writerows(table)
+
+
+def _say_how_read(path: Path, pairs: Sequence[tuple[str, str]]) -> None:
+    """The first entry shows which column was taken for what."""
+    types = len({name for _, name in pairs})
+    counts = f"{len(pairs):,} term{'s' * (len(pairs) > 1)} of {types:,} type{'s' * (types > 1)}"
+    log.info("Read %s as a dictionary: %s, such as %r of the type %s.", path, counts, pairs[0][0][:60], pairs[0][1])
 
 
 def _cell(value: Any) -> Any:

@@ -72,6 +72,8 @@ def _from_utf16(text: str) -> Callable[[Annotation], Annotation]:
 
 def _typed(annotation: Annotation, source: Source, place: str | None) -> Annotation:
     start, end = whole_number(annotation.start), whole_number(annotation.end)
+    if annotation.start is None and annotation.end is None:
+        raise source.error(place, "a span has no offsets. Give each one a start and an end.")
     if start is None or end is None:
         given = f"{shown(annotation.start)}..{shown(annotation.end)}"
         raise source.error(place, f"the span {given} needs whole numbers as its start and end.")
@@ -123,14 +125,14 @@ def _advice(text: str, annotations: Sequence[Annotation], utf16: bool) -> str:
 
 def _reads_better_as_utf16(text: str, annotations: Sequence[Annotation]) -> bool:
     """Without quotations, offsets that are off by an emoji still fall inside the text: only the words show it."""
-
-    def clean(annotation: Annotation) -> bool:
-        start, end = annotation.start, annotation.end
-        return start < end and not (_cuts_a_word(text, start, end) or text[start].isspace() or text[end - 1].isspace())
-
-    if text.isascii() or all(annotation.quote is not None or clean(annotation) for annotation in annotations):
+    if text.isascii() or all(it.quote is not None or covers_words(text, it.start, it.end) for it in annotations):
         return False
-    return all(map(clean, map(_from_utf16(text), annotations)))
+    return all(covers_words(text, it.start, it.end) for it in map(_from_utf16(text), annotations))
+
+
+def covers_words(text: str, start: int, end: int) -> bool:
+    inside = 0 <= start < end <= len(text)
+    return inside and not (_cuts_a_word(text, start, end) or text[start].isspace() or text[end - 1].isspace())
 
 
 def _cuts_a_word(text: str, start: int, end: int) -> bool:

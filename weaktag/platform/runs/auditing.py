@@ -6,9 +6,8 @@ dictionary.tsv   the dictionary with the advice, to edit
 annotate.jsonl   the sentences to annotate next; its ending depends on the format
 """
 
-import hashlib
 import json
-import os
+import logging
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -29,13 +28,15 @@ from weaktag.evaluation.reports.pages import audit_page
 from weaktag.platform.execution.progress import ProgressObserver
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
-from weaktag.platform.runs.outputs import check_replaceable, claimed, output_folder, replaced
-from weaktag.platform.runs.run_folder import read_marked
+from weaktag.platform.runs.outputs import check_replaceable, claimed, digest_of_files, output_folder, replaced
+from weaktag.platform.runs.run_folder import is_cut_short, read_marked
 from weaktag.platform.runs.train import Placement, Recipe
 
 if TYPE_CHECKING:
     from weaktag.algorithms.cupul.algorithm import CuPUL
     from weaktag.algorithms.protocols import Runner, Task
+
+log = logging.getLogger(__name__)
 
 KIND, FORMAT = "weaktag audit", 1
 PAGE, CONTENT, DICTIONARY = "audit.html", "audit.json", "dictionary.tsv"
@@ -98,7 +99,8 @@ def audit_labels(
     check_apart([*sources.files, *recipe.files], *(folder / name for name in written))
     with claimed(folder):
         check_replaceable(folder)
-        _replaceable_files(folder, ANNOTATE[to], overwrite)
+        if (earlier := _earlier_digests(folder)) is not None:
+            _unedited_files(folder, earlier, ANNOTATE[to], overwrite)
         dictionary = read_terms(sources.matching, seed)
         data = prepare(sources, seed, dictionary)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
@@ -163,11 +165,15 @@ def poll(algorithm: "CuPUL", task: "Task", runner: "Runner") -> Votes:
 
 def _publish(folder: Path, described: Mapping[str, Any], findings: Findings, to: str, overwrite: bool) -> Audit:
     annotate = ANNOTATE[to]
-    # Checked again, since there was time to edit them while the voters trained.
-    with replaced(folder, own=_replaceable_files(folder, annotate, overwrite)) as staged:
+    own = [PAGE, CONTENT, DICTIONARY, annotate]
+    with replaced(folder, own) as staged:
         write_dictionary(findings.advice.rows(findings.excerpts), staged / DICTIONARY)
         write_records(findings.to_annotate, staged / annotate, to)
-        digests = {name: _digest(staged / name) for name in (DICTIONARY, annotate)}
+        digests = {name: digest_of_files(staged / name) for name in (DICTIONARY, annotate)}
+        # Checked again, since there was time to edit them while the voters trained.
+        if (earlier := _earlier_digests(folder)) is None:
+            log.warning("The audit in %s is damaged: %s is cut short. It is written again.", folder, CONTENT)
+        own += _unedited_files(folder, digests if earlier is None else earlier, annotate, overwrite)
         content = {"kind": KIND, "format": FORMAT, **described, "annotate": annotate, "digests": digests}
         text = json.dumps(content | findings.as_json(), indent=2, ensure_ascii=False)
         result = json.loads(text)
@@ -176,27 +182,28 @@ def _publish(folder: Path, described: Mapping[str, Any], findings: Findings, to:
     return Audit(folder, result)
 
 
-def _replaceable_files(folder: Path, annotate: str, overwrite: bool) -> list[str]:
-    """What a new audit takes the place of. It is an error if that would lose the user's work."""
+def _earlier_digests(folder: Path) -> dict[str, str] | None:
+    """Those of the files that an earlier audit wrote for the user to edit. None if its record of them is damaged."""
     if not folder.exists() or not any(folder.iterdir()):
-        return []
-    if (earlier := read_marked(folder / CONTENT, KIND, FORMAT)) is None:
-        raise WeaktagError(
-            f"{folder} holds files and is not a weaktag audit, so not even --overwrite replaces it. "
-            "Choose a new or an empty folder with -o."
-        )
-    written = earlier.get("digests", {})
+        return {}
+    if (earlier := read_marked(folder / CONTENT, KIND, FORMAT)) is not None:
+        return dict(earlier.get("digests", {}))
+    if is_cut_short(folder / CONTENT, KIND) and (folder / PAGE).is_file():
+        return None
+    raise WeaktagError(
+        f"{folder} holds files and is not a weaktag audit, so not even --overwrite replaces it. "
+        "Choose a new or an empty folder with -o."
+    )
+
+
+def _unedited_files(folder: Path, written: Mapping[str, str], annotate: str, overwrite: bool) -> list[str]:
+    """What a new audit may take the place of. It is an error if it needs the place of the user's work."""
     present = [name for name in dict.fromkeys([DICTIONARY, *ANNOTATE.values()]) if (folder / name).exists()]
-    edited = [name for name in present if _digest(folder / name) != written.get(name)]
+    edited = [name for name in present if digest_of_files(folder / name) != written.get(name)]
     for name in (DICTIONARY, annotate):
         if name in edited and not overwrite:
             raise WeaktagError(
                 f"{folder / name} has been edited since the audit wrote it. Choose another folder with -o to keep "
                 "your work, or add --overwrite to replace it."
             )
-    return [PAGE, CONTENT, DICTIONARY, annotate, *(name for name in present if name not in edited)]
-
-
-def _digest(path: Path) -> str:
-    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
-    return hashlib.sha256(b"".join(os.fsencode(file.name) + file.read_bytes() for file in files)).hexdigest()
+    return [name for name in present if name not in edited]

@@ -1,5 +1,6 @@
 """Output folders: where one goes, who may write it, and how it is replaced all at once."""
 
+import hashlib
 import logging
 import os
 import shutil
@@ -89,6 +90,14 @@ def replaced(folder: Path, own: Collection[str]) -> Iterator[Path]:
             if path.name not in own:
                 path.rename(folder / path.name)
         shutil.rmtree(old)
+
+
+def digest_of_files(path: Path) -> str:
+    """Of a file, or of all the files in a folder."""
+    digest = hashlib.sha256()
+    for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
+        digest.update(os.fsencode(file.name) + file.read_bytes())
+    return digest.hexdigest()
 
 
 def _beside(folder: Path) -> tuple[Path, Path]:

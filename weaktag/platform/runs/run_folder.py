@@ -7,6 +7,8 @@ completed.jsonl   the training text with the entities that the algorithm recover
 """
 
 import json
+import logging
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +17,14 @@ from typing import TYPE_CHECKING, Any
 from weaktag.datasets.corpus import attach
 from weaktag.datasets.files import write_records
 from weaktag.errors import WeaktagError
-from weaktag.platform.runs.outputs import replaced
+from weaktag.platform.runs.outputs import digest_of_files, replaced
 from weaktag.platform.runs.run_report import write_report
 
 if TYPE_CHECKING:
     from weaktag.models.tagger import Tagger
     from weaktag.platform.runs.attempts import Attempt
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 MODEL, RESULT, REPORT, COMPLETED = "model", "result.json", "report.html", "completed.jsonl"
@@ -36,11 +40,17 @@ class Run:
     """The content of `result.json`."""
 
 
-def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any]) -> Run:
-    """Write a run. An older one in the same place stays until the new one is whole."""
+def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any], keep_other_model: bool = False) -> Run:
+    """Write a run. An older one in the same place stays until the new one is whole.
+
+    With `keep_other_model`, a tagger that is there and differs from the new one stays under another name.
+    """
     text = json.dumps({"kind": "weaktag run", "format": FORMAT, **result}, indent=2, ensure_ascii=False)
     with replaced(folder, own=FILES) as staged:
         attempt.tagger.save(staged / MODEL)
+        if keep_other_model and digest_of_files(folder / MODEL) != digest_of_files(staged / MODEL):
+            kept = shutil.copytree(folder / MODEL, staged / f"model-{digest_of_files(folder / MODEL)[:8]}")
+            log.warning("The tagger that was in %s is not this one, so it is kept there as %s.", folder, kept.name)
         if (completed := attempt.outcome.completed) is not None:
             write_records(attach(attempt.data.train.records(), completed), staged / COMPLETED)
         write_report(staged / REPORT, attempt, result)
@@ -67,6 +77,19 @@ def read_marked(path: Path, kind: str, newest: int) -> dict[str, Any] | None:
             f"{path} is in format {content['format']}, and this weaktag reads format {newest}. Upgrade weaktag."
         )
     return content
+
+
+def is_cut_short(path: Path, kind: str) -> bool:
+    """Whether a file is not JSON, and starts as `read_marked` expects for as far as it goes."""
+    try:
+        content = path.read_bytes()
+        json.loads(content)
+    except OSError:
+        return False
+    except ValueError:
+        opening = json.dumps({"kind": kind}, indent=2).encode()[:-2]
+        return opening.startswith(content.rstrip(b"\0")[: len(opening)])
+    return False
 
 
 def model_folder(path: str | Path) -> Path:

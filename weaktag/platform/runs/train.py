@@ -12,11 +12,12 @@ from weaktag.datasets.overwriting import check_apart
 from weaktag.datasets.preparation import Data, prepare
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of
+from weaktag.models.saved import DESCRIPTION, damage
 from weaktag.platform.execution.progress import ProgressObserver
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
 from weaktag.platform.runs.outputs import check_replaceable, claimed, output_folder
-from weaktag.platform.runs.run_folder import FILES, MODEL, Run, publish, read_run
+from weaktag.platform.runs.run_folder import FILES, MODEL, RESULT, Run, is_cut_short, publish, read_run
 from weaktag.platform.tracking.tracker import tracked
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ def train_run(sources: Sources, recipe: Recipe, placement: Placement, output: st
     check_apart([*sources.files, *recipe.files], *(folder / name for name in FILES))
     with claimed(folder):
         check_replaceable(folder)
-        existing = _existing_run(folder)
+        existing, damaged = _existing_run(folder)
         data = prepare(sources, seed)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
         from weaktag.algorithms.catalogue import DEFAULT, make_algorithm
@@ -115,9 +116,11 @@ def train_run(sources: Sources, recipe: Recipe, placement: Placement, output: st
         name = recipe.algorithm or DEFAULT
         chosen = make_algorithm(name, recipe.settings)
         identity = run_identity(chosen, data, seed)
-        if existing and not overwrite:
-            if existing.result["identity"] != identity:
-                raise _other_run(existing, name, chosen, data, seed)
+        if existing and not overwrite and existing.result["identity"] != identity and (folder / MODEL).is_dir():
+            raise _other_run(existing, name, chosen, data, seed)
+        if damaged:
+            log.warning("The run in %s is damaged: %s. It is written again.", folder, damaged)
+        elif existing and not overwrite:
             log.info("%s is already finished with this data and these settings.", folder)
             return existing
         prepared = time.monotonic()
@@ -138,18 +141,24 @@ def train_run(sources: Sources, recipe: Recipe, placement: Placement, output: st
                 made = attempt(name, chosen, task, data, fits, store)
                 result = made.result()
                 result["seconds"]["prepare"] = prepared - began
-                return publish(folder, made, result)
+                # Without its result, nothing says that the run which was there is the one asked for.
+                return publish(folder, made, result, keep_other_model=bool(damaged and not existing and not overwrite))
 
 
-def _existing_run(folder: Path) -> Run | None:
+def _existing_run(folder: Path) -> tuple[Run | None, str | None]:
+    """The folder's run, if its result can be read, and what is damaged in it, if anything."""
     if not folder.exists() or not any(folder.iterdir()):
-        return None
-    if (run := read_run(folder)) is None:
-        raise WeaktagError(
-            f"{folder} holds files and is not a weaktag run, so not even --overwrite replaces it. "
-            "Choose a new or an empty folder with -o."
-        )
-    return run if (folder / MODEL).is_dir() else None
+        return None, None
+    if (run := read_run(folder)) is not None:
+        return run, (cause := damage(folder / MODEL)) and f"{MODEL}/{cause}"
+    if is_cut_short(folder / RESULT, "weaktag run") and (folder / MODEL / DESCRIPTION).is_file():
+        return None, f"{RESULT} is cut short"
+    if not (folder / RESULT).exists() and damage(folder / MODEL) is None:
+        return None, f"{RESULT} is missing"
+    raise WeaktagError(
+        f"{folder} holds files and is not a weaktag run, so not even --overwrite replaces it. "
+        "Choose a new or an empty folder with -o."
+    )
 
 
 def _other_run(existing: Run, name: str, algorithm: "Algorithm", data: Data, seed: int) -> WeaktagError:
@@ -160,7 +169,9 @@ def _other_run(existing: Run, name: str, algorithm: "Algorithm", data: Data, see
     changes = [f"{key} was {before.get(key)}" for key in now if digest_of(before.get(key)) != digest_of(now[key])]
     digests = old["data"]["digests"]
     changes += [
-        f"the {part} data differs" for part in digests | data.digests if digests.get(part) != data.digests.get(part)
+        "the language differs" if part == "language" else f"the {part} data differs"
+        for part in digests | data.digests
+        if digests.get(part) != data.digests.get(part)
     ]
     return WeaktagError(
         f"{existing.folder} holds another run: {'; '.join(changes) or 'the code of the algorithm differs'}. "

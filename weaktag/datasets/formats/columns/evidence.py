@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from enum import IntEnum
 from itertools import pairwise
 
-from weaktag.datasets.formats.columns.layout import holds_numbers, holds_tags, is_header, regular_rows, types_file
+from weaktag.datasets.formats.columns.layout import (
+    holds_numbers,
+    holds_tags,
+    is_header,
+    names_tags,
+    regular_rows,
+    types_file,
+)
 from weaktag.datasets.formats.source import Source
 from weaktag.datasets.tags import parse_tag
 
@@ -30,7 +37,9 @@ def evidence_of_columns(rows: Sequence[Sequence[str]], source: Source, *, tabs: 
     header = next((index for index, row in enumerate(rows[:10]) if len(row) <= 8 and is_header(row, source)), None)
     if header is not None:
         below = [row for row in rows[header + 1 :] if len(row) == len(rows[header])]
-        if any(holds_tags(column) and _has_a_plain_tag(column) for column in zip(*below, strict=True)):
+        named = [column[1:] for column in zip(rows[header], *below, strict=True) if names_tags(column[0], source)]
+        # Prose can have both "word" and "tag" in a line, but then its other lines have other lengths.
+        if len(below) > len(rows[header + 1 :]) / 2 and any(holds_tags(it) and _has_a_plain_tag(it) for it in named):
             return Evidence.SURE
     regular = regular_rows(rows)
     if len(regular) <= len(rows) / 2 or len(regular[0]) < 2:
@@ -42,7 +51,7 @@ def evidence_of_columns(rows: Sequence[Sequence[str]], source: Source, *, tabs: 
         if any(" " in word for word in columns[0]):
             return Evidence.NONE
         return Evidence.SURE if types_file(source) else Evidence(len(regular) >= _MANY)
-    width = sum(not set(column) <= {"-", "_"} for column in columns)
+    width = max(2, sum(not (set(column) <= {"-", "_"} or holds_numbers(column)) for column in columns))
     return max(_of_column(column, index, width, tabs) for index, column in enumerate(columns))
 
 
@@ -66,7 +75,7 @@ def _of_column(column: Sequence[str], index: int, width: int, tabs: bool) -> Evi
     narrow = width <= 4 and all(tag.position for tag in tags)
     if (
         continued
-        or outside >= _MANY
+        or outside >= (_MANY if (width == 2 and narrow) or any(len(cell) > 2 for cell in column) else 10 * _MANY)
         or (capitals >= _MANY and "?" in column)
         or (tabs and _has_a_plain_tag(column))
         or (narrow and capitals and (outside or "?" in column) and (width == 2 or len(column) > 2))

@@ -39,8 +39,11 @@ class Layout:
 def is_header(cells: Sequence[str], source: Source) -> bool:
     names = {cell.lower() for cell in cells}
     words = {*_WORD_NAMES, str(source.options.word_column or "word").lower()}
-    tags = {*_TAG_NAMES, str(source.options.tag_column or "tag").lower()}
-    return any(not name.isdecimal() for name in names & words) and any(not name.isdecimal() for name in names & tags)
+    return any(not name.isdecimal() for name in names & words) and any(names_tags(name, source) for name in names)
+
+
+def names_tags(cell: str, source: Source) -> bool:
+    return cell.lower() in (*_TAG_NAMES, str(source.options.tag_column or "tag").lower()) and not cell.isdecimal()
 
 
 def types_file(source: Source) -> Path | None:

@@ -1,12 +1,14 @@
 """Cut a table's lines into cells, so that a stray quotation mark swallows no rows."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from weaktag.datasets.formats.source import MAX_LINE, Source
 
 _CUT_SHORT = "end of data"
+_ID = re.compile(r"([A-Za-z_-]{0,20})(\d{1,18})")
 
 
 def rows_of(source: Source, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -24,8 +26,8 @@ def rows_of(source: Source, separator: str) -> Iterator[tuple[int, list[str]]]:
         try:
             for cells in _quoted(lines, separator, taken):
                 yield number, cells
-                if len(taken) > 1 and all(line.partition(separator)[0].isdecimal() for line in taken):
-                    source.count("row", "with a quoted cell over lines that look like rows: check its quotation marks")
+                if len(taken) > 1:
+                    source.note("quoted cells over several lines")
                 quotes_used = quotes_used or (tabs and taken[0].rstrip("\r\n").split("\t") != cells != [])
                 number += len(taken)
             return
@@ -49,7 +51,7 @@ def _quoted(lines: Iterable[str], separator: str, taken: list[str]) -> Iterator[
             yield line
 
     for cells in csv.reader(taking(), delimiter=separator, strict=True, skipinitialspace=separator != "\t"):
-        if separator == "\t" and _swallows_cells(cells, taken):
+        if (separator == "\t" and _swallows_cells(cells, taken)) or _are_numbered(taken, separator):
             raise csv.Error("a quotation mark opens a cell that swallows other cells")
         yield cells
         taken.clear()
@@ -70,6 +72,17 @@ def _swallows_cells(cells: Sequence[str], lines: Sequence[str]) -> bool:
     # Two quotation marks that are each a whole cell, as words are in a column file.
     lone = any(cell[0] in "\t\r\n" and cell[-1] in "\t\n" for cell in spread)
     return lone or (any("\n" in cell for cell in spread) and _are_rows(lines))
+
+
+def _are_numbered(lines: Sequence[str], separator: str) -> bool:
+    """Whether each line starts, or each ends, with the next id: then they are rows, and not the lines of one cell."""
+    if len(lines) < 2 or not all(separator in line for line in lines):
+        return False
+    for side in (0, -1):
+        ids = [found for line in lines if (found := _ID.fullmatch(line.split(separator)[side].strip()))]
+        if len(ids) == len(lines) and len({(it[1], int(it[2]) - index) for index, it in enumerate(ids)}) == 1:
+            return True
+    return False
 
 
 def _are_rows(lines: Sequence[str]) -> bool:

@@ -65,6 +65,12 @@ def is_pair(value: Any) -> bool:
 
 def _joined(rows: Iterator[Row], source: Source, text_field: str | None) -> Iterator[Row]:
     """A row for each record. Rows that belong together may lie anywhere, so such a file is held in memory."""
+    if source.suffix == ".json":  # It is in memory anyway. A task without annotations may lack the telling fields.
+        every = list(rows)
+        if any(isinstance(row, dict) and label_studio.is_flat(row) for _, row in every):
+            yield from label_studio.flat_rows(_objects(every, source), source, text_field)
+            return
+        rows = iter(every)
     for place, row in rows:
         rest = chain([(place, row)], rows)
         if not isinstance(row, dict):
@@ -98,6 +104,9 @@ def _span_keys(row: Mapping[str, Any], source: Source, place: str, text_field: s
         return None
     keys = {"start": start, "end": end, "label": label, "whole": whole}
     first, last = whole_number(row[start]), whole_number(row[end])
+    for key, value in row.items():
+        if first and isinstance(value, str) and value != row[whole] == value[first:last]:
+            raise source.error(place, f"{whole!r} holds the span, and {key!r} the text. Give --text-column {key}.")
     # The start and end may as well be times or dates. Offsets that are a little too high are refused later.
     most = len(row[whole]) * (4 if source.labels else 1)
     if not _is_blank(row, keys) and (first is None or last is None or last > most):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from weaktag.datasets.formats.offsets import whole_number
+from weaktag.datasets.formats.offsets import covers_words, whole_number
 from weaktag.datasets.tags import parse_tag
 
 TEXT_FIELDS = ("text", "data", "content", "sentence", "abstract", "body")
@@ -26,6 +26,8 @@ _PLACES = frozenset({"offsets", "offset", "span", "position", "points", "range"}
 _IN_A_STRING = re.compile(
     r"""[\[(]\s*\d+\s*,\s*\d+\s*,\s*["']|["']\s*,\s*\d+\s*,\s*\d+\s*[\])]|["'](?i:start|begin)\w*["']\s*:\s*\d"""
 )
+_SPELT_OUT = re.compile(r"\d+[ ,:-]+\d+[ ,:|]+[A-Z]{3}|[A-Z]{3,}[ ,:(]+\d+[ ,:-]+\d")
+_OTHER_OFFSETS = frozenset({"sents", "sentences", "offset_mapping"})
 _DEEPEST = 8
 
 
@@ -59,34 +61,33 @@ def label_paths(name: str, value: Any, text: str, depth: int = 0) -> Iterator[st
     """The path of each span or list of tags in a field's value. A span in a list has the path of the list."""
     if isinstance(value, str):
         listed = value[:1] in "[({" and (_IN_A_STRING.search(value) or are_tags(value))
-        if listed or (name.lower() in TAG_FIELDS and are_tags(value)):
+        if listed or (name.lower() in (*TAG_FIELDS, *SPAN_FIELDS) and (are_tags(value) or _SPELT_OUT.match(value))):
             yield name
-    elif depth > _DEEPEST or not isinstance(value, list | dict):
+    elif depth > _DEEPEST or not isinstance(value, list | dict) or name.lower() in _OTHER_OFFSETS:
         return
     elif is_span(value, text) or are_tags(value):
         yield name
     else:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(value, list) and is_span(item, text):
+            if isinstance(value, list) and (is_span(item, text) or _is_bare_span(item, text)):
                 yield name
             elif isinstance(item, list | dict | str):
                 yield from label_paths(f"{name}.{key}", item, text, depth + 1)
 
 
 def is_span(value: Any, text: str) -> bool:
-    """Two offsets that could lie in the text, or a piece of the text, together with something to call it."""
+    """Offsets that could lie in the text, or a piece of it, with something to call them. Or offsets of its words."""
     if isinstance(value, list):
-        kinds = "".join("n" if type(item) is int else "s" if isinstance(item, str) else "?" for item in value[:6])
-        return kinds in ("nns", "snn", "nnss", "snns", "ssnn", "nns?", "nnsn") and _fit(
-            value[kinds.index("n")], value[kinds.index("n") + 1], text
-        )
+        kinds = "".join(map(_kind, value[:6]))
+        at = kinds.find("nn")
+        return kinds in ("nns", "snn", "nnss", "snns", "ssnn", "nns?", "nnsn") and _fit(*value[at : at + 2], text=text)
     if not isinstance(value, dict):
         return False
     item = {plain_name(key): part for key, part in value.items()}
     labels = [name for name in LABELS if item.get(name)]
     starts, ends = ([part for name, part in item.items() if edge.fullmatch(name)] for edge in (_ANY_START, _ANY_END))
-    if any(_fit(start, end, text) for start in starts for end in ends):
-        return bool(labels) or any(isinstance(part, str) for part in item.values())
+    if any(_fit(start, end, text=text, words=not labels) for start in starts for end in ends):
+        return True
     if labels and any(isinstance(item[name], list) for name in item.keys() & _PLACES):
         return True
     quoted = (name for name in MENTIONS if isinstance(item.get(name), str) and item[name] not in ("", text))
@@ -98,12 +99,29 @@ def are_tags(value: Any) -> bool:
     if not isinstance(items, list):
         return False
     tags = [item for item in items if isinstance(item, str) and item]
+    if "O" in tags and all(tag.isupper() for tag in tags):
+        return any(len(tag) > 2 for tag in tags)
     return any(tag[:2] in ("B-", "I-") for tag in tags) and all(parse_tag(tag).position for tag in tags)
 
 
-def _fit(start: Any, end: Any, text: str) -> bool:
-    if isinstance(start, list) and isinstance(end, list) and start and end:
-        start, end = start[0], end[0]
-    first, last = whole_number(start), whole_number(end)
+def _is_bare_span(item: Any, text: str) -> bool:
+    """An item of a list, such as `[3, 7]` under its type's name, `[3, 7, 2]` or `{"from": 2, "to": 4, "is": "LOC"}`."""
+    if isinstance(item, dict):
+        return {"n", "s"} <= set(map(_kind, item.values())) and is_span({**item, "label": True}, text)
+    return isinstance(item, list) and len(item) in (2, 3) and _fit(*item[:2], text=text, words=True)
+
+
+def _kind(value: Any) -> str:
+    """`n` for a whole number, and `s` for any other string."""
+    return "n" if whole_number(value) is not None else "s" if isinstance(value, str) else "?"
+
+
+def _fit(*edges: Any, text: str, words: bool = False) -> bool:
+    """With `words`, the two must enclose some of the text's words, and not all."""
+    start, end = (whole_number(edge[0] if isinstance(edge, list) and edge else edge) for edge in edges)
+    if start is None or end is None:
+        return False
+    if words:
+        return covers_words(text, start, end) and end - start < len(text)
     # Offsets in bytes run to four times the length. Dates and times run further.
-    return first is not None and last is not None and min(first, last) >= 0 and max(first, last) <= 4 * len(text)
+    return min(start, end) >= 0 and max(start, end) <= 4 * len(text)

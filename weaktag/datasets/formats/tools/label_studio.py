@@ -26,7 +26,7 @@ def is_task(row: Mapping[str, Any]) -> bool:
 
 def is_flat(row: Mapping[str, Any]) -> bool:
     """JSON-MIN and CSV have a row for each annotation, and one for each task that has none."""
-    if "annotation_id" not in row or "lead_time" not in row:
+    if "annotation_id" not in row or not row.keys() & {"annotator", "lead_time"}:
         return False
     spans = row.get("spans")  # What weaktag wrote from such rows may have kept their fields.
     return not isinstance(spans, list) or any(isinstance(span, dict) and "labels" in span for span in spans)

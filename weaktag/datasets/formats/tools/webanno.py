@@ -39,8 +39,8 @@ class _Sentence:
 
 def looks_like_webanno(lines: Sequence[str]) -> bool:
     """Also without the header, so that such a file is refused and not taken for something else."""
-    bare = any(line.startswith("#Text=") for line in lines[:5]) and any(map(_ROW.match, lines[:50]))
-    return bare or any(map(_MARK.match, lines[:5]))
+    rows = [line for line in lines[:20] if not line.startswith("#")]
+    return (bool(rows) and all(map(_ROW.match, rows))) or any(map(_MARK.match, lines[:5]))
 
 
 def read(source: Source) -> Iterator[Record]:

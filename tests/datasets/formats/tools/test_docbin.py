@@ -1,11 +1,15 @@
 import random
 import sys
 import zlib
+from dataclasses import replace
 
 import pytest
 
+from weaktag.datasets.corpus import Span
+from weaktag.datasets.files import write_records
 from weaktag.datasets.formats.tools import docbin
 from weaktag.datasets.tags import tags_of
+from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
 
 
@@ -54,3 +58,13 @@ def test_without_spacy_the_extra_is_named(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "srsly", None)
     with pytest.raises(WeaktagError, match=r"weaktag\[spacy\]"):
         read("a.spacy", b"x")
+
+
+def test_spacy_reads_what_is_written(tmp_path):
+    spacy = pytest.importorskip("spacy", reason="needs the spacy extra")
+    record = replace(segment("To  New York. It rains", [Span(4, 12, "LOC")]), unknown=(5,))
+    write_records([record], tmp_path / "a.spacy")
+    [doc] = spacy.tokens.DocBin().from_disk(tmp_path / "a.spacy").get_docs(spacy.Vocab())
+    assert [sentence.text for sentence in doc.sents] == ["To  New York.", "It rains"]
+    assert [(entity.text, entity.label_) for entity in doc.ents] == [("New York", "LOC")]
+    assert [token.ent_iob_ for token in doc[-2:]] == ["O", ""]

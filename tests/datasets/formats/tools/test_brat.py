@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from weaktag.datasets.corpus import Span
@@ -52,3 +54,14 @@ def test_brats_own_example_is_read(public, spans):
     folder = public("nlplab/brat/example-data/corpora/CoNLL-ST_2002/esp")
     found = spans(read_records(folder / "esp.train-doc-100.ann"))
     assert (len(found), found[0]) == (75, (4, 17, "PER"))
+
+
+def test_types_get_names_that_brat_accepts_and_are_restored(tmp_path):
+    types = ["Städte", "Stadte", "病", "big city"]
+    write_records([segment("Oslo", [Span(0, 4, name)]) for name in types], tmp_path / "out", "brat")
+    configured = (tmp_path / "out/annotation.conf").read_text().split("[entities]")[1].split("[")[0].split()
+    used = [path.read_text().split()[1] for path in sorted(tmp_path.glob("out/*.ann"))]
+    assert sorted(set(used)) == configured
+    assert all(re.fullmatch(r"[a-zA-Z0-9_-]+", name) for name in used)
+    (tmp_path / "out/0000003.ann").write_text(f"T9\t{used[2]} 0 2\tOs\n")  # An annotator's own span has no note.
+    assert [record.spans[0].label for record in read_records(tmp_path / "out")] == types

@@ -1,6 +1,11 @@
+import csv
+import io
 import json
 
+import pytest
+
 from weaktag.datasets.files import read_records, write_records
+from weaktag.errors import WeaktagError
 
 
 def attempt(label, **more):
@@ -46,3 +51,37 @@ def test_spans_are_written_as_predictions(read, tmp_path):
 def test_label_studios_own_example_is_read(public, spans):
     path = public("HumanSignal/label-studio-frontend/examples/named_entity/annotations/1.json")
     assert spans(read_records(path)) == [(343, 354, "Date")]
+
+
+REGION = {"start": 3, "end": 7, "text": "Oslo", "labels": ["LOC"]}
+UPLOAD = "/data/upload/3/a1b2-ferry-notes.txt"
+
+
+def test_a_note_on_a_region_is_passed_over(read, spans):
+    note = {"id": "a", "type": "textarea", "value": {"start": 3, "end": 7, "text": ["a capital"]}}
+    task = {"data": {"text": "in Oslo"}, "annotations": [{"result": [note, {"id": "a", "value": REGION}]}]}
+    assert spans(read("a.json", json.dumps([task]))) == [(3, 7, "LOC")]
+
+
+@pytest.mark.parametrize("task", [{"data": {"text": UPLOAD}}, {"text": UPLOAD, "annotation_id": 1, "annotator": 1}])
+def test_an_export_that_has_only_the_texts_address_is_refused(read, task):
+    with pytest.raises(WeaktagError, match="the export lacks the text"):
+        read("a.json", json.dumps([task]), labels=False)
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.csv"])
+def test_a_row_for_each_annotation_gives_a_record_for_each_annotated_task(read, caplog, name):
+    rows = [
+        {"id": 1, "text": "not seen"},
+        {"id": 2, "text": "in Oslo", "annotator": 1, "annotation_id": 8, "label": [REGION]},
+        {"id": 2, "text": "in Oslo", "annotator": 2, "annotation_id": 5, "label": [REGION | {"labels": ["ORG"]}]},
+        {"id": 3, "text": "no entity", "annotator": 1, "annotation_id": 9},
+    ]
+    table = io.StringIO()
+    writer = csv.DictWriter(table, list(rows[1]))
+    writer.writeheader()
+    writer.writerows(row | ({"label": json.dumps(row["label"])} if "label" in row else {}) for row in rows)
+    records = read(name, json.dumps(rows) if name == "a.json" else table.getvalue())
+    assert [(it.text, [span.label for span in it.spans]) for it in records] == [("in Oslo", ["LOC"]), ("no entity", [])]
+    assert "1 task skipped for having no annotation" in caplog.text
+    assert "1 task with several annotations" in caplog.text

@@ -1,0 +1,68 @@
+import json
+
+import pytest
+
+from weaktag.errors import WeaktagError
+
+ARGILLA = {"responses": {"span_label": [{"value": [{"start": 3, "end": 7, "label": "LOC"}]}]}}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        ARGILLA,
+        {"label": "[(3, 7, 'LOC')]"},
+        {"label": "3,7,LOC"},
+        {"label": {"LOC": {"Oslo": [[3, 6]]}}},
+        {"entities": {"LOC": ["Oslo"]}},
+        {"found": {"LOC": [[3, 7]]}},
+        {"found": [["3", "7", "LOC"]]},
+        {"found": [[3.0, 7.0, "LOC"]]},
+        {"found": [[3, 7, 2]]},
+        {"found": [{"start": 3, "end": 7, "label_id": 2}]},
+        {"found": [{"from": 1, "to": 2, "is": "LOC"}]},
+        {"found": [{"offset": 3, "length": 4, "type": "LOC"}]},
+        {"found": [{"mention": "Oslo", "type": "LOC"}]},
+        {"denotations": [{"span": {"begin": 3, "end": 7}, "obj": "LOC"}]},
+        {"annotation": [{"label": ["LOC"], "points": [{"start": 3, "end": 6, "text": "Oslo"}]}]},
+        {"starts": [3], "ends": [7], "types": ["LOC"]},
+        {"from": 3, "to": 7, "kind": "LOC"},
+        {"tags": "O B-LOC"},
+        {"tags": ["O", "LOC"]},
+    ],
+    ids=json.dumps,
+)
+def test_what_is_shaped_like_a_span_never_passes_for_no_entity(read, fields):
+    content = json.dumps({"text": "in Oslo", **fields})
+    with pytest.raises(WeaktagError, match=r"a\.jsonl, line 1.*--tag-column none"):
+        read("a.jsonl", content)
+    assert read("a.jsonl", content, tag_column="none")[0].text == "in Oslo"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"label": "news", "start": "2020-01-01", "end": "2020-02-01"},
+        {"labels": ["news", "travel"]},
+        {"meta": {"box": [1, 2, 3, 4], "pages": [3, 7]}},
+        {"start": 1, "end": 4, "speaker": "A"},
+        {"ents": [], "sents": [{"start": 0, "end": 2}, {"start": 3, "end": 7}]},
+    ],
+    ids=json.dumps,
+)
+def test_other_fields_are_not_taken_for_spans(read, caplog, fields):
+    assert read("a.jsonl", json.dumps({"text": "in Oslo", **fields}))[0].spans == ()
+    assert not caplog.text
+
+
+def test_the_path_that_the_refusal_names_reads_the_spans(read, spans):
+    content = json.dumps({"text": "in Oslo", **ARGILLA})
+    with pytest.raises(WeaktagError, match=r"--tag-column responses\.span_label\.0\.value"):
+        read("a.jsonl", content)
+    assert spans(read("a.jsonl", content, tag_column="responses.span_label.0.value")) == [(3, 7, "LOC")]
+
+
+def test_a_second_field_of_spans_is_counted(read, spans, caplog):
+    content = json.dumps({"text": "in Oslo", "spans": [[3, 7, "LOC"]], "guesses": [[0, 2, "ORG"]]})
+    assert spans(read("a.jsonl", content)) == [(3, 7, "LOC")]
+    assert "1 record with labels in the field 'guesses' too" in caplog.text
