@@ -7,9 +7,6 @@ from pathlib import Path
 import pytest
 
 import weaktag
-from weaktag.datasets.words import Splitter
-from weaktag.models.architecture import Architecture
-from weaktag.models.saved import Description
 
 TEXT = "We ate  bread in Oslo last night."
 
@@ -151,6 +148,5 @@ def test_a_moved_run_tags_standard_input_without_ray_mlflow_or_noise(toy_run, tm
 )
 def test_tag_refuses_a_mistake(refusal, files, arguments, cause):
     Path("run").mkdir()
-    bilstm = Architecture(types=("LOC",), encoder="bilstm", revision=None, width=8, depth=0, layers=0, decoder="crf")
-    Description(bilstm, 1, 0.0, Splitter()).write(Path("run"))
+    shutil.copy(Path(__file__).parents[1] / "released/tagger/model/tagger.json", "run")
     assert cause in refusal("tag", *arguments)

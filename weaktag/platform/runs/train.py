@@ -166,7 +166,7 @@ def _other_run(existing: Run, name: str, algorithm: "Algorithm", data: Data, see
     before, now = {"algorithm": old["algorithm"], "seed": old["seed"]}, {"algorithm": name, "seed": seed}
     if old["algorithm"] == name:
         before, now = before | old["settings"], now | asdict(algorithm)
-    changes = [f"{key} was {before.get(key)}" for key in now if digest_of(before.get(key)) != digest_of(now[key])]
+    changes = [f"{key} was {before[key]}" for key in now if digest_of(before.get(key, now[key])) != digest_of(now[key])]
     digests = old["data"]["digests"]
     changes += [
         "the language differs" if part == "language" else f"the {part} data differs"

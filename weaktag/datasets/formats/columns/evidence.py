@@ -18,6 +18,7 @@ from weaktag.datasets.tags import parse_tag
 
 _MANY = 5
 """This many lines of prose do not have a tag in the same place by chance."""
+_NARROW = 4
 _IN_CAPITALS = re.compile(r"[BIMELSU][-_][A-Z]{2}[A-Z_-]*|[A-Z]{2,}-[BI]")
 _CAPITALISED = re.compile(r"[BI]-[A-Z][^\W\d]+")
 
@@ -34,13 +35,8 @@ def evidence_of_columns(rows: Sequence[Sequence[str]], source: Source, *, tabs: 
     if any(row[0] == "-DOCSTART-" for row in rows):
         return Evidence.SURE
     rows = [row for row in rows if not row[0].startswith("#")] or rows
-    header = next((index for index, row in enumerate(rows[:10]) if len(row) <= 8 and is_header(row, source)), None)
-    if header is not None:
-        below = [row for row in rows[header + 1 :] if len(row) == len(rows[header])]
-        named = [column[1:] for column in zip(rows[header], *below, strict=True) if names_tags(column[0], source)]
-        # Prose can have both "word" and "tag" in a line, but then its other lines have other lengths.
-        if len(below) > len(rows[header + 1 :]) / 2 and any(holds_tags(it) and _has_a_plain_tag(it) for it in named):
-            return Evidence.SURE
+    if _has_tags_under_a_header(rows, source, tabs):
+        return Evidence.SURE
     regular = regular_rows(rows)
     if len(regular) <= len(rows) / 2 or len(regular[0]) < 2:
         # Words with spaces in them make the rows ragged. The reader will name the first such row.
@@ -52,35 +48,47 @@ def evidence_of_columns(rows: Sequence[Sequence[str]], source: Source, *, tabs: 
             return Evidence.NONE
         return Evidence.SURE if types_file(source) else Evidence(len(regular) >= _MANY)
     width = max(2, sum(not (set(column) <= {"-", "_"} or holds_numbers(column)) for column in columns))
-    return max(_of_column(column, index, width, tabs) for index, column in enumerate(columns))
+    even = len(regular) == len(rows)
+    # "O" and "I" are words with which sentences begin.
+    tagged = [it for index, it in enumerate(columns) if holds_tags(it) and (index or _entity_tags(it))]
+    return max((_of_column(column, width, even, tabs) for column in tagged), default=Evidence.NONE)
 
 
-def _has_a_plain_tag(column: Sequence[str]) -> bool:
-    return any(cell == "O" or _IN_CAPITALS.fullmatch(cell) or _CAPITALISED.fullmatch(cell) for cell in column)
+def _has_tags_under_a_header(rows: Sequence[Sequence[str]], source: Source, tabs: bool) -> bool:
+    """Prose can have both "word" and "tag" in a line, but not in a short one above lines of the same length."""
+    for index, header in enumerate(rows[:10]):
+        below = [row for row in rows[index + 1 :] if len(row) == len(header)]
+        fits = tabs or (len(header) <= _NARROW and len(below) > 0.7 * len(rows[index + 1 :]))
+        if below and fits and is_header(header, source):
+            named = [it[1:] for it in zip(header, *below, strict=True) if names_tags(it[0], source)]
+            return any(holds_tags(column) and ("O" in column or _entity_tags(column)) for column in named)
+    return False
 
 
-def _of_column(column: Sequence[str], index: int, width: int, tabs: bool) -> Evidence:
-    if not holds_tags(column):
-        return Evidence.NONE
+def _entity_tags(column: Sequence[str]) -> list[str]:
+    """Those that are spelt as tags usually are, and few words."""
+    return [cell for cell in column if _IN_CAPITALS.fullmatch(cell) or _CAPITALISED.fullmatch(cell)]
+
+
+def _of_column(column: Sequence[str], width: int, even: bool, tabs: bool) -> Evidence:
+    """`width` counts the columns that hold more than numbers and dashes. `even`: all rows have as many cells."""
     tags = [parse_tag(cell) for cell in column]
-    prefixed = sum(bool(tag.position and tag.labels) and len(cell) > 2 for tag, cell in zip(tags, column, strict=True))
-    if index == 0 and not prefixed:  # "O" and "I" are words with which sentences begin.
-        return Evidence.NONE
-    outside, capitals = column.count("O"), sum(bool(_IN_CAPITALS.fullmatch(cell)) for cell in column)
-    continued = prefixed > 1 and any(
-        one.position == "B" and other.position in ("I", "M", "E", "L") and one.labels == other.labels
-        for one, other in pairwise(tags)
+    outside, entities, typed = column.count("O"), _entity_tags(column), any(len(cell) > 2 for cell in column)
+    continued = any(
+        one.position == "B" and other.position in ("I", "M", "E", "L") and one.labels == other.labels and len(cell) > 2
+        for cell, (one, other) in zip(column, pairwise(tags), strict=False)
     )
-    # Only a few lines, or lines as long as sentences, need more than a tag and an O to tell them from prose.
-    narrow = width <= 4 and all(tag.position for tag in tags)
+    narrow = even and width <= _NARROW and all(tag.position for tag in tags)
+    pairs = narrow and width == 2
+    opened = any(cell[0] in "BI" for cell in entities)
     if (
         continued
-        or outside >= (_MANY if (width == 2 and narrow) or any(len(cell) > 2 for cell in column) else 10 * _MANY)
-        or (capitals >= _MANY and "?" in column)
-        or (tabs and _has_a_plain_tag(column))
-        or (narrow and capitals and (outside or "?" in column) and (width == 2 or len(column) > 2))
-        or (narrow and width == 2 and prefixed and outside > 1)
+        or outside >= (_MANY if typed or pairs else 10 * _MANY)
+        or (len(entities) >= _MANY and "?" in column)
+        or (tabs and (outside or entities))
+        or (narrow and opened and outside and (pairs or len(column) > 2))
+        or (pairs and typed and outside > 1)
     ):
         return Evidence.SURE
-    alone = width == 2 and narrow and _has_a_plain_tag([cell for cell in column if cell != "O"])
-    return Evidence(alone or outside > 1 or capitals >= _MANY or (outside == 1 and len(column) > 1 and width == 2))
+    doubtful = outside > 1 or len(entities) >= _MANY or (pairs and (opened or (outside and len(column) > 1)))
+    return Evidence(bool(doubtful))
