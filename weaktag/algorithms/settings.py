@@ -61,6 +61,8 @@ def parse(kind: type, settings: Mapping[str, Any], others: Mapping[str, type]) -
             raise unknown_name(f"setting of {kind.__name__}", key, [*names, "preset"])
         union = typing.get_origin(hints[name]) in (typing.Union, types.UnionType)
         options = typing.get_args(hints[name]) if union else (hints[name],)
+        if value is None and types.NoneType in options:  # Or it would read as a choice named "none".
+            options = (types.NoneType,)
         for option in sorted(options, key=lambda option: option is str):  # Anything reads as text, so text is last.
             try:
                 parsed[name] = _convert(value, option)
