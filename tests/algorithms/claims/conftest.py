@@ -10,7 +10,7 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.models.architecture import Architecture
 from weaktag.models.hardware import to_device
-from weaktag.models.inputs.batches import Feed
+from weaktag.models.inputs.batches import Feed, padded
 from weaktag.models.structure.output_layers import ChainDecoder, SoftmaxDecoder
 from weaktag.models.structure.tags import TagSet
 from weaktag.models.training.fit import FitResult
@@ -18,22 +18,24 @@ from weaktag.models.training.step import tensors_of, with_tensors
 from weaktag.plugin import Outcome, Task
 
 
-def corpus_of(labels, complete=False):
+def corpus_of(labels, complete=False, documents=None):
     """`A . | B+A` is two sentences: a word of type A and an unlabelled one, then a word that may be B or A."""
     records = []
-    for sentence in labels.split("|"):
+    for number, sentence in enumerate(labels.split("|")):
         words = [word.split("+") for word in sentence.split()]
         edges = [(2 * i, 2 * i + 1) for i in range(len(words))]
         spans = [Span(*edges[i], word[0], tuple(word[1:])) for i, word in enumerate(words) if word != ["."]]
-        records.append(Record(" ".join("w" * len(words)), edges, [len(words)], spans))
+        records.append(
+            Record(" ".join("w" * len(words)), edges, [len(words)], spans, document=documents and documents[number])
+        )
     return Corpus.of(records, complete=complete)
 
 
-def scores_of(fit, text, emissions, step=0):
+def scores_of(fit, text, emissions, step=0, capacity=None):
     tags = TagSet.of(fit.architecture)
-    batch = to_device(Feed(text).layout(np.arange(len(text))), "cpu")
+    batch = to_device(Feed(text).layout(np.arange(len(text)), capacity), "cpu")
     decoder = ChainDecoder(tags) if tags.bioes else SoftmaxDecoder()
-    return decoder(torch.as_tensor(emissions, dtype=torch.float32), batch, torch.tensor(float(step)))
+    return decoder(torch.as_tensor(emissions, dtype=torch.float32)[batch["word"]], batch, torch.tensor(float(step)))
 
 
 class Scripted:
@@ -67,11 +69,12 @@ class Asked:
     """In order. A result's key is its fit's place here."""
     outcome: Outcome
 
-    def loss(self, emissions, fit=-1, stage=0, step=0):
-        """With the fit's whole text as one batch."""
-        objective = self.fits[fit].stages[stage].objective
-        batched = with_tensors(objective, {name: table[:] for name, table in tensors_of(objective).items()})
-        return batched.loss(scores_of(self.fits[fit], self.fits[fit].text, emissions, step))
+    def loss(self, emissions, fit=-1, stage=0, step=0, capacity=None):
+        """With the fit's whole text as one batch, padded to `capacity` words if that is given."""
+        objective, text = self.fits[fit].stages[stage].objective, self.fits[fit].text
+        words = torch.from_numpy(padded(np.arange(text.word_count), capacity))
+        batched = with_tensors(objective, {name: table[words] for name, table in tensors_of(objective).items()})
+        return batched.loss(scores_of(self.fits[fit], text, emissions, step, capacity))
 
     def pull(self, fit=-1, stage=0):
         """[words, tags]: how hard the loss pulls each score up, when all are zero."""
@@ -91,11 +94,11 @@ class Asked:
 
 @pytest.fixture(scope="session")
 def ask():
-    def run(name, labels, answer=None, dev=None, seed=0, on="cpu", **settings):
-        algorithm, corpus = make_algorithm(name, settings), corpus_of(labels)
+    def run(name, labels, answer=None, dev=None, seed=0, on="cpu", documents=None, dev_complete=True, **settings):
+        algorithm, corpus = make_algorithm(name, settings), corpus_of(labels, documents=documents)
         network = {"layers": algorithm.layers or 0, "decoder": algorithm.decoder, "types": corpus.types}
-        architecture = Architecture(encoder="never loaded", revision="", width=8, depth=12, **network)
-        dev = dev and corpus_of(dev, complete=True)
+        architecture = Architecture(encoder=algorithm.encoder, revision="", width=8, depth=12, **network)
+        dev = dev and corpus_of(dev, complete=dev_complete)
         task = Task(corpus=corpus, dev=dev, seed=seed, architecture=architecture, device=on, precision="float32")
         runner = Scripted(answer)
         return Asked(runner.fits, algorithm.train(task, runner))

@@ -1,8 +1,12 @@
 """What docs/algorithms.md says that `auto` does, seen in the fits that it asks for."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
+from weaktag.algorithms import auto
+from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.models.structure.tags import SINGLE
 
 TRAIN, DEV = "|".join(["A . ."] * 170), "|".join([". A"] * 16)
@@ -94,3 +98,54 @@ def test_tuned_voters_teach_the_student_who_also_sees_the_clean_sentences_as_a_t
     after = [(fit.start.key, len(fit.text)) for fit in asked.fits[3:]]
     assert after == ([("2", 16)] if use == "tuned" else [])
     assert [int(member.checkpoint.key) for member in asked.outcome.members] == [len(asked.fits) - 1]
+
+
+@pytest.mark.parametrize(
+    ("mixed_beats_none", "tuned_beats_none", "tuned_beats_mixed", "use"),
+    [(0.16, 0.16, 0, "none"), (0.16, 0.14, 1, "tuned"), (0.14, 0, 0.31, "mixed"), (0.14, 1, 0.29, "tuned")],
+)
+def test_the_p_values_that_a_use_of_the_dev_set_needs(
+    monkeypatch, mixed_beats_none, tuned_beats_none, tuned_beats_mixed, use
+):
+    p = {("m", "n"): mixed_beats_none, ("t", "n"): tuned_beats_none, ("t", "m"): tuned_beats_mixed}
+    monkeypatch.setattr(auto, "paired_p_value", lambda better, worse: p[better, worse])
+    assert auto.choose_dev_use({"none": "n", "mixed": "m", "tuned": "t"}) == use
+
+
+def outvoting(number, fit, text):
+    """Sure voters mark each sentence's first word. Tuned, they just prefer its second."""
+    return marking(0, 1)(number, fit, text) * (1 if fit.role == "voter" else 0.01)
+
+
+def test_the_mixed_ensemble_has_the_untuned_voters_too(ask):
+    details = ask("auto", TRAIN, outvoting, dev=DEV, layers=0, voters=1).outcome.details
+    assert (details["dev_use"], details["cross_validated_f1"]) == ("tuned", {"none": 0, "mixed": 0, "tuned": 1})
+    asked = ask("auto", TRAIN, outvoting, dev=DEV, layers="all", voters=1, dev_use="mixed")
+    assert asked.taught().startswith("A . . A . .")
+
+
+def test_a_partial_dev_set_is_never_trained_on(ask):
+    outcome = ask("auto", TRAIN, dev=DEV, dev_complete=False, layers=0, voters=1, dev_use="tuned").outcome
+    assert not outcome.trained_on_dev and "partial" in outcome.notices[0]
+
+
+def test_auto_declares_that_it_may_train_on_the_dev_set():
+    assert [make_algorithm("auto", {"dev_use": use}).uses_dev for use in (None, "tuned", "none")] == [True, True, False]
+
+
+def test_tuning_takes_five_epochs_of_a_larger_dev_set_and_a_seed_for_each_voter(ask):
+    asked = ask("auto", TRAIN, dev=DEV, layers=0, voters=2, dev_use="tuned", batch_size=2)
+    assert ([fit.steps for fit in asked.fits[2:]], len({fit.seed for fit in asked.fits})) == ([40, 40], 4)
+
+
+@pytest.mark.parametrize(("settings", "size"), [({"batch_size": 4}, 4), ({"student_batch_size": 50}, 50)])
+def test_gamma_and_the_students_batch_size_can_be_given(ask, settings, size):
+    asked = ask("auto", "A .", layers="all", voters=1, gamma=7, **settings)
+    assert (asked.outcome.details["gamma"], asked.fits[-1].batch_size) == (7, size)
+
+
+@pytest.mark.parametrize(("words", "layers"), [(30_000, 4), (30_001, 0)])
+def test_a_cpu_tunes_the_top_third_up_to_30_000_words(words, layers):
+    located = SimpleNamespace(packable=True, depth=12)
+    corpus = SimpleNamespace(sentences=SimpleNamespace(word_count=words))
+    assert make_algorithm("auto").default_layers(located, corpus, None, "cpu") == layers

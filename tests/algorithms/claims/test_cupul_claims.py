@@ -175,3 +175,23 @@ def test_self_training_goes_on_from_the_model_on_its_sharpened_predictions_and_a
     assert [(stage.steps, stage.augment) for stage in last.stages] == [(100, True), (100, True), (50, True)]
     targets = last.stages[1].objective.renewed(torch.tensor([[0.8, 0.2], [0.6, 0.4]])).targets
     assert targets[:, 0].tolist() == pytest.approx([48 / 55, 27 / 55])
+
+
+def test_self_training_has_its_own_length_and_seed_and_the_models_before_it_are_scored(ask):
+    asked = ask("cupul", LABELS, voters=2, self_training=True, self_training_steps=130)
+    assert (asked.fits[-1].steps, len({fit.seed for fit in asked.fits})) == (130, 4)
+    steps = {name: [fit.key for fit in fits] for name, fits in asked.outcome.steps.items()}
+    assert steps == {"voters": ["0", "1"], "before self-training": ["2"]}
+
+
+def test_shares_that_pass_1_leave_late_curricula_empty_and_the_run_says_so(ask):
+    [notice] = ask("cupul", LABELS, disagreeing, tau=0.9, cut="overall").outcome.notices
+    assert notice.startswith("3 of the 5 curricula are empty")
+
+
+def test_the_bilstm_weights_labelled_words_as_a_frozen_encoder_does(ask):
+    assert ask("cupul", "A .", encoder="bilstm").outcome.details["gamma"] == pytest.approx(0.8 / 0.16)
+
+
+def test_a_threshold_of_1_keeps_every_unlabelled_word_in_the_loss(ask):
+    assert ask("cupul", "A .", voting([[1e-30, 1]] * 2), threshold=1, curricula=1).counted() == [0, 1]

@@ -7,6 +7,7 @@ import pytest
 
 from weaktag.algorithms.catalogue import algorithm_class
 from weaktag.datasets.corpus import Span
+from weaktag.models.structure.crf import FORBIDDEN
 
 SOFTMAX = {"decoder": "softmax"}
 
@@ -116,3 +117,51 @@ def test_the_completed_text_has_the_known_spans_and_those_of_the_chosen_round(as
     models = believing(*np.repeat(ROUNDS, 2, axis=0))
     completed = ask("kfold-soft", "A . | . | . | A | .", models, **SOFTMAX).outcome.completed
     assert completed == [Span(0, 1, "A", score=1.0), Span(2, 3, "A", score=0.8), Span(4, 5, "A", score=1.0)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_folds_keep_documents_whole_and_the_long_ones_apart(ask, seed):
+    documents = [0, 0, 0, 1, 2, 2, 2, 3]
+    *folds, _ = ask("kfold-soft", "|".join("A" * 8), documents=documents, rounds=1, seed=seed).fits
+    sizes = [sorted(np.unique(np.take(documents, fit.predict), return_counts=True)[1]) for fit in folds]
+    assert sizes == [[1, 3], [1, 3]]
+
+
+def test_a_known_span_is_found_as_any_of_its_types_and_only_by_free_predictions(ask):
+    asked = ask("kfold-soft", "A+B | B | A", lambda *_: np.tile([0, 0, 9], (3, 1)), rounds=1, **SOFTMAX)
+    assert asked.outcome.details["rounds"][0]["known_recall"] == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(("entities", "chosen"), [(400, 1), (600, 0)])
+def test_a_round_must_gain_two_thousandths(ask, entities, chosen):
+    first, second = [1] * entities, [1] * (entities - 1) + [0]
+    asked = ask("kfold-hard", "|".join("A" + "." * (entities - 1)), believing(first, first, second), **SOFTMAX)
+    assert asked.outcome.details["q_from_round"] == chosen
+
+
+@pytest.mark.parametrize("name", ["kfold-soft", "kfold-hard"])
+def test_no_score_of_the_final_model_outweighs_a_known_label(ask, name):
+    asked = ask(name, "A | A", rounds=1, **SOFTMAX)
+    assert asked.loss([[500, 0]] * 2).item() == pytest.approx(500)
+
+
+def test_the_completed_text_is_decoded_under_the_known_spans(ask):
+    def one_long_entity(number, fit, text):
+        return np.tile([[0, 9, 0, 0, 0], [0, 0, 0, 9, 2]], (2, 1))  # B then E, or failing that S.
+
+    completed = ask("kfold-soft", "A . | . .", one_long_entity, rounds=1).outcome.completed
+    assert [(span.start, span.end) for span in completed] == [(0, 1), (1, 2), (2, 4)]
+
+
+def test_soft_q_has_no_share_of_the_paths_that_a_known_span_rules_out(ask):
+    def one_long_entity(number, fit, text):
+        return np.tile([[0, 9, 0, 0, 0], [2, 0, 0, 9, 0]], (2, 1))
+
+    q = ask("kfold-soft", "A . | . .", one_long_entity, rounds=1).fits[-1].stages[0].objective.log_q[:].exp()
+    assert q[1].tolist() == pytest.approx(np.array([math.e**2, 0, 0, 0, 1]) / (math.e**2 + 1), abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["kfold-soft", "kfold-hard"])
+def test_q_keeps_a_known_label_however_sure_the_held_out_model_is_of_another(ask, name):
+    asked = ask(name, "A | A", lambda *_: [[1e5, 0]] * 2, rounds=1, **SOFTMAX)
+    assert asked.fits[-1].stages[0].objective.log_q[:][:, 0].tolist() == [FORBIDDEN] * 2
