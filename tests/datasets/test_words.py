@@ -78,6 +78,12 @@ def test_the_shortcut_for_plain_text_changes_no_word(text):
     assert split_words(text) == [match.span() for match in regex.finditer(WORD_PATTERNS[2], text, flags=regex.V1)]
 
 
+@given(st.text(st.characters(codec="ascii")) | st.text("a1., "))
+def test_the_shortcut_for_ascii_changes_no_word(text):
+    expected = regex.finditer(WORD_PATTERNS[1], text, flags=regex.V1)
+    assert FIRST_SPLITTER.words(text) == [match.span() for match in expected]
+
+
 def test_a_question_mark_in_an_address_ends_no_sentence():
     assert sentences(segment("See https://example.org/?Oslo now. Go")) == ["See https://example.org/?Oslo now .", "Go"]
 

@@ -88,6 +88,9 @@ WORD_PATTERNS = {
 }
 """By version. The second adds addresses, HTML entities, footnote marks and Korean particles."""
 
+ASCII_WORD = r"[A-Za-z0-9]++(?:(?<=[0-9])[.,](?=[0-9])[A-Za-z0-9]++)*+|[!-~]"
+"""Version 1 for text that is all ASCII, where Python's own `re` is faster."""
+
 BEYOND_VERSION_1 = (
     rf"[@{FOOTNOTE_CHARACTERS}\u1100-\u11ff\uac00-\ud7a3]|&[#A-Za-z]|://"
     rf"|\.(?:{_DOMAINS}|[a-z]{{2}}/|[0-9]{{4,9}}/|(?<=[Ww]{{3}}\.))"

@@ -13,10 +13,11 @@ import regex
 
 from weaktag.datasets.corpus import Record, Span
 from weaktag.datasets.languages import language_code, language_of
-from weaktag.datasets.word_patterns import BEYOND_VERSION_1, WORD_PATTERNS
+from weaktag.datasets.word_patterns import ASCII_WORD, BEYOND_VERSION_1, WORD_PATTERNS
 
 log = logging.getLogger(__name__)
 
+_ASCII_WORD = re.compile(ASCII_WORD)
 _NEEDS_LATEST = re.compile(BEYOND_VERSION_1)
 # sentencex needs more than linear time on a long paragraph, so it sees a window at a time.
 WINDOW = 4000
@@ -37,7 +38,8 @@ class Splitter:
 
     def words(self, text: str) -> list[tuple[int, int]]:
         """Each word's start and end. A punctuation mark, an emoji or a character of an unspaced script is a word."""
-        pattern = _compiled(self.version if _NEEDS_LATEST.search(text) else 1)
+        version = self.version if _NEEDS_LATEST.search(text) else 1
+        pattern = _ASCII_WORD if version == 1 and text.isascii() else _compiled(version)
         return [match.span() for match in pattern.finditer(text)]
 
     def segment(self, text: str, spans: Sequence[Span] = (), fields: Mapping[str, Any] | None = None) -> Record:
