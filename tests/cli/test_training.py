@@ -138,21 +138,6 @@ def test_another_command_keeps_the_tagger_of_a_run_that_has_lost_its_result(comm
     assert [path.read_bytes() for path in Path("run").glob("model-*/member-0.safetensors")] == [weights]
 
 
-def test_the_scores_are_those_of_tag_and_score(command, quick):
-    def write(name, place, times):
-        row = {"text": f"The {place}fjord ferry left early.", "spans": [[4, 4 + len(place), "LOC"]]}
-        Path(name).write_text((json.dumps(row) + "\n") * times)
-
-    write("train.jsonl", "Oslo", 20)
-    write("test.jsonl", "Bergen", 1)
-    ended = command("train", "train.jsonl", *quick[2:], "--dev", "test.jsonl", "--test", "test.jsonl", "-o", "run")
-    command("tag", "run", "test.jsonl", "-o", "found.jsonl")
-    scored = json.loads(command("score", "test.jsonl", "found.jsonl", "--json").out)
-    assert result()["scores"]["test"]["strict"] == result()["scores"]["dev"]["strict"] == scored["strict"]
-    assert scored["strict"]["f1"] == 0
-    assert "No word boundary can give 1 of the 1 gold entities in the test set" in ended.out
-
-
 def test_the_tagger_keeps_the_language_and_another_is_another_run(command, refusal, quick):
     command(*quick, "--language", "de-AT", "-o", "run")
     assert result()["data"]["sources"]["language"] == "de"

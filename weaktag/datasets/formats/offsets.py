@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from weaktag.datasets.corpus import Span
 from weaktag.datasets.formats.source import Source, shown
 
+_NUMBER = re.compile(r" *\d{1,15}(\.\d{1,15})?([eE]\+?\d{1,2})? *")
 _INSIDE_WORD = re.compile(r"[0-9A-Za-z\u00c0-\u052f]{2}")
 
 
@@ -90,9 +91,9 @@ def _typed(annotation: Annotation, source: Source, place: str | None) -> Annotat
 
 
 def whole_number(value: Any) -> int | None:
-    # pandas writes 3.0 in a column that has gaps.
-    if isinstance(value, str) and len(value) < 20 and (digits := value.strip().removesuffix(".0")).isdecimal():
-        return int(digits)
+    # pandas writes 3.0 in a column that has gaps, and a spreadsheet may write 3.00E+00.
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        value = float(value)
     return int(value) if type(value) is int or (type(value) is float and value.is_integer()) else None
 
 

@@ -31,6 +31,17 @@ def test_rows_with_a_span_each_are_one_record_for_each_text(read, spans):
     assert spans(records) == [(3, 7, "LOC"), (11, 15, "LOC")]
 
 
+@pytest.mark.parametrize("offsets", ["n/a,7", ",7", "#REF!,#REF!", "3.5,7"])
+def test_a_flawed_first_row_is_not_a_text_without_entities(read, offsets):
+    with pytest.raises(WeaktagError, match="line 2"):
+        read("a.csv", f"text,start,end,label\nin Oslo,{offsets},LOC\nto Rome,3.00E+00,7.0,LOC\n")
+
+
+def test_a_start_and_an_end_that_are_dates_stay_fields(read):
+    content = "text,start,end,label\nin Oslo,2020-01-01,2020-02-01,trip\nin Oslo,,,trip\n"
+    assert [record.fields["label"] for record in read("a.csv", content)] == ["trip", "trip"]
+
+
 def test_a_column_named_text_that_holds_the_span_is_noticed(read, spans):
     content = "sentence,text,start,end,label\nin Oslo,Oslo,3,7,LOC\n"
     with pytest.raises(WeaktagError, match="--text-column sentence"):

@@ -58,7 +58,7 @@ def _has_tags_under_a_header(rows: Sequence[Sequence[str]], source: Source, tabs
     """Prose can have both "word" and "tag" in a line, but not in a short one above lines of the same length."""
     for index, header in enumerate(rows[:10]):
         below = [row for row in rows[index + 1 :] if len(row) == len(header)]
-        fits = tabs or (len(header) <= _NARROW and len(below) > 0.7 * len(rows[index + 1 :]))
+        fits = tabs or (len(header) <= _NARROW and len(below) > max(index, 0.7 * len(rows[index + 1 :])))
         if below and fits and is_header(header, source):
             named = [it[1:] for it in zip(header, *below, strict=True) if names_tags(it[0], source)]
             return any(holds_tags(column) and ("O" in column or _entity_tags(column)) for column in named)

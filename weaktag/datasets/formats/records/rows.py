@@ -5,9 +5,8 @@ from itertools import chain, count
 from typing import Any
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.offsets import whole_number
-from weaktag.datasets.formats.records.objects import read_object, text_key_of
-from weaktag.datasets.formats.records.shapes import ENDS, LABELS, MENTIONS, STARTS, first_key
+from weaktag.datasets.formats.records import span_rows
+from weaktag.datasets.formats.records.objects import read_object
 from weaktag.datasets.formats.records.spans import NAMED_FIELD
 from weaktag.datasets.formats.source import Source, shown
 from weaktag.datasets.formats.tools import label_studio
@@ -71,17 +70,23 @@ def _joined(rows: Iterator[Row], source: Source, text_field: str | None) -> Iter
             yield from label_studio.flat_rows(_objects(every, source), source, text_field)
             return
         rows = iter(every)
+    unfit = None
     for place, row in rows:
-        rest = chain([(place, row)], rows)
+        rest = _objects(chain([(place, row)], rows), source)
         if not isinstance(row, dict):
             yield place, row
         elif label_studio.is_task(row):
             yield from label_studio.task_rows(row, source, place)
         elif label_studio.is_flat(row):
-            yield from label_studio.flat_rows(_objects(rest, source), source, text_field)
-        elif _span_keys(row, source, place, text_field):
-            yield from _span_rows(list(_objects(rest, source)), source, text_field)
+            yield from label_studio.flat_rows(rest, source, text_field)
+        elif not (keys := span_rows.keys_of(row, source, place, text_field)):
+            yield place, row
+        elif span_rows.has_offsets(row, keys, source) or (span_rows.is_blank(row, keys) and not unfit):
+            if unfit and source.labels:
+                raise source.error(unfit, f"its start and end are no offsets, as those of {place} are. Mend the row.")
+            yield from span_rows.joined(list(rest), keys, source)
         else:
+            unfit = unfit or place
             yield place, row
 
 
@@ -91,55 +96,3 @@ def _objects(rows: Iterable[Row], source: Source) -> Iterator[Row]:
             raise source.error(place, f"{shown(row)} is not a record like those before it. Mend or remove it.")
         source.check_whole()
         yield place, row
-
-
-def _span_keys(row: Mapping[str, Any], source: Source, place: str, text_field: str | None) -> dict[str, str] | None:
-    """If the row is a text with one span or a blank one: the keys of the span's parts, and of the `whole` text."""
-    if len(row) < 4 or not (start := first_key(row, STARTS)) or not (end := first_key(row, ENDS)):
-        return None
-    chosen = str(source.options.tag_column).lower()
-    label = next((key for key in row if key.lower() == chosen), None) or first_key(row, LABELS)
-    whole = text_key_of(row, source, place, text_field)
-    if not label or not whole or any(isinstance(row.get(key), list | dict) for key in ("spans", start, label)):
-        return None
-    keys = {"start": start, "end": end, "label": label, "whole": whole}
-    first, last = whole_number(row[start]), whole_number(row[end])
-    for key, value in row.items():
-        if first and isinstance(value, str) and value != row[whole] == value[first:last]:
-            raise source.error(place, f"{whole!r} holds the span, and {key!r} the text. Give --text-column {key}.")
-    # The start and end may as well be times or dates. Offsets that are a little too high are refused later.
-    most = len(row[whole]) * (4 if source.labels else 1)
-    if not _is_blank(row, keys) and (first is None or last is None or last > most):
-        return None
-    quote = first_key({key: value for key, value in row.items() if key not in keys.values()}, MENTIONS)
-    return keys | ({"text": quote} if quote else {})
-
-
-def _is_blank(row: Mapping[str, Any], keys: Mapping[str, str]) -> bool:
-    return all(row.get(keys[part]) in (None, "") for part in ("start", "end"))
-
-
-def _span_rows(rows: Sequence[Row], source: Source, text_field: str | None) -> Iterator[Row]:
-    keys = _span_keys(rows[0][1], source, rows[0][0], text_field) or {}
-    spanned = [(place, row) for place, row in rows if not _is_blank(row, keys)]
-    fitting = [bool(_span_keys(row, source, place, text_field)) for place, row in spanned]
-    if not (any(fitting) if source.labels else fitting and all(fitting)):
-        yield from rows
-        return
-    source.note("a span on each row")
-    texts: dict[str, list[Row]] = {}
-    for place, row in rows:
-        if not isinstance(row.get(keys["whole"]), str):
-            raise source.error(place, f"the field {keys['whole']!r} holds no text. Give each row its text.")
-        if source.labels and _is_blank(row, keys) and row.get(keys["label"]) not in (None, "", "O"):
-            raise source.error(place, f"the label {shown(row[keys['label']])} has no start and end. Add them.")
-        texts.setdefault(row[keys["whole"]], []).append((place, row))
-    parts = {part: key for part, key in keys.items() if part != "whole"}
-    for (place, first), *others in texts.values():
-        group = [first, *(row for _, row in others)]
-        names = [key for key in first if key not in parts.values()]
-        shared = {key: first[key] for key in names if all(row.get(key) == first[key] for row in group)}
-        for key in names:
-            source.count("record", f"without the field {shown(key)}, which differs between its rows", key not in shared)
-        spans = [{part: row.get(key) for part, key in parts.items()} for row in group if not _is_blank(row, keys)]
-        yield place, shared | {str(source.options.tag_column or "spans") if source.labels else "spans": spans}
