@@ -1,6 +1,6 @@
 """A fit: one unit of training, whose fields are all of its inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
@@ -107,6 +107,14 @@ class Fit:
     def key_with_watch(self) -> str:
         """The key under which the first release stored this fit."""
         return digest_of([FIT_VERSION, replace(self, cuda_graphs=True)])
+
+    def usable_keys(self) -> Iterator[str]:
+        """Of the results that can stand for this fit: the first release's, its own, and a voter's that kept weights."""
+        if self.watch is not None:
+            yield self.key_with_watch
+        yield self.key
+        if self.role == "voter" and not self.leaves_weights:
+            yield replace(self, keep_weights=True).key
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -79,13 +79,8 @@ class Store:
         return self.has(self.key_of(fit))
 
     def key_of(self, fit: Fit) -> str:
-        """Where the fit's entry is: under its key, unless the first release stored it or a voter kept its weights."""
-        if fit.watch is not None and self.has(fit.key_with_watch):
-            return fit.key_with_watch
-        if fit.role == "voter" and not fit.leaves_weights and not self.has(fit.key):
-            kept = replace(fit, keep_weights=True).key
-            return kept if self.has(kept) else fit.key
-        return fit.key
+        """Where the fit's entry is, or else where it will be."""
+        return next(filter(self.has, fit.usable_keys()), fit.key)
 
     def result(self, key: str) -> FitResult:
         commit = self._commit(key)
