@@ -67,7 +67,7 @@ def readings(mode: str) -> Iterator[Cell]:
     for corpus in ("wikigold", "twitter"):
         for cut, clamp in (("type", "batch"), ("overall", "word"), ("overall", "batch"), ("type", "none")):
             cell = _cupul(f"cut={cut}, clamp={clamp}", corpus, mode, cut=cut, clamp=clamp)
-            yield replace(cell, sources=Sources(corpus, test=f"{corpus}:holdout"))
+            yield replace(cell, sources=sources_of(corpus, test=f"{corpus}:holdout"))
 
 
 def parameters(mode: str) -> Iterator[Cell]:
