@@ -1,11 +1,18 @@
 """The one error that users are meant to see."""
 
+import platform
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class WeaktagError(Exception):
     """A problem that the user can mend. The message names the place, the cause and the fix."""
+
+
+def check_system(what: str) -> None:
+    """Training and serving rely on POSIX signals, process groups and symbolic links."""
+    if platform.system() == "Windows":
+        raise WeaktagError(f"{what} needs Linux or macOS. On Windows, install weaktag under WSL 2.")
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> WeaktagError:

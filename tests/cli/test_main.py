@@ -1,3 +1,4 @@
+import platform
 import subprocess
 import sys
 
@@ -27,6 +28,14 @@ def test_an_unknown_option_is_refused_with_the_nearest(command):
     ended = command("train", "x.txt", "--dictonary", "y.tsv", "-o", "run")
     assert ended.code == 2
     assert "--dictionary" in ended.err
+
+
+@pytest.mark.parametrize(
+    "arguments", ["train a.txt -o run", "audit a.txt -o found", "ui", "head", "tag . a.txt --runner ray -o out"]
+)
+def test_windows_gets_a_message_for_what_cannot_run_there(refusal, monkeypatch, arguments):
+    monkeypatch.setattr(platform, "system", lambda: "Windows")
+    assert "needs Linux or macOS" in refusal(*arguments.split())
 
 
 def test_a_closed_pipe_ends_a_command_quietly(tmp_path):

@@ -14,7 +14,7 @@ import typer
 from weaktag.cli import options as o
 from weaktag.cli.tables import print_scores
 from weaktag.datasets.overwriting import check_apart
-from weaktag.errors import WeaktagError, unknown_name
+from weaktag.errors import WeaktagError, check_system, unknown_name
 
 if TYPE_CHECKING:
     from weaktag.datasets.corpus import Record
@@ -175,6 +175,8 @@ def _on_ray(runner: str, source: str, output: str | None) -> bool:
         raise WeaktagError("--runner ray writes a folder of shards. Name it with -o.")
     if runner == "local" and any(str(place).startswith("s3://") for place in (source, output)):
         raise WeaktagError("Only Ray reads and writes s3:// addresses. Add --runner ray, and name a folder with -o.")
+    if runner == "ray":
+        check_system("--runner ray")
     return runner == "ray"
 
 

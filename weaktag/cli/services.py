@@ -10,7 +10,7 @@ import typer
 
 from weaktag.cli.options import Command
 from weaktag.cli.tables import print_table
-from weaktag.errors import WeaktagError, unknown_name
+from weaktag.errors import WeaktagError, check_system, unknown_name
 
 if TYPE_CHECKING:
     from weaktag.platform.execution.store import Entry
@@ -23,6 +23,7 @@ def ui(
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
     """Compare runs and trials in MLflow."""
+    check_system("weaktag ui")
     if find_spec("mlflow") is None:
         raise WeaktagError("MLflow is not installed, so there is nothing to show. Install mlflow.")
     from weaktag.cli.ui import serve
@@ -37,6 +38,7 @@ def head(
     """Run a one-node Ray cluster for `ray job submit`, until Ctrl-C."""
     from weaktag.platform.execution.ray.session import serve_head
 
+    check_system("weaktag head")
     serve_head(port, dashboard_port)
 
 
