@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import ray
+import ray.data
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.dictionaries.dictionary import Dictionary
@@ -112,7 +112,7 @@ def _pipeline(labeller: Labeller, source: LargeInput, left: list[Reading], size:
     log.info("Starting up to %d worker%s on %s.", workers, "s" * (workers > 1), "GPUs" if gpus else "CPUs")
     # Or Ray Data starts an actor for usage statistics, and polls port 9090 for a Prometheus server.
     os.environ["RAY_DATA_USAGE_DISABLED"] = "1"
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # Only after its import, which sets the level.
     rows = ray.data.from_items([pickle.dumps(reading) for reading in left])
     rows.context.enable_progress_bars = rows.context.print_on_execution_start = False
     rows.context.target_max_block_size = 1  # Each shard goes to the actors as soon as it is read.
