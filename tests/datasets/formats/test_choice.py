@@ -68,7 +68,14 @@ def test_prose_that_ends_like_a_tag_keeps_its_words(read, monkeypatch, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["Oslo B-LOC\n", "Blood group O\n" * 6, '{"a": 1} is JSON.\n', "12|t|A title\nand prose\n"]
+    "text",
+    [
+        "Oslo B-LOC\n",
+        "She was treated for\tB-ALL\n",
+        "Blood group O\n" * 6,
+        '{"a": 1} is JSON.\n',
+        "12|t|A title\nand prose\n",
+    ],
 )
 def test_in_doubt_the_option_is_named(read, text):
     with pytest.raises(WeaktagError, match="--format text"):

@@ -52,6 +52,9 @@ def test_a_column_named_text_that_holds_the_span_is_noticed(read, spans):
 def test_columns_with_one_name_or_none_are_all_kept(read):
     [record] = read("a.csv", "id,note,note,,text\n1,a,b,c,in Oslo\n")
     assert record.fields == {"id": "1", "note": "a", "note_2": "b", "column_4": "c"}
+    assert read("a.csv", "spans,text\nthree arches,a bridge\n", labels=False)[0].fields == {
+        "original_spans": "three arches"
+    }
 
 
 def test_a_number_that_no_float_holds_is_written_as_valid_json(read):

@@ -27,6 +27,7 @@ ARGILLA = {"responses": {"span_label": [{"value": [{"start": 3, "end": 7, "label
         {"annotation": [{"label": ["LOC"], "points": [{"start": 3, "end": 6, "text": "Oslo"}]}]},
         {"starts": [3], "ends": [7], "types": ["LOC"]},
         {"from": 3, "to": 7, "kind": "LOC"},
+        {"offsets": "3-7", "label": "LOC"},
         {"tags": "O B-LOC"},
         {"tags": ["O", "LOC"]},
     ],

@@ -56,7 +56,7 @@ def test_an_archive_that_unpacks_too_far_is_refused(read, monkeypatch):
 
 def test_without_spacy_the_extra_is_named(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "srsly", None)
-    with pytest.raises(WeaktagError, match=r"weaktag\[spacy\]"):
+    with pytest.raises(WeaktagError, match=r"\.\[spacy\]"):
         read("a.spacy", b"x")
 
 

@@ -51,7 +51,10 @@ def evidence_of_columns(rows: Sequence[Sequence[str]], source: Source, *, tabs: 
     even = len(regular) == len(rows)
     # "O" and "I" are words with which sentences begin.
     tagged = [it for index, it in enumerate(columns) if holds_tags(it) and (index or _entity_tags(it))]
-    return max((_of_column(column, width, even, tabs) for column in tagged), default=Evidence.NONE)
+    found = max((_of_column(column, width, even, tabs) for column in tagged), default=Evidence.NONE)
+    # A word may hold a space, but most rows of a column file do not hold a sentence.
+    sentences = sum(any(cell.count(" ") > 1 for cell in row) for row in regular)
+    return min(found, Evidence.DOUBTFUL) if sentences > len(regular) / 2 else found
 
 
 def _has_tags_under_a_header(rows: Sequence[Sequence[str]], source: Source, tabs: bool) -> bool:

@@ -90,6 +90,8 @@ def _text_of(row: Mapping[str, Any], source: Source, place: str, text_field: str
     word_key = _key(row, source.options.word_column, WORD_FIELDS, list, source, place)
     key = text_key_of(row, source, place, text_field)
     if key is None and word_key is None:
+        if any(str(row.get(name)).startswith("['") for name in WORD_FIELDS):
+            raise source.error(place, "its words are a list as Python prints it, not JSON. Write it with json.dumps.")
         names = ", ".join(map(shown, list(row)[:12])) or "none"
         raise source.error(place, f"no field holds text or tokens (fields: {names}). Name it with --text-column.")
     tokens = _tokens(row[word_key], row[key] if key else "", source, place) if word_key else []
@@ -153,7 +155,8 @@ def _remove(fields: dict[str, Any], path: str) -> None:
 
 def _kept(fields: dict[str, Any]) -> dict[str, Any]:
     """The fields, without those whose names the output needs."""
-    fields.pop("spans", None)
+    if isinstance(other := fields.pop("spans", None), str) and other[:1] not in ("", "["):
+        fields.setdefault("original_spans", other)
     if (other := fields.pop("text", None)) is not None:
         fields.setdefault("original_text", other)
     for name in ("tokens", "document"):  # Blank where a table has the column for the sake of other rows.

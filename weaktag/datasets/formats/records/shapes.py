@@ -27,6 +27,7 @@ _IN_A_STRING = re.compile(
     r"""[\[(]\s*\d+\s*,\s*\d+\s*,\s*["']|["']\s*,\s*\d+\s*,\s*\d+\s*[\])]|["'](?i:start|begin)\w*["']\s*:\s*\d"""
 )
 _SPELT_OUT = re.compile(r"\d+[ ,:-]+\d+[ ,:|]+[A-Z]{3}|[A-Z]{3,}[ ,:(]+\d+[ ,:-]+\d")
+_RANGE = re.compile(r"[\[(]?\d+[ ,:-]+\d+[\])]?")
 _OTHER_OFFSETS = frozenset({"sents", "sentences", "offset_mapping"})
 _DEEPEST = 8
 
@@ -88,7 +89,9 @@ def is_span(value: Any, text: str) -> bool:
     starts, ends = ([part for name, part in item.items() if edge.fullmatch(name)] for edge in (_ANY_START, _ANY_END))
     if any(_fit(start, end, text=text, words=not labels) for start in starts for end in ends):
         return True
-    if labels and any(isinstance(item[name], list) for name in item.keys() & _PLACES):
+    if labels and any(
+        isinstance(item[name], list) or _RANGE.fullmatch(str(item[name])) for name in item.keys() & _PLACES
+    ):
         return True
     quoted = (name for name in MENTIONS if isinstance(item.get(name), str) and item[name] not in ("", text))
     return any(item[name] in text and set(labels) - {name} for name in quoted)

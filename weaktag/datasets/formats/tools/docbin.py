@@ -42,7 +42,9 @@ def _documents(source: Source) -> Iterator[tuple[list[str], list[bool], list[Tag
         from spacy.attrs import IDS
         from spacy.strings import StringStore
     except ImportError:
-        raise source.error(None, "reading a DocBin needs spaCy: pip install spacy.") from None
+        raise source.error(
+            None, "reading a DocBin needs spaCy. In weaktag's checkout: pip install '.[spacy]'."
+        ) from None
     packed = source.content()
     limit = min(MAX_WHOLE, max(FREE_EXPANSION, MAX_EXPANSION * len(packed)))
     try:
@@ -84,7 +86,7 @@ def write(records: Iterable[Record], output: IO[bytes]) -> None:
         from spacy.tokens import Doc, DocBin, Span
         from spacy.vocab import Vocab
     except ImportError:
-        raise WeaktagError("Writing a DocBin needs spaCy: pip install spacy.") from None
+        raise WeaktagError("Writing a DocBin needs spaCy. In weaktag's checkout: pip install '.[spacy]'.") from None
     vocabulary, docs = Vocab(), DocBin(attrs=["ENT_IOB", "ENT_TYPE", "SENT_START"])
     ambiguous = 0
     for record in records:
