@@ -1,5 +1,6 @@
 """Tune's schedulers and Optuna's samplers by name, with arguments that suit a sweep's reports."""
 
+import math
 import pkgutil
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +19,8 @@ _GRACE = 40  # The second of five curricula: the first says too little.
 def make_scheduler(choice: Choice) -> schedulers.TrialScheduler:
     judged = {"time_attr": PROGRESS, "grace_period": _GRACE}
     known = {
-        "median": (schedulers.MedianStoppingRule, judged),
+        # It would otherwise pause a trial that has too few peers, and a paused trial starts again.
+        "median": (schedulers.MedianStoppingRule, judged | {"min_time_slice": math.inf}),
         "asha": (schedulers.ASHAScheduler, judged | {"max_t": 100, "reduction_factor": 2}),
         "fifo": (schedulers.FIFOScheduler, {}),
     }

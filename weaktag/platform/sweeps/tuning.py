@@ -86,6 +86,7 @@ class _Recorder(tune.Callback):
         self._shared, self._saved, self._search, self._ahead = shared, saved, search, ahead
         self._began, self._ended = time.monotonic(), 0
         self._starts: dict[str, float] = {}
+        self._failure: WeaktagError | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its callbacks for `Tuner.restore`, but a sweep resumes from its own files."""
@@ -102,7 +103,14 @@ class _Recorder(tune.Callback):
         self._record(trial, {"error": _DIED, "fits": []})
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        self._record(trial, {})
+        try:
+            self._record(trial, {})
+        except WeaktagError as error:  # From here, Tune would take a full disk for the trial's fault and run it again.
+            self._failure = error
+
+    def on_step_end(self, iteration: int, trials: list, **info: Any) -> None:
+        if self._failure:
+            raise self._failure
 
     def _record(self, tuned: Any, defaults: dict[str, Any]) -> None:
         trial = self._saved.trials[tuned.config[TRIAL]["number"]]
