@@ -17,6 +17,7 @@ import typer
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.algorithm import CuPUL
+from weaktag.algorithms.held_out import poll
 from weaktag.cli import options as o
 from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
@@ -34,7 +35,6 @@ from weaktag.evaluation.scores import score
 from weaktag.platform.execution.runners import StoreRunner, open_runner
 from weaktag.platform.execution.store import Store
 from weaktag.platform.runs.attempts import attempt, task_for
-from weaktag.platform.runs.auditing import poll
 
 TOP = 100
 SCORED_SENTENCES = 1000

@@ -1,10 +1,16 @@
+from dataclasses import replace
+from itertools import product
+
 import numpy as np
 import pytest
 
 from weaktag.algorithms.auto import choose_dev_use
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.corpus import Corpus, Misfit, Span
+from weaktag.datasets.words import DEFAULT_SPLITTER
+from weaktag.models.structure.decoding import decode
 
+PLACE_ENDINGS = ("ton", "ford", "ham", "wick", "bury", "dale", "port", "field")
 QUICK = {"voters": 2, "layers": 0}
 
 
@@ -37,12 +43,12 @@ def test_cross_validation_holds_each_sentence_out_once_for_each_voter(trained, r
     assert seen.tolist() == [len(folds) - 2] * len(toy.dev.sentences)
 
 
-@pytest.mark.parametrize("reason", ["too small", "partial"])
+@pytest.mark.parametrize("reason", ["too few", "partial"])
 def test_a_dev_set_that_cannot_help_is_left_for_scoring(trained, runner, toy, reason):
-    dev = toy.dev.slice(0, 3) if reason == "too small" else Corpus(toy.dev.table, complete=False)
+    dev = toy.dev.slice(0, 3) if reason == "too few" else Corpus(toy.dev.table, complete=False)
     _, outcome, _ = trained("auto", dev=dev, steps=3, **QUICK)
     assert not outcome.trained_on_dev
-    assert reason in outcome.notices[0]
+    assert reason in outcome.notices[0].lower()
     assert {fit.role for fit in runner.fits} == {"voter"}
 
 
@@ -76,3 +82,46 @@ def test_a_cpu_fine_tunes_only_on_a_small_corpus_and_wholly_only_with_clean_sent
     corpus = Corpus.of([*toy.train.records()] * copies, complete=False)
     dev = toy.dev.slice(0, clean) if clean else None
     assert algorithm.task(corpus, dev, 0, "cpu").architecture.layers == layers
+
+
+@pytest.mark.parametrize(
+    ("settings", "layers"),
+    [({"effort": "quick"}, 0), ({"effort": "best"}, "all"), ({"effort": "best", "layers": 1}, 1), ({}, "all")],
+)
+def test_effort_decides_the_student_and_a_gpu_keeps_the_voters_frozen(toy, tiny_encoder, settings, layers):
+    algorithm = make_algorithm("auto", {"encoder": tiny_encoder, "precision": "float32", **settings})
+    task = algorithm.task(toy.train, None, 0, "cpu" if settings else "cuda")
+    assert (task.architecture.layers, algorithm.networks_for(task)[0].layers) == (layers, 0)
+
+
+@pytest.fixture(scope="module")
+def places():
+    """40 names, of which 16 are labelled, so that strings can be held out."""
+    names = [f"{first}{last}" for first in ("Nor", "Sun", "Ash", "Kel", "Bram") for last in PLACE_ENDINGS]
+    frames = ["The ferry to {} leaves at noon .", "It rained in {} all week .", "She moved to {} last year ."]
+    records = []
+    for number, (frame, name) in enumerate(product(frames, names)):
+        record = DEFAULT_SPLITTER.segment(frame.format(name))
+        start = frame.index("{")
+        records.append(replace(record, spans=[Span(start, start + len(name), "LOC")] * (number % 5 < 2)))
+    return Corpus.of(records, complete=False)
+
+
+def test_the_tagger_marks_as_many_words_as_are_estimated_unless_told_otherwise(trained, places):
+    task, outcome, _ = trained("auto", corpus=places, dev_use="none", **QUICK)
+    assert 0.25 < outcome.coverage.share < 0.75  # It is 0.4.
+    assert f"cover about {outcome.coverage.share:.0%}" in outcome.notices[-1]
+    predictions = [member.predicted for member in outcome.members]
+    found = decode(predictions, places.sentences, task.architecture, outcome.outside_bias)
+    assert outcome.outside_bias != 0
+    assert len(found) == pytest.approx(min(outcome.coverage.entity_words, 120), rel=0.15)
+    assert trained("auto", corpus=places, dev_use="none", outside_bias=2.5, **QUICK)[1].outside_bias == 2.5
+    assert trained("auto", corpus=places, dev_use="none", gamma=0.5 / 0.16, **QUICK)[1].outside_bias == 0
+
+
+def test_the_words_of_an_entity_that_fits_no_word_edges_are_not_taught_as_outside(trained, runner, toy):
+    free = next(i for i in range(99) if all(not s.start <= i < s.end for s in toy.dev.entities))
+    trained("auto", dev=replace(toy.dev, misfits=(Misfit(free, free + 1, "LOC"),)), dev_use="tuned", steps=2, **QUICK)
+    allowed = (runner.fits[-1].stages[0].objective.log_q[:] == 0).sum(1)
+    assert allowed[free] == 9
+    assert allowed.sum() == len(allowed) + 8

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from weaktag.cli.tables import print_run
+from weaktag.datasets.files import write_records
 from weaktag.example import FOLDER
 from weaktag.models.tagger import Tagger
 from weaktag.platform.runs.outputs import claimed
@@ -220,3 +221,16 @@ def test_a_mistake_is_refused_and_leaves_nothing(refusal, quick, arguments, caus
 
 def test_check_runs_the_conformance_check(command):
     assert command("check", "simple").out == "simple passes the conformance check.\n"
+
+
+def test_with_clean_sentences_the_dev_set_is_only_scored(quick, toy, command, refusal):
+    arguments = [*quick, "--dev", toy.folder / "dev.conll", "--clean", "clean.jsonl", "-o", "run"]
+    write_records(toy.dev.slice(0, 5).records(), Path("clean.jsonl"))
+    assert "simple cannot train on --clean" in refusal(*arguments)
+    arguments[arguments.index("simple")] = "auto"
+    command(*arguments, "--set", "effort=quick", "--set", "voters=1", "--set", "dev_use=tuned")
+
+    saved = result()
+    assert (saved["trained_on_dev"], saved["data"]["clean"]["sentences"]) == (False, 5)
+    assert [fit["role"] for fit in saved["fits"]] == ["voter", "tuning"]
+    assert saved["scores"]["dev"]["strict"]["f1"] > 0.5

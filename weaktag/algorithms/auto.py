@@ -1,4 +1,7 @@
-"""One recipe that needs no tuning: voters, corrected on clean sentences where that helps, teach a student."""
+"""One recipe that needs no tuning: voters on a frozen encoder teach a student.
+
+How many entities the voters mark follows from the labels' estimated coverage, or from clean sentences where those help.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,17 +13,19 @@ import pyarrow as pa
 
 from weaktag.algorithms.algorithm import LEARNING_RATES, Algorithm, Length, Mode, mode_of
 from weaktag.algorithms.cupul.algorithm import MANY_TYPES, CuPUL
+from weaktag.algorithms.held_out import with_held_out
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
-from weaktag.datasets.corpus import Corpus, Sentences, Span
+from weaktag.datasets.corpus import Corpus, Misfit, Sentences, Span
 from weaktag.evaluation.bootstrap import paired_p_value
+from weaktag.evaluation.coverage import Coverage, bias_to_mark, coverage_notice, estimate_coverage
 from weaktag.evaluation.scores import sentence_counts
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers
 from weaktag.models.digests import derive_seed
 from weaktag.models.inputs.sparse_rows import SparseRows
 from weaktag.models.networks.pretrained import Located
-from weaktag.models.structure.decoding import decode
+from weaktag.models.structure.decoding import decode, type_probabilities
 from weaktag.models.training.fit import Fit, FitResult, Prediction, Stage
 
 DevUse = Literal["none", "mixed", "tuned"]
@@ -57,6 +62,10 @@ class Auto(Algorithm):
     gamma: float | None = setting(None, above=0, search={"choices": [1.5, 3.0, 6.0]})
     dev_use: DevUse | None = None
     """By default, cross-validation within the dev set decides."""
+    effort: Literal["quick", "normal", "best"] = setting("normal", added_later=True)
+    """Decides `layers`, unless that is set: no student, one where that takes minutes, or always one."""
+    outside_bias: float | None = setting(None, least=-50, most=50, added_later=True)
+    """Added to the voters' score of O. By default it follows from the estimated coverage, unless `gamma` is set."""
 
     LENGTHS: ClassVar[Mapping[Mode, Length]] = {
         "frozen": Length(1, 120, 300),
@@ -70,7 +79,9 @@ class Auto(Algorithm):
         return self.dev_use != "none"
 
     def default_layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
-        if device != "cpu":
+        if self.effort == "quick":
+            return 0
+        if self.effort == "best" or device != "cpu":
             return "all"
         if not located.packable or corpus.sentences.word_count > SMALL_CORPUS:
             return 0
@@ -81,8 +92,7 @@ class Auto(Algorithm):
         student = task.architecture
         if mode_of(student) not in ("top", "full"):
             return [student]
-        # On a CPU, only one network is worth fine-tuning.
-        return [replace(student, layers=0 if task.device == "cpu" else student.layers, decoder="crf"), student]
+        return [replace(student, layers=0, decoder="crf"), student]
 
     def train(self, task: Task, runner: Runner) -> Outcome:
         networks = self.networks_for(task)
@@ -90,11 +100,14 @@ class Auto(Algorithm):
         cupul = self._voting(teaching, own_rate=not distil)
         risk = cupul.voters_risk(teaching)
         fits = [cupul.voter(teaching, risk, index) for index in range(self.voters)]
-        voters = runner.run(fits if distil else [replace(fit, predict=None) for fit in fits])
+        voters, held_out = with_held_out(cupul, teaching, runner, fits)
+        coverage = estimate_coverage(task.corpus, held_out)
+        bias = self._bias(teaching, voters, coverage)
 
-        use, details, notice = self._dev_use(teaching, runner, fits, voters)
+        use, details, notice = self._dev_use(teaching, runner, fits, voters, bias)
         untuned, tuned = voters if use != "tuned" else [], []
         if use != "none":
+            bias = self.outside_bias or 0.0  # Clean sentences show the voters how many entities there are.
             watch = task.corpus.sentences if distil else fits[0].watch
             tuned = runner.run(
                 [replace(fit, watch=watch, keep_weights=not distil) for fit in _tuning(teaching, fits, voters)]
@@ -102,7 +115,7 @@ class Auto(Algorithm):
         members = [*untuned, *tuned]
         if distil:
             votes = [*(voter.predicted for voter in untuned), *(voter.watched() for voter in tuned)]
-            entities = decode(votes, task.corpus.sentences, teaching.architecture)
+            entities = decode(votes, task.corpus.sentences, teaching.architecture, bias)
             student = self._student(task, entities, clean=task.dev if use != "none" else None)
             members = runner.run([student])
             if use == "tuned":
@@ -110,10 +123,20 @@ class Auto(Algorithm):
                 members = runner.run([replace(last, role="final", keep_weights=True)])
         return Outcome(
             members=members,
-            details=details | {"dev_use": use, "gamma": cupul.gamma, "gold_priors": False},
+            outside_bias=0.0 if distil else bias,
+            details=details | {"dev_use": use, "gamma": cupul.gamma, "outside_bias": bias, "gold_priors": False},
             trained_on_dev=use != "none",
-            notices=[notice] if notice else [],
+            notices=[*([notice] if notice else []), coverage_notice(coverage)],
+            coverage=coverage,
         )
+
+    def _bias(self, task: Task, voters: Sequence[FitResult], coverage: Coverage | None) -> float:
+        """At which the untuned voters mark as many words of the training text as it is estimated to have."""
+        if self.outside_bias is not None or self.gamma is not None or coverage is None:
+            return self.outside_bias or 0.0
+        predictions = [voter.predicted for voter in voters]
+        probabilities = type_probabilities(predictions, task.corpus.sentences, task.architecture)
+        return bias_to_mark(coverage.words_to_mark, probabilities)
 
     def _voting(self, task: Task, own_rate: bool) -> CuPUL:
         weight = _MANY_TYPES_WEIGHT if len(task.architecture.types) > MANY_TYPES else _WEIGHT
@@ -126,7 +149,7 @@ class Auto(Algorithm):
         return CuPUL(**shared, ensemble=True, gamma=self.gamma or weight / CuPUL.entity_rate)
 
     def _dev_use(
-        self, task: Task, runner: Runner, fits: Sequence[Fit], voters: Sequence[FitResult]
+        self, task: Task, runner: Runner, fits: Sequence[Fit], voters: Sequence[FitResult], bias: float
     ) -> tuple[DevUse, dict[str, Any], str | None]:
         dev = task.dev
         if dev is None or self.dev_use == "none":
@@ -136,10 +159,14 @@ class Auto(Algorithm):
         if self.dev_use is not None:
             return self.dev_use, {}, None
         if not _enough(dev):
-            return "none", {}, f"The dev set is too small to train on: it needs {LEAST_CLEAN_ENTITIES} entities."
+            return (
+                "none",
+                {},
+                f"Too few clean sentences to train on: that takes {LEAST_CLEAN_ENTITIES} entities.",
+            )
 
-        def counted(predictions: Sequence[Prediction]) -> np.ndarray:
-            return sentence_counts(dev, decode(predictions, dev.sentences, task.architecture))
+        def counted(predictions: Sequence[Prediction], bias: float = self.outside_bias or 0.0) -> np.ndarray:
+            return sentence_counts(dev, decode(predictions, dev.sentences, task.architecture, bias))
 
         # Folds are runs of neighbours, because sentences of one document share their entities.
         everything = np.arange(len(dev.sentences))
@@ -147,16 +174,17 @@ class Auto(Algorithm):
         tuning = _tuning(task, fits, voters)
         results = runner.run([replace(fit, subset=np.setdiff1d(everything, fold)) for fold in folds for fit in tuning])
         before = [voter.watched() for voter in voters]
-        counts: dict[DevUse, np.ndarray] = {"none": counted(before), "mixed": counted(before), "tuned": counted(before)}
+        untuned = counted(before, bias)
+        counts: dict[DevUse, np.ndarray] = {"none": untuned, "mixed": untuned.copy(), "tuned": untuned.copy()}
         for number, fold in enumerate(folds):
             after = [result.watched() for result in results[number * len(tuning) : (number + 1) * len(tuning)]]
             counts["mixed"][fold], counts["tuned"][fold] = counted(before + after)[fold], counted(after)[fold]
         use = choose_dev_use(counts)
         f1 = {name: float(2 * count[:, 0].sum() / count[:, 1:].sum()) for name, count in counts.items()}
-        verdict = "is not trained on" if use == "none" else "is trained on"
+        verdict = "are not trained on" if use == "none" else "are trained on"
         notice = (
-            f"The dev set {verdict}: cross-validated within it, the voters' F1 is {100 * f1['none']:.1f} without and "
-            f"{100 * max(f1['mixed'], f1['tuned']):.1f} with it."
+            f"The clean sentences {verdict}: cross-validated within them, the voters' F1 is {100 * f1['none']:.1f} "
+            f"without and {100 * max(f1['mixed'], f1['tuned']):.1f} with them."
         )
         return use, {"cross_validated_f1": f1}, notice
 
@@ -169,7 +197,7 @@ class Auto(Algorithm):
             repeats = math.ceil(_CLEAN_SHARE * len(text) / len(clean.sentences))
             subset = np.append(subset, np.tile(len(text) + np.arange(len(clean.sentences)), repeats))
             shift = text.word_count
-            entities = [*entities, *(replace(s, start=s.start + shift, end=s.end + shift) for s in clean.entities)]
+            entities = [*entities, *(replace(s, start=s.start + shift, end=s.end + shift) for s in clean.gold)]
             bounds = np.append(text.bounds, shift + clean.sentences.bounds[1:])
             text = Sentences(pa.concat_arrays([text.words, clean.sentences.words]), bounds)
         rate = self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
@@ -186,7 +214,7 @@ def _tuning(task: Task, fits: Sequence[Fit], results: Sequence[FitResult]) -> li
     assert task.dev is not None
     clean = task.dev.sentences
     steps = min(fits[0].steps, max(30, 5 * len(clean) // fits[0].batch_size))
-    stage = Stage("clean sentences", WeightedPaths(_complete(task, task.dev.entities, clean)), steps)
+    stage = Stage("clean sentences", WeightedPaths(_complete(task, task.dev.gold, clean)), steps)
     return [
         replace(
             fit,
@@ -205,5 +233,11 @@ def _tuning(task: Task, fits: Sequence[Fit], results: Sequence[FitResult]) -> li
 
 
 def _complete(task: Task, entities: Sequence[Span], sentences: Sentences) -> SparseRows:
-    """[words, tags]: the log q of labels that miss nothing."""
-    return SparseRows.of(*task.tags.known_rows(entities, sentences.word_count)).map(unknown_as_outside).map(only)
+    """[words, tags]: the log q of labels that miss nothing. The words of a `Misfit` may have any tag."""
+    rows, codes = task.tags.known_rows((span for span in entities if type(span) is Span), sentences.word_count)
+    for span in entities:
+        if isinstance(span, Misfit):
+            words = codes[span.start : span.end]
+            words[words == 0] = len(rows)
+    rows = np.vstack([rows, np.ones_like(rows[0])])
+    return SparseRows.of(rows, codes).map(unknown_as_outside).map(only)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from weaktag.datasets.corpus import Corpus, Span
+from weaktag.evaluation.coverage import Coverage
 from weaktag.models.architecture import Architecture, Device, Precision
 from weaktag.models.inputs.sampling import Sample
 from weaktag.models.structure.tags import TagSet
@@ -53,3 +54,5 @@ class Outcome:
     trained_on_dev: bool = False
     """If so, no score on the dev set may be shown as a validation score."""
     notices: Sequence[str] = ()
+    coverage: Coverage | None = None
+    """How much of the entities the labels cover, if the algorithm estimated it."""

@@ -26,11 +26,14 @@ def audit(
             metavar="FORMAT", help="jsonl, doccano, label-studio, prodigy, brat or conll.", rich_help_panel=_ANNOTATING
         ),
     ] = "jsonl",
-    dev: Annotated[
+    clean: Annotated[
         str | None, typer.Option(metavar="FILE", help="Those that are already annotated.", rich_help_panel=_ANNOTATING)
     ] = None,
+    dev: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Others that must not be chosen.", rich_help_panel=_ANNOTATING)
+    ] = None,
     gold_column: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The tags of the dev set.", rich_help_panel=_ANNOTATING)
+        str | None, typer.Option(metavar="COLUMN", help="The tags of those files.", rich_help_panel=_ANNOTATING)
     ] = None,
     encoder: o.Encoder = None,
     settings: o.Settings = None,
@@ -53,6 +56,6 @@ def audit(
         format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language)
     )
     matching = Matching(tuple(dictionary or ()), case, type)
-    sources = Sources(source, reading, matching, Scoring(dev, NONE, gold_column=gold_column))
+    sources = Sources(source, reading, matching, Scoring(dev, NONE, gold_column=gold_column, clean=clean))
     recipe = Recipe.of(None, encoder, o.parse_settings(settings), seed)
     print_audit(audit_labels(sources, recipe, Placement(runner), output, overwrite, sentences=sentences, to=to))

@@ -83,11 +83,13 @@ def print_audit(audit: "Audit") -> None:
         first = list(dict.fromkeys(item[field] for item in result[name]))[:4]
         print(f"{result['totals'][name]:>8,} {title}{': ' if first else ''}{', '.join(map(repr, first))}")
     print(f"{result['totals']['sentences']:>8,} sentences to annotate\n")
+    for notice in result["notices"]:
+        print(notice)
     for warning in result["warnings"]:
         print(f"Warning: {warning}")
     print(f"Read {_shown(audit.folder / 'audit.html')}.")
     print(f"Next: edit {_shown(audit.folder / 'dictionary.tsv')} and pass it to --dictionary;")
-    print(f"      correct {_shown(audit.folder / result['annotate'])} in your annotation tool and pass it to --dev.")
+    print(f"      correct {_shown(audit.folder / result['annotate'])} in your annotation tool and pass it to --clean.")
 
 
 def print_sweep(sweep: "Sweep") -> None:

@@ -24,6 +24,10 @@ def train(
     dictionary_share: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Use a random share of the terms.", rich_help_panel=o.MATCHING)
     ] = None,
+    clean: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Fully annotated sentences to train on.", rich_help_panel=o.TRAINING),
+    ] = None,
     dev: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="Annotated text to validate on, or none.", rich_help_panel=_SCORING),
@@ -69,7 +73,8 @@ def train(
         format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language)
     )
     matching = Matching(tuple(dictionary or ()), case, type, dictionary_share)
-    sources = Sources(source, reading, matching, Scoring(dev, test, partial, partial_test, gold_column), keep_share)
+    scoring = Scoring(dev, test, partial, partial_test, gold_column, clean)
+    sources = Sources(source, reading, matching, scoring, keep_share)
     recipe = Recipe.of(algorithm, encoder, o.parse_settings(settings), seed)
     print_run(train_run(sources, recipe, Placement(runner, gpus_per_fit, cpus_per_fit), output, overwrite))
 

@@ -37,13 +37,14 @@ class Matching:
 
 @dataclass(frozen=True)
 class Scoring:
-    """The annotated text that a tagger is scored on."""
+    """The annotated text: `dev` and `test` are scored, and `clean` is trained on."""
 
     dev: str | None = None
     test: str | None = None
     partial: bool = False
     partial_test: bool = False
     gold_column: int | str | None = None
+    clean: str | None = None
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Sources:
     @property
     def files(self) -> list[str]:
         """Everything that is read, which no output may touch."""
-        scored = (self.scoring.dev, self.scoring.test)
+        scored = (self.scoring.dev, self.scoring.test, self.scoring.clean)
         return [self.input, *self.matching.dictionary, *(name for name in scored if name and name.lower() != NONE)]
 
     def flat(self) -> dict[str, Any]:

@@ -24,6 +24,8 @@ class Data:
     train: Corpus
     dev: Corpus | None
     test: Corpus | None
+    clean: Corpus | None = None
+    """Annotated sentences to train on. With them, `dev` is only scored."""
     hidden: Sequence[Span] | None = None
     """The training text's gold entities, where they are known. They are for reports, never for an algorithm."""
     alone: Mapping[str, Sequence[Span]] = field(default_factory=dict)
@@ -34,7 +36,7 @@ class Data:
 
     @property
     def corpora(self) -> dict[str, Corpus]:
-        named = {"train": self.train, "dev": self.dev, "test": self.test}
+        named = {"train": self.train, "dev": self.dev, "test": self.test, "clean": self.clean}
         return {name: corpus for name, corpus in named.items() if corpus is not None}
 
     @property
@@ -77,6 +79,7 @@ def prepare(sources: Sources, seed: int = 0, dictionary: Dictionary | None = Non
     matcher = Matcher(dictionary, sources.matching.case) if dictionary else None
     dev = read_scoring_set(sources, "dev", scoring.dev, partial=scoring.partial)
     test = read_scoring_set(sources, "test", scoring.test, partial=scoring.partial_test)
+    clean = read_scoring_set(sources, "clean", scoring.clean)
     train, hidden = _training_set(sources, seed)
     matched = None
     if dictionary and matcher:
@@ -94,6 +97,12 @@ def prepare(sources: Sources, seed: int = 0, dictionary: Dictionary | None = Non
         for name, corpus in scored.items()
         for warning in (*_type_warnings(train, name, corpus), *corpus.misfit_warnings(name))
     ]
+    warnings += [
+        f"The type {label} is in the clean sentences but not in the training labels ({', '.join(train.types)}), "
+        "so it is not learnt. Give the text some labels of that type."
+        for label in (clean.types if clean else ())
+        if label not in train.types
+    ]
     for warning in warnings:
         log.warning(warning)
     alone = {}
@@ -105,6 +114,7 @@ def prepare(sources: Sources, seed: int = 0, dictionary: Dictionary | None = Non
         train=train,
         dev=dev,
         test=test,
+        clean=clean,
         hidden=hidden,
         alone=alone,
         dictionary=matched,
@@ -113,7 +123,7 @@ def prepare(sources: Sources, seed: int = 0, dictionary: Dictionary | None = Non
 
 
 def read_scoring_set(sources: Sources, split: str, given: str | None, *, partial: bool = False) -> Corpus | None:
-    """A dev or test set: the one given, or else the benchmark's own. Its text is split as `tag` would split it."""
+    """A dev, test or clean set: the one given, or else the benchmark's own, split as `tag` would split it."""
     if given is None and (found := benchmarks.find(sources.input)) and split in found[0].splits:
         given = f"{found[0].name}:{split}"
     if given is None or given.lower() == NONE:
@@ -123,7 +133,7 @@ def read_scoring_set(sources: Sources, split: str, given: str | None, *, partial
     options = options_for(given, sources.input, sources.reading, sources.scoring.gold_column)
     corpus = read_gold(given, replace(options, partial=partial)).for_scoring()
     if not corpus.gold:
-        raise WeaktagError(f"The {split} set {given} has no labelled entity to score against. Give annotated text.")
+        raise WeaktagError(f"The {split} set {given} has no labelled entity. Give annotated text.")
     return corpus
 
 

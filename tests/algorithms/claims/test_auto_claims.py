@@ -83,10 +83,10 @@ def test_the_student_learns_the_voters_entities_and_not_the_weak_labels(ask):
     assert [member.key for member in asked.outcome.members] == ["1"]
 
 
-@pytest.mark.parametrize(("on", "layers"), [("cpu", 0), ("cuda", "all")])
-def test_the_teachers_are_frozen_on_a_cpu_and_keep_their_own_learning_rate(ask, on, layers):
+@pytest.mark.parametrize("on", ["cpu", "cuda"])
+def test_the_teachers_are_frozen_on_every_device_and_keep_their_own_learning_rate(ask, on):
     voter, student = ask("auto", "A .", layers="all", voters=1, learning_rate=0.5, on=on).fits
-    assert (voter.architecture.layers, student.architecture.layers, student.learning_rate) == (layers, "all", 0.5)
+    assert (voter.architecture.layers, student.architecture.layers, student.learning_rate) == (0, "all", 0.5)
     assert voter.learning_rate < 0.5
 
 

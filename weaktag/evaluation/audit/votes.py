@@ -8,6 +8,7 @@ import numpy as np
 
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.dictionaries.spelling import folded_word_spelling
+from weaktag.evaluation.coverage import Coverage
 
 _LEAST_STRINGS = 12
 """A type with fewer distinct strings cannot spare any: the others would not teach what the type is."""
@@ -23,6 +24,7 @@ class Votes:
     unseen: np.ndarray
     """The same, but a labelled word's row is from a voter that saw no label of that string, if there was one."""
     predicted: list[Span]
+    coverage: Coverage | None = None
 
     @cached_property
     def keys(self) -> list[str]:

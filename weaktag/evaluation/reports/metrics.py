@@ -37,6 +37,7 @@ def points_of(result: Mapping[str, Any]) -> list[Point]:
             **{split: _all(scores[split]) for split in ("dev", "test") if split in scores},
             "dictionary": {split: headline(alone) for split, alone in scores["dictionary"].items()},
             "steps": {name: {"dev": headline(step)} for name, step in scores.get("steps", {}).items()},
+            "labels": result.get("labels", {}),
             "recovered": scores.get("recovered", {}),
             **{name: result[name] for name in ("fits_trained", "fits_reused", "train_seconds")},
         }

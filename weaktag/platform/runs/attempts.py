@@ -19,6 +19,7 @@ from weaktag.algorithms.protocols import Outcome, Task
 from weaktag.datasets.corpus import Corpus, Sentences, Span
 from weaktag.datasets.preparation import Data
 from weaktag.errors import WeaktagError
+from weaktag.evaluation.coverage import coverage_json
 from weaktag.evaluation.fit_scores import recovered, stage_scores, step_scores, unscored_notices
 from weaktag.evaluation.overlap import was_seen
 from weaktag.evaluation.scores import score
@@ -101,6 +102,7 @@ class Attempt:
             "versions": versions(),
             "data": self.data.as_json(),
             "sample": None if task.sample is None else task.sample.as_json(),
+            "labels": coverage_json(self.outcome.coverage),
             "scores": scores,
             "trained_on_dev": self.outcome.trained_on_dev and self._watched is not None,
             "seen_in_training": [
@@ -185,7 +187,8 @@ def task_for(algorithm: Algorithm, data: Data, seed: int, device: Device) -> Tas
             f"This algorithm trains on complete labels, and {data.sources.name} has only a dictionary's. "
             "Give fully annotated text, or use --algorithm simple."
         )
-    return within_feature_limit(algorithm, algorithm.task(corpus, data.dev, seed, device))
+    annotated = data.clean if algorithm.uses_dev and data.clean is not None else data.dev
+    return within_feature_limit(algorithm, algorithm.task(corpus, annotated, seed, device))
 
 
 def attempt(name: str, algorithm: Algorithm, task: Task, data: Data, runner: StoreRunner, store: Store) -> Attempt:

@@ -9,12 +9,11 @@ annotate.jsonl   the sentences to annotate next; its ending depends on the forma
 import json
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
+from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.dictionaries.dictionary import write_dictionary
 from weaktag.datasets.files import write_records
 from weaktag.datasets.formats.choice import named_format
@@ -23,7 +22,7 @@ from weaktag.datasets.overwriting import check_apart
 from weaktag.datasets.preparation import prepare, read_terms
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.audit.findings import Findings, examine
-from weaktag.evaluation.audit.votes import Votes, string_folds
+from weaktag.evaluation.coverage import coverage_json, coverage_notice
 from weaktag.evaluation.reports.pages import audit_page
 from weaktag.platform.execution.progress import ProgressObserver
 from weaktag.platform.execution.runners import open_runner
@@ -31,10 +30,6 @@ from weaktag.platform.execution.store import Store
 from weaktag.platform.runs.outputs import check_replaceable, claimed, digest_of_files, output_folder, replaced
 from weaktag.platform.runs.run_folder import is_cut_short, read_marked
 from weaktag.platform.runs.train import Placement, Recipe
-
-if TYPE_CHECKING:
-    from weaktag.algorithms.cupul.algorithm import CuPUL
-    from weaktag.algorithms.protocols import Runner, Task
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +44,6 @@ ANNOTATE = {
     "conll": "annotate.conll",
 }
 MOST_SENTENCES = 10_000
-_STRING_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -74,7 +68,7 @@ def audit(
 ) -> Audit:
     """Look for wrong and missing labels, and write what was found to the folder `output`.
 
-    `settings` are CuPUL's, and `data_options` are `train`'s. The sentences of `dev` are not chosen again.
+    `settings` are CuPUL's, and `data_options` are `train`'s. Sentences of `clean` and `dev` are not chosen.
     """
     sources, recipe = sources_of(input, **{"test": NONE, **data_options}), Recipe.of(None, encoder, settings, seed)
     return audit_labels(sources, recipe, Placement(runner), output, overwrite, sentences=sentences, to=to)
@@ -107,6 +101,7 @@ def audit_labels(
         from weaktag.algorithms.catalogue import make_algorithm
         from weaktag.algorithms.checks import collapse_warnings
         from weaktag.algorithms.cupul.algorithm import CuPUL
+        from weaktag.algorithms.held_out import poll
 
         algorithm = make_algorithm("cupul", recipe.settings)
         assert isinstance(algorithm, CuPUL)
@@ -116,7 +111,8 @@ def audit_labels(
         warnings = collapse_warnings(data.train, votes.predicted, data.train.sentences)
         if warnings:
             warnings.append("So the voters cannot be trusted, and the dictionary is left as it is.")
-        annotated = data.dev.sentences if data.dev else None
+        known = [record for corpus in (data.clean, data.dev) if corpus for record in corpus.records()]
+        annotated = Sentences.of_records(known) if known else None
         findings = examine(
             votes,
             sentences,
@@ -131,36 +127,13 @@ def audit_labels(
             "seed": seed,
             "model": {**asdict(task.architecture), "device": task.device, "precision": task.precision},
             "data": data.as_json(),
+            "labels": coverage_json(votes.coverage),
             "warnings": warnings,
+            "notices": [] if warnings else [coverage_notice(votes.coverage)],
             "fits_trained": len(fits.trained),
             "fits_reused": len(fits.reused),
         }
         return _publish(folder, described, findings, to, overwrite)
-
-
-def poll(algorithm: "CuPUL", task: "Task", runner: "Runner") -> Votes:
-    """The voters of a CuPUL run with these settings, and a few more that each go without some strings' labels."""
-    import torch
-
-    from weaktag.models.structure.decoding import decode, type_probabilities
-
-    text, risk = task.corpus.sentences, algorithm.voters_risk(task)
-    fold_of = string_folds(task.corpus, _STRING_FOLDS)
-    hidden = [fold_of == fold for fold in np.unique(fold_of[fold_of >= 0])]
-    # A hidden word leaves the loss. Were it trained as O, the voter would learn that instead.
-    blinded = [replace(risk, weight=risk.weight * torch.from_numpy(~words)) for words in hidden]
-    fits = [
-        algorithm.voter(task, each, index)
-        for risks in ([risk] * algorithm.voters, blinded)
-        for index, each in enumerate(risks)
-    ]
-    predictions = [result.predicted for result in runner.run(fits)]
-    voters, others = predictions[: algorithm.voters], predictions[algorithm.voters :]
-    probabilities = type_probabilities(voters, text, task.architecture)
-    unseen = probabilities.copy()
-    for words, prediction in zip(hidden, others, strict=True):
-        unseen[words] = type_probabilities([prediction], text, task.architecture)[words]
-    return Votes(task.corpus, probabilities, unseen, decode(voters, text, task.architecture))
 
 
 def _publish(folder: Path, described: Mapping[str, Any], findings: Findings, to: str, overwrite: bool) -> Audit:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -89,7 +89,7 @@ def train(
         runner, gpus_per_fit, cpus_per_fit: Where the fits train.
         overwrite: Replace a run that has other data or settings.
         data_options: The command's other options, with underscores: `dictionary` (a path, or a list of paths),
-            `dev`, `test`, `case`, `format` and so on.
+            `clean`, `dev`, `test`, `case`, `format` and so on.
 
     Returns:
         The run: its `folder`, and the content of `result.json` as `result`.
@@ -111,10 +111,19 @@ def train_run(sources: Sources, recipe: Recipe, placement: Placement, output: st
         data = prepare(sources, seed)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
         from weaktag.algorithms.catalogue import DEFAULT, make_algorithm
+        from weaktag.algorithms.checks import language_warnings
         from weaktag.platform.runs.attempts import attempt, run_identity, task_for
 
         name = recipe.algorithm or DEFAULT
         chosen = make_algorithm(name, recipe.settings)
+        if data.clean is not None and not chosen.uses_dev:
+            raise WeaktagError(
+                f"With these settings, {name} cannot train on --clean. Use the default algorithm, auto, or give those "
+                "sentences as --dev to have them scored."
+            )
+        if foreign := language_warnings(data.train, chosen.encoder):
+            log.warning(foreign[0])
+            data = replace(data, warnings=[*data.warnings, *foreign])
         identity = run_identity(chosen, data, seed)
         if existing and not overwrite and existing.result["identity"] != identity and (folder / MODEL).is_dir():
             raise _other_run(existing, name, chosen, data, seed)

@@ -47,7 +47,7 @@ def sweep(spec: str | Path | None = None, output: str | Path | None = None, *, o
     path = Path(spec).expanduser() if spec else EXAMPLE
     plan = read_spec(path)
     folder = output_folder(output or home() / "sweeps" / plan.name, "sweep")
-    read = [name for data in plan.datasets.values() for name in (*data.sources.files, data.clean) if name]
+    read = [name for data in plan.datasets.values() for name in data.sources.files]
     check_apart([path, *read], *(folder / name for name in (SUMMARY, TRIALS, RESULTS, PLOTS, STUDY, TUNE, BEST)))
     with claimed(folder):
         saved = SweepFolder.read(folder)
@@ -123,13 +123,11 @@ def _test_winner(
     log.info("Training the winner, #%d %s, with every seed.", winner.trial, winner.description)
     points = [replace(winner.point, seed=seed) for seed in spec.seeds]
     runner.run([fit for point in points for fit in first_fits(spec, sweep_data, point, runner.device)])
-    for seed in spec.seeds:
-        inputs = sweep_data.get(winner.data, seed)
-        made = attempt(
-            winner.algorithm, algorithm, inputs.task(algorithm, seed, runner.device), inputs.data, runner, store
-        )
+    for point in points:
+        task = sweep_data.task(algorithm, point, runner.device)
+        made = attempt(winner.algorithm, algorithm, task, sweep_data.get(point.data, point.seed), runner, store)
         runs.append(made.result())
-        if seed == winner.seed:
+        if point.seed == winner.seed:
             publish(folder, made, runs[-1])
     return {
         "trial": winner.trial,
@@ -148,7 +146,7 @@ def _check_models(spec: Spec, sweep_data: SweepData, runner: StoreRunner) -> Non
         algorithm = spec.algorithm(point)
         if (model := (point.data, point.label, algorithm.encoder, algorithm.layers, algorithm.device)) not in seen:
             seen.add(model)
-            sweep_data.get(point.data, point.seed).task(algorithm, point.seed, runner.device)
+            sweep_data.task(algorithm, point, runner.device)
 
 
 def _identity(spec: Spec, sweep_data: SweepData) -> str:

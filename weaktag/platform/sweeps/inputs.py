@@ -1,32 +1,16 @@
 """A sweep's data, and the task that each algorithm gets from it."""
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from weaktag.algorithms.algorithm import Algorithm
 from weaktag.algorithms.protocols import Task
 from weaktag.datasets.corpus import Corpus
-from weaktag.datasets.preparation import Data, prepare, read_scoring_set
+from weaktag.datasets.preparation import Data, prepare
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Device
 from weaktag.platform.runs.attempts import task_for
-from weaktag.platform.sweeps.config.spec import Dataset, Spec
-
-
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    data: Data
-    clean: Corpus | None
-    ranked_on_dev: bool
-
-    def task(self, algorithm: Algorithm, seed: int, device: Device) -> Task:
-        """An algorithm that trains on its dev set never gets the sentences that it is ranked on."""
-        apart = algorithm.uses_dev and (self.ranked_on_dev or self.clean is not None)
-        return task_for(algorithm, replace(self.data, dev=self.clean) if apart else self.data, seed, device)
-
-    def without_test(self) -> "Inputs":
-        alone = {split: entities for split, entities in self.data.alone.items() if split != "test"}
-        return replace(self, data=replace(self.data, test=None, alone=alone))
+from weaktag.platform.sweeps.config.spec import Dataset, Point, Spec
 
 
 class SweepData:
@@ -35,9 +19,9 @@ class SweepData:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         self._first = {label: self._read(dataset, spec.seeds[0]) for label, dataset in spec.datasets.items()}
-        self._latest: dict[tuple[str, int], Inputs] = {}
+        self._latest: dict[tuple[str, int], Data] = {}
 
-    def get(self, label: str, seed: int) -> Inputs:
+    def get(self, label: str, seed: int) -> Data:
         dataset = self._spec.datasets[label]
         if seed == self._spec.seeds[0] or not (dataset.sources.keep_share or dataset.sources.matching.dictionary_share):
             return self._first[label]
@@ -45,20 +29,24 @@ class SweepData:
             self._latest = {(label, seed): self._read(dataset, seed)}
         return self._latest[label, seed]
 
+    def task(self, algorithm: Algorithm, point: Point, device: Device) -> Task:
+        """An algorithm that trains on its dev set never gets the sentences that it is ranked on."""
+        data, apart = self.get(point.data, point.seed), algorithm.uses_dev and self._spec.searching
+        return task_for(algorithm, replace(data, dev=None) if apart else data, point.seed, device)
+
     def without_test(self) -> "SweepData":
         """For the trials of a search, which all have the first seed."""
         sweep_data = copy(self)
-        sweep_data._first = {label: inputs.without_test() for label, inputs in self._first.items()}
+        sweep_data._first = {
+            label: replace(data, test=None, alone={"dev": data.alone["dev"]}) for label, data in self._first.items()
+        }
         return sweep_data
 
     @property
     def digests(self) -> dict[str, dict[str, str]]:
-        return {
-            label: inputs.data.digests | ({} if inputs.clean is None else {"clean": inputs.clean.digest})
-            for label, inputs in self._first.items()
-        }
+        return {label: data.digests for label, data in self._first.items()}
 
-    def _read(self, dataset: Dataset, seed: int) -> Inputs:
+    def _read(self, dataset: Dataset, seed: int) -> Data:
         data = prepare(dataset.sources, seed)
         if self._spec.searching and data.dev is None:
             raise WeaktagError(f"A search chooses on a dev set, and {dataset.label} has none. Add `dev:` to its data.")
@@ -69,14 +57,13 @@ class SweepData:
             )
         if data.dev is None and data.test is None:
             raise WeaktagError(f"{dataset.label} has nothing to score on. Add `dev:` or `test:` to its data.")
-        clean = read_scoring_set(dataset.sources, "clean", dataset.clean)
         for split in ("dev", "test"):
-            if clean is not None and split in data.corpora and _mostly_shared(clean, data.corpora[split]):
+            if data.clean is not None and split in data.corpora and _mostly_shared(data.clean, data.corpora[split]):
                 raise WeaktagError(
                     f"The clean sentences of {dataset.label} are in its {split} set too, so an algorithm would be "
                     "scored on what it was trained on. Keep them apart, as NAME:dev and NAME:holdout are."
                 )
-        return Inputs(data, clean, self._spec.searching)
+        return data
 
 
 def _mostly_shared(one: Corpus, other: Corpus) -> bool:

@@ -26,7 +26,7 @@ class _Interrupting:
 def first_fits(spec: Spec, sweep_data: SweepData, point: Point, device: Device) -> Sequence[Fit]:
     try:
         algorithm = spec.algorithm(point)
-        algorithm.train(sweep_data.get(point.data, point.seed).task(algorithm, point.seed, device), _Interrupting())
+        algorithm.train(sweep_data.task(algorithm, point, device), _Interrupting())
     except _Asked as asked:
         return asked.args
     except Exception:  # A trial that meets this error records it.

@@ -83,14 +83,14 @@ def read_outcome(path: Path) -> dict[str, Any]:
 
 
 def _train(shared: Shared, point: Point, reporter: "_Reporter") -> dict[str, Any]:
-    spec, inputs = shared.spec, shared.sweep_data.get(point.data, point.seed)
-    algorithm, data = spec.algorithm(point), inputs.data
+    spec, data = shared.spec, shared.sweep_data.get(point.data, point.seed)
+    algorithm = spec.algorithm(point)
     # The defaults are the baseline, so they report their stages only when it is too late to stop them.
     if spec.searching and not spec.is_default(point) and not algorithm.uses_dev:
         reporter.dev = data.dev
     owner = tune.get_context().get_trial_id()
     with closing(RayBackend(shared.store, spec.file.gpus_per_fit, spec.file.cpus_per_fit, owner)) as backend:
-        task = inputs.task(algorithm, point.seed, backend.device)
+        task = shared.sweep_data.task(algorithm, point, backend.device)
         logging.getLogger("weaktag").setLevel(logging.INFO)  # Only now: the driver has said which model this is.
         runner = StoreRunner(shared.store, backend, reporter)
         made = attempt(spec.entries[point.label].name, algorithm, task, data, runner, shared.store)

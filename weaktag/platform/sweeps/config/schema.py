@@ -87,8 +87,6 @@ class AlgorithmKeys(Tuning):
 class _DataKeys(_Keys):
     input: str
     """A file, a folder or a benchmark's name. Paths start at the sweep file's folder."""
-    clean: str | None = None
-    """Annotated sentences, apart from dev and test, for the algorithms that train on some."""
     label: str | None = None
     set: dict[str, Any] = Field(default={})
     """Settings for this data set, such as a preset."""

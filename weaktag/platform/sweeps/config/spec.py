@@ -31,8 +31,6 @@ _UPLOAD = (
 class Dataset:
     label: str
     sources: Sources
-    clean: str | None
-    """Annotated sentences for the algorithms that train on a dev set, so that the real one can rank them."""
     settings: Mapping[str, Any]
 
 
@@ -180,12 +178,12 @@ def _trials(spec: Spec) -> int:
 def _datasets(data: Any, place: Place, folder: Path) -> Iterator[Dataset]:
     """One for each combination of the shares."""
     given = {key: _file(value, (*place, key), folder) if key in _FILES else value for key, value in data}
-    clean, label, settings = (given.pop(key) for key in ("clean", "label", "set"))
+    label, settings = given.pop("label"), given.pop("set")
     for values in product(*(given[key] or [None] for key in SHARES)):
         shares = dict(zip(SHARES, values, strict=True))
         sources = sources_of(**given | shares)
         kept = "".join(f" {key}={share:g}" for key, share in shares.items() if share)
-        yield Dataset((label or sources.name) + kept, sources, clean, located(settings, folder))
+        yield Dataset((label or sources.name) + kept, sources, located(settings, folder))
 
 
 def _file(given: Any, place: Place, folder: Path) -> Any:
