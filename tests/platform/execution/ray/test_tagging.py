@@ -97,6 +97,7 @@ def test_the_same_command_after_ctrl_c_writes_only_what_is_missing(ray_cluster, 
 
 
 def test_tag_from_s3_to_s3_gives_the_local_records(ray_cluster, weaktag, make_fit, toy, tmp_path, request):
+    import torch
     from moto.server import ThreadedMotoServer
 
     from weaktag.models.networks.building import build
@@ -104,8 +105,9 @@ def test_tag_from_s3_to_s3_gives_the_local_records(ray_cluster, weaktag, make_fi
     from weaktag.models.tagger import Tagger
 
     pretrained = Pretrained(make_fit.architecture.encoder, None, "cpu")
+    torch.manual_seed(0)  # An untrained head is near many ties, which rounding in other batches could break.
     untrained = build(make_fit.architecture, pretrained, "float32", {}).weights()
-    Tagger(make_fit.architecture, pretrained, [untrained], -5.0).save(tmp_path / "model")
+    Tagger(make_fit.architecture, pretrained, [untrained], -5.0, "float32").save(tmp_path / "model")
     write_records(toy.dev.records(), tmp_path / "in" / "b.parquet")
 
     (server := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()
