@@ -17,7 +17,7 @@ import typer
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.algorithm import CuPUL
-from weaktag.algorithms.held_out import poll
+from weaktag.algorithms.cupul.poll import poll
 from weaktag.cli import options as o
 from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table

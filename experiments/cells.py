@@ -34,7 +34,8 @@ class Cell:
 
 
 def _cupul(row: str, corpus: str, mode: str, **settings: Any) -> Cell:
-    return Cell(row, corpus, sources_of(corpus), "cupul", ({"preset": corpus} if mode == "full" else {}) | settings)
+    papers: dict[str, Any] = {"preset": corpus} if mode == "full" else {"outside_bias": 0}
+    return Cell(row, corpus, sources_of(corpus), "cupul", papers | settings)
 
 
 def cupul(mode: str) -> Iterator[Cell]:

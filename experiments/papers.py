@@ -22,6 +22,7 @@ from weaktag.datasets.options import sources_of
 from weaktag.datasets.preparation import prepare
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.bootstrap import paired_p_value
+from weaktag.evaluation.confidence import calibration_error, judged
 from weaktag.evaluation.scores import sentence_counts
 from weaktag.platform.execution.runners import StoreRunner, open_runner
 from weaktag.platform.execution.store import Store
@@ -49,6 +50,7 @@ def summary(made: Attempt, result: dict[str, Any]) -> dict[str, Any]:
         "strict": scores["test"]["strict"],
         "relaxed": scores["test"]["relaxed"],
         "dictionary": scores["dictionary"]["test"]["strict"]["f1"],
+        "calibration_error": calibration_error(*judged(made.data.corpora["test"], made.test_entities or ())),
         "stages": [stage["strict"]["f1"] for stage in scores.get("stages", ())],
         "recovered": scores.get("recovered"),
         "wrong_by_curriculum": wrong_by_curriculum(made),

@@ -45,7 +45,7 @@ def test_the_tutorial_runs_from_top_to_bottom(tiny_encoder, tmp_path, monkeypatc
 
     first, second = (json.loads(Path(run, "result.json").read_text()) for run in ("first", "second"))
     assert [each["text"] for each in records("annotated.jsonl")] == [e["text"] for e in records("audit/annotate.jsonl")]
-    assert second["data"]["dev"]["sentences"] == 30
+    assert second["data"]["clean"]["sentences"] == 30
     assert second["data"]["digests"]["dictionary"] != first["data"]["digests"]["dictionary"]
     assert second["scores"]["test"]["strict"]["f1"] > 0.2
     report = Path("second/report.html").read_text()

@@ -4,10 +4,11 @@ from itertools import product
 import numpy as np
 import pytest
 
-from weaktag.algorithms.auto import choose_dev_use
 from weaktag.algorithms.catalogue import make_algorithm
+from weaktag.algorithms.clean_sentences import choose_dev_use
 from weaktag.datasets.corpus import Corpus, Misfit, Span
 from weaktag.datasets.words import DEFAULT_SPLITTER
+from weaktag.evaluation import coverage
 from weaktag.models.structure.decoding import decode
 
 PLACE_ENDINGS = ("ton", "ford", "ham", "wick", "bury", "dale", "port", "field")
@@ -107,16 +108,47 @@ def places():
     return Corpus.of(records, complete=False)
 
 
-def test_the_tagger_marks_as_many_words_as_are_estimated_unless_told_otherwise(trained, places):
-    task, outcome, _ = trained("auto", corpus=places, dev_use="none", **QUICK)
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("auto", {"dev_use": "none"}), ("cupul", {"curricula": 2}), ("cupul", {"ensemble": True})],
+)
+def test_the_tagger_marks_as_many_words_as_the_coverage_asks_for(trained, places, monkeypatch, name, settings):
+    monkeypatch.setattr(coverage, "_MARGIN", 0.5)  # The tiny encoder's voters mark too few to need a bias otherwise.
+    task, outcome, _ = trained(name, corpus=places, **settings, **QUICK)
     assert 0.25 < outcome.coverage.share < 0.75  # It is 0.4.
     assert f"cover about {outcome.coverage.share:.0%}" in outcome.notices[-1]
     predictions = [member.predicted for member in outcome.members]
     found = decode(predictions, places.sentences, task.architecture, outcome.outside_bias)
-    assert outcome.outside_bias != 0
-    assert len(found) == pytest.approx(min(outcome.coverage.entity_words, 120), rel=0.15)
-    assert trained("auto", corpus=places, dev_use="none", outside_bias=2.5, **QUICK)[1].outside_bias == 2.5
-    assert trained("auto", corpus=places, dev_use="none", gamma=0.5 / 0.16, **QUICK)[1].outside_bias == 0
+    assert outcome.outside_bias > 0
+    assert len(found) == pytest.approx(outcome.coverage.words_to_mark, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("auto", {"outside_bias": 2.5}),
+        ("auto", {"gamma": 3}),
+        ("cupul", {"outside_bias": 2.5}),
+        ("cupul", {"gamma": 5}),
+        ("cupul", {"entity_rate": 0.1}),
+        ("cupul", {"priors": "LOC:0.1"}),
+    ],
+)
+def test_a_setting_wins_over_the_estimate(trained, places, monkeypatch, name, settings):
+    monkeypatch.setattr(coverage, "bias_to_mark", lambda *_: 7.0)
+    own = {"dev_use": "none"} if name == "auto" else {"ensemble": True}
+    outcome = trained(name, corpus=places, steps=2, **own, **settings, **QUICK)[1]
+    assert outcome.outside_bias == settings.get("outside_bias", 0)
+
+
+def test_clean_sentences_that_show_the_voters_wrong_lower_the_scores(trained, toy):
+    few = toy.dev.slice(0, 9)
+    swapped = [replace(span, label="LOC" if span.label == "FOOD" else "FOOD") for span in few.entities]
+    right, wrong, without = (
+        trained("auto", dev=dev, learning_rate=3e-3, **settings, **QUICK)[1].calibration.of(np.array(0.95))
+        for dev, settings in ((few, {}), (few.with_entities(swapped, complete=True), {}), (few, {"dev_use": "none"}))
+    )
+    assert wrong < without < right
 
 
 def test_the_words_of_an_entity_that_fits_no_word_edges_are_not_taught_as_outside(trained, runner, toy):

@@ -85,13 +85,15 @@ def tagger_of(fit_of):
     """A tagger that has learnt the toy corpus well enough to find entities. Each is trained once."""
     known = {}
 
-    def make(members=1, outside_bias=0.0, **settings):
+    def make(members=1, outside_bias=0.0, calibration=None, **settings):
         rate = 1e-2 if settings.get("encoder") == "bilstm" else 3e-3 if settings.get("layers") else 2e-3
         fit = fit_of(**{"steps": 40, "learning_rate": rate} | settings)
         fits = [replace(fit, seed=seed) for seed in range(members)]
         for member in fits:
             if member.key not in known:
                 known[member.key] = execute(member, None, lambda event: None)[1]
-        return Tagger.of(fit.architecture, [known[member.key] for member in fits], outside_bias)
+        return Tagger.of(
+            fit.architecture, [known[member.key] for member in fits], outside_bias, calibration=calibration
+        )
 
     return make

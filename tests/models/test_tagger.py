@@ -11,6 +11,7 @@ from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.inputs import batches
 from weaktag.models.saved import damage, splitter_of
+from weaktag.models.structure.calibration import Calibration
 from weaktag.models.tagger import Tagger
 
 KINDS = {
@@ -93,7 +94,7 @@ def test_each_text_gets_a_record_and_the_threshold_drops_doubtful_spans(tagger_o
 @pytest.mark.parametrize(
     "settings",
     [
-        {"layers": 0, "decoder": "crf", "members": 2, "outside_bias": 0.7},
+        {"layers": 0, "decoder": "crf", "members": 2, "outside_bias": 0.7, "calibration": Calibration(0.4, -0.7)},
         {"layers": 1, "members": 2},
         {"layers": "all"},
         {"encoder": "bilstm", "decoder": "crf"},

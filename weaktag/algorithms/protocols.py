@@ -8,6 +8,7 @@ from weaktag.datasets.corpus import Corpus, Span
 from weaktag.evaluation.coverage import Coverage
 from weaktag.models.architecture import Architecture, Device, Precision
 from weaktag.models.inputs.sampling import Sample
+from weaktag.models.structure.calibration import Calibration
 from weaktag.models.structure.tags import TagSet
 from weaktag.models.training.fit import Fit, FitResult
 
@@ -56,3 +57,5 @@ class Outcome:
     notices: Sequence[str] = ()
     coverage: Coverage | None = None
     """How much of the entities the labels cover, if the algorithm estimated it."""
+    calibration: Calibration | None = None
+    """Turns the spans' confidences into the scores that the tagger gives."""

@@ -41,6 +41,10 @@ def print_scores(scores: Mapping[str, Any]) -> None:
     named = [("strict", scores["strict"] | total), ("relaxed", scores["relaxed"] | total), *scores["types"].items()]
     rows = [[name, *(_percent(part[m], 2) for m in _MEASURES), f"{part['support']:,}"] for name, part in named]
     print_table([["", *_HEADINGS, "entities"], *rows])
+    if kept := scores.get("thresholds"):
+        print("Strict scores of the spans that `tag --threshold` keeps:")
+        rows = [[str(row["threshold"]), *(_percent(row[m], 2) for m in _MEASURES), f"{row['spans']:,}"] for row in kept]
+        print_table([["threshold", *_HEADINGS, "spans"], *rows])
 
 
 def print_run(run: "Run") -> None:

@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.corpus import Corpus, Sentences
+from weaktag.models.architecture import Architecture
+from weaktag.models.structure.decoding import type_probabilities
+from weaktag.models.training.fit import Prediction
 
 _MARGIN = 1.5
 """A tagger marks this many words for each missed one: the estimate leaves out entities unlike the labelled ones."""
-_MOST_BIAS = 8.0
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,13 @@ def estimate_coverage(corpus: Corpus, voters: Sequence[HeldOut]) -> Coverage | N
     return Coverage(types, np.bincount(classes, minlength=1 + len(types))[1:], missed / len(voters))
 
 
+def bias_for(
+    coverage: Coverage, predictions: Sequence[Prediction], text: Sentences, architecture: Architecture
+) -> float:
+    """The bias towards O at which an ensemble marks as many words of the training text as the coverage asks for."""
+    return bias_to_mark(coverage.words_to_mark, type_probabilities(predictions, text, architecture))
+
+
 def bias_to_mark(words: float, probabilities: np.ndarray) -> float:
     """The bias towards O after which about that many rows of [words, 1 + types] favour a type.
 
@@ -68,7 +77,7 @@ def bias_to_mark(words: float, probabilities: np.ndarray) -> float:
     """
     logs = np.log(probabilities.clip(min=1e-30))
     margins = np.sort(logs[:, 1:].max(1) - logs[:, 0])[::-1]
-    return round(float(np.clip(margins[min(int(words), len(margins) - 1)], 0, _MOST_BIAS)), 2)
+    return round(max(0.0, float(margins[min(int(words), len(margins) - 1)])), 2)
 
 
 def coverage_json(coverage: Coverage | None) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from weaktag.errors import WeaktagError
 
 log = logging.getLogger(__name__)
 
+THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+
 
 def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
     """Score spans that count words, as `Corpus.entities` does. Incomplete gold gives recall, and never an F1."""
@@ -55,9 +57,29 @@ def score_corpora(gold: Corpus, predicted: Corpus) -> dict[str, Any]:
     if gold.types and predicted.types and not set(gold.types) & set(predicted.types):
         log.warning("No type is in both files: %s against %s.", ", ".join(gold.types), ", ".join(predicted.types))
     scores = score(gold, predicted.entities) | {"entity_rate": rate}
+    if rows := by_threshold(gold, predicted.entities):
+        scores["thresholds"] = rows
     if gold.complete and (gold.entities or predicted.entities):
         scores["strict"] = _seqeval(gold, predicted.entities) or scores["strict"]
     return scores
+
+
+def by_threshold(gold: Corpus, predicted: Sequence[Span]) -> list[dict[str, float]]:
+    """The strict scores of what `tag --threshold` would keep. Empty for partial gold, or spans without scores."""
+    if not gold.complete or not predicted or any(span.score is None for span in predicted):
+        return []
+    scores, right = np.array([span.score for span in predicted]), np.array(right_spans(gold, predicted))
+    rows = []
+    for threshold in THRESHOLDS:
+        if len(kept := right[scores >= threshold]):
+            measures = _measures(float(kept.mean()), _ratio(int(kept.sum()), len(gold.gold)))
+            rows.append({"threshold": threshold, "spans": len(kept), **measures})
+    return rows
+
+
+def right_spans(gold: Corpus, predicted: Sequence[Span]) -> list[bool]:
+    matches = set(_matches(gold.gold, predicted))
+    return [span in matches for span in predicted]
 
 
 def sentence_counts(gold: Corpus, predicted: Sequence[Span]) -> np.ndarray:

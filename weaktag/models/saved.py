@@ -11,9 +11,10 @@ from weaktag.datasets.word_patterns import WORD_PATTERNS
 from weaktag.datasets.words import FIRST_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, Architecture, Precision
+from weaktag.models.structure.calibration import Calibration
 
 FORMAT_VERSION = 2
-"""Version 2 added `splitter` and `precision`."""
+"""Version 2 added `splitter`, `precision` and `calibration`."""
 DESCRIPTION = "tagger.json"
 _ENCODER_FILES = ("config.json", "tokenizer_config.json")
 
@@ -28,6 +29,7 @@ class Description:
     splitter: Splitter
     precision: Precision | None
     """Given only if it is not the usual one of the machine that wrote the tagger."""
+    calibration: Calibration | None
 
     def write(self, folder: Path) -> None:
         described = {"format": "weaktag-tagger", "version": FORMAT_VERSION, **asdict(self)}
@@ -90,7 +92,10 @@ def _parsed(folder: Path) -> Description:
         raise ValueError("its rules for splitting text are unknown")
     if (precision := described.get("precision")) not in (None, *get_args(Precision)):
         raise ValueError("its precision is unknown")
-    return Description(architecture, described["members"], float(described["outside_bias"]), splitter, precision)
+    line = described.get("calibration")
+    calibration = None if line is None else Calibration(float(line["slope"]), float(line["intercept"]))
+    bias = float(described["outside_bias"])
+    return Description(architecture, described["members"], bias, splitter, precision, calibration)
 
 
 def _encoder_files(folder: Path) -> list[str]:

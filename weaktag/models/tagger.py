@@ -19,6 +19,7 @@ from weaktag.models.networks.network import Network
 from weaktag.models.networks.pretrained import Pretrained, shared
 from weaktag.models.networks.tuned import TunedNetwork
 from weaktag.models.saved import DESCRIPTION, Description, damaged, member_file
+from weaktag.models.structure.calibration import Calibration
 from weaktag.models.structure.decoding import decode
 from weaktag.models.training.fit import Prediction, Weights
 
@@ -37,11 +38,13 @@ class Tagger:
         outside_bias: float,
         precision: Precision | None = None,
         splitter: Splitter = DEFAULT_SPLITTER,
+        calibration: Calibration | None = None,
     ) -> None:
         self.architecture = architecture
         self.pretrained = pretrained
         self.outside_bias = outside_bias
         self.splitter = splitter
+        self.calibration = calibration
         self.networks: list[Network] = []
         precision = precision or default_precision(pretrained.device)
         for weights in members:
@@ -58,13 +61,14 @@ class Tagger:
         device: Device | None = None,
         precision: Precision | None = None,
         splitter: Splitter = DEFAULT_SPLITTER,
+        calibration: Calibration | None = None,
     ) -> "Tagger":
         """By default on the best device here, in its usual precision."""
         device = device or default_device()
         if device != "cpu" and device != default_device():  # A cluster's head may lack its workers' GPU.
             device, precision = "cpu", "float32" if precision == "float32" else None
         pretrained = shared(architecture.encoder, architecture.revision, device)
-        return cls(architecture, pretrained, members, outside_bias, precision, splitter)
+        return cls(architecture, pretrained, members, outside_bias, precision, splitter, calibration)
 
     @property
     def types(self) -> tuple[str, ...]:
@@ -91,7 +95,8 @@ class Tagger:
         """Spans counted in words. With `cache`, frozen features are kept on disk for the next tagger."""
         if not len(sentences):
             return []
-        return decode(self.predictions(sentences, cache), sentences, self.architecture, self.outside_bias)
+        predictions = self.predictions(sentences, cache)
+        return decode(predictions, sentences, self.architecture, self.outside_bias, self.calibration)
 
     def predictions(self, sentences: Sentences, cache: bool = False) -> list[Prediction]:
         feed = self.networks[0].feed(sentences, cache)
@@ -113,7 +118,10 @@ class Tagger:
             raise WeaktagError(f"Cannot write the model to {folder}: {error}. Is the disk full?") from None
         # Kept so that `tag` computes as the run's scores were computed.
         chosen = None if first.precision == default_precision(first.device) else first.precision
-        Description(self.architecture, len(self.networks), self.outside_bias, self.splitter, chosen).write(folder)
+        members = len(self.networks)
+        Description(self.architecture, members, self.outside_bias, self.splitter, chosen, self.calibration).write(
+            folder
+        )
         for path in folder.rglob("*.safetensors"):  # safetensors makes its files readable by their owner alone.
             path.chmod((folder / DESCRIPTION).stat().st_mode)
 
@@ -125,7 +133,15 @@ class Tagger:
             if saved.architecture.encoder != BILSTM:
                 _load_now(pretrained)
             members = (load_file(folder / member_file(index)) for index in range(saved.members))
-            return cls(saved.architecture, pretrained, members, saved.outside_bias, saved.precision, saved.splitter)
+            return cls(
+                saved.architecture,
+                pretrained,
+                members,
+                saved.outside_bias,
+                saved.precision,
+                saved.splitter,
+                saved.calibration,
+            )
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             if isinstance(error, RuntimeError) and out_of_memory(error):
                 raise WeaktagError(f"The model in {folder} does not fit in the free memory.") from None

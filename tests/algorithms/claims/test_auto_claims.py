@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from weaktag.algorithms import auto
+from weaktag.algorithms import clean_sentences
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.models.structure.tags import SINGLE
 
@@ -108,8 +108,8 @@ def test_the_p_values_that_a_use_of_the_dev_set_needs(
     monkeypatch, mixed_beats_none, tuned_beats_none, tuned_beats_mixed, use
 ):
     p = {("m", "n"): mixed_beats_none, ("t", "n"): tuned_beats_none, ("t", "m"): tuned_beats_mixed}
-    monkeypatch.setattr(auto, "paired_p_value", lambda better, worse: p[better, worse])
-    assert auto.choose_dev_use({"none": "n", "mixed": "m", "tuned": "t"}) == use
+    monkeypatch.setattr(clean_sentences, "paired_p_value", lambda better, worse: p[better, worse])
+    assert clean_sentences.choose_dev_use({"none": "n", "mixed": "m", "tuned": "t"}) == use
 
 
 def outvoting(number, fit, text):

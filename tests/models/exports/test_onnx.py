@@ -10,6 +10,7 @@ from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.exports import onnx, tag
+from weaktag.models.structure.calibration import Calibration
 from weaktag.models.tagger import Tagger
 
 TEXTS = [
@@ -52,9 +53,12 @@ def test_a_frozen_ensemble_gives_the_same_spans_without_weaktag_or_torch(tagger_
 
 def test_a_tuned_ensemble_with_a_crf_gives_the_same_spans(tagger_of, tiny_distilbert, tmp_path):
     settings = {"encoder": tiny_distilbert, "layers": "all", "decoder": "crf", "learning_rate": 1e-2}
-    tagger_of(members=2, outside_bias=-0.5, **settings).save(tmp_path / "run")
+    tagger_of(members=2, outside_bias=-0.5, calibration=Calibration(0.4, -0.7), **settings).save(tmp_path / "run")
     folder = weaktag.export("run", "exported", format="onnx")["onnx"]
-    assert_same(list(map(tag.Tagger(folder).tag, TEXTS)), Tagger.load(tmp_path / "run").tag(TEXTS))
+    tagger = Tagger.load(tmp_path / "run")
+    calibrated, tagger.calibration = tagger.tag(TEXTS), None
+    assert calibrated != tagger.tag(TEXTS)
+    assert_same(list(map(tag.Tagger(folder).tag, TEXTS)), calibrated)
 
 
 def test_the_script_splits_words_and_sentences_as_its_tagger_does(released_tagger, monkeypatch):

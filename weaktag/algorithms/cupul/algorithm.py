@@ -18,14 +18,17 @@ from weaktag.algorithms.paths import unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.errors import WeaktagError
+from weaktag.evaluation.audit.votes import string_folds
+from weaktag.evaluation.coverage import Coverage, HeldOut, bias_for, coverage_notice, estimate_coverage
 from weaktag.models.digests import derive_seed
-from weaktag.models.structure.decoding import marginals, mean_marginals
+from weaktag.models.structure.decoding import marginals, mean_marginals, type_probabilities
 from weaktag.models.structure.tags import OUTSIDE
 from weaktag.models.training.fit import Fit, FitResult, Objective, Stage
 
 MANY_TYPES = 5
 """With more types than this, a bounded loss lets every word become O."""
 _REFRESH_STEPS = 100
+_STRING_FOLDS = 3
 _POSITIVE_WEIGHT: Mapping[Mode, float] = {"frozen": 0.8, "top": 1.2, "full": 1.6, "bilstm": 0.8}
 """γ Σπ, which is all that the risks see of γ and the priors' total."""
 _MANY_TYPES_WEIGHT = 0.35
@@ -58,6 +61,8 @@ class CuPUL(Algorithm):
     """Stop after the voters, and tag with their mean."""
     self_training: bool = False
     self_training_steps: int | None = setting(None, least=1, most=10_000_000)
+    outside_bias: float | None = setting(None, least=-50, most=50, added_later=True)
+    """Added to the score of O. It follows from the estimated coverage, unless γ or the priors are given."""
 
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = presets.PRESETS
     LENGTHS: ClassVar[Mapping[Mode, Length]] = {
@@ -76,15 +81,25 @@ class CuPUL(Algorithm):
 
     def train(self, task: Task, runner: Runner) -> Outcome:
         risk = self.voters_risk(task)
-        voters = runner.run([self.voter(task, risk, index) for index in range(self.voters)])
+        voters, held_out = self.vote(task, runner, hold_out=self._estimates)
+        coverage = estimate_coverage(task.corpus, held_out)
         details: dict[str, Any] = {
             "gamma": self._gamma(task),
             "priors": dict(zip(task.architecture.types, self._priors(task).tolist(), strict=True)),
             "gold_priors": self.priors in presets.GOLD_PRIORS,
         }
         notices = ["The priors are frequencies of gold labels."] if details["gold_priors"] else []
+        notices += [coverage_notice(coverage)] if self._estimates else []
+
+        def outcome(members: Sequence[FitResult], steps: Mapping[str, Sequence[FitResult]]) -> Outcome:
+            bias = self.bias(task, members, coverage)
+            described = details | {"outside_bias": bias}
+            return Outcome(
+                members=members, outside_bias=bias, steps=steps, details=described, notices=notices, coverage=coverage
+            )
+
         if self.ensemble:
-            return Outcome(members=voters, details=details, notices=notices)
+            return outcome(voters, {})
 
         hardness, curriculum = self.curricula_of(task, risk.group, voters)
         details |= _describe(hardness[risk.group > 0], curriculum[risk.group > 0], self.curricula)
@@ -93,13 +108,39 @@ class CuPUL(Algorithm):
                 f"{empty} of the {self.curricula} curricula are empty: with tau={self.tau}, few words are left."
             )
 
-        fit = self.fit(task, "final", *self.baby_steps(task, risk, curriculum, voters))
+        predict = None if coverage is None else np.arange(len(task.corpus.sentences))
+        fit = self.fit(task, "final", *self.baby_steps(task, risk, curriculum, voters), predict=predict)
         (model,) = runner.run([fit])
         steps = {"voters": voters}
         if self.self_training:
             steps["before self-training"] = [model]
             (model,) = runner.run([self._self_training(task, fit, model)])
-        return Outcome(members=[model], steps=steps, details=details, notices=notices)
+        return outcome([model], steps)
+
+    def vote(self, task: Task, runner: Runner, *, hold_out: bool) -> tuple[list[FitResult], list[HeldOut]]:
+        """Train the voters. With `hold_out`, further ones each go without the labels of a fold of the strings."""
+        risk = self.voters_risk(task)
+        fits = [self.voter(task, risk, index) for index in range(self.voters)]
+        fold_of = string_folds(task.corpus, _STRING_FOLDS) if hold_out else np.zeros(0)
+        folds = [fold_of == fold for fold in np.unique(fold_of[fold_of >= 0])]
+        # A held-out word leaves the loss. Were it trained as O, the voter would learn that instead.
+        risks = [replace(risk, weight=risk.weight * torch.from_numpy(~words)) for words in folds]
+        fits += [replace(self.voter(task, each, index), keep_weights=False) for index, each in enumerate(risks)]
+        results = runner.run(fits)
+        return results[: self.voters], [
+            HeldOut(words, type_probabilities([result.predicted], task.corpus.sentences, task.architecture))
+            for words, result in zip(folds, results[self.voters :], strict=True)
+        ]
+
+    def bias(self, task: Task, members: Sequence[FitResult], coverage: Coverage | None) -> float:
+        if coverage is None or not self._estimates:
+            return self.outside_bias or 0.0
+        return bias_for(coverage, [member.predicted for member in members], task.corpus.sentences, task.architecture)
+
+    @property
+    def _estimates(self) -> bool:
+        """Whether no setting says how many entities there are."""
+        return (self.outside_bias, self.gamma, self.priors, self.entity_rate) == (None, None, None, CuPUL.entity_rate)
 
     def voters_risk(self, task: Task) -> ClassRisk:
         target = sparse_known_tags(task).map(unknown_as_outside)
@@ -153,7 +194,10 @@ class CuPUL(Algorithm):
             Stage(f"self-training {number}", OwnTargets(), min(_REFRESH_STEPS, total - done), augment=True)
             for number, done in enumerate(range(0, total, _REFRESH_STEPS), 1)
         ]
-        return self.fit(task, "final", *stages, index=1, start=model.checkpoint, learning_rate=fit.learning_rate / 10)
+        rate = fit.learning_rate / 10
+        return self.fit(
+            task, "final", *stages, index=1, start=model.checkpoint, learning_rate=rate, predict=fit.predict
+        )
 
     def _priors(self, task: Task) -> Tensor:
         types = task.architecture.types

@@ -14,7 +14,7 @@ from weaktag.evaluation.mistakes import BOUNDARY_KINDS, Verdict, verdicts
 from weaktag.evaluation.overlap import CHANCE_OVERLAP, shared_sentences
 from weaktag.evaluation.reports.figures import plots
 from weaktag.evaluation.reports.pages import render
-from weaktag.evaluation.scores import score, sentence_counts
+from weaktag.evaluation.scores import by_threshold, score, sentence_counts
 
 _EXAMPLES = 5
 _CONFUSIONS = 12
@@ -86,6 +86,7 @@ def _analysis(tagged: Tagged, trained_on: Sequence[Corpus]) -> dict[str, Any]:
         "complete": gold.complete,
         "tagger": score(gold, tagged.entities),
         "alone": score(gold, tagged.alone),
+        "thresholds": by_threshold(gold, tagged.entities),
         "interval": interval(sentence_counts(gold, tagged.entities)) if gold.complete else None,
         "recall": {"Inside the dictionary": _recall(inside), "Outside the dictionary": _recall(outside)},
         "by_type": dict(sorted(by_type.items())),

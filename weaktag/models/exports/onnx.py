@@ -6,6 +6,7 @@ import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
 from weaktag.models.exports.tokenizer import for_words, word_pattern
 from weaktag.models.networks.frozen import FrozenNetwork
+from weaktag.models.structure.calibration import EDGE
 from weaktag.models.structure.output_layers import ChainDecoder
 from weaktag.models.structure.tags import OUTSIDE
 from weaktag.models.tagger import Tagger
@@ -130,6 +132,8 @@ def _description(tagger: Tagger) -> dict[str, Any]:
         "window": tagger.pretrained.window,
         "unknown_id": tagger.pretrained.tokenizer.unk_token_id or 0,
     }
+    if tagger.calibration:
+        described["calibration"] = asdict(tagger.calibration) | {"edge": EDGE}
     if chains:
         described["crf"] = {
             "start": chains[0].start_bias.tolist(),

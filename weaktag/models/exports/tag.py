@@ -106,8 +106,14 @@ class Tagger:
                 sure = [probabilities[word, path[word]] for word in range(first, end)]
                 neighbours = [] if crf else [word for word in (first - 1, end) if 0 <= word < len(path)]
                 sure += [1 - probabilities[word, path[first]] for word in neighbours]
-                found.append((first, end - 1, labels[first][2:], round(float(min(sure)), 4)))
+                found.append((first, end - 1, labels[first][2:], round(self.calibrated(float(min(sure))), 4)))
         return found
+
+    def calibrated(self, score: float) -> float:
+        if not (line := self.settings.get("calibration")):
+            return score
+        score = min(max(score, line["edge"]), 1 - line["edge"])
+        return float(1 / (1 + np.exp(-line["slope"] * np.log(score / (1 - score)) - line["intercept"])))
 
 
 def finder(pattern: str) -> Callable[[str], list[tuple[str, tuple[int, int]]]]:

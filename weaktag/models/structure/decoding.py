@@ -10,6 +10,7 @@ from weaktag.datasets.corpus import Sentences, Span
 from weaktag.models.architecture import Architecture
 from weaktag.models.inputs.batches import by_size
 from weaktag.models.structure import crf
+from weaktag.models.structure.calibration import Calibration
 from weaktag.models.structure.tags import OUTSIDE, TagSet
 from weaktag.models.training.fit import Prediction
 
@@ -61,15 +62,25 @@ def combine(predictions: Sequence[Prediction], sentences: Sentences, tags: TagSe
 
 
 def decode(
-    predictions: Sequence[Prediction], sentences: Sentences, architecture: Architecture, outside_bias: float = 0.0
+    predictions: Sequence[Prediction],
+    sentences: Sentences,
+    architecture: Architecture,
+    outside_bias: float = 0.0,
+    calibration: Calibration | None = None,
 ) -> list[Span]:
     """The entities that an ensemble finds, counted in words, each with its confidence."""
     tags = TagSet.of(architecture)
     bias = outside_bias * (np.arange(len(tags)) == OUTSIDE).astype(np.float32)
-    return entities(combine(predictions, sentences, tags), sentences, tags, bias)
+    return entities(combine(predictions, sentences, tags), sentences, tags, bias, calibration)
 
 
-def entities(prediction: Prediction, sentences: Sentences, tags: TagSet, bias: np.ndarray | float = 0.0) -> list[Span]:
+def entities(
+    prediction: Prediction,
+    sentences: Sentences,
+    tags: TagSet,
+    bias: np.ndarray | float = 0.0,
+    calibration: Calibration | None = None,
+) -> list[Span]:
     """The spans on the best path. A span's confidence is the least probable of the decisions that make it."""
     path = best_path(prediction, sentences, bias)
     starts, ends = tags.edges(path, sentences.bounds)
@@ -82,6 +93,8 @@ def entities(prediction: Prediction, sentences: Sentences, tags: TagSet, bias: n
         for edge, neighbour in ((starts, starts - 1), (ends, ends % len(path))):
             joins = probabilities[neighbour, path[starts]] * ~np.isin(edge, sentences.bounds)
             scores = np.minimum(scores, 1 - joins)
+    if calibration:
+        scores = calibration.of(scores)
     kinds = tags.classes[path[starts]] - 1
     return [
         Span(start, end, tags.types[kind], score=round(score, 4))

@@ -28,7 +28,7 @@ from weaktag.models.digests import digest_of
 from weaktag.models.structure.decoding import decode
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.evaluation import scoring_fit
-from weaktag.models.training.fit import FitResult
+from weaktag.models.training.fit import FitResult, Prediction
 from weaktag.platform.execution.runners import StoreRunner
 from weaktag.platform.execution.store import Store
 
@@ -55,9 +55,15 @@ class Attempt:
     @cached_property
     def tagger(self) -> Tagger:
         weights = [self.store.weights(member.checkpoint) for member in self.outcome.members]
-        task, bias, splitter = self.task, self.outcome.outside_bias, self.data.sources.reading.splitter
-        device = "cpu" if self._gpu_is_rays else task.device
-        return Tagger.of(task.architecture, weights, bias, device=device, precision=task.precision, splitter=splitter)
+        return Tagger.of(
+            self.task.architecture,
+            weights,
+            self.outcome.outside_bias,
+            device="cpu" if self._gpu_is_rays else self.task.device,
+            precision=self.task.precision,
+            splitter=self.data.sources.reading.splitter,
+            calibration=self.outcome.calibration,
+        )
 
     def entities(self, text: Sentences) -> list[Span]:
         """What the tagger finds, on the device and in the precision of its training. The runner must be open."""
@@ -65,8 +71,10 @@ class Attempt:
             return self.tagger.entities(text, cache=True)
         task, members = self.task, self.outcome.members
         fits = [scoring_fit(fit.checkpoint, text, task.architecture, task.device, task.precision) for fit in members]
-        predictions = [result.predicted for result in self.runner.predict(fits)]
-        return decode(predictions, text, task.architecture, self.outcome.outside_bias)
+        return self._decoded([result.predicted for result in self.runner.predict(fits)], text)
+
+    def _decoded(self, predictions: Sequence[Prediction], text: Sentences) -> list[Span]:
+        return decode(predictions, text, self.task.architecture, self.outcome.outside_bias, self.outcome.calibration)
 
     @cached_property
     def dev_entities(self) -> Sequence[Span] | None:
@@ -76,8 +84,7 @@ class Attempt:
             return None
         if self._watched is None:
             return self.entities(dev.sentences)
-        watched = [member.watched() for member in self.outcome.members]
-        return decode(watched, dev.sentences, self.task.architecture, self.outcome.outside_bias)
+        return self._decoded([member.watched() for member in self.outcome.members], dev.sentences)
 
     @cached_property
     def test_entities(self) -> Sequence[Span] | None:

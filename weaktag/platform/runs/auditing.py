@@ -101,7 +101,7 @@ def audit_labels(
         from weaktag.algorithms.catalogue import make_algorithm
         from weaktag.algorithms.checks import collapse_warnings
         from weaktag.algorithms.cupul.algorithm import CuPUL
-        from weaktag.algorithms.held_out import poll
+        from weaktag.algorithms.cupul.poll import poll
 
         algorithm = make_algorithm("cupul", recipe.settings)
         assert isinstance(algorithm, CuPUL)

@@ -1,0 +1,92 @@
+"""How near the estimated bias comes to the best one, and how well scores are calibrated, on each of `label_sets.py`.
+
+Each result is added to `experiments/results/operating_point.jsonl`, so the same command resumes.
+"""
+
+import json
+from dataclasses import asdict
+from itertools import compress
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from label_sets import LABEL_SETS, LabelSet
+from papers import RESULTS, saved
+
+from weaktag.algorithms.catalogue import make_algorithm
+from weaktag.cli import quieten_libraries
+from weaktag.datasets.corpus import Corpus
+from weaktag.evaluation.confidence import calibration_error, fit_calibration, judged
+from weaktag.evaluation.scores import score, sentence_counts
+from weaktag.models.structure.calibration import Calibration
+from weaktag.models.structure.decoding import decode
+from weaktag.models.training.evaluation import scoring_fit
+from weaktag.platform.execution.runners import StoreRunner, open_runner
+from weaktag.platform.execution.store import Store
+
+NAME = "operating_point"
+BIASES = (-2, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8)
+CLEAN_SENTENCES = 50
+
+
+def drawn(corpus: Corpus, seed: int) -> np.ndarray:
+    """[records]: which are chosen, at random, so that they hold about 50 sentences."""
+    order = np.random.default_rng(seed).permutation(len(corpus))
+    sizes = _sentences_in_records(corpus)[order]
+    return np.isin(np.arange(len(corpus)), order[np.cumsum(sizes) - sizes < CLEAN_SENTENCES])
+
+
+def _sentences_in_records(corpus: Corpus) -> np.ndarray:
+    return np.array([len(record.sentence_ends) for record in corpus.records()])
+
+
+def measured(name: str, labels: LabelSet, seed: int, runner: StoreRunner, with_clean: bool = False) -> dict[str, Any]:
+    """Scores on the validation sentences, less those that were drawn as clean ones."""
+    gold, algorithm = labels.validation, make_algorithm(name, {"layers": 0})
+    chosen = drawn(gold, seed) & with_clean
+    clean = Corpus.of(compress(gold.records(), chosen), complete=True) if with_clean else None
+    task = algorithm.task(labels.train, clean, seed, runner.device)
+    outcome = algorithm.train(task, runner)
+    network, text = task.architecture, gold.sentences
+    fits = [scoring_fit(fit.checkpoint, text, network, task.device, task.precision) for fit in outcome.members]
+    predictions = [result.predicted for result in runner.predict(fits)]
+    scored = ~np.repeat(chosen, _sentences_in_records(gold))
+
+    def f1(bias: float) -> float:
+        correct, made, known = sentence_counts(gold, decode(predictions, text, network, bias))[scored].sum(0)
+        return 2 * correct / (made + known)
+
+    words = np.repeat(scored, text.lengths)
+    raw, right = judged(gold, [s for s in decode(predictions, text, network, outcome.outside_bias) if words[s.start]])
+    return {
+        "f1": f1(outcome.outside_bias),
+        "bias": outcome.outside_bias,
+        "by_bias": {bias: f1(bias) for bias in BIASES},
+        "coverage": outcome.coverage and outcome.coverage.share,
+        "dev_use": outcome.details.get("dev_use"),
+        "raw_error": calibration_error(raw, right),
+        "error": calibration_error(outcome.calibration.of(raw) if outcome.calibration else raw, right),
+        "ideal_calibration": asdict(fit_calibration(raw, right, outcome.calibration or Calibration(0.5, 0))),
+    }
+
+
+def run(seeds: int = 1, only: Annotated[list[str] | None, typer.Option(help="A label set's name.")] = None) -> None:
+    done = {(record["labels"], record["seed"]) for record in saved(NAME)}
+    with open_runner("auto", Store()) as runner:
+        for seed in range(seeds):
+            for name in (name for name in only or LABEL_SETS if (name, seed) not in done):
+                labels = LABEL_SETS[name]()
+                whole = labels.validation
+                record: dict[str, Any] = {"labels": name, "seed": seed, "entities": len(whole.entities)}
+                record["alone"] = score(whole, labels.find(whole))["strict"]["f1"]
+                record |= {each: measured(each, labels, seed, runner) for each in ("auto", "simple", "cupul")}
+                record["clean"] = measured("auto", labels, seed, runner, with_clean=True)
+                rounded = json.loads(json.dumps(record), parse_float=lambda text: round(float(text), 4))
+                with (RESULTS / f"{NAME}.jsonl").open("a", encoding="utf-8") as file:
+                    print(json.dumps(rounded), file=file)
+                print(f"{name}, seed {seed}: F1 {100 * record['auto']['f1']:.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    quieten_libraries()
+    typer.run(run)
