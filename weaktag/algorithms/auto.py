@@ -21,13 +21,13 @@ from weaktag.algorithms.clean_sentences import (
     enough,
     tuning,
 )
-from weaktag.algorithms.cupul.algorithm import MANY_TYPES, CuPUL
+from weaktag.algorithms.cupul.algorithm import MANY_TYPES, CuPUL, estimated_bias
 from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.datasets.corpus import Corpus, Sentences, Span
 from weaktag.evaluation.confidence import fit_calibration, judged
-from weaktag.evaluation.coverage import bias_for, coverage_notice, estimate_coverage
+from weaktag.evaluation.coverage import coverage_notice, estimate_coverage
 from weaktag.evaluation.scores import sentence_counts
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers
 from weaktag.models.networks.pretrained import Located
@@ -112,8 +112,7 @@ class Auto(Algorithm):
         voters, held_out = cupul.vote(teaching, runner, hold_out=True)
         coverage, bias = estimate_coverage(task.corpus, held_out), self.outside_bias or 0.0
         if coverage and self.outside_bias is None and self.gamma is None:
-            predictions = [voter.predicted for voter in voters]
-            bias = bias_for(coverage, predictions, task.corpus.sentences, teaching.architecture)
+            bias = estimated_bias(teaching, voters, coverage)
 
         verdict = self._dev_use(teaching, runner, fits, voters, bias)
         use = verdict.use

@@ -11,10 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus, Sentences
-from weaktag.models.architecture import Architecture
-from weaktag.models.structure.decoding import type_probabilities
-from weaktag.models.training.fit import Prediction
+from weaktag.datasets.corpus import Corpus
 
 _MARGIN = 1.5
 """A tagger marks this many words for each missed one: the estimate leaves out entities unlike the labelled ones."""
@@ -61,13 +58,6 @@ def estimate_coverage(corpus: Corpus, voters: Sequence[HeldOut]) -> Coverage | N
         above = (classes == 0) & (outside < np.median(outside[voter.words]))
         missed += 2 * np.bincount(voter.probabilities[above, 1:].argmax(1), minlength=len(types))
     return Coverage(types, np.bincount(classes, minlength=1 + len(types))[1:], missed / len(voters))
-
-
-def bias_for(
-    coverage: Coverage, predictions: Sequence[Prediction], text: Sentences, architecture: Architecture
-) -> float:
-    """The bias towards O at which an ensemble marks as many words of the training text as the coverage asks for."""
-    return bias_to_mark(coverage.words_to_mark, type_probabilities(predictions, text, architecture))
 
 
 def bias_to_mark(words: float, probabilities: np.ndarray) -> float:
