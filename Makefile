@@ -21,7 +21,9 @@ lint: $(INSTALLED)
 
 install: $(INSTALLED)
 
+# The file pins every package, so pip has nothing to resolve.
 $(INSTALLED): requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e .
+	$(BIN)/python -m pip install --quiet --no-deps $(PIP_FLAGS) -r requirements-dev.txt -e .
+	$(BIN)/python -m pip check
 	touch $@

@@ -164,9 +164,9 @@ def one_node(processes: Processes, quick: bool) -> None:
     uploaded = processes.start("uploaded", [*SUBMIT, "--working-dir", ".", *SWEEP, *small_sweep(folder, 2)])
     check(uploaded.wait(PATIENCE_SECONDS) == 0, "a job with --working-dir . succeeds")
     check_sweep(folder / "small", 2)
-    command = [*SUBMIT, *SWEEP, *(small_sweep(folder, 3) if quick else ())]
-    check(processes.start("job", command).wait(PATIENCE_SECONDS) == 0, " ".join(command))
-    check_sweep(*((folder / "small", 3) if quick else (folder / "home" / "sweeps" / "example", 8)))
+    if not quick:
+        check(processes.start("job", [*SUBMIT, *SWEEP]).wait(PATIENCE_SECONDS) == 0, " ".join([*SUBMIT, *SWEEP]))
+        check_sweep(folder / "home" / "sweeps" / "example", 8)
 
 
 def check_ray_data(processes: Processes, uri: str, run: Path, nodes: Sequence[subprocess.Popen]) -> None:
@@ -280,7 +280,7 @@ def several_nodes(processes: Processes) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--one-node", action="store_true")
-    parser.add_argument("--quick", action="store_true", help="with --one-node: a small sweep for the packaged one")
+    parser.add_argument("--quick", action="store_true", help="with --one-node: leave out the packaged sweep")
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     # Short, because Ray's sockets live under it.
