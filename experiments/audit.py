@@ -26,7 +26,8 @@ from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.dictionaries.dictionary import Dictionary
 from weaktag.datasets.dictionaries.matching import Matcher
 from weaktag.datasets.options import NONE, sources_of
-from weaktag.datasets.preparation import Data, prepare, read_terms
+from weaktag.datasets.preparation import Data, prepare
+from weaktag.datasets.sources.gathering import read_dictionaries
 from weaktag.evaluation.audit.findings import Findings, examine
 from weaktag.evaluation.audit.terms import Term
 from weaktag.evaluation.audit.votes import Votes
@@ -77,8 +78,9 @@ class Audited:
 def audited(name: str, seed: int, sentences: int = 30) -> Iterator[Audited]:
     """As `weaktag audit NAME`, with the benchmark's dictionary if it has one."""
     sources = sources_of(name, dictionary=name if BENCHMARKS[name].dictionary_files else None, test=NONE)
-    dictionary = read_terms(sources.matching, seed)
-    data, algorithm = prepare(sources, seed, dictionary), CuPUL()
+    dictionaries = read_dictionaries(sources.matching, seed)
+    dictionary = dictionaries.get(name)
+    data, algorithm = prepare(sources, seed, dictionaries), CuPUL()
     if data.hidden is None:
         raise typer.BadParameter(f"{name} has no gold training labels.")
     with open_runner("auto", Store()) as runner:

@@ -38,7 +38,7 @@ def _benchmark(name: str, **options: object) -> LabelSet:
 
 
 def _bc5cdr(share: float | None) -> LabelSet:
-    terms = read_dictionary(["bc5cdr"])
+    terms = read_dictionary("bc5cdr")
     matcher = Matcher(terms.sample(share, 0) if share else terms, "smart")
     return replace(_benchmark("bc5cdr", dictionary="bc5cdr", dictionary_share=share), find=matcher.find)
 
@@ -56,7 +56,7 @@ def _forum_posts() -> LabelSet:
     """The annotated training posts: the first 1,000 labelled by the patterns, and the others for validation."""
     folder = Path(os.environ["WEAKTAG_MIRROR"], "explosion/projects/tutorials/ner_drugs/assets")
     posts = read_corpus(folder / "drugs_training.jsonl", complete=True)
-    matcher = Matcher(read_dictionary([str(folder / "drugs_patterns.jsonl")]), "smart")
+    matcher = Matcher(read_dictionary(folder / "drugs_patterns.jsonl"), "smart")
     text = (record.without_labels() for record in posts.slice(0, 1000).records())
     return LabelSet(Corpus.of(matcher.label(text), complete=False), posts.slice(1000).for_scoring(), matcher.find)
 

@@ -18,8 +18,17 @@ public = pytest.mark.skipif(not os.environ.get("WEAKTAG_MIRROR"), reason="needs 
 @public
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_every_split_can_be_read(name):
-    for split in {"train", "gold", "dev", "test"} & set(BENCHMARKS[name].splits):
+    weak = BENCHMARKS[name].sources[-1:] or ["train"]
+    for split in {*weak, "gold", "dev", "test"} & set(BENCHMARKS[name].splits):
         assert any(record.spans for record in islice(read_records(f"{name}:{split}"), 50))
+
+
+@public
+def test_a_benchmarks_sources_label_its_text_and_hold_no_gold():
+    train, chatgpt, gold = (list(islice(read_records(f"conll03-ds:{it}"), 50)) for it in ("train", "chatgpt", "gold"))
+    assert [record.text for record in train] == [record.text for record in chatgpt] == [record.text for record in gold]
+    assert not any(record.spans for record in train)
+    assert [record.spans for record in chatgpt] != [record.spans for record in gold]
 
 
 @public

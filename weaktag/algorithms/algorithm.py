@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import torch
 
+from weaktag.algorithms.paths import only, unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import check_ranges, setting
 from weaktag.datasets.corpus import Corpus
@@ -23,6 +24,8 @@ from weaktag.models.inputs.sampling import sample_within_limit
 from weaktag.models.inputs.sparse_rows import SparseRows
 from weaktag.models.networks.pretrained import Located, locate
 from weaktag.models.networks.vectors import read_vectors
+from weaktag.models.structure.crf import FORBIDDEN
+from weaktag.models.structure.tags import OUTSIDE
 from weaktag.models.training.fit import Fit, Stage
 
 log = logging.getLogger(__name__)
@@ -183,13 +186,30 @@ def within_feature_limit(algorithm: Algorithm, task: Task) -> Task:
 
 
 def known_tags(task: Task) -> torch.Tensor:
-    """[words, tags]: the tags that the known spans allow. An unknown word's row is all False."""
+    """[words, tags]: the tags that the labels allow. An unknown word's row is all False; an O term's allows O."""
     return sparse_known_tags(task)[:]
 
 
 def sparse_known_tags(task: Task) -> SparseRows:
     """`known_tags`, in about a byte for each word."""
-    return SparseRows.of(*task.tags.known_rows(task.corpus.entities, task.corpus.sentences.word_count))
+    rows, codes = task.tags.known_rows(task.corpus.entities, task.corpus.sentences.word_count)
+    if task.corpus.outside:
+        codes[task.corpus.known_outside] = len(rows)
+        rows = np.vstack([rows, np.arange(len(task.tags)) == OUTSIDE])
+    return SparseRows.of(rows, codes)
+
+
+def soft_tags(task: Task) -> SparseRows | None:
+    """[words, tags]: each tag's probability, if several sources were weighed. A word that none marks is O."""
+    corpus = task.corpus
+    return SparseRows.of(*task.tags.soft_rows(corpus.soft, corpus.sentences.word_count)) if corpus.soft else None
+
+
+def labels_as_given(task: Task) -> SparseRows:
+    """[words, tags]: the log q that takes every unlabelled word for O, and follows soft labels where there are any."""
+    if (soft := soft_tags(task)) is not None:
+        return soft.map(lambda rows: rows.log().clamp(min=FORBIDDEN))
+    return sparse_known_tags(task).map(unknown_as_outside).map(only)
 
 
 @lru_cache(maxsize=1)  # Once, not for each seed or trial.

@@ -127,6 +127,7 @@ class Auto(Algorithm):
         if distil:
             votes = [*(voter.predicted for voter in untuned), *(voter.watched() for voter in tuned)]
             entities = decode(votes, task.corpus.sentences, teaching.architecture, bias)
+            entities = [span for span in entities if not task.corpus.known_outside[span.start : span.end].all()]
             student = self._student(task, entities, clean=task.dev if use != "none" else None)
             members = runner.run([student])
             if use == "tuned":

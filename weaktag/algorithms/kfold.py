@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from weaktag.algorithms.algorithm import Algorithm, sparse_known_tags
-from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything, unknown_as_outside
+from weaktag.algorithms.algorithm import Algorithm, labels_as_given, sparse_known_tags
+from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.datasets.corpus import Corpus, Span
@@ -112,11 +112,10 @@ class KFoldSoft(Algorithm):
     most_rounds: int = setting(8, least=1, most=100)
 
     def train(self, task: Task, runner: Runner) -> Outcome:
-        known = sparse_known_tags(task)
-        constraints = known.map(unknown_as_anything).map(only)
+        constraints = sparse_known_tags(task).map(unknown_as_anything).map(only)
         folds = split_into_folds(task.corpus, self.folds, derive_seed(task.seed, "folds"))
 
-        log_q: WordRows = known.map(unknown_as_outside).map(only)
+        log_q: WordRows = labels_as_given(task)
         rounds: list[dict[str, Any]] = []
         for number in range(self.rounds or self.most_rounds):
             held_out = self._round(task, runner, folds, log_q, number)

@@ -19,6 +19,12 @@ def audit(
     dictionary: o.Dictionary = None,
     case: o.Case = "smart",
     type: o.Type = None,
+    pattern: o.Patterns = None,
+    labels: o.Labels = None,
+    tagger: o.Taggers = None,
+    map: o.Map = None,
+    trust: o.Trust = None,
+    combine: o.Combine = "estimate",
     sentences: Annotated[int, typer.Option(metavar="N", help="How many to choose.", rich_help_panel=_ANNOTATING)] = 30,
     to: Annotated[
         str,
@@ -55,7 +61,7 @@ def audit(
     reading = ReadOptions(
         format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language)
     )
-    matching = Matching(tuple(dictionary or ()), case, type)
+    matching = Matching.of(locals())
     sources = Sources(source, reading, matching, Scoring(dev, NONE, gold_column=gold_column, clean=clean))
     recipe = Recipe.of(None, encoder, o.parse_settings(settings), seed)
     print_audit(audit_labels(sources, recipe, Placement(runner), output, overwrite, sentences=sentences, to=to))

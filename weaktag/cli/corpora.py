@@ -3,7 +3,8 @@
 import json
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -12,14 +13,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from weaktag.cli import options as o
-from weaktag.cli.tables import print_scores
+from weaktag.cli.tables import print_scores, print_sources
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError, check_system, unknown_name
 
 if TYPE_CHECKING:
     from weaktag.datasets.corpus import Record
+    from weaktag.datasets.sources.gathering import Gathered
 
 log = logging.getLogger(__name__)
+
+_ONLY_LOCAL = (
+    "--runner ray takes one tagger, or dictionaries of terms. Other sources are weighed over the whole text, in one "
+    "process: leave out --runner ray."
+)
 
 
 def tag(
@@ -29,23 +36,36 @@ def tag(
     to: o.OutputFormat = None,
     threshold: Annotated[float, typer.Option(metavar="P", help="Leave out entities with a lower score.")] = 0.0,
     runner: o.FileRunner = "local",
+    dictionary: o.Dictionary = None,
+    case: o.Case = "smart",
+    type: o.Type = None,
+    pattern: o.Patterns = None,
+    labels: o.Labels = None,
+    tagger: o.Taggers = None,
+    map: o.Map = None,
+    trust: o.Trust = None,
+    combine: o.Combine = "estimate",
     format: o.Format = None,
     word_column: o.WordColumn = None,
     text_column: o.TextColumn = None,
     record: o.Record = None,
     language: o.Language = None,
 ) -> None:
-    """Find the entities in text with a trained tagger."""
+    """Find the entities in text with a trained tagger. With sources, their spans are weighed with the tagger's."""
     from weaktag.datasets.files import ReadOptions, read_records
     from weaktag.datasets.languages import language_code
+    from weaktag.datasets.options import Matching
     from weaktag.models.saved import splitter_of
     from weaktag.platform.runs.run_folder import RESULT, load, model_folder
 
     if not 0 <= threshold <= 1:
         raise WeaktagError(f"--threshold is {threshold:g}, but scores lie between 0 and 1. Try --threshold 0.9.")
+    matching = Matching.of(locals())
     folder = model_folder(run)
     if not (on_ray := _on_ray(runner, source, output)):
-        check_apart([source, folder, folder.parent / RESULT], output)
+        check_apart([source, folder, folder.parent / RESULT, *matching.files], output)
+    elif matching.given:
+        raise WeaktagError(_ONLY_LOCAL)
     splitter = splitter_of(folder)
     if language is not None:
         splitter = replace(splitter, language=language_code(language))
@@ -60,6 +80,20 @@ def tag(
     records = read_records(source, options, labels=False)
     first = list(islice(records, 1))  # A wrong input is refused before the model loads.
 
+    if matching.given:
+        from weaktag.datasets.sources.gathering import Gatherer, read_dictionaries
+        from weaktag.datasets.sources.labelling import MODEL
+        from weaktag.datasets.sources.text import Text
+        from weaktag.models.existing import find_tagger
+
+        gatherer = Gatherer(matching, read_dictionaries(matching), splitter, find_tagger)
+
+        def gather() -> "Gathered":
+            return gatherer.gather(Text(load(folder).tag_records(chain(first, records))), own=MODEL)
+
+        _write(_combined(gather, threshold), output, to)
+        return
+
     def tagged() -> Iterable["Record"]:  # So is a wrong output, as this starts when the writer asks for a record.
         yield from load(folder).tag_records(chain(first, records), threshold)
 
@@ -68,11 +102,21 @@ def tag(
 
 def label(
     source: o.Input,
-    dictionary: o.Dictionary,
     output: o.Output = None,
     to: o.OutputFormat = None,
+    dictionary: o.Dictionary = None,
     case: o.Case = "smart",
     type: o.Type = None,
+    pattern: o.Patterns = None,
+    labels: o.Labels = None,
+    tagger: o.Taggers = None,
+    map: o.Map = None,
+    trust: o.Trust = None,
+    combine: o.Combine = "estimate",
+    clean: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Annotated sentences to check the sources on.", rich_help_panel=o.MATCHING),
+    ] = None,
     keep_labels: Annotated[
         bool, typer.Option("--keep-labels", help="Keep the input's own labels, as `train` does, and add to them.")
     ] = False,
@@ -85,32 +129,45 @@ def label(
     record: o.Record = None,
     language: o.Language = None,
 ) -> None:
-    """Label text with a dictionary's matches, and say what matched."""
+    """Label text with dictionaries, patterns, files of spans and taggers, and say what each gave."""
+    from weaktag.datasets.dictionaries.dictionary import merged
     from weaktag.datasets.dictionaries.matching import Matcher
     from weaktag.datasets.files import ReadOptions, read_records
-    from weaktag.datasets.options import Matching
-    from weaktag.datasets.preparation import read_terms
+    from weaktag.datasets.options import SOURCE_OPTIONS, Matching
+    from weaktag.datasets.preparation import options_for, read_gold
+    from weaktag.datasets.sources.gathering import Gatherer, lone_dictionary, read_dictionaries
+    from weaktag.datasets.sources.text import Text
     from weaktag.datasets.words import Splitter
 
-    matching = Matching(tuple(dictionary or ()), case, type)
+    matching = Matching.of(locals())
+    if not matching.given:
+        raise WeaktagError(f"There is nothing to label with. Give {SOURCE_OPTIONS}.")
     if not (on_ray := _on_ray(runner, source, output)):
-        check_apart([source, *matching.dictionary], output)
-    terms = read_terms(matching)
-    assert terms is not None  # The option is required.
+        check_apart([source, *matching.files, *filter(None, [clean])], output)
+    dictionaries = read_dictionaries(matching)
     options = ReadOptions(
         format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language)
     )
     if on_ray:
+        if not (terms := lone_dictionary(matching, {"": merged(dictionaries)} if dictionaries else {})):
+            raise WeaktagError(_ONLY_LOCAL)
         from weaktag.datasets.shards.input import LargeInput
         from weaktag.platform.execution.ray.tagging import Labeller, write_shards
 
         large = LargeInput.open(source, options, labels=keep_labels)
         write_shards(Labeller.of_dictionary(terms, case, matching.dictionary), large, str(output), to)
-        return
-    matcher = Matcher(terms, case)
-    _write(matcher.label(read_records(source, options, labels=keep_labels)), output, to)
-    for line in matcher.summary.lines():
-        log.log(logging.INFO if matcher.summary.spans else logging.WARNING, line)
+    elif not clean and (terms := lone_dictionary(matching, dictionaries)):
+        matcher = Matcher(terms, case)
+        _write(matcher.label(read_records(source, options, labels=keep_labels)), output, to)
+        for line in matcher.summary.lines():
+            log.log(logging.INFO if matcher.summary.spans else logging.WARNING, line)
+    else:
+        from weaktag.models.existing import find_tagger
+
+        gatherer = Gatherer(matching, dictionaries, options.splitter, find_tagger)
+        gold = read_gold(clean, options_for(clean, source, options, None)).for_scoring() if clean else None
+        records = read_records(source, options, labels=keep_labels)
+        _write(_combined(lambda: gatherer.gather(Text(records), clean=gold)), output, to)
 
 
 def convert(
@@ -166,6 +223,21 @@ def score(
         print(json.dumps(scores, indent=2))
     else:
         print_scores(scores)
+
+
+def _combined(gather: Callable[[], "Gathered"], threshold: float = 0.0) -> Iterable["Record"]:
+    """It starts when the writer asks for a record, so a wrong output is refused before any source runs."""
+    from weaktag.datasets.sources.summary import source_warnings
+
+    gathered = gather()
+    spans = [span for span in gathered.combined.entities if span.score is None or span.score >= threshold]
+    yield from gathered.text.labelled(spans)
+    for line in gathered.lines():
+        log.info(line)
+    with redirect_stdout(sys.stderr):  # The records may be on standard output.
+        print_sources(gathered.sources)
+    for warning in source_warnings(gathered.sources):
+        log.warning(warning)
 
 
 def _on_ray(runner: str, source: str, output: str | None) -> bool:

@@ -7,7 +7,7 @@ from typer.core import TyperCommand, TyperOption
 
 from weaktag.errors import WeaktagError
 
-READING, MATCHING, TRAINING = "Reading the input", "The dictionary", "Training"
+READING, MATCHING, TRAINING = "Reading the input", "The sources of labels", "Training"
 
 
 def _option(panel: str, name: str, metavar: str | None, text: str) -> Any:
@@ -51,6 +51,17 @@ Dictionary = Annotated[
 ]
 Case = Annotated[str, _option(MATCHING, "--case", "smart|exact|ignore", "smart keeps the capitals of short terms.")]
 Type = Annotated[str | None, _option(MATCHING, "--type", "TYPE", "The type of every term, for a plain list.")]
+Patterns = Annotated[list[str] | None, _option(MATCHING, "--pattern", "TYPE=REGEX", "A regular expression. Repeat it.")]
+Labels = Annotated[
+    list[str] | None, _option(MATCHING, "--labels", "FILE", "Another labelling of the same records. Repeat it.")
+]
+Taggers = Annotated[
+    list[str] | None,
+    _option(MATCHING, "--tagger", "NAME", "A Hugging Face model, a spaCy pipeline or a weaktag run. Repeat it."),
+]
+Map = Annotated[list[str] | None, _option(MATCHING, "--map", "OLD=NEW", "Renames a type; MISC=O drops one. Repeat it.")]
+Trust = Annotated[list[str] | None, _option(MATCHING, "--trust", "SOURCE", "Its spans always win. Repeat it.")]
+Combine = Annotated[str, _option(MATCHING, "--combine", "estimate|vote|union", "How the sources' spans become one.")]
 
 Algorithm = Annotated[
     str | None, _option(TRAINING, "--algorithm", "NAME", "cupul, simple, kfold-soft, auto, ..., or module:Class.")

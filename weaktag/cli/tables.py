@@ -28,6 +28,25 @@ def print_table(rows: Sequence[Sequence[str]], left: int = 1) -> None:
     print()
 
 
+def print_sources(sources: Sequence[Mapping[str, Any]]) -> None:
+    """Nothing, unless several sources were weighed against each other."""
+    if len(sources) < 2 or "agrees" not in sources[0]:
+        return
+    shares = ("seen", "agrees", "conflicts", "kept", "precision", "recall")
+    rows = [
+        [it["name"][:40], f"{it['spans']:,}", *("-" if it[key] is None else _percent(it[key], 0) for key in shares)]
+        for it in sources
+    ]
+    print_table([["source", "spans", *shares], *rows])
+    print("In percent. Precision and recall are estimates, and recall counts what any source finds.")
+    for source in sources:
+        titles = {"alone": "alone gives", "overruled": "is overruled on"}
+        examples = {title: source["examples"][kind][:3] for kind, title in titles.items() if source["examples"][kind]}
+        parts = [f"{title} " + ", ".join(map("{text!r} ({label})".format_map, it)) for title, it in examples.items()]
+        if parts:
+            print(f"{source['name'][:40]} {'; '.join(parts)}.")
+
+
 def print_scores(scores: Mapping[str, Any]) -> None:
     if "known" in scores:
         named = [("known spans", scores["known"]), *scores["types"].items()]
@@ -49,11 +68,13 @@ def print_scores(scores: Mapping[str, Any]) -> None:
 
 def print_run(run: "Run") -> None:
     result, scores = run.result, run.result["scores"]
+    print_sources(sources := result.get("labels", {}).get("sources", []))
+    alone = "sources alone" if any("agrees" in source for source in sources) else "dictionary alone"
     rows = []
     for split in ("dev", "test"):
         if split in scores:
             steps = scores.get("steps", {}) if split == "dev" else {}
-            named = {"dictionary alone": scores["dictionary"][split], **steps, "tagger": scores[split]}
+            named = {alone: scores["dictionary"][split], **steps, "tagger": scores[split]}
             rows += [[split, name, *_measures(part), _percent(part["entity_rate"])] for name, part in named.items()]
     if rows:
         print_table([["", "", *_HEADINGS, "entity words"], *rows], left=2)
@@ -76,6 +97,7 @@ def print_run(run: "Run") -> None:
 
 def print_audit(audit: "Audit") -> None:
     result = audit.result
+    print_sources(result["labels"]["sources"])
     lists = {
         "suspect labels": ("suspect_labels", "text"),
         "missed entities": ("missed_entities", "text"),

@@ -21,6 +21,12 @@ def train(
     dictionary: o.Dictionary = None,
     case: o.Case = "smart",
     type: o.Type = None,
+    pattern: o.Patterns = None,
+    labels: o.Labels = None,
+    tagger: o.Taggers = None,
+    map: o.Map = None,
+    trust: o.Trust = None,
+    combine: o.Combine = "estimate",
     dictionary_share: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Use a random share of the terms.", rich_help_panel=o.MATCHING)
     ] = None,
@@ -64,7 +70,7 @@ def train(
     language: o.Language = None,
     keep_share: o.KeepShare = None,
 ) -> None:
-    """Train a tagger from text and a dictionary, or from incomplete annotations. Run it again to resume."""
+    """Train a tagger from text and sources of labels, or from incomplete annotations. Run it again to resume."""
     from weaktag.datasets.options import Matching, ReadOptions, Scoring, Sources
     from weaktag.datasets.words import Splitter
     from weaktag.platform.runs.train import Placement, Recipe, train_run
@@ -72,7 +78,7 @@ def train(
     reading = ReadOptions(
         format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language)
     )
-    matching = Matching(tuple(dictionary or ()), case, type, dictionary_share)
+    matching = Matching.of(locals())
     scoring = Scoring(dev, test, partial, partial_test, gold_column, clean)
     sources = Sources(source, reading, matching, scoring, keep_share)
     recipe = Recipe.of(algorithm, encoder, o.parse_settings(settings), seed)

@@ -1,22 +1,29 @@
 """The public benchmarks, by name. `NAME:SPLIT` picks a split; gold training labels are a split of their own."""
 
 import hashlib
+import json
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.datasets.formats.columns import conll
 from weaktag.datasets.formats.source import ReadOptions, Source
+from weaktag.datasets.tags import join_words
+from weaktag.datasets.words import assemble, segment
 from weaktag.errors import WeaktagError, unknown_name
 from weaktag.home import home
 
 _CUPUL = "liyp0095/CuPUL"
 _CONF_MPU = "kangISU/Conf-MPU-DS-NER"
 _INCOMPLETE = "allanj/ner_incomplete_annotation"
+_DS_NER = "yyDing1/DS-NER"
+_CHMM = "Yinghao-Li/CHMM-ALT"
 _HOST = "https://raw.githubusercontent.com"
 _SPLITS = ("train", "text", "gold", "dev", "holdout", "valid", "test")
 
@@ -32,21 +39,24 @@ class Benchmark:
     distant_types: tuple[str, ...] = ()
     """What the numbers in the training file's third column mean. Empty where its labels are complete."""
     dev_sentences: int | None = None
-    """How many validation sentences the CuPUL paper uses."""
+    """How many validation records `dev` has. For its benchmarks, as many as the CuPUL paper uses."""
     has_gold: bool = True
     gold_column: int = 2
     ignored_type: str | None = None
     dictionary_files: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    """Several labellings of the text, each a split. `train` then has no labels of its own."""
 
     @property
     def splits(self) -> tuple[str, ...]:
         missing = {"train", "text", "gold"} if self.train is None else set()
         missing |= set() if self.has_gold else {"gold"}
         missing |= set() if self.dev_sentences else {"holdout"}
-        return tuple(split for split in _SPLITS if split not in missing)
+        return tuple(split for split in _SPLITS if split not in missing) + self.sources
 
     def is_complete(self, split: str) -> bool:
-        return split != "text" and not (split == "train" and self.distant_types)
+        weak = split == "train" and bool(self.distant_types or self.sources)
+        return not weak and split not in ("text", *self.sources)
 
     def dictionary(self) -> Path:
         """A folder with a TYPE.txt for each type."""
@@ -58,16 +68,23 @@ class Benchmark:
 
     def records(self, split: str) -> Iterator[Record]:
         self._check(split)
-        file = self.test if split == "test" else self.train if split in ("train", "text", "gold") else self.valid
-        distant = split == "train" and self.distant_types
-        options = ReadOptions(word_column=1, tag_column=3 if distant else self.gold_column)
         first = self.dev_sentences if split == "holdout" else 0
         last = self.dev_sentences if split == "dev" else None
-        with Source(_fetch(self.repository, f"{self.folder}/{file}"), options, labels=split != "text") as source:
-            for record in islice(conll.read(source, self.distant_types), first, last):
-                if self.ignored_type:
-                    record = replace(record, spans=tuple(s for s in record.spans if s.label != self.ignored_type))
-                yield record
+        for record in islice(self._read("text" if self.sources and split == "train" else split), first, last):
+            if self.ignored_type:
+                record = replace(record, spans=tuple(s for s in record.spans if s.label != self.ignored_type))
+            yield record
+
+    def _read(self, split: str) -> Iterator[Record]:
+        distant = split == "train" and self.distant_types
+        return self._columns(f"{self.folder}/{self._file(split)}", 3 if distant else self.gold_column, split != "text")
+
+    def _file(self, split: str) -> str | None:
+        return self.test if split == "test" else self.train if split in ("train", "text", "gold") else self.valid
+
+    def _columns(self, path: str, tag_column: int, labels: bool) -> Iterator[Record]:
+        with Source(_fetch(self.repository, path), ReadOptions(word_column=1, tag_column=tag_column), labels) as source:
+            yield from conll.read(source, self.distant_types)
 
     def _check(self, split: str) -> None:
         if split in self.splits:
@@ -81,6 +98,48 @@ class Benchmark:
         if split == "gold":
             raise WeaktagError(f"{self.name} has no gold training labels. Its splits: {', '.join(self.splits)}.")
         raise unknown_name(f"split of {self.name}", split, self.splits)
+
+
+@dataclass(frozen=True)
+class _DSNER(Benchmark):
+    """A folder for each source, such as `conll-ChatGPT`. Its training rows are a word, the source's tag and gold."""
+
+    valid: str = "dev.txt"
+    dev_sentences: int | None = 20
+    sources: tuple[str, ...] = ("dictionary", "chatgpt", "uniner")
+    zeros: bool = False
+    """Digits are zeros in most of the files, so they are made so in all."""
+
+    def _read(self, split: str) -> Iterator[Record]:
+        name = {"chatgpt": "ChatGPT", "uniner": "UniNER"}.get(split)
+        folder = f"{self.folder.rpartition('-')[0]}-{name}" if name else self.folder
+        file = self.train if split in self.sources else self._file(split)
+        for record in self._columns(f"{folder}/{file}", 3 if split == "gold" else 2, split != "text"):
+            yield replace(record, text=re.sub(r"\d", "0", record.text)) if self.zeros else record
+
+
+@dataclass(frozen=True)
+class _Wrench(Benchmark):
+    """A record is an abstract. A source's split has its spans in the training, the validation and the test text."""
+
+    train: str | None = "train.json"
+    valid: str = "valid.json"
+    test: str = "test.json"
+    dev_sentences: int | None = 2
+
+    def _read(self, split: str) -> Iterator[Record]:
+        names = [rule.partition("-")[2].lower().replace(" ", "-") for rule in self._json("meta.json")["lf"]]
+        for file in (self.train, self.valid, self.test) if split in self.sources else [self._file(split)]:
+            for row in self._json(file).values():
+                text, words = join_words(row["data"]["text"])
+                given = row["weak_labels"][names.index(split)] if split in self.sources else row["label"]
+                spans = [Span(words[start][0], words[end - 1][1], label) for start, end, label in sorted(given)]
+                plain = segment(text)
+                breaks = [plain.words[end][0] for end in plain.sentence_ends[:-1]]
+                yield assemble(text, words, breaks, () if split == "text" else spans)
+
+    def _json(self, file: str | None) -> Any:
+        return json.loads(_fetch(self.repository, f"{self.folder}/{file}").read_bytes())
 
 
 _CONLL = ("PER", "LOC", "ORG", "MISC")
@@ -125,6 +184,23 @@ BENCHMARKS = {
             valid="esp.testa",
             test="esp.testb",
             gold_column=3,
+        ),
+        _DSNER("conll03-ds", _DS_NER, "download/conll-KBMatching", zeros=True),
+        _DSNER("bc5cdr-ds", _DS_NER, "download/bc5cdr-DictMatching"),
+        _Wrench(
+            "bc5cdr-wrench",
+            _CHMM,
+            "data/BC5CDR",
+            sources=(
+                *("dictcore-chemical", "dictcore-chemical-exact", "dictcore-disease", "dictcore-disease-exact"),
+                *("organic-chemical", "antibiotic", "disease-or-syndrome", "posthyphen", "extractedphrase"),
+            ),
+        ),
+        _Wrench(
+            "ncbi-wrench",
+            _CHMM,
+            "data/NCBI-Disease",
+            sources=("coredictionaryuncased", "coredictionaryexact", "cancerlike", "bodyterms", "extractedphrase"),
         ),
     )
 }

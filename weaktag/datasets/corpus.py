@@ -20,6 +20,8 @@ _SPAN = pa.struct(
         ("label", pa.string()),
         ("alternatives", pa.list_(pa.string())),
         ("score", pa.float64()),
+        ("id", pa.string()),
+        ("sources", pa.list_(pa.string())),
     ]
 )
 _SPLITTING = [(name, pa.list_(pa.int32())) for name in ("word_starts", "word_ends", "sentence_ends")]
@@ -37,6 +39,9 @@ SCHEMA = pa.schema(
 REQUIRED_COLUMNS = SCHEMA.names[:-1]
 """Those that every stored corpus has, however old."""
 
+NOT_AN_ENTITY = "O"
+"""As the type of a term or a pattern: what it matches is known to be no entity."""
+
 Splitting = tuple[Sequence[tuple[int, int]], Sequence[int]]
 """A record's `words` and `sentence_ends`."""
 
@@ -51,10 +56,17 @@ class Span:
     alternatives: tuple[str, ...] = ()
     """Other types that the span may have, as for an ambiguous dictionary term."""
     score: float | None = None
+    id: str | None = field(default=None, kw_only=True)
+    """That of the term or the pattern that matched."""
+    sources: tuple[str, ...] = field(default=(), kw_only=True)
+    """The names of the sources that gave it, where there are several."""
 
     @property
     def labels(self) -> tuple[str, ...]:
         return (self.label, *self.alternatives)
+
+    def moved(self, start: int, end: int) -> "Span":
+        return Span(start, end, self.label, self.alternatives, self.score, id=self.id, sources=self.sources)
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,6 +168,13 @@ class Corpus:
     complete: bool
     misfits: tuple[Misfit, ...] = ()
     """See `for_scoring`."""
+    outside: tuple[Span, ...] = ()
+    """The runs of words that are known to be no entity, counted as in `entities`."""
+    soft: tuple[Span, ...] = ()
+    """Where sources were combined: every span that may be an entity, with that probability as its score.
+
+    They count words and may overlap. `entities` are the likeliest of them.
+    """
 
     @classmethod
     def of(cls, records: Iterable[Record], *, complete: bool) -> "Corpus":
@@ -167,6 +186,10 @@ class Corpus:
 
     def __len__(self) -> int:
         return self.table.num_rows
+
+    @property
+    def span_count(self) -> int:
+        return sum(len(chunk.flatten()) for chunk in self.table["spans"].chunks)
 
     def records(self) -> Iterator[Record]:
         for block in self.table.to_batches(_BLOCK):
@@ -199,6 +222,14 @@ class Corpus:
         return tuple(sorted((*self.entities, *self.misfits), key=lambda span: (span.start, span.end)))
 
     @cached_property
+    def known_outside(self) -> np.ndarray:
+        """[words]: whether the word is in `outside`."""
+        words = np.zeros(self.sentences.word_count, dtype=bool)
+        for span in self.outside:
+            words[span.start : span.end] = True
+        return words
+
+    @cached_property
     def types(self) -> tuple[str, ...]:
         return tuple(sorted({label for span in self.gold for label in span.labels}))
 
@@ -218,6 +249,7 @@ class Corpus:
         """Identifies the words, sentences, documents and labels, whatever file they came from."""
         labels = [(span.start, span.end, span.labels) for span in self.entities]
         labels += [(span.start, span.end, (*span.labels, str(span.whole_words))) for span in self.misfits]
+        labels += [(span.start, span.end, (span.label, str(span.score))) for span in (*self.outside, *self.soft)]
         described = json.dumps([self.sentences.digest, labels, self.complete]).encode()
         return hashlib.sha256(described + self.documents.tobytes()).hexdigest()
 
@@ -270,7 +302,7 @@ def attach(records: Iterable[Record], entities: Iterable[Span]) -> Iterator[Reco
         spans = []
         while span is not None and span.start < offset + len(record.words):
             start, end = record.words[span.start - offset][0], record.words[span.end - offset - 1][1]
-            spans.append(Span(start, end, span.label, span.alternatives, span.score))
+            spans.append(span.moved(start, end))
             span = next(remaining, None)
         offset += len(record.words)
         yield replace(record, spans=tuple(spans), unknown=())
@@ -285,7 +317,7 @@ def _row(record: Record) -> dict[str, Any]:
     return {
         "text": record.text,
         **_splitting_row(record.words, record.sentence_ends),
-        "spans": [(span.start, span.end, span.label, span.alternatives, span.score) for span in record.spans],
+        "spans": [(s.start, s.end, s.label, s.alternatives, s.score, s.id, s.sources) for s in record.spans],
         "unknown": record.unknown,
         "document": record.document,
         "fields": json.dumps(dict(record.fields)) if record.fields else None,
@@ -302,12 +334,16 @@ def _splitting_of(row: Mapping[str, Any]) -> Splitting:
     return tuple(zip(row["word_starts"], row["word_ends"], strict=True)), tuple(row["sentence_ends"])
 
 
+def _span_of(row: Mapping[str, Any]) -> Span:
+    return Span(**{**row, "alternatives": tuple(row["alternatives"]), "sources": tuple(row.get("sources") or ())})
+
+
 def record_of_row(row: Mapping[str, Any]) -> Record:
     """The record that a row of `SCHEMA` holds."""
     return Record(
         row["text"],
         *_splitting_of(row),
-        spans=tuple(Span(**{**span, "alternatives": tuple(span["alternatives"])}) for span in row["spans"]),
+        spans=tuple(map(_span_of, row["spans"])),
         unknown=tuple(row["unknown"]),
         document=row["document"],
         fields=json.loads(row["fields"]) if row["fields"] else {},

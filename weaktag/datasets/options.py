@@ -5,7 +5,7 @@ same options side by side: `sources_of` and `Sources.flat` translate.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -17,22 +17,81 @@ from weaktag.errors import WeaktagError, unknown_name
 
 NONE = "none"
 """As `dev` or `test`: do without the one that a benchmark would bring."""
+METHODS = ("estimate", "vote", "union")
+SOURCE_OPTIONS = "--dictionary, --pattern, --labels or --tagger"
+_REPEATED = ("dictionary", "pattern", "labels", "tagger", "map", "trust")
+_PAIRED = ("pattern", "map")
 
 
 @dataclass(frozen=True)
 class Matching:
-    """The dictionaries that label the text, and how their terms match."""
+    """The sources that label the text, how their terms match, and how they are combined."""
 
     dictionary: Sequence[str] = ()
     case: str = "smart"
     type: str | None = None
     dictionary_share: float | None = None
+    pattern: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    tagger: Sequence[str] = ()
+    map: Sequence[str] = ()
+    trust: Sequence[str] = ()
+    combine: str = METHODS[0]
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Matching":
+        """From those of `options` that are its fields. One that can be repeated may be None, a value or several."""
+        given: dict[str, Any] = {it.name: options[it.name] for it in fields(cls) if it.name in options}
+        given |= {name: _repeated(name, options.get(name)) for name in _REPEATED}
+        return cls(**given)
 
     def __post_init__(self) -> None:
         for name in ("type", "dictionary_share"):
             if not self.dictionary and getattr(self, name) is not None:
                 raise WeaktagError(f"--{name.replace('_', '-')} applies to a dictionary. Give one with --dictionary.")
         check_share("dictionary_share", self.dictionary_share)
+        if self.combine not in METHODS:
+            raise unknown_name("--combine", self.combine, METHODS)
+        for given in self.pattern:
+            _pair("pattern", given, r"TYPE=REGEX, as in 'DOSE=\d+ ?mg'")
+        if self.mapped and not self.given:
+            raise WeaktagError(f"--map renames the types of a source. Give one with {SOURCE_OPTIONS}.")
+        for name in self.trust:
+            if not any(name in (given, Path(given).name) for given in self.given):
+                sources = (
+                    f"The sources are {', '.join(self.given)}." if self.given else f"Give it with {SOURCE_OPTIONS}."
+                )
+                raise WeaktagError(f"--trust {name} names no source. {sources}")
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        """Every source, as the user wrote it."""
+        return (*self.dictionary, *self.pattern, *self.labels, *self.tagger)
+
+    @property
+    def files(self) -> list[str]:
+        return [*self.dictionary, *self.labels, *self.tagger]
+
+    @property
+    def patterns(self) -> dict[str, tuple[str, str]]:
+        """For each `--pattern`, its type and its expression."""
+        return {given: _pair("pattern", given, "TYPE=REGEX") for given in self.pattern}
+
+    @property
+    def mapped(self) -> dict[str, str]:
+        names: dict[str, str] = {}
+        for old, new in (_pair("map", given, "OLD=NEW, as in PER=PERSON or MISC=O") for given in self.map):
+            if names.setdefault(old, new.strip()) != new.strip():
+                raise WeaktagError(f"--map gives the type {old} two names, {names[old]} and {new}. Keep one.")
+        return names
+
+
+def _pair(option: str, given: str, form: str) -> tuple[str, str]:
+    name, _, value = given.partition("=")
+    # An expression without its type may hold a = too, as in (?<=Dr )\w+.
+    if not name.strip() or not value.strip() or "(?" in name:
+        raise WeaktagError(f"--{option} {given} is not {form}.")
+    return name.strip(), value
 
 
 @dataclass(frozen=True)
@@ -65,14 +124,15 @@ class Sources:
     def files(self) -> list[str]:
         """Everything that is read, which no output may touch."""
         scored = (self.scoring.dev, self.scoring.test, self.scoring.clean)
-        return [self.input, *self.matching.dictionary, *(name for name in scored if name and name.lower() != NONE)]
+        return [self.input, *self.matching.files, *(name for name in scored if name and name.lower() != NONE)]
 
     def flat(self) -> dict[str, Any]:
         """The keywords from which `sources_of` builds this value again."""
-        paths = list(self.matching.dictionary)
         values = asdict(self.reading) | asdict(self.matching) | asdict(self.scoring)
-        values |= {"keep_share": self.keep_share, "dictionary": paths[0] if len(paths) == 1 else paths or None}
-        values["language"] = self.reading.splitter.language
+        values |= {
+            name: values[name][0] if len(values[name]) == 1 else list(values[name]) or None for name in _REPEATED
+        }
+        values |= {"keep_share": self.keep_share, "language": self.reading.splitter.language}
         return {"input": self.input, **{name: values[name] for name in DATA_OPTIONS}}
 
 
@@ -80,11 +140,12 @@ class Sources:
 _KEYS = {
     Matching: fields(Matching),
     Scoring: fields(Scoring),
-    ReadOptions: tuple(option for option in fields(ReadOptions) if option.name not in ("partial", "splitter")),
+    ReadOptions: tuple(option for option in fields(ReadOptions) if option.name not in ("partial", "splitter", "texts")),
 }
 DATA_OPTIONS: dict[str, tuple[Any, Any]] = {
     **{option.name: (option.type, option.default) for options in _KEYS.values() for option in options},
-    "dictionary": (str | list[str] | None, None),
+    **dict.fromkeys(_REPEATED, (str | list[str] | None, None)),
+    **dict.fromkeys(_PAIRED, (str | list[str] | dict[str, str | list[str]] | None, None)),
     "language": (str | None, None),
     "keep_share": (float | None, None),
 }
@@ -92,18 +153,30 @@ DATA_OPTIONS: dict[str, tuple[Any, Any]] = {
 
 
 def sources_of(input: str | Path, **options: Any) -> Sources:
-    """From the keywords in `DATA_OPTIONS`. `dictionary` is a path or a list of paths."""
+    """From the keywords in `DATA_OPTIONS`. An option that can be repeated is one value or a list.
+
+    `pattern` and `map` may also be mappings, such as `{"MISC": "O"}`.
+    """
     for name in sorted(options.keys() - DATA_OPTIONS.keys()):
         raise unknown_name("option", name, DATA_OPTIONS)
     values = {name: os.fspath(value) if isinstance(value, Path) else value for name, value in options.items()}
-    paths = values.get("dictionary")
-    values["dictionary"] = () if paths is None else (paths,) if isinstance(paths, str) else tuple(map(os.fspath, paths))
 
     def part(kind: type) -> Any:
         return kind(**{option.name: values[option.name] for option in _KEYS[kind] if option.name in values})
 
     reading = replace(part(ReadOptions), splitter=Splitter.of(values.get("language")))
-    return Sources(os.fspath(input), reading, part(Matching), part(Scoring), options.get("keep_share"))
+    return Sources(os.fspath(input), reading, Matching.of(values), part(Scoring), options.get("keep_share"))
+
+
+def _repeated(name: str, given: Any) -> tuple[str, ...]:
+    if isinstance(given, Mapping) and name in _PAIRED:
+        return tuple(f"{key}={each}" for key, value in given.items() for each in _repeated(name, value))
+    items = (
+        [] if given is None else list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    )
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        raise WeaktagError(f"{name} is {given!r:.60}. Give a string or a path, or a list of them.")
+    return tuple(map(os.fspath, items))
 
 
 def check_share(name: str, share: float | None) -> None:

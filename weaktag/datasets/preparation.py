@@ -8,11 +8,15 @@ from typing import Any
 
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Span
-from weaktag.datasets.dictionaries.dictionary import Dictionary, read_dictionary
+from weaktag.datasets.dictionaries.dictionary import Dictionary, merged
 from weaktag.datasets.dictionaries.matching import Lookup, Matcher
 from weaktag.datasets.files import ReadOptions, read_corpus
 from weaktag.datasets.incomplete import keep_share
-from weaktag.datasets.options import NONE, Matching, Sources, check_share
+from weaktag.datasets.options import NONE, Sources, check_share
+from weaktag.datasets.sources.gathering import FindTagger, Gatherer, lone_dictionary, read_dictionaries, source_names
+from weaktag.datasets.sources.labelling import DICTIONARY, INPUT
+from weaktag.datasets.sources.summary import lone_source, source_warnings
+from weaktag.datasets.sources.text import Text
 from weaktag.errors import WeaktagError
 
 log = logging.getLogger(__name__)
@@ -29,10 +33,12 @@ class Data:
     hidden: Sequence[Span] | None = None
     """The training text's gold entities, where they are known. They are for reports, never for an algorithm."""
     alone: Mapping[str, Sequence[Span]] = field(default_factory=dict)
-    """What the dictionary alone finds in `dev` and in `test`."""
+    """What the dictionary, or the sources, alone find in `dev` and in `test`."""
     dictionary: Mapping[str, Any] | None = None
     """The dictionary's digest, and what it matched in the training text."""
     warnings: Sequence[str] = ()
+    labelled_by: Sequence[Mapping[str, Any]] = ()
+    """The sources of the training labels, as `labels.sources` has them."""
 
     @property
     def corpora(self) -> dict[str, Corpus]:
@@ -41,9 +47,9 @@ class Data:
 
     @property
     def distant(self) -> bool:
-        """Whether the training labels come from a dictionary, ours or a benchmark's."""
+        """Whether the training labels come from sources, ours or a benchmark's."""
         found = benchmarks.find(self.sources.input)
-        return self.dictionary is not None or (found is not None and not found[0].is_complete(found[1]))
+        return bool(self.sources.matching.given) or (found is not None and not found[0].is_complete(found[1]))
 
     @property
     def digests(self) -> dict[str, str]:
@@ -68,31 +74,48 @@ class Data:
         return {"sources": self.sources.flat(), "digests": self.digests, **sizes, "dictionary": self.dictionary}
 
 
-def prepare(sources: Sources, seed: int = 0, dictionary: Dictionary | None = None) -> Data:
+def prepare(
+    sources: Sources,
+    seed: int = 0,
+    dictionaries: Mapping[str, Dictionary] | None = None,
+    find_tagger: FindTagger | None = None,
+) -> Data:
     """Read, label and check the data. `seed` decides what `keep_share` and `dictionary_share` keep.
 
-    `dictionary` is that of `sources`, if the caller has read it already.
+    `dictionaries` are those of `sources`, if the caller has read them already. `--tagger` needs `find_tagger`.
     """
-    scoring = sources.scoring
+    scoring, matching = sources.scoring, sources.matching
     # The small files come first, so that a mistake in one is not found after a long read.
-    dictionary = dictionary or read_terms(sources.matching, seed)
-    matcher = Matcher(dictionary, sources.matching.case) if dictionary else None
+    dictionaries = dictionaries or read_dictionaries(matching, seed)
+    dictionary, matcher, gatherer = lone_dictionary(matching, dictionaries), None, None
+    if dictionary and not dictionary.has_non_entities:
+        matcher = Matcher(dictionary, matching.case)
+    elif matching.given:
+        gatherer = Gatherer(matching, dictionaries, sources.reading.splitter, find_tagger)
     dev = read_scoring_set(sources, "dev", scoring.dev, partial=scoring.partial)
     test = read_scoring_set(sources, "test", scoring.test, partial=scoring.partial_test)
     clean = read_scoring_set(sources, "clean", scoring.clean)
     train, hidden = _training_set(sources, seed)
-    matched = None
-    if dictionary and matcher:
+    scored = {name: corpus for name, corpus in (("dev", dev), ("test", test)) if corpus is not None}
+    matched, alone = None, dict[str, Sequence[Span]]()
+    labelled_by = [lone_source(INPUT, INPUT, own)] if (own := train.span_count) else []
+    if gatherer:
+        gathered = gatherer.gather(Text(train.records()), clean=clean, others=scored)
+        train, labelled_by, alone = gathered.corpus(), gathered.sources, dict(gathered.elsewhere)
+        if gathered.matched:
+            matched = {"digest": merged(dictionaries).digest, **gathered.matched.as_json()}
+        for line in gathered.lines():
+            log.info(line)
+    elif dictionary and matcher:
         train = Corpus.of(matcher.label(train.records()), complete=False)
         _check_matches(matcher, sources.input)
         matched = {"digest": dictionary.digest, **matcher.summary.as_json()}
+        [name] = source_names(list(dictionaries)).values()
+        labelled_by.append(lone_source(name, DICTIONARY, matcher.summary.spans))
     if not train.entities:
-        raise WeaktagError(
-            f"{sources.input} has no labelled entity in its {len(train.sentences):,} sentences, so there is nothing "
-            "to learn from. Give a list of terms with --dictionary, or a file with annotations."
-        )
-    scored = {name: corpus for name, corpus in (("dev", dev), ("test", test)) if corpus is not None}
-    warnings = [
+        raise _nothing_to_learn(sources, train)
+    warnings = source_warnings(labelled_by)
+    warnings += [
         warning
         for name, corpus in scored.items()
         for warning in (*_type_warnings(train, name, corpus), *corpus.misfit_warnings(name))
@@ -105,10 +128,9 @@ def prepare(sources: Sources, seed: int = 0, dictionary: Dictionary | None = Non
     ]
     for warning in warnings:
         log.warning(warning)
-    alone = {}
-    if scored:
+    if unseen := scored.keys() - alone.keys():
         baseline = matcher or Lookup(train)
-        alone = {name: baseline.find(corpus) for name, corpus in scored.items()}
+        alone = {name: baseline.find(corpus) if name in unseen else alone[name] for name, corpus in scored.items()}
     return Data(
         sources=sources,
         train=train,
@@ -119,6 +141,7 @@ def prepare(sources: Sources, seed: int = 0, dictionary: Dictionary | None = Non
         alone=alone,
         dictionary=matched,
         warnings=warnings,
+        labelled_by=labelled_by,
     )
 
 
@@ -163,6 +186,18 @@ def incomplete_copy(source: str, options: ReadOptions, share: float, seed: int) 
     return keep_share(corpus, share, seed), corpus.entities
 
 
+def _nothing_to_learn(sources: Sources, train: Corpus) -> WeaktagError:
+    fix = "Give a list of terms with --dictionary, or a file with annotations."
+    if sources.matching.given:
+        fix = "See what the sources give with `weaktag label`."
+    elif (found := benchmarks.find(sources.input)) and found[0].sources:
+        fix = f"Add --labels {found[0].name} for its sources."
+    return WeaktagError(
+        f"{sources.input} has no labelled entity in its {len(train.sentences):,} sentences, so there is nothing "
+        f"to learn from. {fix}"
+    )
+
+
 def _check_matches(matcher: Matcher, source: str) -> None:
     summary = matcher.summary
     if not summary.spans and not summary.overruled:
@@ -172,19 +207,11 @@ def _check_matches(matcher: Matcher, source: str) -> None:
         log.info(line)
 
 
-def read_terms(matching: Matching, seed: int = 0) -> Dictionary | None:
-    """The terms of all the dictionaries, or the share of them that `seed` chooses."""
-    if not matching.dictionary:
-        return None
-    dictionary = read_dictionary(matching.dictionary, label=matching.type)
-    return dictionary.sample(matching.dictionary_share, seed) if matching.dictionary_share else dictionary
-
-
 def _training_set(sources: Sources, seed: int) -> tuple[Corpus, Sequence[Span] | None]:
     if sources.keep_share is not None:
         return incomplete_copy(sources.input, sources.reading, sources.keep_share, seed)
     found = benchmarks.find(sources.input)
-    afresh = found is not None and bool(sources.matching.dictionary)
+    afresh = found is not None and bool(sources.matching.given)
     corpus = read_corpus(sources.input, sources.reading, complete=False, labels=not afresh)
     if found and found[1] in ("train", "text") and "gold" in found[0].splits:
         gold = benchmarks.load(f"{found[0].name}:gold")

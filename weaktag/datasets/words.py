@@ -4,7 +4,7 @@ import logging
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -73,6 +73,22 @@ def assemble(
         fitted = tuple(pieces), _sentence_ends(pieces, breaks, spans)
     uncut = None if fitted == plain else plain
     return Record(text, *fitted, tuple(spans), fields=fields or {}, uncut=uncut, presplit=presplit)
+
+
+def add_spans(record: Record, spans: Sequence[Span]) -> Record:
+    """`spans` are sorted, count words and touch none of the record's own. Each joins the sentences that it crosses."""
+    words, ends, uncut, unknown = record.words, record.sentence_ends, record.uncut, record.unknown
+    if len(ends) > 1:
+        crossed = {word for span in spans for word in range(span.start + 1, span.end)}
+        if not crossed.isdisjoint(ends):
+            ends, uncut = tuple(end for end in ends if end not in crossed), uncut or (words, ends)
+    if unknown:
+        matched = {word for span in spans for word in range(span.start, span.end)}
+        unknown = tuple(word for word in unknown if word not in matched)
+    placed = [span.moved(words[span.start][0], words[span.end - 1][1]) for span in spans]
+    if record.spans:
+        placed = sorted([*record.spans, *placed], key=lambda span: span.start)
+    return replace(record, sentence_ends=ends, spans=tuple(placed), unknown=unknown, uncut=uncut)
 
 
 def cut(words: Sequence[tuple[int, int]], places: Sequence[int]) -> list[tuple[int, int]]:

@@ -55,7 +55,7 @@ def estimate_coverage(corpus: Corpus, voters: Sequence[HeldOut]) -> Coverage | N
     missed = np.zeros(len(types))
     for voter in voters:
         outside = voter.probabilities[:, 0]
-        above = (classes == 0) & (outside < np.median(outside[voter.words]))
+        above = (classes == 0) & ~corpus.known_outside & (outside < np.median(outside[voter.words]))
         missed += 2 * np.bincount(voter.probabilities[above, 1:].argmax(1), minlength=len(types))
     return Coverage(types, np.bincount(classes, minlength=1 + len(types))[1:], missed / len(voters))
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from weaktag.datasets.dictionaries import dictionary as dictionaries
 from weaktag.datasets.dictionaries import term_formats
-from weaktag.datasets.dictionaries.dictionary import Dictionary, read_dictionary, write_dictionary
+from weaktag.datasets.dictionaries.dictionary import Dictionary, merged, read_dictionary, write_dictionary
 from weaktag.errors import WeaktagError
 
 seeded = settings(
@@ -171,7 +171,7 @@ def test_an_ontology_gives_names_and_exact_synonyms_of_current_terms(read):
 def test_spacy_patterns_that_spell_no_term_are_counted(read, caplog):
     patterns = [[{"LOWER": "rye"}], [{"POS": "NOUN"}], [{"LOWER": "a", "OP": "?"}], [{"TEXT": {"REGEX": "a+"}}]]
     assert read("d.jsonl", "\n".join(json.dumps({"label": "X", "pattern": p}) for p in patterns)) == {"rye": ("X",)}
-    assert "skipped 3 of the patterns" in caplog.text
+    assert "skipped 2 of the patterns" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -305,8 +305,12 @@ def test_several_dictionaries_are_read_as_one(tmp_path):
     paths = [tmp_path / "a.tsv", tmp_path / "ORG.txt", tmp_path / "b.tsv"]
     for path, content in zip(paths, ["Oslo\tLOC\nAmazon\tLOC\n", "Amazon\n", "Bergen\tLoc\n"], strict=True):
         path.write_text(content)
-    assert read_dictionary(paths).terms == {"Oslo": ("LOC",), "Amazon": ("LOC", "ORG"), "Bergen": ("LOC",)}
-    assert read_dictionary(paths[::-1]).digest == read_dictionary(paths).digest
+
+    def read(paths):
+        return merged({str(path): read_dictionary(path) for path in paths})
+
+    assert read(paths).terms == {"Oslo": ("LOC",), "Amazon": ("LOC", "ORG"), "Bergen": ("LOC",)}
+    assert read(paths[::-1]).digest == read(paths).digest
     paths[2].write_text("\n")
     with pytest.raises(WeaktagError, match=r"b\.tsv holds no terms"):
-        read_dictionary(paths)
+        read(paths)

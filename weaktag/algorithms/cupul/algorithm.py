@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from weaktag.algorithms.algorithm import Algorithm, Length, Mode, mode_of, sparse_known_tags
+from weaktag.algorithms.algorithm import Algorithm, Length, Mode, mode_of, soft_tags, sparse_known_tags
 from weaktag.algorithms.cupul import presets
 from weaktag.algorithms.cupul.curricula import assign_curricula, difficulty
 from weaktag.algorithms.cupul.priors import assumed_priors, given_priors
@@ -29,6 +29,7 @@ MANY_TYPES = 5
 """With more types than this, a bounded loss lets every word become O."""
 _REFRESH_STEPS = 100
 _STRING_FOLDS = 3
+_CONTESTED = 0.1
 _POSITIVE_WEIGHT: Mapping[Mode, float] = {"frozen": 0.8, "top": 1.2, "full": 1.6, "bilstm": 0.8}
 """γ Σπ, which is all that the risks see of γ and the priors' total."""
 _MANY_TYPES_WEIGHT = 0.35
@@ -143,17 +144,22 @@ class CuPUL(Algorithm):
         return (self.outside_bias, self.gamma, self.priors, self.entity_rate) == (None, None, None, CuPUL.entity_rate)
 
     def voters_risk(self, task: Task) -> ClassRisk:
-        target = sparse_known_tags(task).map(unknown_as_outside)
+        target = soft_tags(task) or sparse_known_tags(task).map(unknown_as_outside)
         group, priors = _groups(task), self._priors(task)
         weights = torch.cat([1 - priors.sum(0, keepdim=True), self._gamma(task) * priors])
         many = len(task.architecture.types) > MANY_TYPES
-        derived = 0.0 if many else 1.0 if mode_of(task.architecture) == "full" else 0.7
-        return ClassRisk(target, group, weights[group], derived if self.exponent is None else self.exponent, self.ramp)
+        derived = 0.0 if many or _is_contested(task) else 1.0 if mode_of(task.architecture) == "full" else 0.7
+        weight = weights[group]
+        if task.corpus.outside:  # Each of those words counts as much as a labelled one, unless they are more.
+            outside, labelled = task.corpus.known_outside, int((group > 0).sum())
+            scale = (len(group) - labelled) / max(labelled, int(outside.sum()))
+            weight[outside] = torch.maximum(weights[0], weights[1:].sum() * scale)
+        return ClassRisk(target, group, weight, derived if self.exponent is None else self.exponent, self.ramp)
 
     def voter(self, task: Task, risk: ClassRisk, index: int) -> Fit:
         """§4.1.1: each has its own seed, order and sample of the unlabelled words."""
         draws = np.random.default_rng(derive_seed(task.seed, "dropped", index)).random(len(risk.group))
-        kept = (risk.group > 0) | torch.from_numpy(draws >= self.drop_outside)
+        kept = (risk.group > 0) | torch.from_numpy((draws >= self.drop_outside) | task.corpus.known_outside)
         stage = Stage("training", replace(risk, weight=risk.weight * kept), self.length(task))
         everything = np.arange(len(task.corpus.sentences))
         fit = self.fit(task, "voter", stage, index=index, predict=everything, keep_weights=self.ensemble)
@@ -170,6 +176,8 @@ class CuPUL(Algorithm):
     def baby_steps(self, task: Task, risk: ClassRisk, curriculum: Tensor, voters: Sequence[FitResult]) -> list[Stage]:
         """§4.3: stage s trains on curricula 1 to s. The other words stay as context, and leave the loss."""
         ensemble = torch.from_numpy(mean_marginals([voter.predicted for voter in voters], task.corpus.sentences))
+        outside = torch.from_numpy(task.corpus.known_outside)
+        ensemble[outside] = (torch.arange(len(task.tags)) == OUTSIDE).to(ensemble.dtype)
         confidence = 1 - ensemble[:, OUTSIDE]  # Eq. 10-11
         steps = math.ceil(self.length(task) / self.curricula)
         if self.stage_epochs is not None:
@@ -180,7 +188,7 @@ class CuPUL(Algorithm):
                 return SoftTargets(ensemble * included.unsqueeze(1))
             if self.risk == "plain":
                 return replace(risk, weight=risk.weight * included)
-            weight = torch.where(risk.group > 0, risk.weight, 1.0) * included
+            weight = torch.where((risk.group > 0) | outside, risk.weight, 1.0) * included
             return ConfMPU(
                 risk.target, risk.group, weight, risk.exponent, risk.ramp, confidence, self.threshold, self.clamp
             )
@@ -224,6 +232,12 @@ def _groups(task: Task) -> Tensor:
     """[words]: 0 if unlabelled, else the type's number. An ambiguous word counts with the first of its types."""
     classes = torch.from_numpy(task.tags.classes)
     return sparse_known_tags(task).map(lambda known: classes[known.byte().argmax(1)])[:]
+
+
+def _is_contested(task: Task) -> bool:
+    """Whether the sources dispute many spans. Soft labels then allow for the noise, so the loss need not."""
+    soft = task.corpus.soft
+    return sum((span.score or 0) < 0.5 for span in soft) > _CONTESTED * len(soft)
 
 
 def _describe(hardness: Tensor, curriculum: Tensor, curricula: int) -> dict[str, Any]:

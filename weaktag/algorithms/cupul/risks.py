@@ -41,7 +41,7 @@ class ClassRisk:
     """Eq. 5: Σ_i γ π_i · mean loss on class i + (1 - Σπ) · mean loss on O, with means over the batch."""
 
     target: WordRows
-    """[words, tags]: the tags that count as right."""
+    """[words, tags]: the tags that count as right, or with soft labels each tag's probability."""
     group: Tensor
     """[words]: 0 for unlabelled, else the type's number."""
     weight: Tensor
@@ -53,10 +53,14 @@ class ClassRisk:
         """[words] each: the coefficient, the loss against the label and the loss against O."""
         log_probabilities = scores.log_probabilities()
         exponent = ramped(self.exponent, self.ramp, scores.step)
-        right = torch.where(self.target, log_probabilities, FORBIDDEN).logsumexp(1)
+        if self.target.is_floating_point():
+            as_label = (self.target * generalised_cross_entropy(log_probabilities, exponent)).sum(1)
+        else:
+            right = torch.where(self.target, log_probabilities, FORBIDDEN).logsumexp(1)
+            as_label = generalised_cross_entropy(right, exponent)
         return (
             class_means(self.group, self.weight * scores.real, self.target.shape[1]),
-            generalised_cross_entropy(right, exponent),
+            as_label,
             generalised_cross_entropy(log_probabilities[:, OUTSIDE], exponent),
         )
 

@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from weaktag.datasets import benchmarks
+from weaktag.datasets.corpus import NOT_AN_ENTITY
 from weaktag.datasets.dictionaries import term_formats
+from weaktag.datasets.dictionaries.patterns import Pattern
 from weaktag.datasets.dictionaries.term_tables import Entry, protect, type_key
 from weaktag.datasets.formats.source import ReadOptions, Source
 from weaktag.errors import WeaktagError
@@ -36,6 +38,9 @@ class Dictionary:
     terms: Mapping[str, tuple[str, ...]]
     decisions: Mapping[tuple[str, str], str] = field(default_factory=dict)
     """The terms and types whose row says `keep` or `remove`, so that an audit does not ask about them again."""
+    ids: Mapping[str, str] = field(default_factory=dict)
+    """For the terms that have one. Several are sorted and joined by `|`."""
+    patterns: Sequence[Pattern] = ()
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[str, str]]) -> "Dictionary":
@@ -49,37 +54,72 @@ class Dictionary:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(list(self.terms.items())).encode()).hexdigest()
+        patterns = sorted((pattern.expression, pattern.label, pattern.tokens) for pattern in self.patterns)
+        return hashlib.sha256(json.dumps([*self.terms.items(), *patterns]).encode()).hexdigest()
+
+    @cached_property
+    def has_non_entities(self) -> bool:
+        return any(NOT_AN_ENTITY in types for types in set(self.terms.values()))
 
     def sample(self, share: float, seed: int) -> "Dictionary":
         """A random share of the terms. With one seed, a smaller sample lies within a larger."""
         if not 0 < share <= 1:
             raise WeaktagError(f"The share of a dictionary to keep must be above 0 and at most 1, not {share}.")
         shuffled = sorted(self.terms, key=lambda term: hashlib.sha256(f"{seed} {term}".encode()).digest())
-        return Dictionary({term: self.terms[term] for term in sorted(shuffled[: max(1, round(share * len(shuffled)))])})
+        kept = sorted(shuffled[: max(1, round(share * len(shuffled)))])
+        return replace(self, terms={term: self.terms[term] for term in kept}, decisions={})
 
 
-def read_dictionary(paths: str | Path | Sequence[str | Path], *, label: str | None = None) -> Dictionary:
-    """Read a file, a folder with a file for each type, or a benchmark's dictionary. Several are read as one.
+@dataclass
+class _Extras:
+    """What the rows of a dictionary hold beside terms and types."""
 
-    `label` is the type of every term. Without it, a plain list takes its file's name as the type.
+    decisions: dict[tuple[str, str], str] = field(default_factory=dict)
+    ids: dict[str, str] = field(default_factory=dict)
+    patterns: list[Pattern] = field(default_factory=list)
+
+    def add_id(self, term: str, identifier: str) -> None:
+        if (known := self.ids.setdefault(term, identifier)) != identifier:
+            self.ids[term] = "|".join(sorted({*known.split("|"), *identifier.split("|")}))
+
+    def with_terms(self, pairs: Sequence[tuple[str, str]], place: str) -> Dictionary:
+        counts = Counter(name for _, name in pairs) + Counter(pattern.label for pattern in self.patterns)
+        names = _one_spelling_for_each(counts, place)
+        return replace(
+            Dictionary.of((term, names[name]) for term, name in pairs),
+            decisions={(term, names.get(name, name)): action for (term, name), action in self.decisions.items()},
+            ids=self.ids,
+            patterns=tuple(replace(pattern, label=names[pattern.label]) for pattern in self.patterns),
+        )
+
+
+def read_dictionary(source: str | Path, *, label: str | None = None) -> Dictionary:
+    """Read a file, a folder with a file for each type, or a benchmark's dictionary.
+
+    `label` replaces every type but O. Without it, a plain list takes its file's name as the type.
     """
     if label is not None and not label.strip():
         raise WeaktagError("--type is empty. Give the name of the terms' type, such as --type DRUG.")
-    located = list(dict.fromkeys(map(_locate, [paths] if isinstance(paths, str | Path) else paths)))
-    if not located:
-        raise WeaktagError("No dictionary is given. Name a file or a folder with --dictionary.")
-    decisions: dict[tuple[str, str], str] = {}
-    pairs: list[tuple[str, str]] = []
-    for path in located:
-        before = len(pairs)
-        pairs.extend(pair for file in _files(path) for pair in _pairs(file, label, path.is_dir(), decisions))
-        if len(pairs) == before:
-            raise WeaktagError(f"{path} holds no terms. A dictionary has a term, a tab and its type on each line.")
-        _say_how_read(path, pairs[before:])
-    names = _one_spelling_for_each(Counter(name for _, name in pairs), " and ".join(map(str, located)))
-    decisions = {(term, names.get(name, name)): action for (term, name), action in decisions.items()}
-    return replace(Dictionary.of((term, names[name]) for term, name in pairs), decisions=decisions)
+    path, extras = _locate(source), _Extras()
+    pairs = [pair for file in _files(path) for pair in _pairs(file, label, path.is_dir(), extras)]
+    if not pairs and not extras.patterns:
+        raise WeaktagError(f"{path} holds no terms. A dictionary has a term, a tab and its type on each line.")
+    _say_how_read(path, pairs, extras.patterns)
+    return extras.with_terms(pairs, str(path))
+
+
+def merged(dictionaries: Mapping[str, Dictionary]) -> Dictionary:
+    """Several dictionaries, by their paths, as one. A term that has a different type in each keeps all of them."""
+    if len(dictionaries) == 1:
+        return next(iter(dictionaries.values()))
+    extras = _Extras()
+    for dictionary in dictionaries.values():
+        extras.decisions |= dictionary.decisions
+        extras.patterns += dictionary.patterns
+        for term, identifier in dictionary.ids.items():
+            extras.add_id(term, identifier)
+    pairs = [(term, name) for each in dictionaries.values() for term, types in each.terms.items() for name in types]
+    return extras.with_terms(pairs, " and ".join(dictionaries))
 
 
 def write_dictionary(rows: Iterable[Mapping[str, Any]], path: str | Path) -> None:
@@ -96,11 +136,14 @@ def write_dictionary(rows: Iterable[Mapping[str, Any]], path: str | Path) -> Non
         writer.writerows(table)
 
 
-def _say_how_read(path: Path, pairs: Sequence[tuple[str, str]]) -> None:
+def _say_how_read(path: Path, pairs: Sequence[tuple[str, str]], patterns: Sequence[Pattern]) -> None:
     """The first entry shows which column was taken for what."""
-    types = len({name for _, name in pairs})
-    counts = f"{len(pairs):,} term{'s' * (len(pairs) > 1)} of {types:,} type{'s' * (types > 1)}"
-    log.info("Read %s as a dictionary: %s, such as %r of the type %s.", path, counts, pairs[0][0][:60], pairs[0][1])
+    types = len({name for _, name in pairs} | {pattern.label for pattern in patterns})
+    amounts = {"term": len(pairs), "pattern": len(patterns)}
+    counts = " and ".join(f"{count:,} {noun}{'s' * (count > 1)}" for noun, count in amounts.items() if count)
+    counts += f" of {types:,} type{'s' * (types > 1)}"
+    first, name = pairs[0] if pairs else (patterns[0].expression, patterns[0].label)
+    log.info("Read %s as a dictionary: %s, such as %r of the type %s.", path, counts, first[:60], name)
 
 
 def _cell(value: Any) -> Any:
@@ -163,10 +206,8 @@ def _lines(source: Source) -> list[str]:
     return text.split("\n")
 
 
-def _pairs(
-    path: Path, label: str | None, in_folder: bool, decisions: dict[tuple[str, str], str]
-) -> Iterator[tuple[str, str]]:
-    """The file's checked (term, type) pairs. Those to keep or remove are also entered in `decisions`."""
+def _pairs(path: Path, label: str | None, in_folder: bool, extras: _Extras) -> Iterator[tuple[str, str]]:
+    """The file's checked (term, type) pairs. Its patterns, ids and decisions are entered in `extras`."""
     default = " ".join((label or _name_and_suffix(path)[0]).split())
     counts: Counter[str] = Counter()
     first: dict[str, str] = {}
@@ -178,8 +219,9 @@ def _pairs(
 
     for entry in _entries(path, label is None, in_folder):
         term = " ".join(entry.term.split())
-        name = default if label or entry.type is None else " ".join(entry.type.split())
-        if odd := _NOT_CHARACTERS.search(term + name):
+        replaced = entry.type is None or (label and entry.type != NOT_AN_ENTITY)
+        name = default if replaced else " ".join(str(entry.type).split())
+        if odd := _NOT_CHARACTERS.search(term + name + entry.id):
             raise WeaktagError(
                 f"{entry.place}: the entry {term[:60]!r} holds {odd[0]!r}, which is not text. Remove it."
             )
@@ -188,8 +230,8 @@ def _pairs(
         typed = typed or entry.type is not None
         if typed and untyped and not label:
             raise WeaktagError(f"{untyped.place}: the term {untyped.term[:60]!r} has no type. Add one.")
-        if entry.action in ("keep", "remove") and term and name:
-            decisions[term, name] = entry.action
+        if entry.action in ("keep", "remove") and term and name and not entry.regex:
+            extras.decisions[term, name] = entry.action
         if entry.action == "remove":
             note(entry, "skipped, as its action is 'remove'")
         elif not term:
@@ -205,6 +247,12 @@ def _pairs(
                 note(entry, "no type is given, so the file's name is the type; --type gives another")
             elif label and entry.type not in (None, "", name):
                 note(entry, "--type replaces the type that the file gives")
+            if entry.regex or entry.tokens:
+                expression, tokens = entry.tokens or entry.term, bool(entry.tokens)
+                extras.patterns.append(Pattern.of(expression, name, entry.place, tokens=tokens, id=entry.id.strip()))
+                continue
+            if identifier := entry.id.strip():
+                extras.add_id(term, identifier)
             yield term, name
     for what, count in counts.items():
         log.warning("%s: %s (%d %s in all).", first[what], what, count, "row" if count == 1 else "rows")

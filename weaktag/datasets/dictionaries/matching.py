@@ -4,17 +4,18 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import accumulate
 from statistics import median
 from typing import Any
 
-from weaktag.datasets.corpus import Corpus, Record, Sentences, Span
+from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Record, Sentences, Span
 from weaktag.datasets.dictionaries.dictionary import Dictionary
 from weaktag.datasets.dictionaries.readings import Reading, readings
 from weaktag.datasets.dictionaries.spelling import fold, spelling, vowels_differ, word_spelling
 from weaktag.datasets.tags import join_words
+from weaktag.datasets.words import add_spans
 from weaktag.errors import unknown_name
 
 CASES = ("smart", "exact", "ignore")
@@ -43,9 +44,24 @@ class Summary:
     """Matches that lost to one that began further left and did not contain them."""
     overruled: int = 0
     """Matches that were dropped because they touched a span of the input."""
+    non_entities: int = 0
+    """Matches of terms of the type O."""
     matches: Counter[_Variant] = field(default_factory=Counter)
     other_case: Counter[str] = field(default_factory=Counter)
     """Short terms that `smart` did not match because the text lacked their capitals."""
+
+    @classmethod
+    def total(cls, parts: Sequence["Summary"]) -> "Summary | None":
+        """Of several dictionaries on one text."""
+        if not parts:
+            return None
+        total = cls(sum(part.terms for part in parts), parts[0].case, parts[0].sentences)
+        for part in parts:
+            total.conflicts += part.conflicts
+            total.non_entities += part.non_entities
+            total.matches += part.matches
+            total.other_case += part.other_case
+        return total
 
     @property
     def spans(self) -> int:
@@ -88,6 +104,8 @@ class Summary:
             lines.append(f"{_counted(facts['ambiguous_terms'], 'ambiguous term')}: {listed}{more}")
         if self.conflicts:
             lines.append(f"{_counted(self.conflicts, 'conflict')} between overlapping terms; the leftmost was kept.")
+        if self.non_entities:
+            lines.append(f"Terms of the type O marked {_counted(self.non_entities, 'span')} as no entity.")
         if self.overruled:
             lines.append(f"{_counted(self.overruled, 'span')} of the dictionary gave way to the input's own labels.")
         if self.other_case:
@@ -105,7 +123,7 @@ class Matcher:
         if case not in CASES:
             raise unknown_name("--case", case, CASES)
         self.summary = Summary(len(dictionary.terms), case)
-        self._case = case
+        self._case, self._ids = case, dictionary.ids
         variants: dict[str, tuple[_Variant, ...]] = {}
         for variant in dictionary.terms.items():
             if spelt := spelling(variant[0]):
@@ -124,10 +142,15 @@ class Matcher:
         A match joins the sentences that it crosses, as a label in a file does.
         """
         for record in records:
-            if matches := list(self._match(record, _labelled_words(record))):
-                record = _with_matches(record, matches)
+            if matches := list(self._entities(record, _labelled_words(record))):
+                record = add_spans(record, matches)
             self.summary.sentences += len(record.sentence_ends)
             yield record
+
+    def proposals(self, record: Record) -> list[Span]:
+        """The matches, counted in words, with those of the type O and those that only overlap an earlier one."""
+        self.summary.sentences += len(record.sentence_ends)
+        return list(self._match(record, rivals=True))
 
     def find(self, corpus: Corpus) -> list[Span]:
         """What `label` finds in the corpus's text, counted in words as in `Corpus.entities`."""
@@ -142,7 +165,7 @@ class Matcher:
         offset = 0
         for record in records:
             found += [
-                Span(offset + start, offset + end, types[0], types[1:]) for start, end, types in self._match(record)
+                Span(offset + it.start, offset + it.end, it.label, it.alternatives) for it in self._entities(record)
             ]
             offset += len(record.words)
         return found
@@ -156,7 +179,10 @@ class Matcher:
     def _is_known(self, word: str) -> bool:
         return _OTHER not in self._encoded(word)
 
-    def _match(self, record: Record, taken: Sequence[bool] = ()) -> Iterator[tuple[int, int, tuple[str, ...]]]:
+    def _entities(self, record: Record, taken: Sequence[bool] = ()) -> Iterator[Span]:
+        return (span for span in self._match(record, taken) if span.label != NOT_AN_ENTITY)
+
+    def _match(self, record: Record, taken: Sequence[bool] = (), rivals: bool = False) -> Iterator[Span]:
         candidates: dict[tuple[int, int, int], list[str]] = {}
         for reading in readings(record, self._is_known):
             candidates |= dict.fromkeys(self._candidates(reading), reading.words)
@@ -178,10 +204,19 @@ class Matcher:
                 overruled_to = max(overruled_to, end)
             elif start < reached:
                 self.summary.conflicts += 1
+                if rivals:
+                    yield self._span(start, end, variant)
             else:
                 reached = end
-                self.summary.matches[variant] += 1
-                yield start, end, variant[1]
+                if NOT_AN_ENTITY in variant[1]:
+                    self.summary.non_entities += 1
+                else:
+                    self.summary.matches[variant] += 1
+                yield self._span(start, end, variant)
+
+    def _span(self, start: int, end: int, variant: _Variant) -> Span:
+        types = (NOT_AN_ENTITY,) if NOT_AN_ENTITY in variant[1] else variant[1]
+        return Span(start, end, types[0], types[1:], id=self._ids.get(variant[0]))
 
     def _candidates(self, reading: Reading) -> Iterator[tuple[int, int, int]]:
         """Every occurrence of a term as whole words: its first word, the word after its last, and its number."""
@@ -276,21 +311,6 @@ def _encoded(codes: Mapping[str, bytes], case: str, word: str) -> bytes:
     """The codes of the word's pieces, with `_OTHER` for a piece that no term has."""
     key = spelling(word) if case == "exact" else fold(spelling(word))
     return b"".join([codes.get(piece, _OTHER) for piece in key.split()])
-
-
-def _with_matches(record: Record, matches: Sequence[tuple[int, int, tuple[str, ...]]]) -> Record:
-    words, ends, uncut, unknown = record.words, record.sentence_ends, record.uncut, record.unknown
-    if len(ends) > 1:
-        crossed = {word for start, end, _ in matches for word in range(start + 1, end)}
-        if not crossed.isdisjoint(ends):
-            ends, uncut = tuple(end for end in ends if end not in crossed), uncut or (words, ends)
-    if unknown:
-        matched = {word for start, end, _ in matches for word in range(start, end)}
-        unknown = tuple(word for word in unknown if word not in matched)
-    spans = [Span(words[start][0], words[end - 1][1], types[0], types[1:]) for start, end, types in matches]
-    if record.spans:
-        spans = sorted([*record.spans, *spans], key=lambda span: span.start)
-    return replace(record, sentence_ends=ends, spans=tuple(spans), unknown=unknown, uncut=uncut)
 
 
 def _may_be_one_entity(record: Record, start: int, end: int) -> bool:

@@ -12,16 +12,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, product
 from typing import Any
 
+from weaktag.datasets.dictionaries.patterns import can_match_tokens
 from weaktag.datasets.dictionaries.term_tables import (
+    ID_HEADERS,
     LOST,
     Entry,
     Row,
     are_usual_types,
+    column_named,
     find_separator,
     header_columns,
     split_rows,
     table_entries,
     type_column,
+    with_regex,
 )
 from weaktag.errors import WeaktagError
 
@@ -30,7 +34,7 @@ log = logging.getLogger(__name__)
 MAX_WORKBOOK_BYTES = 250_000_000
 _EXCEL_ROWS = 1 << 20
 _MAX_PATTERN_TERMS = 1000
-_OBO_TAGS = ("name", "synonym", "exact_synonym", "is_obsolete")
+_OBO_TAGS = ("id", "name", "synonym", "exact_synonym", "is_obsolete")
 _OBO_SYNONYM = re.compile(r'"((?:[^"\\]|\\.)*)" ?(\w*)')
 _LAST_FIELD = re.compile(r"(?:[,;|:=] *| (?=[A-Z_]{3,}$))([^\W\d]\w*)$")
 
@@ -197,13 +201,37 @@ def _item_entries(items: Sequence[Any], name: str, label: str | None) -> Iterato
             case [str(), str()] if not isinstance(item, _Object):
                 yield Entry(place, item[1 - kind], item[kind])
             case (str() | list() as pattern, str() | None as found) if isinstance(item, _Object):
-                terms = [pattern] if isinstance(pattern, str) else _pattern_terms(pattern)
-                skipped += not terms
-                yield from (Entry(place, term, label if found is None else found) for term in terms)
+                entries = _record_entries(item, pattern, Entry(place, "", label if found is None else found))
+                skipped += not entries
+                yield from entries
             case _:
                 raise WeaktagError(f'{place}: found no term. Write {{"term": "Oslo", "type": "LOC"}}.')
     if skipped:
         log.warning("%s: skipped %d of the patterns: only ORTH, TEXT and LOWER say how a term is spelt.", name, skipped)
+
+
+def _record_entries(item: _Object, pattern: str | list[Any], blank: Entry) -> list[Entry]:
+    def field(names: Sequence[str]) -> str:
+        column = column_named([key for key, _ in item], names)
+        return str(item[column][1]) if column is not None and isinstance(item[column][1], str | bool) else ""
+
+    blank = blank._replace(id=field(ID_HEADERS))
+    if isinstance(pattern, str):
+        return [with_regex(blank._replace(term=pattern), field(("regex",)))]
+    if terms := _pattern_terms(pattern):
+        return [blank._replace(term=term) for term in terms]
+    if not can_match_tokens(tokens := _as_dicts(pattern)):
+        return []
+    written = json.dumps(tokens, ensure_ascii=False)
+    return [blank._replace(term=written[:200], tokens=written)]
+
+
+def _as_dicts(value: Any, depth: int = 4) -> Any:
+    if not depth or not isinstance(value, list):
+        return value
+    if isinstance(value, _Object):
+        return {key.upper(): _as_dicts(part, depth - 1) for key, part in value}
+    return [_as_dicts(part, depth - 1) for part in value]
 
 
 def _pattern_terms(tokens: Sequence[Any]) -> list[str]:
@@ -243,7 +271,8 @@ def obo_entries(lines: Iterable[str], name: str) -> Iterator[Entry]:
                 else:
                     counts["inexact"] += 1
         for term in terms:
-            yield Entry(place, re.sub(r"\\(.)", lambda found: " " if found[1] in "ntW" else found[1], term), None)
+            plain = re.sub(r"\\(.)", lambda found: " " if found[1] in "ntW" else found[1], term)
+            yield Entry(place, plain, None, id=tags.get("id", ""))
     if counts:
         log.info("%s: left out %d obsolete terms and %d inexact synonyms.", name, counts["obsolete"], counts["inexact"])
 

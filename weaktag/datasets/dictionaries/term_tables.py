@@ -13,7 +13,11 @@ from weaktag.errors import WeaktagError
 
 log = logging.getLogger(__name__)
 
-TERM_HEADERS = ("term", "terms", "pattern", "name", "text", "phrase", "word", "keyword", "mention", "entity", "label")
+TERM_HEADERS = (
+    *("term", "terms", "pattern", "name", "text", "phrase", "word", "keyword", "mention", "entity", "label"),
+    "regex",
+)
+ID_HEADERS = ("id", "term id", "concept id", "kb id", "identifier", "cui")
 TYPE_HEADERS = ("type", "types", "entity type", "category", "class", "label", "tag", "entity")
 LOST = "\0"
 """Stands for a cell whose text a spreadsheet has replaced, as by a date."""
@@ -38,6 +42,11 @@ class Entry(NamedTuple):
     type: str | None
     """None where the file names no types."""
     action: str = ""
+    id: str = ""
+    regex: bool = False
+    """`term` is a regular expression."""
+    tokens: str | None = None
+    """A spaCy token pattern with a `REGEX`, as JSON. `term` is then how messages name it."""
 
 
 def protect(cell: str) -> str:
@@ -75,12 +84,24 @@ def find_separator(lines: Sequence[str], default: str) -> str:
 
 def header_columns(cells: Sequence[str]) -> tuple[int | None, int | None]:
     """Which of the cells name the column of terms and the column of types."""
-    names = [cell.lower().replace("_", " ").strip("#: ") for cell in cells]
+    names = _plain(cells)
     if names == ["entity"]:
         return 0, None
     kind = next((names.index(name) for name in TYPE_HEADERS if name in names), None)
     term = next((names.index(name) for name in TERM_HEADERS if name in names and names.index(name) != kind), None)
     return term, kind
+
+
+def column_named(cells: Sequence[str], wanted: Sequence[str]) -> int | None:
+    names = _plain(cells)
+    return next((names.index(name) for name in wanted if name in names), None)
+
+
+def with_regex(entry: Entry, cell: str) -> Entry:
+    """A column `regex` holds the expression of a row that has no term, or says whether the term is one."""
+    if entry.term in ("", cell):
+        return entry._replace(term=cell, regex=bool(cell))
+    return entry._replace(regex=cell.lower() in ("true", "yes", "y", "x", "1"))
 
 
 def table_entries(rows: Iterable[Row], place: str, *, types_needed: bool) -> Iterator[Entry]:
@@ -101,15 +122,17 @@ def table_entries(rows: Iterable[Row], place: str, *, types_needed: bool) -> Ite
         term, kind = _unnamed_columns(body, top, place, types_needed) if width == 2 else (0, None)
     if top:
         log.info("%s %d: skipped %r as a title.", place, body[0][0], next(filter(None, body[0][1])))
-    names = [cell.lower() for cell in header]
-    action = names.index("action") if "action" in names else None
+    action, identifier, regex = (column_named(header, names) for names in (("action",), ID_HEADERS, ("regex",)))
     for number, cells in islice(body, top, None):
         if cells != header:
             here = f"{place} {number}"
             if len(cells) > width:
                 raise _too_wide(here, cells, width)
             found = None if kind is None else _cell(cells, kind, here)
-            yield Entry(here, _cell(cells, term, here), found, _cell(cells, action, here).lower())
+            entry = Entry(here, _cell(cells, term, here), found, _cell(cells, action, here).lower())
+            if identifier is not None and identifier < len(cells) and cells[identifier] not in _SPREADSHEET_ERRORS:
+                entry = entry._replace(id=_cell(cells, identifier, here))
+            yield entry if regex is None else with_regex(entry, _cell(cells, regex, here))
 
 
 def type_column(pairs: Sequence[Sequence[str]], place: str) -> int:
@@ -137,6 +160,10 @@ def type_key(name: str) -> str:
 
 def are_usual_types(values: set[str]) -> bool:
     return 2 * sum(1 for value in values if _USUAL_TYPE.fullmatch(value)) > len(values)
+
+
+def _plain(cells: Sequence[str]) -> list[str]:
+    return [cell.lower().replace("_", " ").strip("#: ") for cell in cells]
 
 
 def _unquoted(cell: str) -> str:

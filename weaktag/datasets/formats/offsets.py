@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from weaktag.datasets.corpus import Span
+from weaktag.datasets.formats.quotations import Quotations
 from weaktag.datasets.formats.source import Source, shown
 
 _NUMBER = re.compile(r" *\d{1,15}(\.\d{1,15})?([eE]\+?\d{1,2})? *")
@@ -28,6 +29,8 @@ def checked_spans(
     text: str, annotations: Iterable[Annotation], source: Source, place: str | None, *, utf16: bool | None
 ) -> list[Span]:
     """Sorted spans that do not overlap. `utf16` is None where the offsets are certain to be code points."""
+    if source.options.texts is not None:
+        return _mended_spans(text, list(annotations), source, bool(utf16))
     annotations = [_typed(annotation, source, place) for annotation in annotations]
     if not annotations:
         return []
@@ -51,6 +54,44 @@ def checked_spans(
     if utf16 is False and _reads_better_as_utf16(text, annotations):
         raise source.error(place, "its spans cut words, and fit them if the offsets count UTF-16 units. Use --utf16.")
     return _flattened(spans, source)
+
+
+def _mended_spans(text: str, annotations: Sequence[Annotation], source: Source, utf16: bool) -> list[Span]:
+    """For a source of labels, where one flawed span must not stop the file. The spans are sorted, and may overlap."""
+    quotations, located = Quotations(text, source.options.splitter), _from_utf16(text if utf16 else "")
+    spans: list[Span] = []
+    quoted: list[tuple[Span, list[tuple[int, int]]]] = []
+    for given in annotations:
+        labels = tuple(dict.fromkeys(name.strip() for name in given.labels if isinstance(name, str) and name.strip()))
+        quote = given.quote if isinstance(given.quote, str) and given.quote.strip() else None
+        if not labels:
+            source.count("span", "skipped for having no type")
+            continue
+        blank = Span(0, 0, labels[0], labels[1:], _score(given.score))
+        start, end = whole_number(given.start), whole_number(given.end)
+        if start is not None and end is not None and 0 <= start < end:
+            placed = located(Annotation(start, end, labels, quote))
+            if not _misfit(text, placed) and (covered := text[placed.start : placed.end]).strip():
+                spans.append(blank.moved(placed.end - len(covered.lstrip()), placed.start + len(covered.rstrip())))
+                continue
+        if quote is None:
+            source.count("span", "skipped for having neither a quotation nor offsets within the text")
+        elif not (places := quotations.places(quote)):
+            source.count("span", "skipped for quoting a string that is not in the text")
+        elif start is None:
+            quoted.append((blank, places))
+        else:
+            source.count("span", "moved to the nearest place that has its quotation")
+            spans.append(blank.moved(*quotations.nearest(quote, start) or places[0]))
+    # Beside `New York`, the quotation `York` means the places where it stands alone, if there are any.
+    outermost, reached = set(), 0
+    for place in sorted({place for _, places in quoted for place in places}, key=lambda it: (it[0], -it[1])):
+        if place[1] > reached:
+            outermost.add(place)
+            reached = place[1]
+    for blank, places in quoted:
+        spans += [blank.moved(*place) for place in outermost.intersection(places) or places]
+    return sorted(dict.fromkeys(spans), key=lambda span: (span.start, -span.end))
 
 
 def to_utf16(text: str) -> Callable[[int], int]:
@@ -86,8 +127,12 @@ def _typed(annotation: Annotation, source: Source, place: str | None) -> Annotat
         if not isinstance(label, str) or not label.strip():
             raise source.error(place, f"the span {start}..{end} has no label. Give it a type, or remove it.")
     labels = tuple(dict.fromkeys(label.strip() for label in annotation.labels))
-    score = annotation.score if type(annotation.score) in (int, float) and abs(annotation.score) < 1e9 else None
-    return Annotation(start, end, labels, annotation.quote if isinstance(annotation.quote, str) else None, score)
+    quote = annotation.quote if isinstance(annotation.quote, str) else None
+    return Annotation(start, end, labels, quote, _score(annotation.score))
+
+
+def _score(value: Any) -> float | None:
+    return value if type(value) in (int, float) and abs(value) < 1e9 else None
 
 
 def whole_number(value: Any) -> int | None:

@@ -8,7 +8,7 @@ import zlib
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -48,6 +48,11 @@ class ReadOptions:
     record: str | None = None
     """What makes a record of plain text: a `line`, as by default, a `paragraph` or the `file`."""
     splitter: Splitter = DEFAULT_SPLITTER
+    texts: Mapping[str, str] | None = field(default=None, compare=False, metadata={"added_later": True})
+    """Set for a file that labels another input's records, to their texts by id.
+
+    A record may then leave its text out. Flawed spans are mended or skipped, and those that overlap are all kept.
+    """
 
 
 class Source:

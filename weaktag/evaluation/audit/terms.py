@@ -57,7 +57,17 @@ class Advice:
         return "remove" if self.trusted and term.support < _HARMFUL else ""
 
     def rows(self, excerpts: Excerpts) -> Iterator[dict[str, Any]]:
-        """The whole dictionary for `write_dictionary`, with the rows that need a decision first."""
+        """The whole dictionary for `write_dictionary`, with the rows that need a decision first.
+
+        A table cannot hold spaCy's token patterns, so those with a `REGEX` are left out.
+        """
+        ids = self.dictionary.ids
+        for row in self._term_rows(excerpts):
+            yield row | ({"id": ids[row["term"]]} if row["term"] in ids else {})
+        for pattern in (pattern for pattern in self.dictionary.patterns if not pattern.tokens):
+            yield {"term": pattern.expression, "type": pattern.label, "regex": "true", "id": pattern.id}
+
+    def _term_rows(self, excerpts: Excerpts) -> Iterator[dict[str, Any]]:
         advised = [(term, "doubtful") for term in self.harmful] + [(term, "new") for term in self.new]
         for term, advice in advised:
             yield {

@@ -33,7 +33,16 @@ class Sample:
 
     @cached_property
     def corpus(self) -> Corpus:
-        return Corpus.of(self._records(), complete=self.whole.complete)
+        corpus = Corpus.of(self._records(), complete=self.whole.complete)
+        return replace(corpus, outside=self._in_sample(self.whole.outside), soft=self._in_sample(self.whole.soft))
+
+    def _in_sample(self, spans: Sequence[Span]) -> tuple[Span, ...]:
+        """What the sample has of each span, at its place there."""
+        if not spans:
+            return ()
+        words = self.whole.sentences.positions(self.sentences)
+        edges = np.searchsorted(words, [(span.start, span.end) for span in spans]).tolist()
+        return tuple(span.moved(start, end) for span, (start, end) in zip(spans, edges, strict=True) if start < end)
 
     def _records(self) -> Iterator[Record]:
         kept = iter(np.isin(np.arange(len(self.whole.sentences)), self.sentences).tolist())

@@ -78,6 +78,27 @@ class TagSet:
             rows[number, list(tags)] = True
         return rows, codes
 
+    def soft_rows(self, spans: Iterable[Span], words: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each tag's probability, in the form of `known_rows`. A span's score is its own, and what is left is O's."""
+        first = {name: 1 + index * (4 if self.bioes else 1) for index, name in enumerate(self.types)}
+        shares: dict[int, tuple[tuple[int, float], ...]] = {}
+        for span in (span for span in spans if span.label in first):
+            length = span.end - span.start
+            parts = (
+                [0] * length if not self.bioes else [SINGLE] if length == 1 else [BEGIN, *[INSIDE] * (length - 2), END]
+            )
+            for word, part in enumerate(parts, span.start):
+                shares[word] = (*shares.get(word, ()), (first[span.label] + part, span.score or 0.0))
+        numbers: dict[tuple[tuple[int, float], ...], int] = {(): 0}
+        codes = np.zeros(words, dtype=np.int32)
+        codes[list(shares)] = [numbers.setdefault(row, len(numbers)) for row in shares.values()]
+        rows = np.zeros((len(numbers), len(self)), dtype=np.float32)
+        for row, number in numbers.items():
+            for tag, probability in row:
+                rows[number, tag] += probability
+        rows[:, OUTSIDE] = (1 - rows.sum(1)).clip(min=0)
+        return rows / rows.sum(1, keepdims=True), codes
+
     def edges(self, path: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The starts and ends of the entities in a legal path. Without BIOES, a run of one type is one entity."""
         breaks = np.ones(len(path) + 1, dtype=bool)

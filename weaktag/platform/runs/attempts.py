@@ -109,7 +109,7 @@ class Attempt:
             "versions": versions(),
             "data": self.data.as_json(),
             "sample": None if task.sample is None else task.sample.as_json(),
-            "labels": coverage_json(self.outcome.coverage),
+            "labels": {**coverage_json(self.outcome.coverage), "sources": list(self.data.labelled_by)},
             "scores": scores,
             "trained_on_dev": self.outcome.trained_on_dev and self._watched is not None,
             "seen_in_training": [
@@ -191,7 +191,7 @@ def task_for(algorithm: Algorithm, data: Data, seed: int, device: Device) -> Tas
         corpus = corpus.with_entities(data.hidden, complete=True)
     elif algorithm.uses_gold and data.distant:
         raise WeaktagError(
-            f"This algorithm trains on complete labels, and {data.sources.name} has only a dictionary's. "
+            f"This algorithm trains on complete labels, and {data.sources.name} has only weak ones. "
             "Give fully annotated text, or use --algorithm simple."
         )
     annotated = data.clean if algorithm.uses_dev and data.clean is not None else data.dev

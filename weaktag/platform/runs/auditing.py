@@ -14,16 +14,19 @@ from pathlib import Path
 from typing import Any
 
 from weaktag.datasets.corpus import Sentences
-from weaktag.datasets.dictionaries.dictionary import write_dictionary
+from weaktag.datasets.dictionaries.dictionary import merged, write_dictionary
 from weaktag.datasets.files import write_records
 from weaktag.datasets.formats.choice import named_format
 from weaktag.datasets.options import NONE, Sources, sources_of
 from weaktag.datasets.overwriting import check_apart
-from weaktag.datasets.preparation import prepare, read_terms
+from weaktag.datasets.preparation import prepare
+from weaktag.datasets.sources.gathering import read_dictionaries
+from weaktag.datasets.sources.summary import source_warnings
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.audit.findings import Findings, examine
 from weaktag.evaluation.coverage import coverage_json, coverage_notice
 from weaktag.evaluation.reports.pages import audit_page
+from weaktag.models.existing import find_tagger
 from weaktag.platform.execution.progress import ProgressObserver
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
@@ -95,8 +98,8 @@ def audit_labels(
         check_replaceable(folder)
         if (earlier := _earlier_digests(folder)) is not None:
             _unedited_files(folder, earlier, ANNOTATE[to], overwrite)
-        dictionary = read_terms(sources.matching, seed)
-        data = prepare(sources, seed, dictionary)
+        dictionaries = read_dictionaries(sources.matching, seed)
+        data = prepare(sources, seed, dictionaries, find_tagger)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
         from weaktag.algorithms.catalogue import make_algorithm
         from weaktag.algorithms.checks import collapse_warnings
@@ -116,7 +119,7 @@ def audit_labels(
         findings = examine(
             votes,
             sentences,
-            dictionary=dictionary,
+            dictionary=merged(dictionaries) if dictionaries else None,
             case=sources.matching.case,
             annotated=annotated,
             trusted=not warnings,
@@ -127,8 +130,8 @@ def audit_labels(
             "seed": seed,
             "model": {**asdict(task.architecture), "device": task.device, "precision": task.precision},
             "data": data.as_json(),
-            "labels": coverage_json(votes.coverage),
-            "warnings": warnings,
+            "labels": {**coverage_json(votes.coverage), "sources": list(data.labelled_by)},
+            "warnings": [*source_warnings(data.labelled_by), *warnings],
             "notices": [] if warnings else [coverage_notice(votes.coverage)],
             "fits_trained": len(fits.trained),
             "fits_reused": len(fits.reused),

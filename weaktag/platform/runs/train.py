@@ -12,6 +12,7 @@ from weaktag.datasets.overwriting import check_apart
 from weaktag.datasets.preparation import Data, prepare
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of
+from weaktag.models.existing import find_tagger
 from weaktag.models.saved import DESCRIPTION, damage
 from weaktag.platform.execution.progress import ProgressObserver
 from weaktag.platform.execution.runners import open_runner
@@ -88,8 +89,8 @@ def train(
         seed: Decides every random choice.
         runner, gpus_per_fit, cpus_per_fit: Where the fits train.
         overwrite: Replace a run that has other data or settings.
-        data_options: The command's other options, with underscores: `dictionary` (a path, or a list of paths),
-            `clean`, `dev`, `test`, `case`, `format` and so on.
+        data_options: The command's other options, with underscores: `dictionary`, `pattern`, `labels`, `tagger`
+            and `map` (each one value or a list), `clean`, `dev`, `test`, `case`, `format` and so on.
 
     Returns:
         The run: its `folder`, and the content of `result.json` as `result`.
@@ -108,7 +109,7 @@ def train_run(sources: Sources, recipe: Recipe, placement: Placement, output: st
     with claimed(folder):
         check_replaceable(folder)
         existing, damaged = _existing_run(folder)
-        data = prepare(sources, seed)
+        data = prepare(sources, seed, find_tagger=find_tagger)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
         from weaktag.algorithms.catalogue import DEFAULT, make_algorithm
         from weaktag.algorithms.checks import language_warnings

@@ -9,6 +9,7 @@ from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.preparation import Data, prepare
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Device
+from weaktag.models.existing import find_tagger
 from weaktag.platform.runs.attempts import task_for
 from weaktag.platform.sweeps.config.spec import Dataset, Point, Spec
 
@@ -47,7 +48,7 @@ class SweepData:
         return {label: data.digests for label, data in self._first.items()}
 
     def _read(self, dataset: Dataset, seed: int) -> Data:
-        data = prepare(dataset.sources, seed)
+        data = prepare(dataset.sources, seed, find_tagger=find_tagger)
         if self._spec.searching and data.dev is None:
             raise WeaktagError(f"A search chooses on a dev set, and {dataset.label} has none. Add `dev:` to its data.")
         if self._spec.searching and data.dev is not None and not data.dev.complete:

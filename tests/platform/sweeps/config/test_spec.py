@@ -139,3 +139,12 @@ def test_data_that_a_jobs_upload_left_out_is_refused_with_the_reason(read, tmp_p
     upload.mkdir(parents=True)
     with pytest.raises(WeaktagError, match=r"data/train.conll.*\.gitignore"):
         read("data: data/train.conll\nalgorithms: cupul", upload)
+
+
+def test_sources_are_keys_of_the_data_and_their_paths_start_at_the_file(read, tmp_path):
+    (tmp_path / "anna.jsonl").touch()
+    keys = "labels: anna.jsonl, trust: anna.jsonl, tagger: [some/model], pattern: {N: [a, b]}, map: MISC=O"
+    [dataset] = read(f"data: {{input: wikigold, {keys}}}\nalgorithms: cupul\n").datasets.values()
+    path, matching = str((tmp_path / "anna.jsonl").resolve()), dataset.sources.matching
+    assert (matching.given, matching.trust) == (("N=a", "N=b", path, "some/model"), (path,))
+    assert matching.mapped == {"MISC": "O"}

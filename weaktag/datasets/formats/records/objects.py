@@ -64,7 +64,7 @@ def read_object(
         text, words = join_words(found.tokens) if found.words is None else (found.text, found.words)
         record = tagged_record(text, words, tags)
     else:
-        record = _spanned(found, values, str(path), row.get(UTF16_MARK) is True, source, place)
+        record = _spanned(found, values, str(path), row, source, place)
     if path:
         source.note(f"labels in {path!r}" if source.options.tag_column is None else NAMED_FIELD)
         _remove(fields, path)
@@ -105,11 +105,13 @@ def _text_of(row: Mapping[str, Any], source: Source, place: str, text_field: str
     )
 
 
-def _spanned(found: _Text, values: Sequence[Any], path: str, marked: bool, source: Source, place: str) -> Record:
+def _spanned(
+    found: _Text, values: Sequence[Any], path: str, row: Mapping[str, Any], source: Source, place: str
+) -> Record:
     accepted = [item for item in values if not (isinstance(item, dict) and item.get("answer") in ("ignore", "reject"))]
     source.count("span", "skipped for not being accepted", len(values) - len(accepted))
     annotations = [annotation_of(item, found.words, source, place) for item in accepted]
-    text, words, utf16 = found.text, found.words, marked or source.options.utf16
+    text, words, utf16 = found.text, found.words, row.get(UTF16_MARK) is True or source.options.utf16
     counted = None
     if annotations and not found.tokens and units.counts_words(source):
         raise source.error(place, "its offsets count words, and it lists none. Name the list with --word-column.")
@@ -122,6 +124,8 @@ def _spanned(found: _Text, values: Sequence[Any], path: str, marked: bool, sourc
             source.count("text", "replaced by its tokens, which do not spell it out", not words)
             text, words = joined
     spans = checked_spans(text, counted or annotations, source, place, utf16=None if counted else utf16)
+    if source.options.texts is not None and "unknown" not in row:  # The input's words count, so these are not split.
+        return Record(text, (), (), spans)
     return assemble(text, words, (), spans) if words and found.plain else source.segment(text, spans)
 
 

@@ -43,6 +43,10 @@ def span_json(span: Span, text: str) -> dict[str, Any]:
         row["alternatives"] = list(span.alternatives)
     if span.score is not None:
         row["score"] = float(span.score)
+    if span.id is not None:
+        row["id"] = span.id
+    if span.sources:
+        row["sources"] = list(span.sources)
     return row
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.records import span_rows
 from weaktag.datasets.formats.records.objects import read_object
+from weaktag.datasets.formats.records.shapes import TEXT_FIELDS, WORD_FIELDS
 from weaktag.datasets.formats.records.spans import NAMED_FIELD
 from weaktag.datasets.formats.source import Source, shown
 from weaktag.datasets.formats.tools import label_studio
@@ -31,12 +32,29 @@ def read_rows(
             raise source.error(place, f'{shown(row)} is not a record. Write an object such as {{"text": "..."}}.')
         elif source.labels and row.get("answer") in ("ignore", "reject"):
             source.count("record", f'skipped for the answer "{row["answer"]}"')
+        elif (texts := source.options.texts) is not None and row.get("spans", ()) is None:
+            source.count("record", "skipped for having null as its spans")
+        elif texts is not None and "id" in row and not _has_text(row, source, text_field):
+            if (text := texts.get(id_key(row["id"]))) is None:
+                source.count("record", "skipped for having no text, and an id that the input lacks")
+            else:
+                yield read_object({**row, "text": text}, source, place, tag_names)
         else:
             names = names or list(row)
             yield read_object(row, source, place, tag_names, text_field)
     chosen = source.options.tag_column
     if source.labels and chosen is not None and names and NAMED_FIELD not in source.notes:
         raise source.error(None, f"--tag-column {chosen} names no field. The first record has {', '.join(names[:12])}.")
+
+
+def id_key(value: Any) -> str:
+    """The same for `7`, `"7"` and `7.0`."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _has_text(row: Mapping[str, Any], source: Source, text_field: str | None) -> bool:
+    chosen = (text_field, source.options.text_column, source.options.word_column)
+    return any(chosen) or any(key.strip().lower() in (*TEXT_FIELDS, *WORD_FIELDS) for key in row)
 
 
 def unique_names(header: Sequence[str]) -> list[str]:

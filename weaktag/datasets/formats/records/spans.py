@@ -9,6 +9,7 @@ from weaktag.datasets.formats.offsets import Annotation
 from weaktag.datasets.formats.records.shapes import (
     ENDS,
     LABELS,
+    MENTIONS,
     SPAN_FIELDS,
     STARTS,
     TAG_FIELDS,
@@ -81,9 +82,15 @@ def annotation_of(item: Any, words: Sequence[tuple[int, int]] | None, source: So
         return Annotation(item[0], item[1], [item[2]])
     if isinstance(item, list) and len(item) == 4 and isinstance(item[3], float):
         return Annotation(item[0], item[1], [item[2]], score=item[3])
+    mending = source.options.texts is not None
+    if mending and not isinstance(item, dict):
+        pair = isinstance(item, list) and len(item) == 2
+        return Annotation(None, None, [item[1]], item[0]) if pair else Annotation(None, None, [])
     if not isinstance(item, dict):
         raise source.error(place, f"{shown(item)} is not a span. Write [start, end, label], or an object with those.")
     start, end, label, quote = (item.get(first_key(item, names)) for names in (STARTS, ENDS, LABELS, ("text",)))
+    if mending and quote is None:
+        quote = item.get(first_key({key: None for key in item if key != first_key(item, LABELS)}, (*MENTIONS, "name")))
     first, last = item.get("token_start"), item.get("token_end")
     if start is None and words and type(first) is int and type(last) is int and 0 <= first <= last < len(words):
         start, end = words[first][0], words[last][1]  # Prodigy's token_end is inclusive.

@@ -20,7 +20,7 @@ from weaktag.platform.sweeps.config.yaml_file import Mistake, Place, at, opened
 from weaktag.platform.sweeps.strategies import make_sampler, make_scheduler
 
 DEFAULT_TRIALS = 20
-_FILES = ("input", "dictionary", "dev", "test", "clean")
+_FILES = ("input", "dictionary", "labels", "tagger", "trust", "dev", "test", "clean")
 _UPLOAD = (
     "This job runs in the copy that `ray job submit --working-dir` uploaded, which lacks whatever .gitignore or "
     ".rayignore lists and whatever lies outside that folder. Include the file, or give its absolute path on the head."
@@ -194,7 +194,7 @@ def _file(given: Any, place: Place, folder: Path) -> Any:
         return given
     if (path := folder / Path(given).expanduser()).exists():
         return str(path.resolve())
-    if benchmarks.find(given):
+    if benchmarks.find(given) or place[-1] in ("tagger", "trust"):  # Those may be names.
         return given
     fix = _UPLOAD if in_upload(folder) else "Paths start at the sweep file's folder."
     raise Mistake(place, f"{place[-1]} is {given}, which is no benchmark, and {path} does not exist. {fix}")

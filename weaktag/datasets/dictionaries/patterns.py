@@ -1,0 +1,169 @@
+"""Regular expressions as terms: over a record's text, or over its words as in spaCy's token patterns."""
+
+import json
+import time
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import regex
+
+from weaktag.datasets.corpus import Record, Span
+from weaktag.errors import WeaktagError
+
+FREE_SECONDS, SECONDS_PER_CHARACTER = 2.0, 2e-5
+"""A pattern may search for the first, and for the second more with each character that it is given."""
+_HUGE_COUNT = regex.compile(r"(?<!\\[a-zA-Z]?)\{\d{5,}")
+_SPELLINGS = ("ORTH", "TEXT", "LOWER")
+_FLAGS: Mapping[str, Callable[[str], bool]] = {
+    "IS_ALPHA": str.isalpha,
+    "IS_DIGIT": str.isdigit,
+    "IS_LOWER": str.islower,
+    "IS_UPPER": str.isupper,
+    "IS_TITLE": str.istitle,
+    "IS_PUNCT": lambda word: bool(regex.fullmatch(r"\p{P}+", word)),
+}
+_MOST_JOINED = 7
+
+
+@dataclass(frozen=True)
+class Pattern:
+    expression: str
+    """With `tokens`, spaCy's token pattern as JSON."""
+    label: str
+    place: str
+    """Where the user gave it."""
+    tokens: bool = False
+    id: str | None = None
+
+    @classmethod
+    def of(cls, expression: str, label: str, place: str, *, tokens: bool = False, id: str = "") -> "Pattern":
+        """Refuses one that does not compile."""
+        pattern = cls(expression, label, place, tokens, id or None)
+        Search(pattern)
+        return pattern
+
+
+def can_match_tokens(tokens: Any) -> bool:
+    """Whether a spaCy pattern has a `REGEX`, and needs nothing that only a trained pipeline knows."""
+
+    def known(key: str, value: Any) -> bool:
+        match value:
+            case str():
+                return key in _SPELLINGS or (key == "OP" and value in ("?", "*", "+"))
+            case bool():
+                return key in _FLAGS
+            case {"REGEX": str()} | {"IN": list()} | {"NOT_IN": list()}:
+                return key in _SPELLINGS and len(value) == 1
+        return False
+
+    if not all(isinstance(token, dict) and all(known(*test) for test in token.items()) for token in tokens):
+        return False
+    return any(isinstance(value, dict) and "REGEX" in value for token in tokens for value in token.values())
+
+
+class Search:
+    """Runs one pattern, within a time that grows with the text."""
+
+    def __init__(self, pattern: Pattern) -> None:
+        self.pattern = pattern
+        self.inside_words = 0
+        """How many matches were passed over for starting or ending inside a word."""
+        self._seconds = FREE_SECONDS
+        self._tokens: list[dict[str, Any]] = json.loads(pattern.expression) if pattern.tokens else []
+        tests = [test for token in self._tokens for test in token.values() if isinstance(test, dict)]
+        expressions = [test["REGEX"] for test in tests if "REGEX" in test] or [pattern.expression]
+        self._compiled = {expression: self._compile(expression) for expression in expressions}
+        self._passes = lru_cache(maxsize=1 << 16)(self._test)
+
+    def find(self, record: Record) -> list[Span]:
+        """The matches that are whole words, counted in words."""
+        self._seconds += SECONDS_PER_CHARACTER * len(record.text)
+        began = time.process_time()
+        try:
+            places = list(self._in_words(record, began) if self._tokens else self._in_text(record))
+        except (TimeoutError, MemoryError):
+            raise WeaktagError(
+                f"{self.pattern.place}: the pattern {self.pattern.expression[:200]} was stopped, as it takes too long "
+                f"on the text {record.text[:60]!r}. Avoid a repetition within a repetition, as in (a+)+ or (a|aa)*."
+            ) from None
+        self._seconds = max(0.001, self._seconds - (time.process_time() - began))
+        return [Span(start, end, self.pattern.label, id=self.pattern.id) for start, end in places]
+
+    def _compile(self, expression: str) -> regex.Pattern[str]:
+        try:
+            if _HUGE_COUNT.search(expression):
+                raise ValueError("it repeats something 10,000 times or more")
+            return regex.compile(expression)
+        except (regex.error, ValueError, RecursionError, OverflowError) as error:
+            raise WeaktagError(
+                f"{self.pattern.place}: {expression[:200]} cannot be used as a regular expression ({error}). Mend it; "
+                "a backslash makes a character such as ( or + stand for itself."
+            ) from None
+
+    def _in_text(self, record: Record) -> Iterator[tuple[int, int]]:
+        words = record.words
+        for match in list(self._compiled[self.pattern.expression].finditer(record.text, timeout=self._seconds)):
+            start, end = match.span()
+            first = bisect_right(words, start, key=lambda word: word[1])
+            last = bisect_left(words, end, key=lambda word: word[0])
+            if start < end and first < last:
+                if start <= words[first][0] and words[last - 1][1] <= end:
+                    yield first, last
+                else:
+                    self.inside_words += 1
+
+    def _in_words(self, record: Record, began: float) -> Iterator[tuple[int, int]]:
+        """The leftmost match, and of those the longest, within a sentence."""
+        for start, limit in zip((0, *record.sentence_ends), record.sentence_ends, strict=False):
+            while start < limit:
+                reached = {start}
+                for number in range(len(self._tokens)):
+                    if not (reached := self._advance(number, record, reached, limit)):
+                        break
+                if (end := max(reached, default=start)) > start:
+                    yield start, end
+                if (reached or start % 64 == 0) and time.process_time() - began > self._seconds:
+                    raise TimeoutError
+                start = max(end, start + 1)
+
+    def _advance(self, number: int, record: Record, starts: set[int], limit: int) -> set[int]:
+        """Where the token with this number can end."""
+        operator = self._tokens[number].get("OP")
+        reached = set(starts) if operator in ("?", "*") else set()
+        while ends := {end for start in starts for end in self._ends(number, record, start, limit)} - reached:
+            reached, starts = reached | ends, ends
+            if operator not in ("*", "+"):
+                break
+        return reached
+
+    def _ends(self, number: int, record: Record, start: int, limit: int) -> Iterator[int]:
+        """spaCy keeps `COVID-19` as one token, so a token may be several words that have no space between them."""
+        words: Sequence[tuple[int, int]] = record.words
+        for last in range(start, min(limit, start + _MOST_JOINED)):
+            if last > start and words[last - 1][1] != words[last][0]:
+                return
+            if self._passes(number, record.text[words[start][0] : words[last][1]], last > start):
+                yield last + 1
+
+    def _test(self, number: int, word: str, joined: bool) -> bool:
+        """`REGEX` is searched for in a word, as spaCy does, but must be all of several joined ones."""
+
+        def holds(key: str, wanted: Any) -> bool:
+            text = word.lower() if key == "LOWER" else word
+            match wanted:
+                case {"REGEX": expression}:
+                    compiled = self._compiled[expression]
+                    return bool((compiled.fullmatch if joined else compiled.search)(text, timeout=self._seconds))
+                case {"IN": choices}:
+                    return text in choices
+                case {"NOT_IN": choices}:
+                    return not joined and text not in choices
+                case bool():
+                    return not joined and _FLAGS[key](word) == wanted
+            return bool(text == wanted)
+
+        tests = [(key, wanted) for key, wanted in self._tokens[number].items() if key != "OP"]
+        return all(holds(*test) for test in tests) if tests else not joined

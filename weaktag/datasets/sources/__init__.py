@@ -1,0 +1,1 @@
+"""Whatever labels text: dictionaries, patterns, files of spans and taggers, and how their spans are combined."""

@@ -1,0 +1,1 @@
+"""From the spans of several sources to one probability for each span."""
