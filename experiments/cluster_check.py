@@ -80,6 +80,16 @@ def members(leader: subprocess.Popen, title: str = "") -> list[int]:
     return found
 
 
+def in_a_fit(node: subprocess.Popen) -> list[int]:
+    """Its workers that have begun a fit. Ray names one after its task sooner, while it is still importing that."""
+    found = []
+    for pid in members(node, "ray::train_fit"):
+        with suppress(OSError):
+            if "libtorch" in Path(f"/proc/{pid}/maps").read_text():
+                found.append(pid)
+    return found
+
+
 def kill(pids: Sequence[int]) -> None:
     for pid in pids:
         with suppress(ProcessLookupError):
@@ -257,11 +267,11 @@ def several_nodes(processes: Processes) -> None:
     processes.until("both workers have finished fits", lambda: len({fit["node"] for fit in stored().values()}) == 2)
 
     stop(mlflow)
-    kill(processes.until("MLflow is down; killing a worker in a fit", lambda: members(first, "ray::train_fit")))
+    kill(processes.until("MLflow is down; killing a worker in a fit", lambda: in_a_fit(first)))
     processes.until("the lost fit starts again", lambda: "was lost" in processes.log("job"))
     processes.until("training goes on without MLflow", lambda: "Cannot log to MLflow" in processes.log("job"))
     before = stored()
-    processes.until("killing the second node in a fit", lambda: members(second, "ray::train_fit"))
+    processes.until("killing the second node in a fit", lambda: in_a_fit(second))
     kill(members(second))
     processes.until("MLflow is back", lambda: answers(5000), processes.start("mlflow", *tracking, cwd=folder))
 
