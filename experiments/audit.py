@@ -75,12 +75,13 @@ class Audited:
 
 
 @contextmanager
-def audited(name: str, seed: int, sentences: int = 30) -> Iterator[Audited]:
-    """As `weaktag audit NAME`, with the benchmark's dictionary if it has one."""
+def audited(name: str, seed: int, settings: o.Settings, sentences: int = 30) -> Iterator[Audited]:
+    """As `weaktag audit NAME`, with the benchmark's dictionary if it has one. Of `settings` it takes only the bias."""
+    bias = o.parse_settings(settings).get("outside_bias")
     sources = sources_of(name, dictionary=name if BENCHMARKS[name].dictionary_files else None, test=NONE)
     dictionaries = read_dictionaries(sources.matching, seed)
     dictionary = dictionaries.get(name)
-    data, algorithm = prepare(sources, seed, dictionaries), CuPUL()
+    data, algorithm = prepare(sources, seed, dictionaries), CuPUL(outside_bias=None if bias is None else float(bias))
     if data.hidden is None:
         raise typer.BadParameter(f"{name} has no gold training labels.")
     with open_runner("auto", Store()) as runner:
@@ -89,11 +90,11 @@ def audited(name: str, seed: int, sentences: int = 30) -> Iterator[Audited]:
 
 
 @app.command()
-def ranking(benchmarks: list[str], seeds: Seeds = 1) -> None:
+def ranking(benchmarks: list[str], settings: o.Settings = None, seeds: Seeds = 1) -> None:
     for name in benchmarks:
         table = defaultdict(list)
         for seed in range(seeds):
-            with audited(name, seed) as audit:
+            with audited(name, seed, settings) as audit:
                 for row, verdicts in _rankings(audit):
                     table[row].append((100 * mean(verdicts or [0]), len(verdicts)))
         rows = [[row, _spread([share for share, _ in runs]), f"{runs[0][1]:,}"] for row, runs in table.items()]
@@ -138,7 +139,7 @@ def _cleanlab(votes: Votes) -> np.ndarray:
 @app.command()
 def accept(benchmark: str, algorithm: str = "auto", settings: o.Settings = None, seeds: Seeds = 1) -> None:
     """One audit, and then a run without a dev set for each seed and each way of taking its advice."""
-    with audited(benchmark, 0) as audit:
+    with audited(benchmark, 0, settings) as audit:
         train, rows = audit.data.train, []
         variants: dict[str, Sequence[Span]] = {"as they were": train.entities}
         if audit.data.dictionary:
@@ -185,7 +186,7 @@ def _rematched(audit: Audited, *, reviewed: bool) -> list[Span]:
 @app.command()
 def sentences(benchmark: str, count: int = 30, settings: o.Settings = None, seeds: Seeds = 3) -> None:
     """One audit, and then `auto` with gold labels for its sentences, or for as many drawn anew for each seed."""
-    with audited(benchmark, 0, count) as audit:
+    with audited(benchmark, 0, settings, count) as audit:
         train, table = audit.data.train, defaultdict(list)
         for seed in range(seeds):
             drawn = np.random.default_rng(seed).choice(len(train.sentences), count, replace=False).tolist()

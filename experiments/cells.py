@@ -92,7 +92,7 @@ def incomplete(mode: str) -> Iterator[Cell]:
 
 def shares(mode: str) -> Iterator[Cell]:
     """Its Figure 4, on CoNLL03."""
-    for tenths in range(1, 10):
+    for tenths in (1, 3, 5, 7, 9):
         for name in ("simple", "mcrf", "kfold-soft"):
             yield replace(_partial(name, "conll03", mode, tenths / 10), column=str(tenths / 10), rival=None)
 
@@ -109,18 +109,9 @@ def _weak(corpus: str, **options: Any) -> Sources:
 def auto(mode: str) -> Iterator[Cell]:
     for corpus in OPEN:
         yield Cell("auto", corpus, _weak(corpus), "auto")
-        yield Cell("auto without dev", corpus, _weak(corpus), "auto", {"dev_use": "none"})
         yield Cell("simple", corpus, _weak(corpus), "simple")
-        yield Cell("cupul", corpus, _weak(corpus), "cupul")
         alone = sources_of(f"{corpus}:dev", dev="none")
         yield Cell("The clean sentences alone", corpus, alone, "simple", {"decoder": "crf", "steps": 100})
-    yield Cell(
-        "auto without dev, a fifth of the terms",
-        "bc5cdr",
-        _weak("bc5cdr", dictionary_share=0.2),
-        "auto",
-        {"dev_use": "none"},
-    )
 
 
 def parts(mode: str) -> Iterator[Cell]:
@@ -132,9 +123,8 @@ def parts(mode: str) -> Iterator[Cell]:
         "+ the clean sentences": {"layers": 0},
         "+ the student": {},
     }
-    for corpus in ("wikigold", "conll03-kb", "bc5cdr"):
-        for row, settings in steps.items():
-            yield Cell(row, corpus, _weak(corpus, test=f"{corpus}:holdout"), "auto", settings)
+    for row, settings in steps.items():
+        yield Cell(row, "wikigold", _weak("wikigold", test="wikigold:holdout"), "auto", settings | {"outside_bias": 0})
 
 
 EXPERIMENTS: dict[str, Callable[[str], Iterator[Cell]]] = {

@@ -19,7 +19,7 @@ def f1(record: Record) -> float:
     return 100 * record["strict"]["f1"]
 
 
-def where(records: Iterable[Record], **wanted: str) -> list[Record]:
+def where(records: Iterable[Record], **wanted: object) -> list[Record]:
     return [record for record in records if all(record[name] == value for name, value in wanted.items())]
 
 
@@ -53,10 +53,15 @@ def table(experiment: str) -> str:
                 yield [row, "paper", *("" if value is None else str(value) for value in published[row])]
         if experiment == "auto":
             alone = (
-                spread(where(records, row="auto", mode="cpu", column=c), lambda r: 100 * r["dictionary"])
+                spread(where(records, row="simple", mode="cpu", column=c), lambda r: 100 * r["dictionary"])
                 for c in columns
             )
             yield ["The dictionary alone", "", *alone]
+            errors = (
+                spread(where(records, row="auto", mode="cpu", column=c), lambda r: 100 * r["calibration_error"])
+                for c in columns
+            )
+            yield ["auto's calibration error, in points", "cpu", *errors]
 
     used = sorted({f"`{r['mode']}`: {r['encoder']}, layers={r['layers']}{_vectors(r)}" for r in records})
     machines = " and ".join(sorted({record["hardware"] for record in records}))
@@ -106,6 +111,50 @@ def kfold_extras() -> str:
     return markdown(["`kfold-soft`", "Mode", *COLUMNS["incomplete"]], rows)
 
 
+def bias_table() -> str:
+    def percent(*shares: float | None) -> list[str]:
+        return ["" if share is None else f"{100 * share:.1f}" for share in shares]
+
+    def biases(run: Record) -> list[str]:
+        return percent(run["by_bias"]["0"], run["f1"], max(run["f1"], *run["by_bias"].values()))
+
+    rows = [
+        [
+            record["labels"],
+            *percent(record["alone"], record["simple"]["f1"], record["auto"]["coverage"]),
+            *biases(record["auto"]),
+            *biases(record["cupul"]),
+        ]
+        for record in where(saved("operating_point"), seed=0)
+    ]
+    three = ["no bias", "estimated", "best"]
+    return markdown(
+        [
+            "",
+            "Labels alone",
+            "`simple`",
+            "Coverage, %",
+            f"`auto`: {three[0]}",
+            *three[1:],
+            f"`cupul`: {three[0]}",
+            *three[1:],
+        ],
+        rows,
+    )
+
+
+def calibration_table() -> str:
+    rows = [
+        [
+            record["labels"],
+            *(f"{100 * record[run][name]:.1f}" for run in ("auto", "clean") for name in ("raw_error", "error")),
+            f"{100 * record['clean']['f1']:.1f}",
+        ]
+        for record in where(saved("operating_point"), seed=0)
+    ]
+    return markdown(["", "No clean sentence: raw", "calibrated", "50 clean sentences: raw", "calibrated", "F1"], rows)
+
+
 def curriculum_figure() -> str:
     """Figures 2 to 4, from the first seed of the fullest mode that was run."""
     records = sorted(where(saved("ablations"), column="wikigold"), key=lambda r: (r["mode"] != "full", r["seed"]))
@@ -136,6 +185,7 @@ def curriculum_figure() -> str:
 def page() -> str:
     parts = {name: table(name) for name in EXPERIMENTS}
     extras = {"cupul_extras": cupul_extras(), "kfold_extras": kfold_extras(), "figure": curriculum_figure()}
+    extras |= {"biases": bias_table(), "calibration": calibration_table()}
     return (RESULTS / "page.md").read_text(encoding="utf-8").format(**parts, **extras)
 
 
