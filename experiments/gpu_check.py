@@ -145,7 +145,7 @@ def measure(encoder: str, device: Device) -> list[str]:
     """Print the time of a step and the peak memory when all layers train in bfloat16, and return the faults."""
     steps, batch_size, longest = (150, 32, 40) if device == "cuda" else (3, 4, 8)
     corpus = made_up(steps * batch_size, longest, complete=True)
-    text, results = corpus.sentences, []
+    text, results = corpus.sentences, list[FitResult]()
 
     def report(name: str, seconds: float) -> None:
         memory = "not measured"

@@ -3,6 +3,8 @@
 import platform
 from collections.abc import Iterable
 from difflib import get_close_matches
+from types import UnionType
+from typing import get_args
 
 
 class WeaktagError(Exception):
@@ -13,6 +15,14 @@ def check_system(what: str) -> None:
     """Training and serving rely on POSIX signals, process groups and symbolic links."""
     if platform.system() == "Windows":
         raise WeaktagError(f"{what} needs Linux or macOS. On Windows, install weaktag under WSL 2.")
+
+
+def check_argument(name: str, value: object, kind: type | UnionType) -> None:
+    """Refuse a Python caller's value of the wrong type. A whole number will do for a float or a flag."""
+    kinds = get_args(kind) or (kind,)
+    if not isinstance(value, kind) and not (isinstance(value, int) and {float, bool} & set(kinds)):
+        wanted = " or ".join(each.__name__ for each in kinds if each is not type(None))
+        raise WeaktagError(f"{name} is {value!r:.60}. Give a value of the type {wanted}.")
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> WeaktagError:

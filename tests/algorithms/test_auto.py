@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.clean_sentences import choose_dev_use
+from weaktag.algorithms.clean_sentences import choose_dev_use, refined_bias
 from weaktag.datasets.corpus import Corpus, Misfit, Span
 from weaktag.datasets.words import DEFAULT_SPLITTER
 from weaktag.evaluation import coverage
@@ -157,3 +157,35 @@ def test_the_words_of_an_entity_that_fits_no_word_edges_are_not_taught_as_outsid
     allowed = (runner.fits[-1].stages[0].objective.log_q[:] == 0).sum(1)
     assert allowed[free] == 9
     assert allowed.sum() == len(allowed) + 8
+
+
+@pytest.mark.parametrize(("sentences", "moved"), [(1, False), (30, True)])
+def test_clean_sentences_refine_the_bias_only_if_they_are_many(trained, toy, sentences, moved):
+    task, outcome, _ = trained("auto", dev=toy.dev.slice(0, sentences), dev_use="none", learning_rate=3e-3, **QUICK)
+    silent = next(b for b in np.arange(0, 30, 0.5) if not decode_dev(task, outcome, b))
+    bias = refined_bias(task, outcome.members, silent + 2)
+    assert (bias < silent) == moved
+
+
+def decode_dev(task, outcome, bias):
+    return decode([member.watched() for member in outcome.members], task.dev.sentences, task.architecture, bias)
+
+
+@pytest.mark.parametrize(("settings", "bias"), [({}, 1.5), ({"outside_bias": 0.5}, 0.5), ({"dev_use": "none"}, 0)])
+def test_the_refined_bias_is_the_taggers_unless_a_setting_says_otherwise(trained, toy, monkeypatch, settings, bias):
+    monkeypatch.setattr("weaktag.algorithms.auto.refined_bias", lambda *_: 1.5)
+    outcome = trained("auto", dev=toy.dev.slice(0, 3), learning_rate=3e-3, **settings, **QUICK)[1]
+    assert outcome.outside_bias == bias
+    assert any("moved the bias" in notice for notice in outcome.notices) == (bias == 1.5)
+
+
+def test_the_forecast_grows_with_the_work(toy, tiny_encoder, monkeypatch):
+    monkeypatch.setattr("weaktag.algorithms.auto.seconds_for", lambda operations, _: operations)
+
+    def work(device="cpu", **settings):
+        algorithm = make_algorithm("auto", {"encoder": tiny_encoder, "precision": "float32", **settings})
+        return algorithm.expected_seconds(algorithm.task(toy.train, None, 0, device))
+
+    assert work(layers=0) < work(layers=0, voters=6)
+    assert work(layers=0) < work(layers=1) < work(layers="all")
+    assert work("cuda") is None

@@ -76,7 +76,7 @@ def test_self_training_continues_the_model_and_says_when_it_cannot_augment(train
 
 
 def test_empty_curricula_are_said(trained):
-    assert "2 of the 5 curricula are empty" in trained("cupul", voters=2, tau=0.6, steps=4)[1].notices[0]
+    assert "2 of the 5 curricula are empty" in trained("cupul", voters=2, tau=0.6, steps=4)[1].notices[-1]
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -148,6 +148,10 @@ class Algorithm:
         """Every kind of network that `train` will run over the whole text."""
         return [task.architecture]
 
+    def expected_seconds(self, task: Task) -> float | None:
+        """A rough forecast for this machine, if the algorithm can give one."""
+        return None
+
     def length(self, task: Task, sentences: int | None = None) -> int:
         """The steps of a fit on that many sentences, or on the whole corpus."""
         if self.steps is not None:

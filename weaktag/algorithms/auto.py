@@ -19,9 +19,11 @@ from weaktag.algorithms.clean_sentences import (
     complete_labels,
     cross_validated,
     enough,
+    refined_bias,
     tuning,
 )
-from weaktag.algorithms.cupul.algorithm import MANY_TYPES, CuPUL, estimated_bias
+from weaktag.algorithms.cupul.algorithm import MANY_TYPES, STRING_FOLDS, CuPUL, estimated_bias
+from weaktag.algorithms.duration import feature_operations, seconds_for, training_operations
 from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
@@ -87,6 +89,10 @@ class Auto(Algorithm):
     def uses_dev(self) -> bool:
         return self.dev_use != "none"
 
+    @property
+    def _chooses_bias(self) -> bool:
+        return self.outside_bias is None and self.gamma is None
+
     def default_layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
         if self.effort == "quick":
             return 0
@@ -103,6 +109,18 @@ class Auto(Algorithm):
             return [student]
         return [replace(student, layers=0, decoder="crf"), student]
 
+    def expected_seconds(self, task: Task) -> float | None:
+        voters, *students = self.networks_for(task)
+        if task.device != "cpu" or mode_of(voters) != "frozen":
+            return None
+        steps = self.length(replace(task, architecture=voters)) * (self.voters + STRING_FOLDS)
+        work = feature_operations(task, voters) + training_operations(task, voters, steps * self.batch_size)
+        for student in students:
+            sized = self._sized()
+            work += feature_operations(task, student)
+            work += training_operations(task, student, sized.length(task) * sized.batch_size)
+        return seconds_for(work, task)
+
     def train(self, task: Task, runner: Runner) -> Outcome:
         networks = self.networks_for(task)
         teaching, distil = replace(task, architecture=networks[0]), len(networks) > 1
@@ -111,11 +129,20 @@ class Auto(Algorithm):
         fits = [cupul.voter(teaching, risk, index) for index in range(self.voters)]
         voters, held_out = cupul.vote(teaching, runner, hold_out=True)
         coverage, bias = estimate_coverage(task.corpus, held_out), self.outside_bias or 0.0
-        if coverage and self.outside_bias is None and self.gamma is None:
+        if coverage and self._chooses_bias:
             bias = estimated_bias(teaching, voters, coverage)
 
         verdict = self._dev_use(teaching, runner, fits, voters, bias)
-        use = verdict.use
+        use, notices = verdict.use, [verdict.notice] if verdict.notice else []
+        if use == "none" and verdict.held_out and self._chooses_bias and task.dev is not None:
+            estimate, bias = bias, refined_bias(teaching, voters, bias)
+            if bias != estimate:
+                found = decode([voter.watched() for voter in voters], task.dev.sentences, teaching.architecture, bias)
+                verdict = replace(verdict, held_out=found)
+                notices.append(
+                    f"The clean sentences moved the bias towards O from {estimate:.1f} to {bias:.1f}, so a score on "
+                    "them is a little too high."
+                )
         untuned, tuned = voters if use != "tuned" else [], []
         if use != "none":
             bias = self.outside_bias or 0.0  # Clean sentences show the voters how many entities there are.
@@ -142,7 +169,7 @@ class Auto(Algorithm):
             outside_bias=0.0 if distil else bias,
             details={**verdict.details, **details, "calibration": asdict(calibration)},
             trained_on_dev=use != "none",
-            notices=[*([verdict.notice] if verdict.notice else []), coverage_notice(coverage)],
+            notices=[*notices, coverage_notice(coverage)],
             coverage=coverage,
             calibration=calibration,
         )
@@ -182,10 +209,13 @@ class Auto(Algorithm):
         )
         return _Verdict(use, found[use], {"cross_validated_f1": f1}, notice)
 
+    def _sized(self) -> "Auto":
+        """With the student's batches."""
+        return replace(self, batch_size=self.student_batch_size or min(self.batch_size, _STUDENT_BATCH))
+
     def _student(self, task: Task, entities: Sequence[Span], clean: Corpus | None) -> Fit:
         """Learns the teachers' entities, with the clean sentences repeated among them."""
-        sized = replace(self, batch_size=self.student_batch_size or min(self.batch_size, _STUDENT_BATCH))
-        text = task.corpus.sentences
+        sized, text = self._sized(), task.corpus.sentences
         subset = np.arange(len(text))
         if clean is not None:
             repeats = math.ceil(_CLEAN_SHARE * len(text) / len(clean.sentences))

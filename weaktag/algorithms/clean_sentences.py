@@ -10,6 +10,7 @@ from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_outside
 from weaktag.algorithms.protocols import Runner, Task
 from weaktag.datasets.corpus import Corpus, Misfit, Sentences, Span
 from weaktag.evaluation.bootstrap import paired_p_value
+from weaktag.evaluation.scores import sentence_counts
 from weaktag.models.digests import derive_seed
 from weaktag.models.inputs.sparse_rows import SparseRows
 from weaktag.models.structure.decoding import decode
@@ -20,6 +21,10 @@ DevUse = Literal["none", "mixed", "tuned"]
 
 LEAST_ENTITIES = 15
 _FOLDS = 4
+_SHIFTS = (0, 0.5, -0.5, 1, -1, 2, -2, 3, -3, 4, -4)
+_BREAK_EVEN = 0.35
+"""Half of a usual F1: a span that is right more often than that raises it."""
+_SHRINKAGE = 0.25
 
 
 def enough(clean: Corpus) -> bool:
@@ -77,6 +82,24 @@ def choose_dev_use(counts: Mapping[DevUse, np.ndarray]) -> DevUse:
         if paired_p_value(counts[use], counts[chosen]) < (0.15 if chosen == "none" else 0.3):
             chosen = use
     return chosen
+
+
+def refined_bias(task: Task, voters: Sequence[FitResult], bias: float) -> float:
+    """The bias that does best on the clean sentences, held near the given one unless many spans speak against it.
+
+    A span is worth keeping if it is right more often than `_BREAK_EVEN`. F1 itself would put that point lower in
+    sentences that were chosen for being hard.
+    """
+    assert task.dev is not None
+    clean, votes = task.dev, [voter.watched() for voter in voters]
+
+    def worth(shift: float) -> float:
+        correct, made, _ = sentence_counts(clean, decode(votes, clean.sentences, task.architecture, bias + shift)).sum(
+            0
+        )
+        return correct - _BREAK_EVEN * made - _SHRINKAGE * shift**2
+
+    return bias + max(_SHIFTS, key=worth)
 
 
 def complete_labels(task: Task, entities: Sequence[Span], sentences: Sentences) -> SparseRows:

@@ -19,8 +19,10 @@ from weaktag.datasets.formats.columns import conll, conllu
 from weaktag.datasets.formats.destination import binary_output, folder_output, text_output
 from weaktag.datasets.formats.records import jsonl, parquet, tables
 from weaktag.datasets.formats.records.output import json_text, record_json, write_lines, write_list
+from weaktag.datasets.formats.records.rows import read_rows
 from weaktag.datasets.formats.source import ReadOptions, Source, suffix_of
 from weaktag.datasets.formats.tools import brat, docbin, doccano, label_studio, prodigy, pubtator, webanno
+from weaktag.datasets.in_memory import InMemory
 from weaktag.datasets.tags import mark_partial
 from weaktag.errors import WeaktagError, unknown_name
 
@@ -65,7 +67,10 @@ def read_records(source: str | Path, options: ReadOptions = _DEFAULTS, *, labels
         raise unknown_name("--record", str(options.record), plain.RECORDS)
     if options.tag_column in ("none", "NONE"):
         options, labels = replace(options, tag_column=None), False
-    if found := benchmarks.find(source):
+    if isinstance(source, InMemory):
+        whole = Source(Path(source), options, labels)
+        records = _read_memory(source, whole)
+    elif found := benchmarks.find(source):
         whole = Source(Path(source), options, labels)
         whole.format = "a benchmark"
         records = found[0].records(found[1])
@@ -165,6 +170,12 @@ def _accounted(records: Iterable[Record], source: Source) -> Iterator[Record]:
 
 def _amount(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun.replace('entity', 'entitie')}s"
+
+
+def _read_memory(data: InMemory, source: Source) -> Iterator[Record]:
+    with source:
+        source.format = named_format(source.options.format) if source.options.format else "Python data"
+        yield from read_rows(data.rows(source.options.text_column), source, data.tag_names)
 
 
 def _read_file(source: Source, folder: Source | None = None) -> Iterator[Record]:

@@ -8,12 +8,13 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from weaktag.datasets import benchmarks
 from weaktag.datasets.formats.source import ReadOptions
+from weaktag.datasets.in_memory import Terms, Texts, is_table, term_source, text_source
 from weaktag.datasets.words import Splitter
-from weaktag.errors import WeaktagError, unknown_name
+from weaktag.errors import WeaktagError, check_argument, unknown_name
 
 NONE = "none"
 """As `dev` or `test`: do without the one that a benchmark would bring."""
@@ -152,28 +153,76 @@ DATA_OPTIONS: dict[str, tuple[Any, Any]] = {
 """The type and the default of each keyword of `sources_of`, in the form that `pydantic.create_model` takes."""
 
 
-def sources_of(input: str | Path, **options: Any) -> Sources:
+class ReadKeywords(TypedDict, total=False):
+    format: str | None
+    word_column: int | str | None
+    tag_column: int | str | None
+    text_column: int | str | None
+    utf16: bool
+    record: str | None
+    language: str | None
+
+
+class LabelKeywords(ReadKeywords, total=False):
+    dictionary: Terms | Iterable[Terms] | None
+    pattern: str | Iterable[str] | Mapping[str, str | Iterable[str]] | None
+    labels: Texts | None
+    tagger: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+    map: str | Iterable[str] | Mapping[str, str] | None
+    trust: str | Iterable[str] | None
+    combine: str
+    case: str
+    type: str | None
+    clean: Texts | None
+
+
+class DataKeywords(LabelKeywords, total=False):
+    """`DATA_OPTIONS`, as Python callers may give them."""
+
+    dev: Texts | None
+    test: Texts | None
+    partial: bool
+    partial_test: bool
+    gold_column: int | str | None
+    keep_share: float | None
+    dictionary_share: float | None
+
+
+def check_keywords(options: Mapping[str, Any], known: type) -> None:
+    for name in sorted(options.keys() - known.__annotations__.keys()):
+        raise unknown_name("option", name, known.__annotations__)
+
+
+def sources_of(input: Texts, **options: Any) -> Sources:
     """From the keywords in `DATA_OPTIONS`. An option that can be repeated is one value or a list.
 
     `pattern` and `map` may also be mappings, such as `{"MISC": "O"}`.
     """
-    for name in sorted(options.keys() - DATA_OPTIONS.keys()):
-        raise unknown_name("option", name, DATA_OPTIONS)
-    values = {name: os.fspath(value) if isinstance(value, Path) else value for name, value in options.items()}
+    check_keywords(options, DataKeywords)
+    values = dict(options)
+    for name, value in options.items():
+        if name in ("dev", "test", "clean") and value is not None:
+            values[name] = text_source(name, value)
+        elif name not in _REPEATED and (value is not None or name in ("case", "combine")):
+            check_argument(name, value, DATA_OPTIONS[name][0])
 
     def part(kind: type) -> Any:
         return kind(**{option.name: values[option.name] for option in _KEYS[kind] if option.name in values})
 
     reading = replace(part(ReadOptions), splitter=Splitter.of(values.get("language")))
-    return Sources(os.fspath(input), reading, Matching.of(values), part(Scoring), options.get("keep_share"))
+    return Sources(text_source("input", input), reading, Matching.of(values), part(Scoring), options.get("keep_share"))
 
 
 def _repeated(name: str, given: Any) -> tuple[str, ...]:
     if isinstance(given, Mapping) and name in _PAIRED:
         return tuple(f"{key}={each}" for key, value in given.items() for each in _repeated(name, value))
-    items = (
-        [] if given is None else list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    )
+    several = isinstance(given, Iterable) and not isinstance(given, str | Mapping) and not is_table(given)
+    items = [] if given is None else list(given) if several else [given]
+    if name in ("dictionary", "labels"):
+        if name == "labels" and items and all(isinstance(item, Mapping) for item in items):
+            items = [items]  # The records of one source.
+        read = term_source if name == "dictionary" else text_source
+        return tuple(read(f"{name} {at}" if len(items) > 1 else name, item) for at, item in enumerate(items, 1))
     if not all(isinstance(item, str | os.PathLike) for item in items):
         raise WeaktagError(f"{name} is {given!r:.60}. Give a string or a path, or a list of them.")
     return tuple(map(os.fspath, items))

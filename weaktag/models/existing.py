@@ -90,7 +90,7 @@ def _spacy_folder(name: str) -> Path | None:
 
 def _spacy(name: str, folder: Path) -> Existing:
     if not find_spec("spacy"):
-        raise WeaktagError(f"{name} is a spaCy pipeline, and spaCy is missing. Run: pip install 'weaktag[spacy]'")
+        raise WeaktagError(f"The pipeline {name} needs spaCy. In weaktag's checkout: pip install '.[spacy]'.")
 
     @cache
     def load() -> Any:

@@ -9,9 +9,11 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from weaktag.datasets.corpus import Record, Sentences, Span, attach
-from weaktag.datasets.files import record_json
+from weaktag.datasets.files import ReadOptions, read_records, record_json
+from weaktag.datasets.in_memory import is_table, text_source
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
+from weaktag.evaluation.notebook import Records
 from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
 from weaktag.models.hardware import default_device, default_precision, out_of_memory
 from weaktag.models.networks.building import build
@@ -74,17 +76,26 @@ class Tagger:
     def types(self) -> tuple[str, ...]:
         return self.architecture.types
 
-    def tag(self, texts: str | Iterable[str], threshold: float = 0.0) -> list[dict[str, Any]]:
+    def tag(self, texts: str | Iterable[Any], threshold: float = 0.0) -> Records:
         """Find the entities in raw text.
 
-        `texts` is a string, an iterable of strings, or a table such as a DataFrame with a column named `text`.
-        Spans that score under `threshold` are left out. Gives one record for each text, as `weaktag tag` writes
-        them. Raises `WeaktagError` for anything that is not text, and for a threshold outside 0 to 1.
+        Args:
+            texts: A string, a list of strings or of records, or a table with a column named `text`.
+            threshold: Spans with a lower score are left out.
+
+        Returns:
+            A list with a record for each text, as `weaktag tag` writes them. A given record keeps its other fields.
+
+        Raises:
+            WeaktagError: A value is not text, or the threshold is outside 0 to 1.
         """
         if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
             raise WeaktagError(f"The threshold is {threshold!r}, but scores lie between 0 and 1. Try threshold=0.9.")
-        records = map(self.splitter.segment, _texts(texts))
-        return [record_json(record) for record in self.tag_records(records, float(threshold))]
+        if isinstance(texts, Sequence) and texts and isinstance(texts[0], Mapping):
+            records = read_records(text_source("texts", texts), ReadOptions(splitter=self.splitter), labels=False)
+        else:
+            records = map(self.splitter.segment, _texts(texts))
+        return Records(map(record_json, self.tag_records(records, float(threshold))))
 
     def tag_records(self, records: Iterable[Record], threshold: float = 0.0) -> Iterator[Record]:
         for block in _blocks(records, _BLOCK_WORDS[self.pretrained.device]):
@@ -150,10 +161,9 @@ class Tagger:
 
 def _texts(given: Any) -> Iterator[str]:
     """The strings in `tag`'s argument. Iterating over a table or a mapping would give its column names or keys."""
-    # pandas and polars have `columns`; pyarrow and Hugging Face's data sets have `column_names`.
     kind = type(given)
-    if attribute := next((name for name in ("column_names", "columns") if hasattr(kind, name)), None):
-        names = list(getattr(given, attribute))
+    if is_table(given):
+        names = list(given.column_names if hasattr(kind, "column_names") else given.columns)
         found = [name for name in names if str(name).strip().lower() == "text"]
         if len(found) != 1:
             raise WeaktagError(

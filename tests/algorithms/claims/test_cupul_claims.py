@@ -47,7 +47,7 @@ def test_every_voter_has_a_say_in_the_difficulty(ask):
 
 
 def test_the_run_describes_its_curricula(ask):
-    outcome = ask("cupul", LABELS, disagreeing, voters=2, curricula=3, cut="overall").outcome
+    outcome = ask("cupul", LABELS, disagreeing, voters=2, curricula=3, cut="overall", outside_bias=0).outcome
     words, difficulties = zip(*(part.values() for part in outcome.details["curricula"]), strict=True)
     assert (words, sum(outcome.details["difficulty"]["counts"]), outcome.notices) == ((4, 2, 2), 8, [])
     assert difficulties[0] < difficulties[1] < difficulties[2]
@@ -185,7 +185,7 @@ def test_self_training_has_its_own_length_and_seed_and_the_models_before_it_are_
 
 
 def test_shares_that_pass_1_leave_late_curricula_empty_and_the_run_says_so(ask):
-    [notice] = ask("cupul", LABELS, disagreeing, tau=0.9, cut="overall").outcome.notices
+    [notice] = ask("cupul", LABELS, disagreeing, tau=0.9, cut="overall", outside_bias=0).outcome.notices
     assert notice.startswith("3 of the 5 curricula are empty")
 
 

@@ -1,5 +1,10 @@
+import json
+import os
 import shutil
 import socket
+import subprocess
+import sys
+import sysconfig
 
 import pytest
 
@@ -35,6 +40,17 @@ def test_any_type_has_its_own_name_that_mlflow_accepts():
         _validate_metric(name, 1.0, 0, 0)
 
 
+ANSWER = """
+import json, sys
+from importlib.util import find_spec
+from mlflow.pyfunc import load_model, scoring_server
+assert find_spec("weaktag") is None
+model = load_model(sys.argv[1])
+for request in json.loads(sys.argv[2]):
+    print(scoring_server.invocations(json.dumps(request), "application/json", model, None).response)
+"""
+
+
 def test_logged_models_share_one_encoder_and_tag_raw_text(make_fit, store, tmp_path, logged, released, monkeypatch):
     import mlflow.pyfunc
     import pandas as pd
@@ -67,6 +83,26 @@ def test_logged_models_share_one_encoder_and_tag_raw_text(make_fit, store, tmp_p
     model = mlflow.pyfunc.load_model(f"runs:/{logged()['second'].info.run_id}/model")
     assert model.predict(texts) == model.predict(pd.DataFrame({"id": [1, 2, 3], "text": texts})) == expected
     assert model.predict(texts[0]) == tagger.tag(texts[:1])
+    assert model.predict(texts, {"threshold": 1.0}) == tagger.tag(texts, 1.0) != expected
+
+    requests = [
+        {"inputs": texts},
+        {"instances": [{"text": text} for text in texts]},
+        {"dataframe_records": [{"id": 1, "text": text} for text in texts]},
+        {"dataframe_split": {"columns": ["text"], "data": [[text] for text in texts]}},
+    ]
+    # -S leaves out the installed weaktag, so only the model's own copy can answer.
+    command = [
+        sys.executable,
+        "-S",
+        "-c",
+        ANSWER,
+        f"runs:/{logged()['second'].info.run_id}/model",
+        json.dumps(requests),
+    ]
+    environment = os.environ | {"PYTHONPATH": sysconfig.get_path("purelib")}
+    ended = subprocess.run(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, check=True)
+    assert [json.loads(line)["predictions"] for line in ended.stdout.splitlines()] == [expected] * len(requests)
 
 
 def test_the_ui_refuses_a_port_that_is_taken():

@@ -28,7 +28,7 @@ from weaktag.models.training.fit import Fit, FitResult, Objective, Stage
 MANY_TYPES = 5
 """With more types than this, a bounded loss lets every word become O."""
 _REFRESH_STEPS = 100
-_STRING_FOLDS = 3
+STRING_FOLDS = 3
 _CONTESTED = 0.1
 _POSITIVE_WEIGHT: Mapping[Mode, float] = {"frozen": 0.8, "top": 1.2, "full": 1.6, "bilstm": 0.8}
 """γ Σπ, which is all that the risks see of γ and the priors' total."""
@@ -122,7 +122,7 @@ class CuPUL(Algorithm):
         """Train the voters. With `hold_out`, further ones each go without the labels of a fold of the strings."""
         risk = self.voters_risk(task)
         fits = [self.voter(task, risk, index) for index in range(self.voters)]
-        fold_of = string_folds(task.corpus, _STRING_FOLDS) if hold_out else np.zeros(0)
+        fold_of = string_folds(task.corpus, STRING_FOLDS) if hold_out else np.zeros(0)
         folds = [fold_of == fold for fold in np.unique(fold_of[fold_of >= 0])]
         # A held-out word leaves the loss. Were it trained as O, the voter would learn that instead.
         risks = [replace(risk, weight=risk.weight * torch.from_numpy(~words)) for words in folds]

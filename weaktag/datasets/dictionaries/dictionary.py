@@ -18,6 +18,7 @@ from weaktag.datasets.dictionaries import term_formats
 from weaktag.datasets.dictionaries.patterns import Pattern
 from weaktag.datasets.dictionaries.term_tables import Entry, protect, type_key
 from weaktag.datasets.formats.source import ReadOptions, Source
+from weaktag.datasets.in_memory import InMemory
 from weaktag.errors import WeaktagError
 
 log = logging.getLogger(__name__)
@@ -100,8 +101,12 @@ def read_dictionary(source: str | Path, *, label: str | None = None) -> Dictiona
     """
     if label is not None and not label.strip():
         raise WeaktagError("--type is empty. Give the name of the terms' type, such as --type DRUG.")
-    path, extras = _locate(source), _Extras()
-    pairs = [pair for file in _files(path) for pair in _pairs(file, label, path.is_dir(), extras)]
+    path, extras = Path(source) if isinstance(source, InMemory) else _locate(source), _Extras()
+    if isinstance(source, InMemory):
+        lists = [(path, term_formats.json_entries(json.dumps(source.content), source))]
+    else:
+        lists = [(file, _entries(file, label is None, path.is_dir())) for file in _files(path)]
+    pairs = [pair for file, entries in lists for pair in _pairs(file, entries, label, path.is_dir(), extras)]
     if not pairs and not extras.patterns:
         raise WeaktagError(f"{path} holds no terms. A dictionary has a term, a tab and its type on each line.")
     _say_how_read(path, pairs, extras.patterns)
@@ -206,7 +211,9 @@ def _lines(source: Source) -> list[str]:
     return text.split("\n")
 
 
-def _pairs(path: Path, label: str | None, in_folder: bool, extras: _Extras) -> Iterator[tuple[str, str]]:
+def _pairs(
+    path: Path, entries: Iterable[Entry], label: str | None, in_folder: bool, extras: _Extras
+) -> Iterator[tuple[str, str]]:
     """The file's checked (term, type) pairs. Its patterns, ids and decisions are entered in `extras`."""
     default = " ".join((label or _name_and_suffix(path)[0]).split())
     counts: Counter[str] = Counter()
@@ -217,7 +224,7 @@ def _pairs(path: Path, label: str | None, in_folder: bool, extras: _Extras) -> I
         counts[what] += 1
         first.setdefault(what, entry.place)
 
-    for entry in _entries(path, label is None, in_folder):
+    for entry in entries:
         term = " ".join(entry.term.split())
         replaced = entry.type is None or (label and entry.type != NOT_AN_ENTITY)
         name = default if replaced else " ".join(str(entry.type).split())

@@ -13,6 +13,7 @@ from weaktag.datasets.dictionaries.matching import Summary
 from weaktag.datasets.dictionaries.patterns import Pattern
 from weaktag.datasets.formats.records.rows import id_key
 from weaktag.datasets.formats.source import ReadOptions
+from weaktag.datasets.in_memory import InMemory
 from weaktag.datasets.options import Matching
 from weaktag.datasets.sources.combining.combine import Combined, check, combine
 from weaktag.datasets.sources.entity_types import renamed, renaming
@@ -141,7 +142,7 @@ def _span_files(given: str) -> list[str]:
         return [f"{found[0].name}:{source}" for source in found[0].sources]
     if given == "-":
         raise WeaktagError("--labels cannot read standard input. Give a file.")
-    if not found and not (given and Path(given).expanduser().exists()):
+    if not found and not isinstance(given, InMemory) and not (given and Path(given).expanduser().exists()):
         raise WeaktagError(f"--labels {given} does not exist. Give a file or a folder with spans over the same text.")
     return [given]
 

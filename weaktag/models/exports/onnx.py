@@ -39,7 +39,7 @@ def check(tagger: Tagger) -> None:
     if tagger.architecture.encoder == BILSTM or not tagger.pretrained.tokenizer.is_fast:
         raise WeaktagError(f"{_CANNOT}: only Python code can turn words into its inputs. {_OTHER_ENCODER}")
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
-        raise WeaktagError(f"Writing ONNX needs {', '.join(missing)}: pip install 'weaktag[onnx]'.")
+        raise WeaktagError(f"Writing ONNX needs {', '.join(missing)}. In weaktag's checkout: pip install '.[onnx]'.")
 
 
 def write(tagger: Tagger, folder: Path) -> None:

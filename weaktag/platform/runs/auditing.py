@@ -11,18 +11,19 @@ import logging
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.dictionaries.dictionary import merged, write_dictionary
 from weaktag.datasets.files import write_records
 from weaktag.datasets.formats.choice import named_format
-from weaktag.datasets.options import NONE, Sources, sources_of
+from weaktag.datasets.in_memory import Texts
+from weaktag.datasets.options import NONE, DataKeywords, Sources, sources_of
 from weaktag.datasets.overwriting import check_apart
 from weaktag.datasets.preparation import prepare
 from weaktag.datasets.sources.gathering import read_dictionaries
 from weaktag.datasets.sources.summary import source_warnings
-from weaktag.errors import WeaktagError
+from weaktag.errors import WeaktagError, check_argument
 from weaktag.evaluation.audit.findings import Findings, examine
 from weaktag.evaluation.coverage import coverage_json, coverage_notice
 from weaktag.evaluation.reports.pages import audit_page
@@ -57,7 +58,7 @@ class Audit:
 
 
 def audit(
-    input: str | Path,
+    input: Texts,
     output: str | Path,
     *,
     sentences: int = 30,
@@ -67,12 +68,26 @@ def audit(
     seed: int = 0,
     runner: str = "auto",
     overwrite: bool = False,
-    **data_options: Any,
+    **data_options: Unpack[DataKeywords],
 ) -> Audit:
     """Look for wrong and missing labels, and write what was found to the folder `output`.
 
-    `settings` are CuPUL's, and `data_options` are `train`'s. Sentences of `clean` and `dev` are not chosen.
+    Args:
+        input, encoder, seed, runner, data_options: As for `train`. Sentences of `clean` and `dev` are not chosen.
+        output: The audit's folder.
+        sentences: How many sentences to choose for annotation.
+        to: The format that they are written in.
+        settings: CuPUL's settings.
+        overwrite: Replace files of an earlier audit that were edited since.
+
+    Returns:
+        The audit: its `folder`, and the content of `audit.json` as `result`.
+
+    Raises:
+        WeaktagError: An input or a setting is wrong, or `output` holds something else.
     """
+    check_argument("sentences", sentences, int)
+    check_argument("to", to, str)
     sources, recipe = sources_of(input, **{"test": NONE, **data_options}), Recipe.of(None, encoder, settings, seed)
     return audit_labels(sources, recipe, Placement(runner), output, overwrite, sentences=sentences, to=to)
 

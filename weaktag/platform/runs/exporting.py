@@ -1,10 +1,11 @@
 """`weaktag.export`: a run's tagger, for programs that have no weaktag."""
 
 import logging
+from os import PathLike
 from pathlib import Path
 
 from weaktag.datasets.overwriting import check_apart
-from weaktag.errors import WeaktagError, unknown_name
+from weaktag.errors import WeaktagError, check_argument, unknown_name
 from weaktag.platform.runs.outputs import check_replaceable, replaced
 from weaktag.platform.runs.run_folder import model_folder
 
@@ -16,10 +17,22 @@ FORMATS = ("onnx", "huggingface")
 def export(
     run: str | Path, output: str | Path, *, format: str | None = None, overwrite: bool = False
 ) -> dict[str, Path]:
-    """Write `output/onnx` and `output/huggingface`, or only the one that `format` names. Gives what was written.
+    """Write `output/onnx` and `output/huggingface`, or only the one that `format` names.
 
-    Without `format`, one that cannot express the model is left out with a warning that says why.
+    Args:
+        run: The folder of a run or of a sweep.
+        output: The folder to write in.
+        format: `onnx` or `huggingface`. Without it, one that cannot express the model is left out with a warning.
+        overwrite: Replace an earlier export.
+
+    Returns:
+        The folder of each format that was written.
+
+    Raises:
+        WeaktagError: `run` holds no tagger, the export exists, or no format can express the model.
     """
+    check_argument("output", output, str | PathLike)
+    check_argument("format", format, str | None)
     if format is not None and format.lower() not in FORMATS:
         raise unknown_name("export format", format, FORMATS)
     source, parent = model_folder(run), Path(output).expanduser().resolve()

@@ -11,12 +11,14 @@ import logging
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from weaktag.datasets.corpus import attach
 from weaktag.datasets.files import write_records
-from weaktag.errors import WeaktagError
+from weaktag.errors import WeaktagError, check_argument
+from weaktag.evaluation.notebook import run_html
 from weaktag.platform.runs.outputs import digest_of_files, replaced
 from weaktag.platform.runs.run_report import write_report
 
@@ -38,6 +40,9 @@ class Run:
     folder: Path
     result: dict[str, Any]
     """The content of `result.json`."""
+
+    def _repr_html_(self) -> str:
+        return run_html(self.folder, self.result)
 
 
 def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any], keep_other_model: bool = False) -> Run:
@@ -94,6 +99,7 @@ def is_cut_short(path: Path, kind: str) -> bool:
 
 def model_folder(path: str | Path) -> Path:
     """The saved tagger that a path means: a run, a sweep's folder, or a `model` folder itself."""
+    check_argument("The run's path", path, str | PathLike)
     folder = Path(path).expanduser()
     if not folder.is_dir():
         cause = "is a file" if folder.exists() else "does not exist"
@@ -105,7 +111,17 @@ def model_folder(path: str | Path) -> Path:
 
 
 def load(path: str | Path) -> "Tagger":
-    """The tagger of a run or of a sweep. `load(path).tag(texts)` gives the records that `weaktag tag` prints."""
+    """Load a trained tagger.
+
+    Args:
+        path: The folder of a run or of a sweep, or a run's `model` folder.
+
+    Returns:
+        The tagger, with its `types` and the method `tag`.
+
+    Raises:
+        WeaktagError: The folder holds no tagger, or a damaged one.
+    """
     folder = model_folder(path)
     from weaktag.models.tagger import Tagger
 

@@ -3,14 +3,16 @@
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from weaktag.datasets.options import Sources, sources_of
+from weaktag.datasets.in_memory import Texts
+from weaktag.datasets.options import DataKeywords, Sources, sources_of
 from weaktag.datasets.overwriting import check_apart
 from weaktag.datasets.preparation import Data, prepare
-from weaktag.errors import WeaktagError
+from weaktag.errors import WeaktagError, check_argument
 from weaktag.models.digests import digest_of
 from weaktag.models.existing import find_tagger
 from weaktag.models.saved import DESCRIPTION, damage
@@ -40,6 +42,10 @@ class Recipe:
         cls, algorithm: str | None, encoder: str | Path | None, settings: Mapping[str, Any] | None, seed: int
     ) -> "Recipe":
         """The encoder is a setting with an option of its own."""
+        check_argument("algorithm", algorithm, str | None)
+        check_argument("encoder", encoder, str | PathLike | None)
+        check_argument("settings", settings, Mapping | None)
+        check_argument("seed", seed, int)
         settings = dict(settings or {})
         if encoder is not None:
             if str(settings.get("encoder", encoder)) != str(encoder):
@@ -63,9 +69,13 @@ class Placement:
     gpus_per_fit: float | None = None
     cpus_per_fit: int | None = None
 
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            check_argument(option.name, getattr(self, option.name), cast(type, option.type))
+
 
 def train(
-    input: str | Path,
+    input: Texts,
     output: str | Path,
     *,
     algorithm: str | None = None,
@@ -76,12 +86,12 @@ def train(
     gpus_per_fit: float | None = None,
     cpus_per_fit: int | None = None,
     overwrite: bool = False,
-    **data_options: Any,
+    **data_options: Unpack[DataKeywords],
 ) -> Run:
     """Train a tagger and save it as the run `output`. Called again, it resumes, or returns the finished run.
 
     Args:
-        input: A file, a folder, a benchmark's name, or `-` for standard input.
+        input: A path, a benchmark's name, a list of strings or of records, or a table.
         output: The run's folder.
         algorithm: A built-in algorithm, an entry point or `module:Class`.
         encoder: A name on the model hub, a folder, or `bilstm`.
@@ -89,8 +99,7 @@ def train(
         seed: Decides every random choice.
         runner, gpus_per_fit, cpus_per_fit: Where the fits train.
         overwrite: Replace a run that has other data or settings.
-        data_options: The command's other options, with underscores: `dictionary`, `pattern`, `labels`, `tagger`
-            and `map` (each one value or a list), `clean`, `dev`, `test`, `case`, `format` and so on.
+        data_options: The sources, such as `dictionary={"CROP": ["maize"]}`, the annotated text, and how they are read.
 
     Returns:
         The run: its `folder`, and the content of `result.json` as `result`.
@@ -146,6 +155,8 @@ def train_run(sources: Sources, recipe: Recipe, placement: Placement, output: st
             ) as fits,
         ):
             task = task_for(chosen, data, seed, fits.device)
+            if fits.name == "local" and (minutes := round((chosen.expected_seconds(task) or 0) / 60)) >= 2:
+                log.info("This takes roughly %d minutes here, less what the store already has.", minutes)
             title = f"{name} on {data.sources.name}"
             with tracked(folder, digest_of([identity, str(folder)]), title):
                 made = attempt(name, chosen, task, data, fits, store)

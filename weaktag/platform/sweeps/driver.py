@@ -5,11 +5,12 @@ import shutil
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from weaktag.datasets.overwriting import check_apart
-from weaktag.errors import WeaktagError
+from weaktag.errors import WeaktagError, check_argument
 from weaktag.example import FOLDER
 from weaktag.home import home
 from weaktag.models.digests import digest_of
@@ -42,8 +43,18 @@ class Sweep:
 def sweep(spec: str | Path | None = None, output: str | Path | None = None, *, overwrite: bool = False) -> Sweep:
     """Run the sweep that a YAML file describes, or the packaged example's. Called again, it resumes.
 
-    Without `output`, it goes to `sweeps/NAME` under `WEAKTAG_HOME`.
+    Args:
+        spec: The sweep file.
+        output: The sweep's folder. By default it is `sweeps/NAME` under `WEAKTAG_HOME`.
+        overwrite: Start afresh in a folder that holds another sweep.
+
+    Returns:
+        The sweep: its `folder`, and the content of `sweep.json` as `summary`.
+
+    Raises:
+        WeaktagError: The file or an input is wrong, or `output` holds something else.
     """
+    check_argument("spec", spec, str | PathLike | None)
     path = Path(spec).expanduser() if spec else EXAMPLE
     plan = read_spec(path)
     folder = output_folder(output or home() / "sweeps" / plan.name, "sweep")

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+import weaktag
 from weaktag.evaluation.reports.metrics import flat
 from weaktag.home import home
 from weaktag.platform.tracking.pending import Entry, experiment_name, milliseconds, tracking_uri
@@ -34,11 +35,13 @@ for _name, _value in SETTINGS.items():
 import mlflow.pyfunc  # noqa: E402
 from mlflow import MlflowClient  # noqa: E402
 from mlflow.entities import Metric, Param, Run, RunTag  # noqa: E402
+from mlflow.models import infer_signature  # noqa: E402
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository  # noqa: E402
 
 _IDENTITY, _PARENT = "weaktag.identity", "mlflow.parentRunId"
 _MOST_COMPARED = 50
-_TAGGER_NEEDS = ("torch", "transformers", "numpy", "pyarrow", "sentencex")
+_TAGGER_NEEDS = ("torch", "transformers", "numpy", "pyarrow", "sentencex", "regex", "filelock")
+_OUTPUT = [{"text": "Oslo", "spans": [{"start": 0, "end": 4, "label": "LOC", "text": "Oslo", "score": 0.9}]}]
 
 
 class Destination:
@@ -115,6 +118,9 @@ class Destination:
                 f"{scratch}/model",
                 python_model=str(Path(__file__).with_name("pyfunc_model.py")),
                 artifacts={"tagger": f"{scratch}/own"},
+                code_paths=[str(Path(weaktag.__file__).parent)],
+                # MLflow enforces a schema of the input, and none admits both a list of strings and a table.
+                signature=infer_signature(None, _OUTPUT, {"threshold": 0.0}),
                 model_config={"encoder_weights": shared},
                 pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _TAGGER_NEEDS],
             )

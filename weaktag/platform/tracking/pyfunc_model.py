@@ -32,7 +32,8 @@ class TaggerModel(PythonModel):
                 raise ValueError(f"Give the texts in a column named text. The columns are {names}.")
             texts = texts["text" if "text" in names else names[0]]
         texts = texts.tolist() if hasattr(texts, "tolist") else texts
-        return self._tagger.tag([texts] if isinstance(texts, str) else list(texts))
+        threshold = (params or {}).get("threshold", 0.0)
+        return list(self._tagger.tag([texts] if isinstance(texts, str) else list(texts), threshold))
 
 
 set_model(TaggerModel())
