@@ -22,6 +22,7 @@ def files(command):
     Path("link.jsonl").symlink_to("alone.jsonl")
     Path("hard.jsonl").hardlink_to("notes/mine.jsonl")
     Path("shortcut").symlink_to("notes")
+    Path("annotation.conf").write_text("[entities]\nLOC\n")
     Path("doc.txt").write_text("in Oslo")
     Path("doc.ann").write_text("T1\tLOC 3 7\tOslo\n")
 
@@ -36,6 +37,10 @@ def files(command):
         "label notes --dictionary d.tsv --to jsonl -o d.tsv",
         "convert alone.jsonl -o link.jsonl",
         "convert link.jsonl -o notes/../alone.jsonl",
+        "convert alone.jsonl -o missing/../alone.jsonl",
+        "label doc.txt --labels alone.jsonl -o missing/../link.jsonl",
+        "label doc.txt --dictionary d.tsv --clean alone.jsonl -o missing/../alone.jsonl",
+        "convert doc.ann --to jsonl -o annotation.conf",
         "convert doc.txt --to jsonl -o doc.ann",
         "tag run notes -o notes/mine.jsonl",
         "tag run notes --to json -o run/result.json",

@@ -25,7 +25,8 @@ def check_apart(inputs: Iterable[str | Path], *outputs: str | Path | None) -> No
     for output in outputs:
         piped = output is None or str(output) == "-"
         path = None if piped else Path(str(output)).expanduser()
-        replaced = _stream(sys.stdout) if path is None else _contents(path)
+        # Writers resolve the path, so `missing/../a.jsonl` replaces a.jsonl though it cannot itself be opened.
+        replaced = _stream(sys.stdout) if path is None else _contents(Path(os.path.realpath(path)))
         around = set() if path is None else _folders_around(path)
         for source in inputs:
             name = "standard input" if str(source) == "-" else source
@@ -46,9 +47,10 @@ def _read(source: str | Path) -> set[Identity]:
     path = Path(source).expanduser()
     found = _contents(path)
     if found and path.is_file():
-        # Files that are read without being named: the names of type numbers, and the other half of a brat document.
+        # Files that are read without being named: the names of type numbers, and the rest of a brat document.
         halves = (".txt", ".ann", ".TXT", ".ANN") if path.suffix.lower() in (".txt", ".ann") else ()
-        found.update(filter(None, map(_identity, [path.with_name("types.txt"), *map(path.with_suffix, halves)])))
+        beside = map(path.with_name, ("types.txt", "annotation.conf"))
+        found.update(filter(None, map(_identity, [*beside, *map(path.with_suffix, halves)])))
     return found
 
 
