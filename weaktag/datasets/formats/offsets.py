@@ -11,6 +11,7 @@ from weaktag.datasets.formats.quotations import Quotations
 from weaktag.datasets.formats.source import Source, shown
 
 _NUMBER = re.compile(r" *\d{1,15}(\.\d{1,15})?([eE]\+?\d{1,2})? *")
+_TAG = re.compile(r"O|[BI]-[A-Z]{3,}")
 _INSIDE_WORD = re.compile(r"[0-9A-Za-z\u00c0-\u052f]{2}")
 
 
@@ -44,6 +45,8 @@ def checked_spans(
         if covered.isspace():
             source.count("span", "of nothing but white space dropped")
             continue
+        if _TAG.fullmatch(annotation.labels[0]):
+            source.count("span", "with a tag such as O or B-LOC for a type: if that is not meant, list only entities")
         start = annotation.end - len(covered.lstrip())
         end = annotation.start + len(covered.rstrip())
         source.count("span", "trimmed of white space", end - start != len(covered))

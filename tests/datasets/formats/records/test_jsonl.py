@@ -135,3 +135,9 @@ def test_doccano_gets_utf16_offsets(read, tmp_path):
 def test_the_tools_own_files_are_read(public, path, records, entities):
     corpus = read_corpus(public(path), complete=True)
     assert (len(corpus), len(corpus.entities)) == (records, entities)
+
+
+def test_spans_whose_types_are_tags_are_counted(read, caplog):
+    given = [[0, 3, "B-LOC"], [4, 8, "I-LOC"], [9, 12, "O"], [13, 18, "B-cell"]]
+    read("a.jsonl", json.dumps({"text": "New York has cells", "spans": given}))
+    assert "3 spans with a tag such as O or B-LOC for a type" in caplog.text

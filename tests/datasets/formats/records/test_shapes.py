@@ -67,3 +67,45 @@ def test_a_second_field_of_spans_is_counted(read, spans, caplog):
     content = json.dumps({"text": "in Oslo", "spans": [[3, 7, "LOC"]], "guesses": [[0, 2, "ORG"]]})
     assert spans(read("a.jsonl", content)) == [(3, 7, "LOC")]
     assert "1 record with labels in the field 'guesses' too" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"tokens": ["in", "Oslo"], "ner_ids": [0, 3]},
+        {"tokens": ["in", "Oslo"], "ner_ids": "[0, 3]"},
+        {"tokens": ["in", "Oslo"], "y": ["0", "3"]},
+        {"tokens": ["in", "Oslo"], "y": ["O", "location"]},
+        {"tokens": ["in", "Oslo"], "y": ["o", "b-loc"]},
+        {"tokens": ["in", "Oslo"], "tags": "0 3"},
+        {"text": "in Oslo", "ner_tags": [0, 3]},
+    ],
+    ids=json.dumps,
+)
+def test_a_tag_for_each_word_never_passes_for_no_entity(read, row):
+    with pytest.raises(WeaktagError, match=f"the field '{list(row)[1]}' seems to hold labels"):
+        read("a.jsonl", json.dumps(row))
+    assert read("a.jsonl", json.dumps(row), tag_column="none")[0].text == "in Oslo"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"tokens": ["O", "Porto"], "lemmas": ["o", "Porto"], "attention_mask": [1, 1], "box": [0, 1, 2]},
+        {"tokens": ["in", "Oslo"], "ner_tags": ["O", "O"], "pos_tags": [0, 3]},
+        {"text": "in Oslo", "tokens": ["in", "Oslo"], "label": [], "chunk_tags": [0, 3]},
+        {"text": "in Oslo", "votes": [0, 3]},
+    ],
+    ids=json.dumps,
+)
+def test_other_lists_are_not_taken_for_tags(read, caplog, row):
+    assert read("a.jsonl", json.dumps(row))[0].spans == ()
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    "other", [{"spans": ["LOC: Oslo"]}, {"spans": ["MISC: in", "LOC: Oslo"]}, {"tags": ["IN", "NNP"]}], ids=json.dumps
+)
+def test_entity_tags_win_over_a_list_of_names_or_parts_of_speech(read, spans, other):
+    row = {"tokens": ["in", "Oslo"], "ner": ["O", "B-LOC"], **other}
+    assert spans(read("a.jsonl", json.dumps(row))) == [(3, 7, "LOC")]

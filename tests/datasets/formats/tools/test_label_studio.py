@@ -85,3 +85,8 @@ def test_a_row_for_each_annotation_gives_a_record_for_each_annotated_task(read, 
     assert [(it.text, [span.label for span in it.spans]) for it in records] == [("in Oslo", ["LOC"]), ("no entity", [])]
     assert "1 task skipped for having no annotation" in caplog.text
     assert "1 task with several annotations" in caplog.text
+
+
+def test_annotations_that_are_spans_themselves_are_not_an_empty_result(read, spans):
+    row = task(annotations=[{"start": 3, "end": 7, "label": "LOC"}])
+    assert spans(read("a.jsonl", json.dumps(row))) == [(3, 7, "LOC")]

@@ -76,7 +76,7 @@ def read_object(
         if not path and found.tokens and not found.plain:
             others |= _token_tags(row, str(found.word_key))
         read = bool(values) or path == "spans" or source.options.tag_column is not None
-        account_for(others, found.text, source, place, others_read=read)
+        account_for(others, found.text, None if path else found.tokens, source, place, others_read=read)
     document = row.get("document")
     document = document if type(document) is int and abs(document) < 2**62 else None
     return replace(record, fields=_kept(fields), document=document)

@@ -10,7 +10,7 @@ from weaktag.datasets.tags import parse_tag
 
 TEXT_FIELDS = ("text", "data", "content", "sentence", "abstract", "body")
 WORD_FIELDS = ("tokens", "words", "tokenized_text")
-TAG_FIELDS = ("ner_tags", "tags", "labels", "label", "ner")
+TAG_FIELDS = ("ner_tags", "ner", "tags", "labels", "label")
 SPAN_FIELDS = ("spans", "label", "labels", "entities", "ents", "annotations", "ner")
 
 # As `plain_name` spells them.
@@ -105,6 +105,17 @@ def are_tags(value: Any) -> bool:
     if "O" in tags and all(tag.isupper() for tag in tags):
         return any(len(tag) > 2 for tag in tags)
     return any(tag[:2] in ("B-", "I-") for tag in tags) and all(parse_tag(tag).position for tag in tags)
+
+
+def tags_each_word(value: Any, words: Sequence[str]) -> bool:
+    """A number or a string for each word, which is 0 or O for some of them and not for all."""
+    if not isinstance(value, list) or len(value) != len(words) or not set(map(type, value)) <= {int, str}:
+        return False
+    # A list of lemmas has these too, but only at a word that is spelt so.
+    outside = [
+        tag in (0, "0", "O", "o") and str(tag).lower() != word.lower() for tag, word in zip(value, words, strict=True)
+    ]
+    return any(outside) and not all(outside)
 
 
 def _is_bare_span(item: Any, text: str) -> bool:

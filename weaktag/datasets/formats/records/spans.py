@@ -17,6 +17,7 @@ from weaktag.datasets.formats.records.shapes import (
     first_key,
     is_span,
     label_paths,
+    tags_each_word,
 )
 from weaktag.datasets.formats.source import Source, shown
 
@@ -40,24 +41,35 @@ def labels_of(row: Mapping[str, Any], has_tokens: bool, source: Source, place: s
         if isinstance(value, dict) and "entities" in value:  # As spaCy's training data has them.
             lists[f"{key}.entities"] = value["entities"]
     lists = {key: value for key, value in lists.items() if isinstance(value, list)}
-    if isinstance(row.get("spans"), list):
-        return "spans", row["spans"]
+    tagged = [keys[name] for name in TAG_FIELDS if lists.get(keys.get(name, ""))] if has_tokens else []
+    # WikiANN repeats its tags as strings such as "LOC: Oslo" under this name.
+    if isinstance(spans := row.get("spans"), list) and not (tagged and spans and isinstance(spans[0], str)):
+        return "spans", spans
     of_spans = [key for key in lists if key.strip().lower().rpartition(".")[2] in SPAN_FIELDS]
     found = [key for key in of_spans if any(isinstance(item, list | dict) for item in lists[key])]
-    if has_tokens:
-        found += [keys[name] for name in TAG_FIELDS if lists.get(keys.get(name, ""))]
+    found += tagged
     found += [key for key in of_spans if not lists[key]]
     return (found[0], lists[found[0]]) if found else (None, [])
 
 
-def account_for(fields: Mapping[str, Any], text: str, source: Source, place: str, *, others_read: bool) -> None:
-    """Labels in a shape or under a name that is not understood must not pass for a text without entities."""
+def account_for(
+    fields: Mapping[str, Any], text: str, tokens: Sequence[str] | None, source: Source, place: str, *, others_read: bool
+) -> None:
+    """Labels in a shape or under a name that is not understood must not pass for a text without entities.
+
+    `tokens` is None if the record has a field of labels, even an empty one: a second list with a value for each token
+    is then more likely the parts of speech.
+    """
     paths: Counter[str] = Counter()
     for key, value in fields.items():
         found = list(label_paths(key, value, text))
         name = key.strip().lower()
         if not found and (name in _ONLY_FOR_SPANS or (name in SPAN_FIELDS and isinstance(value, dict))):
             found = [key] * _holds_something(value)
+        if not found and tokens is not None and not others_read:
+            listed, named = _listed(value), name in TAG_FIELDS
+            listed = listed.split() if named and isinstance(listed, str) else listed
+            found = [key] * tags_each_word(listed, tokens or (text.split() if named else ()))
         paths.update(found)
     if paths and not others_read:
         path = next(iter(paths))

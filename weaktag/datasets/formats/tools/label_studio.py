@@ -59,9 +59,6 @@ def task_rows(task: Mapping[str, Any], source: Source, place: str) -> Iterator[R
     if not source.labels:
         yield place, row
         return
-    if not task.keys() & {"annotations", "completions", "predictions"}:  # Another tool's record, with more in it.
-        yield place, {key: value for key, value in task.items() if key != "data"} | row
-        return
     # Versions before 1.0 say "completions".
     key = next((key for key in ("annotations", "completions") if key in task), "predictions")
     attempts = [
@@ -69,6 +66,9 @@ def task_rows(task: Mapping[str, Any], source: Source, place: str) -> Iterator[R
         for attempt in _objects(task.get(key), key, source, place)
         if not attempt.get("was_cancelled") and not attempt.get("skipped")
     ]
+    if key not in task or any("result" not in attempt for attempt in attempts):  # Another tool's record.
+        yield place, {name: value for name, value in task.items() if name != "data"} | row
+        return
     if not attempts and key != "predictions":
         source.count("task", _UNANNOTATED)
         return
