@@ -258,3 +258,19 @@ def test_a_destination_that_cannot_be_written_is_refused(tmp_path, name):
     (tmp_path / "file").touch()
     with pytest.raises(WeaktagError, match="Cannot write"):
         write_records([RECORD], tmp_path / name)
+
+
+def test_a_link_that_a_folder_does_not_follow_is_counted(tmp_path, caplog):
+    for name in ("notes", "more"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.txt").write_text("in Oslo")
+    (tmp_path / "notes/more").symlink_to("../more")
+    (tmp_path / "notes/b.txt").symlink_to("gone.txt")
+    assert len(list(read_records(tmp_path / "notes"))) == 1
+    assert "2 links passed over" in caplog.text
+
+
+def test_a_brat_folders_readme_is_a_text_only_if_it_is_annotated(tmp_path):
+    for name in ("a.txt", "a.ann", "README.txt", "license.txt", "license.ann"):
+        (tmp_path / name).write_text("in Oslo" if name.endswith(".txt") else "")
+    assert [record.fields["id"] for record in read_records(tmp_path)] == ["a", "license"]

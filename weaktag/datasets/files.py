@@ -32,6 +32,7 @@ __all__ = ["ReadOptions", "json_text", "read_corpus", "read_records", "record_js
 log = logging.getLogger(__name__)
 
 _DEFAULTS = ReadOptions()
+_ABOUT_THE_FOLDER = ("types", "readme", "license", "licence")
 _READERS: dict[str, Callable[[Source], Iterator[Record]]] = {
     "text": plain.read,
     "conll": conll.read,
@@ -211,11 +212,16 @@ def _read_folder(path: Path, folder: Source) -> Iterator[Record]:
 
 def _files_in(path: Path, folder: Source) -> tuple[list[Path], ReadOptions]:
     options = folder.options
-    every = [
+    visible = [
         file
         for file in sorted(path.rglob("*"))
-        if file.is_file() and not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)
+        if not any(part.startswith((".", "__MACOSX")) for part in file.relative_to(path).parts)
     ]
+    links = sum(file.is_symlink() and not file.is_file() for file in visible)
+    folder.count("link", "passed over for leading to a folder or to nothing", links)
+    found = [file for file in visible if file.is_file()]
+    every = [file for file in found if file.stem.lower() not in _ABOUT_THE_FOLDER or brat.partner(file, ".ann")]
+    folder.pass_over("README, LICENSE or types file", len(found) - len(every))
     if named_format(options.format) == "brat" if options.format else any(suffix_of(file) == ".ann" for file in every):
         options = replace(options, format="brat")
         # An .ann file is read through its text, unless that is missing, which has to be said.
@@ -223,10 +229,8 @@ def _files_in(path: Path, folder: Source) -> tuple[list[Path], ReadOptions]:
         others = sum(suffix_of(file) in EXTENSIONS and suffix_of(file) not in (".txt", ".ann") for file in every)
         folder.count("file", "passed over for not being brat's, in a folder that has .ann files", others)
     else:
-        listed = [file for file in every if file.stem.lower() not in ("types", "readme", "license", "licence")]
-        files = [file for file in listed if suffix_of(file) in EXTENSIONS] or (listed if options.format else [])
-        folder.count("file", "passed over for an unknown extension", len(listed) - len(files))
-        folder.pass_over("README, LICENSE or types file", len(every) - len(listed))
+        files = [file for file in every if suffix_of(file) in EXTENSIONS] or (every if options.format else [])
+        folder.count("file", "passed over for an unknown extension", len(every) - len(files))
     if not files:
         raise folder.error(None, f"the folder has no file that ends in {', '.join(EXTENSIONS)}.")
     splits = {re.split(r"[^a-z]", file.relative_to(path).parts[0].lower())[0] for file in files}

@@ -140,3 +140,8 @@ def test_an_entity_that_changes_its_type_is_split_with_one_warning(tmp_path, cap
     entities = read_corpus(tmp_path / "mixed.conll", complete=True).entities
     assert [span.label for span in entities] == ["LOC", "ORG", "LOC", "ORG"]
     assert [message.count("1 span split in two for contradictory tags") for message in caplog.messages] == [1]
+
+
+@pytest.mark.parametrize("start", ["", "-DOCSTART- O\n\n"])
+def test_files_with_byte_order_marks_can_be_joined(read, words, start):
+    assert words(read("a.conll", f"\ufeff{start}Oslo B-LOC\nwins O\n\n" * 2)) == [["Oslo", "wins"]] * 2

@@ -77,3 +77,10 @@ def test_a_column_of_spans_holds_json(read, spans):
 def test_a_table_with_a_word_on_each_row_is_a_column_file(read, words, spans, name, content):
     records = read(name, content)
     assert (words(records), spans(records)) == ([["Oslo", '"'], ["wins"]], [(0, 4, "LOC")])
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_the_header_of_a_second_table_in_the_file_is_no_record(read, caplog, mark):
+    records = read("a.csv", f"{mark}id,text\n1,in Oslo\n{mark}id,text\n2,in Rome\n")
+    assert [record.text for record in records] == ["in Oslo", "in Rome"]
+    assert "1 row skipped for repeating the header" in caplog.text

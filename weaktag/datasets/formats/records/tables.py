@@ -55,6 +55,9 @@ def _named(rows: Iterable[conll.Row], header: Sequence[str], separator: str, sou
     names = unique_names(header)
     for number, cells in rows:
         place = f"line {number}"
+        if len(header) > 1 and [cell.lstrip("\ufeff").strip() for cell in cells] == header:  # Files were joined.
+            source.count("row", "skipped for repeating the header")
+            continue
         if any(map(str.strip, cells[len(names) :])):
             problem = f"the row has {len(cells)} cells, not {len(names)}. Put quotes around a text with {separator!r}."
             raise source.error(place, problem)
