@@ -314,3 +314,29 @@ def test_several_dictionaries_are_read_as_one(tmp_path):
     paths[2].write_text("\n")
     with pytest.raises(WeaktagError, match=r"b\.tsv holds no terms"):
         read(paths)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.tsv", "term\ttype\nslug\tPEST\n"),
+        ("a.jsonl", '{"term": "slug", "type": "PEST"}\n'),
+        ("a.ndjson", '{"term": "slug", "type": "PEST"}\n'),
+    ],
+)
+def test_dictionaries_with_byte_order_marks_can_be_joined(tmp_path, name, content):
+    (tmp_path / name).write_text(f"\ufeff{content}" * 2, "utf-8")
+    assert read_dictionary(tmp_path / name).terms == {"slug": ("PEST",)}
+
+
+def test_an_expression_beside_a_term_is_not_lost_in_silence(tmp_path):
+    (tmp_path / "a.csv").write_text("term,type,regex\nslug,PEST,false\ndose,DOSE,\\d+ mg\n")
+    with pytest.raises(WeaktagError, match="line 3: it has both the term 'dose' and the expression"):
+        read_dictionary(tmp_path / "a.csv")
+
+
+def test_an_empty_name_does_not_mean_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("notes.txt").write_text("in Oslo\n")
+    with pytest.raises(WeaktagError, match="--dictionary is empty"):
+        read_dictionary("")

@@ -27,7 +27,7 @@ MAX_CHARACTERS = 250_000_000
 MAX_LINES = 10_000_000
 MAX_TERM_CHARACTERS = 1000
 _SEPARATORS = {".tsv": "\t", ".tab": "\t", ".csv": ","}
-_SUFFIXES = (*_SEPARATORS, ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".obo")
+_SUFFIXES = (*_SEPARATORS, ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".obo")
 _UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers", ".owl", ".rdf", ".ttl", ".xml", ".yaml", ".yml", ".zip")
 _NOT_CHARACTERS = re.compile("[\0-\x08\x0e-\x1b\ud800-\udfff]")
 
@@ -156,6 +156,8 @@ def _cell(value: Any) -> Any:
 
 
 def _locate(source: str | Path) -> Path:
+    if source == "":  # As from a shell variable that is not set. It would be the current folder.
+        raise WeaktagError("--dictionary is empty. Give the path of a file or a folder.")
     path = Path(source).expanduser()
     if path.exists():
         return path
@@ -193,8 +195,8 @@ def _entries(path: Path, types_needed: bool, in_folder: bool) -> Iterator[Entry]
             yield from term_formats.excel_entries(source.content(), name, types_needed=types_needed)
         elif suffix == ".obo":
             yield from term_formats.obo_entries(source.lines(), name)
-        elif suffix in (".json", ".jsonl"):
-            yield from term_formats.json_entries(source.text(MAX_CHARACTERS), name)
+        elif suffix in (".json", ".jsonl", ".ndjson"):
+            yield from term_formats.json_entries(_text(source), name)
         elif suffix in _SEPARATORS:
             separator = _SEPARATORS[suffix]
             yield from term_formats.delimited_entries(_lines(source), name, separator, types_needed=types_needed)
@@ -204,8 +206,13 @@ def _entries(path: Path, types_needed: bool, in_folder: bool) -> Iterator[Entry]
             yield from term_formats.text_entries(_lines(source), name, types_needed=types_needed)
 
 
+def _text(source: Source) -> str:
+    """Files that were joined each bring a byte-order mark."""
+    return source.text(MAX_CHARACTERS).replace("\n\ufeff", "\n")
+
+
 def _lines(source: Source) -> list[str]:
-    text = source.text(MAX_CHARACTERS).replace("\r\n", "\n").replace("\r", "\n")
+    text = _text(source).replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > MAX_LINES:
         raise source.error(None, f"the file has more than {MAX_LINES:,} lines. Keep only the terms that you need.")
     return text.split("\n")

@@ -27,6 +27,8 @@ _USUAL_TYPE = re.compile(
 )
 _SPREADSHEET_ERRORS = (LOST, "#NAME?", "#VALUE!", "#REF!", "#ERROR!")
 _NOT_TEXT = re.compile(r"'*(?:[=+\-@]|0\d+$)")
+_YES = ("true", "yes", "y", "x", "1")
+_NO = ("", "false", "no", "n", "-", "0")
 _TOP_ROWS = 20
 _ADD_HEADER = "Add a first row that names the columns 'term' and 'type'."
 
@@ -101,7 +103,12 @@ def with_regex(entry: Entry, cell: str) -> Entry:
     """A column `regex` holds the expression of a row that has no term, or says whether the term is one."""
     if entry.term in ("", cell):
         return entry._replace(term=cell, regex=bool(cell))
-    return entry._replace(regex=cell.lower() in ("true", "yes", "y", "x", "1"))
+    if cell.lower() not in (*_YES, *_NO):
+        raise WeaktagError(
+            f"{entry.place}: it has both the term {entry.term[:60]!r} and the expression {cell[:60]!r}. "
+            "Give each a row of its own, or write true or false under 'regex'."
+        )
+    return entry._replace(regex=cell.lower() in _YES)
 
 
 def table_entries(rows: Iterable[Row], place: str, *, types_needed: bool) -> Iterator[Entry]:
