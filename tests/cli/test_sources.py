@@ -332,3 +332,26 @@ def test_clean_sentences_check_the_sources(label):
     arguments = ["--dictionary", "t.tsv", "--pattern", "LOC=flew"]
     assert ("flew", "LOC") in found(label(*arguments))
     assert set(found(label(*arguments, "--clean", "clean.jsonl"))) == {("Oslo", "LOC")}
+
+
+@pytest.mark.parametrize("failed", [{"error": "timed out"}, {"entities": None}])
+def test_an_answer_with_neither_text_nor_labels_is_no_vote(label, failed):
+    write("a.jsonl", [{"id": 1, "spans": quoted(("Oslo", "LOC"))}])
+    write("b.jsonl", [{"id": 1, **failed}, {"id": 2, "entities": quoted(("York", "LOC"))}])
+    assert (
+        "1 record skipped for having neither text nor labels" in label("--labels", "a.jsonl", "--labels", "b.jsonl").err
+    )
+
+
+@pytest.mark.parametrize("text", [None, ""])
+def test_an_answer_whose_text_is_blank_pairs_by_id(label, text):
+    write("a.jsonl", [{"id": 1, "text": text, "spans": quoted(("Oslo", "LOC"))}])
+    assert found(label("--labels", "a.jsonl")) == [("Oslo", "LOC")]
+
+
+def test_an_answer_by_an_id_that_several_texts_have_is_not_given_to_the_first(command):
+    write("in.jsonl", [{"id": 1, "text": "in Oslo"}, {"id": 1, "text": "to Rome"}, {"id": 2, "text": "at Bern"}])
+    write("a.jsonl", [{"id": 1, "spans": [[3, 7, "LOC"]]}, {"id": 2, "spans": [[3, 7, "LOC"]]}])
+    ended = command("label", "in.jsonl", "--labels", "a.jsonl")
+    assert found(ended) == [("Bern", "LOC")]
+    assert "an id that the input lacks or gives to several texts" in ended.err

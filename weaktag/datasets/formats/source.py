@@ -48,8 +48,8 @@ class ReadOptions:
     record: str | None = None
     """What makes a record of plain text: a `line`, as by default, a `paragraph` or the `file`."""
     splitter: Splitter = DEFAULT_SPLITTER
-    texts: Mapping[str, str] | None = field(default=None, compare=False, metadata={"added_later": True})
-    """Set for a file that labels another input's records, to their texts by id.
+    texts: Mapping[str, str | None] | None = field(default=None, compare=False, metadata={"added_later": True})
+    """Set for a file that labels another input's records, to their texts by id: None for an id that several share.
 
     A record may then leave its text out. Flawed spans are mended or skipped, and those that overlap are all kept.
     """

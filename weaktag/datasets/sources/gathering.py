@@ -154,6 +154,14 @@ def source_names(given: Sequence[str]) -> dict[str, str]:
     return {it: name if counts[name] == 1 else it if it != name else f"./{it}" for it, name in short.items()}
 
 
-def _by_id(texts: Sequence[Text]) -> dict[str, str]:
-    records = (record for text in reversed(texts) for record in reversed(text.records))
-    return {id_key(record.fields["id"]): record.text for record in records if record.fields.get("id") is not None}
+def _by_id(texts: Sequence[Text]) -> dict[str, str | None]:
+    """The first of `texts` that has an id decides. None if it gives that id to records that differ."""
+    found: dict[str, str | None] = {}
+    for text in reversed(texts):
+        own: dict[str, str | None] = {}
+        for record in text.records:
+            if record.fields.get("id") is not None:
+                key = id_key(record.fields["id"])
+                own[key] = record.text if own.get(key, record.text) == record.text else None
+        found |= own
+    return found

@@ -8,7 +8,7 @@ from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.records import span_rows
 from weaktag.datasets.formats.records.objects import read_object
 from weaktag.datasets.formats.records.shapes import TEXT_FIELDS, WORD_FIELDS
-from weaktag.datasets.formats.records.spans import NAMED_FIELD
+from weaktag.datasets.formats.records.spans import NAMED_FIELD, labels_of
 from weaktag.datasets.formats.source import Source, shown
 from weaktag.datasets.formats.tools import label_studio
 
@@ -36,9 +36,15 @@ def read_rows(
             source.count("record", "skipped for having null as its spans")
         elif texts is not None and "id" in row and not _has_text(row, source, text_field):
             if (text := texts.get(id_key(row["id"]))) is None:
-                source.count("record", "skipped for having no text, and an id that the input lacks")
+                source.count(
+                    "record", "skipped for having no text, and an id that the input lacks or gives to several texts"
+                )
+                continue
+            record = read_object({**row, "text": text}, source, place, tag_names)  # It refuses labels of other shapes.
+            if labels_of(row, False, source, place)[0] is None:  # A failed request, say, which is no vote.
+                source.count("record", "skipped for having neither text nor labels")
             else:
-                yield read_object({**row, "text": text}, source, place, tag_names)
+                yield record
         else:
             names = names or list(row)
             yield read_object(row, source, place, tag_names, text_field)
@@ -54,7 +60,8 @@ def id_key(value: Any) -> str:
 
 def _has_text(row: Mapping[str, Any], source: Source, text_field: str | None) -> bool:
     chosen = (text_field, source.options.text_column, source.options.word_column)
-    return any(chosen) or any(key.strip().lower() in (*TEXT_FIELDS, *WORD_FIELDS) for key in row)
+    names = (*TEXT_FIELDS, *WORD_FIELDS, *(str(name).lower() for name in chosen if name))
+    return any(key.strip().lower() in names and value not in (None, "") for key, value in row.items())
 
 
 def unique_names(header: Sequence[str]) -> list[str]:
