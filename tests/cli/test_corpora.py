@@ -150,3 +150,25 @@ def test_tag_refuses_a_mistake(refusal, files, arguments, cause):
     Path("run").mkdir()
     shutil.copy(Path(__file__).parents[1] / "released/tagger/model/tagger.json", "run")
     assert cause in refusal("tag", *arguments)
+
+
+def test_label_names_no_option_that_it_lacks_for_the_clean_file(refusal):
+    Path("a.txt").write_text("in Oslo\n")
+    Path("clean.conll").write_text("in O O\nOslo B-LOC B-ORG\n")
+    message = refusal("label", "a.txt", "--pattern", "LOC=Oslo", "--clean", "clean.conll")
+    assert "--gold-column" not in message
+    assert "weaktag convert" in message
+
+
+def test_ray_does_not_ignore_a_clean_file(refusal):
+    assert "--clean" in refusal(
+        "label", "a.txt", "--dictionary", "d.tsv", "--clean", "c.jsonl", "--runner", "ray", "-o", "out"
+    )
+
+
+def test_two_compressed_files_are_not_of_one_format_for_that(command):
+    Path("a.jsonl").write_text('{"text": "in Oslo", "spans": [[3, 7, "LOC"]]}\n')
+    for name in ("a.jsonl.gz", "a.conll.gz"):
+        command("convert", "a.jsonl", "-o", name)
+    ended = command("score", "a.jsonl.gz", "a.conll.gz", "--format", "doccano")
+    assert ended.code == 0, ended.err

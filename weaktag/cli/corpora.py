@@ -18,7 +18,8 @@ from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError, check_system, unknown_name
 
 if TYPE_CHECKING:
-    from weaktag.datasets.corpus import Record
+    from weaktag.datasets.corpus import Corpus, Record
+    from weaktag.datasets.formats.source import ReadOptions
     from weaktag.datasets.sources.gathering import Gathered
 
 log = logging.getLogger(__name__)
@@ -134,7 +135,7 @@ def label(
     from weaktag.datasets.dictionaries.matching import Matcher
     from weaktag.datasets.files import ReadOptions, read_records
     from weaktag.datasets.options import SOURCE_OPTIONS, Matching
-    from weaktag.datasets.preparation import options_for, read_gold
+    from weaktag.datasets.preparation import options_for
     from weaktag.datasets.sources.gathering import Gatherer, lone_dictionary, read_dictionaries
     from weaktag.datasets.sources.text import Text
     from weaktag.datasets.words import Splitter
@@ -144,6 +145,8 @@ def label(
         raise WeaktagError(f"There is nothing to label with. Give {SOURCE_OPTIONS}.")
     if not (on_ray := _on_ray(runner, source, output)):
         check_apart([source, *matching.files, *filter(None, [clean])], output)
+    elif clean:
+        raise WeaktagError("--clean checks the sources in one process. Leave out --clean or --runner ray.")
     dictionaries = read_dictionaries(matching)
     options = ReadOptions(
         format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language)
@@ -165,7 +168,7 @@ def label(
         from weaktag.models.existing import find_tagger
 
         gatherer = Gatherer(matching, dictionaries, options.splitter, find_tagger)
-        gold = read_gold(clean, options_for(clean, source, options, None)).for_scoring() if clean else None
+        gold = _read_clean(clean, options_for(clean, source, options, None)) if clean else None
         records = read_records(source, options, labels=keep_labels)
         _write(_combined(lambda: gatherer.gather(Text(records), clean=gold)), output, to)
 
@@ -223,6 +226,16 @@ def score(
         print(json.dumps(scores, indent=2))
     else:
         print_scores(scores)
+
+
+def _read_clean(source: str, options: "ReadOptions") -> "Corpus":
+    from weaktag.datasets.files import read_corpus
+
+    try:
+        return read_corpus(source, options, complete=True).for_scoring()
+    except WeaktagError as error:
+        hint = " Here that option applies to INPUT, so give this file to `weaktag convert` with it first."
+        raise WeaktagError(f"{error}{hint if '--tag-column' in str(error) else ''}") from None
 
 
 def _combined(gather: Callable[[], "Gathered"], threshold: float = 0.0) -> Iterable["Record"]:

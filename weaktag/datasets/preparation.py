@@ -11,6 +11,7 @@ from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.dictionaries.dictionary import Dictionary, merged
 from weaktag.datasets.dictionaries.matching import Lookup, Matcher
 from weaktag.datasets.files import ReadOptions, read_corpus
+from weaktag.datasets.formats.source import suffix_of
 from weaktag.datasets.incomplete import keep_share
 from weaktag.datasets.options import NONE, Sources, check_share
 from weaktag.datasets.sources.gathering import FindTagger, Gatherer, lone_dictionary, read_dictionaries, source_names
@@ -162,7 +163,7 @@ def read_scoring_set(sources: Sources, split: str, given: str | None, *, partial
 
 def options_for(source: str, main: str, options: ReadOptions, tag_column: int | str | None) -> ReadOptions:
     """A second file with the `main` file's extension is read like it, but its tags may be in another column."""
-    alike = Path(source).suffix.lower() == Path(main).suffix.lower() and options.format != "text"
+    alike = suffix_of(Path(source)) == suffix_of(Path(main)) and options.format != "text"
     options = options if alike else ReadOptions(splitter=options.splitter)
     return replace(options, tag_column=tag_column, partial=False, record=None)
 
