@@ -340,3 +340,9 @@ def test_an_empty_name_does_not_mean_the_current_folder(tmp_path, monkeypatch):
     Path("notes.txt").write_text("in Oslo\n")
     with pytest.raises(WeaktagError, match="--dictionary is empty"):
         read_dictionary("")
+
+
+def test_a_column_of_synonyms_is_not_passed_over_in_silence(tmp_path, caplog):
+    (tmp_path / "a.csv").write_text("term,type,Synonyms\nmaize,CROP,corn\n")
+    assert read_dictionary(tmp_path / "a.csv").terms == {"maize": ("CROP",)}
+    assert "line 1: the column 'Synonyms' is not read" in caplog.text

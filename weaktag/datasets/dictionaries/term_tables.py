@@ -122,6 +122,10 @@ def table_entries(rows: Iterable[Row], place: str, *, types_needed: bool) -> Ite
         header = body[top][1]
         term, kind = _named_columns(header, f"{place} {body[top][0]}", types_needed)
         width = len(header)
+        if (other := column_named(header, ("synonyms", "synonym", "aliases", "alias"))) not in (None, term):
+            log.warning(
+                "%s %d: the column %r is not read. Give each a row of its own.", place, body[top][0], header[other or 0]
+            )
     else:
         top = _title_rows(body, width)
         # People line up two columns with several tabs.

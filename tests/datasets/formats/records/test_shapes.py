@@ -19,6 +19,8 @@ ARGILLA = {"responses": {"span_label": [{"value": [{"start": 3, "end": 7, "label
         {"found": [["3", "7", "LOC"]]},
         {"found": [[3.0, 7.0, "LOC"]]},
         {"found": [[3, 7, 2]]},
+        {"found": [["Oslo", "LOC"]]},
+        {"found": [["LOC", "Oslo"]]},
         {"found": [{"start": 3, "end": 7, "label_id": 2}]},
         {"found": [{"from": 1, "to": 2, "is": "LOC"}]},
         {"found": [{"offset": 3, "length": 4, "type": "LOC"}]},

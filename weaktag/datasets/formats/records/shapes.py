@@ -122,6 +122,10 @@ def _is_bare_span(item: Any, text: str) -> bool:
     """An item of a list, such as `[3, 7]` under its type's name, `[3, 7, 2]` or `{"from": 2, "to": 4, "is": "LOC"}`."""
     if isinstance(item, dict):
         return {"n", "s"} <= set(map(_kind, item.values())) and is_span({**item, "label": True}, text)
+    if isinstance(item, list) and list(map(_kind, item)) == ["s", "s"]:  # A quotation and its type, in either order.
+        return any(
+            len(name) > 2 and name.isupper() and quoted and quoted in text for name, quoted in (item, item[::-1])
+        )
     return isinstance(item, list) and len(item) in (2, 3) and _fit(*item[:2], text=text, words=True)
 
 
