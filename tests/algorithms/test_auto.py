@@ -1,5 +1,6 @@
 from dataclasses import replace
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -159,16 +160,13 @@ def test_the_words_of_an_entity_that_fits_no_word_edges_are_not_taught_as_outsid
     assert allowed.sum() == len(allowed) + 8
 
 
-@pytest.mark.parametrize(("sentences", "moved"), [(1, False), (30, True)])
-def test_clean_sentences_refine_the_bias_only_if_they_are_many(trained, toy, sentences, moved):
-    task, outcome, _ = trained("auto", dev=toy.dev.slice(0, sentences), dev_use="none", learning_rate=3e-3, **QUICK)
-    silent = next(b for b in np.arange(0, 30, 0.5) if not decode_dev(task, outcome, b))
-    bias = refined_bias(task, outcome.members, silent + 2)
-    assert (bias < silent) == moved
-
-
-def decode_dev(task, outcome, bias):
-    return decode([member.watched() for member in outcome.members], task.dev.sentences, task.architecture, bias)
+@pytest.mark.parametrize(("sentences", "share_right", "bias"), [(1, 1, 2.5), (30, 1, -0.5), (30, 0.3, 2.5)])
+def test_the_bias_moves_only_for_many_spans_that_are_often_right(toy, monkeypatch, sentences, share_right, bias):
+    clean = toy.dev.slice(0, sentences)
+    right = int(share_right * len(clean.entities))
+    found = [*clean.entities[:right], *(replace(span, label="OTHER") for span in clean.entities[right:])]
+    monkeypatch.setattr("weaktag.algorithms.clean_sentences.decode", lambda *given: found if given[-1] < 0 else [])
+    assert refined_bias(SimpleNamespace(dev=clean, architecture=None), [], 2.5) == bias
 
 
 @pytest.mark.parametrize(("settings", "bias"), [({}, 1.5), ({"outside_bias": 0.5}, 0.5), ({"dev_use": "none"}, 0)])

@@ -55,8 +55,9 @@ def test_a_dev_set_that_was_trained_on_gives_no_score(data, store, tiny_encoder)
 def test_only_an_upper_bound_gets_the_hidden_gold(data, tiny_encoder):
     assert task_for(Simple(encoder=tiny_encoder), data, 0, "cpu").corpus is data.train
     assert task_for(Complete(encoder=tiny_encoder), data, 0, "cpu").corpus.entities == data.hidden
+    weak = prepare(sources_of(["It rained in Oslo."], dictionary={"LOC": ["Oslo"]}))
     with pytest.raises(WeaktagError, match="trains on complete labels"):
-        task_for(Complete(encoder=tiny_encoder), replace(data, hidden=None, dictionary={}), 0, "cpu")
+        task_for(Complete(encoder=tiny_encoder), weak, 0, "cpu")
 
 
 def test_a_run_on_a_sample_says_so_and_completes_the_whole_text(toy, store, tiny_encoder, monkeypatch, caplog):

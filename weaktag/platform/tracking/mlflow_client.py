@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+import warnings
 from functools import cached_property
 from importlib import import_module
 from importlib.metadata import version
@@ -112,7 +113,9 @@ class Destination:
     def _upload_model(self, run_id: str, tagger: Path) -> None:
         frozen = json.loads((tagger / "tagger.json").read_bytes())["architecture"]["layers"] == 0
         shared = {path.name: self._share(path) for path in tagger.glob("encoder/*.safetensors") if frozen}
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+            # With an example, MLflow would load the whole tagger to try it.
+            warnings.filterwarnings("ignore", ".*An input example was not provided")
             shutil.copytree(tagger, f"{scratch}/own", ignore=shutil.ignore_patterns(*shared))
             mlflow.pyfunc.save_model(
                 f"{scratch}/model",
