@@ -5,7 +5,7 @@ Each result is added to `experiments/results/operating_point.jsonl`, so the same
 
 import json
 from dataclasses import asdict
-from itertools import compress
+from itertools import compress, product
 from typing import Annotated, Any
 
 import numpy as np
@@ -27,6 +27,8 @@ from weaktag.platform.execution.store import Store
 NAME = "operating_point"
 BIASES = (-2, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8)
 CLEAN_SENTENCES = 50
+RUNS = ("auto", "clean", "simple", "cupul")
+"""`clean` is `auto` with clean sentences."""
 
 
 def drawn(corpus: Corpus, seed: int) -> np.ndarray:
@@ -59,6 +61,9 @@ def measured(name: str, labels: LabelSet, seed: int, runner: StoreRunner, with_c
     words = np.repeat(scored, text.lengths)
     raw, right = judged(gold, [s for s in decode(predictions, text, network, outcome.outside_bias) if words[s.start]])
     return {
+        "precision": task.precision,
+        "entities": len(gold.entities),
+        "alone": score(gold, labels.find(gold))["strict"]["f1"],
         "f1": f1(outcome.outside_bias),
         "bias": outcome.outside_bias,
         "by_bias": {bias: f1(bias) for bias in BIASES},
@@ -70,21 +75,21 @@ def measured(name: str, labels: LabelSet, seed: int, runner: StoreRunner, with_c
     }
 
 
-def run(seeds: int = 1, only: Annotated[list[str] | None, typer.Option(help="A label set's name.")] = None) -> None:
-    done = {(record["labels"], record["seed"]) for record in saved(NAME)}
+def run(
+    seeds: int = 1,
+    only: Annotated[list[str] | None, typer.Option(help="A label set's name.")] = None,
+    runs: Annotated[list[str] | None, typer.Option("--run", help=f"One of {', '.join(RUNS)}.")] = None,
+) -> None:
+    done = {(record["labels"], record["seed"], record["run"]) for record in saved(NAME)}
     with open_runner("auto", Store()) as runner:
-        for seed in range(seeds):
-            for name in (name for name in only or LABEL_SETS if (name, seed) not in done):
-                labels = LABEL_SETS[name]()
-                whole = labels.validation
-                record: dict[str, Any] = {"labels": name, "seed": seed, "entities": len(whole.entities)}
-                record["alone"] = score(whole, labels.find(whole))["strict"]["f1"]
-                record |= {each: measured(each, labels, seed, runner) for each in ("auto", "simple", "cupul")}
-                record["clean"] = measured("auto", labels, seed, runner, with_clean=True)
-                rounded = json.loads(json.dumps(record), parse_float=lambda text: round(float(text), 4))
-                with (RESULTS / f"{NAME}.jsonl").open("a", encoding="utf-8") as file:
-                    print(json.dumps(rounded), file=file)
-                print(f"{name}, seed {seed}: F1 {100 * record['auto']['f1']:.1f}", flush=True)
+        for seed, name, each in product(range(seeds), only or LABEL_SETS, runs or RUNS):
+            if (name, seed, each) in done:
+                continue
+            found = measured(each.replace("clean", "auto"), LABEL_SETS[name](), seed, runner, each == "clean")
+            text = json.dumps({"labels": name, "seed": seed, "run": each, **found})
+            with (RESULTS / f"{NAME}.jsonl").open("a", encoding="utf-8") as file:
+                print(json.dumps(json.loads(text, parse_float=lambda number: round(float(number), 4))), file=file)
+            print(f"{name}, {each}, seed {seed}: F1 {100 * found['f1']:.1f}", flush=True)
 
 
 if __name__ == "__main__":

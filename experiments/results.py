@@ -1,7 +1,8 @@
 """Write `docs/results.md` and its figures from what `papers.py` saved: `python experiments/results.py`."""
 
 import statistics
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -111,48 +112,39 @@ def kfold_extras() -> str:
     return markdown(["`kfold-soft`", "Mode", *COLUMNS["incomplete"]], rows)
 
 
+def operating_table(columns: Mapping[str, tuple[str, Callable[[Record], float]]]) -> str:
+    """A row for each label set that was run. A column has one run's share, in percent."""
+    records = where(saved("operating_point"), seed=0)
+
+    def cell(labels: str, run: str, value: Callable[[Record], float]) -> str:
+        return next((f"{100 * value(record):.1f}" for record in where(records, labels=labels, run=run)), NOT_RUN)
+
+    names = dict.fromkeys(record["labels"] for record in records)
+    return markdown(["", *columns], ([name, *(cell(name, *column) for column in columns.values())] for name in names))
+
+
 def bias_table() -> str:
-    def percent(*shares: float | None) -> list[str]:
-        return ["" if share is None else f"{100 * share:.1f}" for share in shares]
-
-    def biases(run: Record) -> list[str]:
-        return percent(run["by_bias"]["0"], run["f1"], max(run["f1"], *run["by_bias"].values()))
-
-    rows = [
-        [
-            record["labels"],
-            *percent(record["alone"], record["simple"]["f1"], record["auto"]["coverage"]),
-            *biases(record["auto"]),
-            *biases(record["cupul"]),
-        ]
-        for record in where(saved("operating_point"), seed=0)
-    ]
-    three = ["no bias", "estimated", "best"]
-    return markdown(
-        [
-            "",
-            "Labels alone",
-            "`simple`",
-            "Coverage, %",
-            f"`auto`: {three[0]}",
-            *three[1:],
-            f"`cupul`: {three[0]}",
-            *three[1:],
-        ],
-        rows,
-    )
+    columns: dict[str, tuple[str, Callable[[Record], float]]] = {
+        "Labels alone": ("simple", itemgetter("alone")),
+        "`simple`": ("simple", itemgetter("f1")),
+    }
+    for run in ("auto", "cupul"):
+        columns[f"`{run}`, no bias"] = run, lambda r: r["by_bias"]["0"]
+        columns[f"`{run}`, estimated"] = run, itemgetter("f1")
+        columns[f"`{run}`, best"] = run, lambda r: max(r["f1"], *r["by_bias"].values())
+    return operating_table(columns)
 
 
 def calibration_table() -> str:
-    rows = [
-        [
-            record["labels"],
-            *(f"{100 * record[run][name]:.1f}" for run in ("auto", "clean") for name in ("raw_error", "error")),
-            f"{100 * record['clean']['f1']:.1f}",
-        ]
-        for record in where(saved("operating_point"), seed=0)
-    ]
-    return markdown(["", "No clean sentence: raw", "calibrated", "50 clean sentences: raw", "calibrated", "F1"], rows)
+    return operating_table(
+        {
+            "No clean sentence: raw": ("auto", itemgetter("raw_error")),
+            "calibrated": ("auto", itemgetter("error")),
+            "50 clean sentences: raw": ("clean", itemgetter("raw_error")),
+            "calibrated with them": ("clean", itemgetter("error")),
+            "F1 with them": ("clean", itemgetter("f1")),
+        }
+    )
 
 
 def curriculum_figure() -> str:

@@ -10,8 +10,8 @@ from weaktag.models.inputs.features import cache_folder, identity_of, tapped_lay
 
 _PIECES_PER_WORD = 1.3
 _HEAD_UNITS = 256
-_HEAD_COST = 4
-"""A frozen encoder's head is so small that dropout, the CRF and the optimiser take most of its time."""
+_HEAD_COST = 1.5
+"""A frozen encoder's head is so small that dropout, the CRF and the optimiser add to its time."""
 _EFFICIENCY = 0.5
 """The share of the speed of one large matrix product that a whole network reaches."""
 
