@@ -124,7 +124,7 @@ class Auto(Algorithm):
     def train(self, task: Task, runner: Runner) -> Outcome:
         networks = self.networks_for(task)
         teaching, distil = replace(task, architecture=networks[0]), len(networks) > 1
-        cupul = self._voting(teaching, own_rate=not distil)
+        cupul = self.voting(teaching, own_rate=not distil)
         risk = cupul.voters_risk(teaching)
         fits = [cupul.voter(teaching, risk, index) for index in range(self.voters)]
         voters, held_out = cupul.vote(teaching, runner, hold_out=True)
@@ -174,7 +174,8 @@ class Auto(Algorithm):
             calibration=calibration,
         )
 
-    def _voting(self, task: Task, own_rate: bool) -> CuPUL:
+    def voting(self, task: Task, own_rate: bool) -> CuPUL:
+        """The settings of its voters. With `own_rate`, they take `learning_rate`, as there is no student."""
         weight = _MANY_TYPES_WEIGHT if len(task.architecture.types) > MANY_TYPES else _WEIGHT
         shared = {each.name: getattr(self, each.name) for each in fields(Algorithm)}
         shared |= {
