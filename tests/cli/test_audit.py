@@ -39,7 +39,8 @@ def test_a_frequent_wrong_term_comes_first_and_the_dictionary_passes_back_withou
     assert (ended.code, worst["term"], worst["action"]) == (0, HARMFUL, "remove")
     advised = read_dictionary("found/dictionary.tsv").terms
     assert HARMFUL not in advised
-    assert advised.keys() - given.keys() == {term["term"] for term in content()["new_terms"]} != set()
+    assert advised.keys() < given.keys()
+    assert {term["action"] for term in content()["new_terms"]} == {"proposed"}
     lines = TEXT.read_text().splitlines()
     for found in content()["missed_entities"]:
         assert lines[found["record"] - 1][found["start"] : found["end"]] == found["text"]
@@ -53,6 +54,14 @@ def test_the_missed_entities_are_real_and_the_voters_are_a_runs(command, auditin
     command("train", toy.folder / "train.conll", "--algorithm", "cupul", *short, "-o", "run")
     assert json.loads(Path("run/result.json").read_text())["fits_reused"] == 2
     assert "Examples from the training text" in Path("run/report.html").read_text()
+
+
+def test_the_voters_learn_from_the_clean_sentences_before_they_choose_and_guess(command, auditing, toy):
+    Path("clean.conll").write_text((toy.folder / "dev.conll").read_text().replace("noon\tO", "noon\tB-FOOD"))
+    assert command(*auditing[:-4], "--sentences", "30", "--clean", "clean.conll", "-o", "found").code == 0
+    guessed = {each["text"][s["start"] : s["end"]] for each in content()["sentences"] for s in each["spans"]}
+    assert "noon" in guessed
+    assert "noon" not in {found["text"] for found in content()["missed_entities"]}
 
 
 @pytest.mark.parametrize("tool", ["jsonl", "doccano", "label-studio", "prodigy", "brat", "conll"])

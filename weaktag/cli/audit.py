@@ -33,7 +33,8 @@ def audit(
         ),
     ] = "jsonl",
     clean: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Those that are already annotated.", rich_help_panel=_ANNOTATING)
+        str | None,
+        typer.Option(metavar="FILE", help="Annotated ones, to learn from first.", rich_help_panel=_ANNOTATING),
     ] = None,
     dev: Annotated[
         str | None, typer.Option(metavar="FILE", help="Others that must not be chosen.", rich_help_panel=_ANNOTATING)

@@ -21,8 +21,10 @@ def written(findings, path):
     return path
 
 
-def test_the_unedited_dictionary_takes_the_advice_and_loses_no_other_term(votes, tmp_path):
+def test_a_new_term_is_used_only_once_it_is_accepted_and_no_other_term_is_lost(votes, tmp_path):
     file = written(examine(votes(*ROWS), 1, dictionary=TERMS), tmp_path / "terms.tsv")
+    assert list(read_dictionary(file).terms) == ["Atlantis", "Oslo", "Zed"]
+    file.write_text(file.read_text().replace("\tproposed\t", "\tadd\t"))  # As earlier audits wrote it, too.
     terms = read_dictionary(file).terms
     assert terms == dict.fromkeys(["=SUM(A1)", "Atlantis", "Bergen", "Oslo"], ("LOC",)) | {"Zed": ("UNUSED",)}
     assert not any(cell.startswith("=") for line in file.read_text().splitlines() for cell in line.split("\t"))
@@ -31,10 +33,10 @@ def test_the_unedited_dictionary_takes_the_advice_and_loses_no_other_term(votes,
 def test_what_the_user_kept_or_removed_is_not_asked_again(votes, tmp_path):
     file = written(examine(votes(*ROWS), 1, dictionary=TERMS), tmp_path / "terms.tsv")
     text = file.read_text().replace("the\tLOC\tremove", "the\tLOC\tkeep")
-    file.write_text(text.replace("Bergen\tLOC\tadd", "Bergen\tLOC\tremove"))
+    file.write_text(text.replace("Bergen\tLOC\tproposed", "Bergen\tLOC\tremove"))
     edited = read_dictionary(file)
     again = examine(votes(*ROWS), 1, dictionary=edited)
-    assert (again.advice.harmful, again.advice.new) == ([], [])
+    assert (again.advice.harmful, [term.term for term in again.advice.new]) == ([], ["=SUM(A1)"])  # Left undecided.
     assert edited.decisions == {("the", "LOC"): "keep", ("Bergen", "LOC"): "remove"}
     assert read_dictionary(written(again, tmp_path / "next.tsv")).decisions == edited.decisions
 

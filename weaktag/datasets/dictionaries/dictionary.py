@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 MAX_CHARACTERS = 250_000_000
 MAX_LINES = 10_000_000
 MAX_TERM_CHARACTERS = 1000
+PROPOSED = "proposed"
+"""The action of a row that an audit suggests. It is not used until the user makes it `add`."""
 _SEPARATORS = {".tsv": "\t", ".tab": "\t", ".csv": ","}
 _SUFFIXES = (*_SEPARATORS, ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".obo")
 _UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers", ".owl", ".rdf", ".ttl", ".xml", ".yaml", ".yml", ".zip")
@@ -61,6 +63,11 @@ class Dictionary:
     @cached_property
     def has_non_entities(self) -> bool:
         return any(NOT_AN_ENTITY in types for types in set(self.terms.values()))
+
+    def pattern_rows(self) -> Iterator[dict[str, Any]]:
+        """For `write_dictionary`. A table cannot hold spaCy's token patterns, so those with a `REGEX` are left out."""
+        for pattern in (pattern for pattern in self.patterns if not pattern.tokens):
+            yield {"term": pattern.expression, "type": pattern.label, "regex": "true", "id": pattern.id}
 
     def sample(self, share: float, seed: int) -> "Dictionary":
         """A random share of the terms. With one seed, a smaller sample lies within a larger."""
@@ -248,6 +255,8 @@ def _pairs(
             extras.decisions[term, name] = entry.action
         if entry.action == "remove":
             note(entry, "skipped, as its action is 'remove'")
+        elif entry.action == PROPOSED:
+            note(entry, f"skipped, as it is only '{PROPOSED}'; the action 'add' accepts it")
         elif not term:
             note(entry, "skipped, as it has no term")
         elif len(term) > MAX_TERM_CHARACTERS:

@@ -71,14 +71,18 @@ def examine(
     case: str = "smart",
     annotated: Sentences | None = None,
     trusted: bool = True,
+    tuned: Votes | None = None,
 ) -> Findings:
-    """`annotated` are not chosen again. Unless the voters are `trusted`, the dictionary is left as it is."""
+    """`annotated` are not chosen again. Unless the voters are `trusted`, the dictionary is left as it is.
+
+    `tuned` are the votes after clean sentences. They choose the next sentences, and mark the guesses in them.
+    """
     excerpts = Excerpts(votes.corpus)
     suspects, missed = suspect_labels(votes), missed_entities(votes)
     mended = [suspect.suggestion for suspect in suspects if suspect.suggestion]
     advice = advise(votes, excerpts, dictionary, case, [*missed, *mended], trusted=trusted)
-    chosen = choose_sentences(votes, sentences, annotated)
-    spans = pre_annotations(votes, [suspect.span for suspect in suspects])
+    chosen = choose_sentences(tuned or votes, sentences, annotated)
+    spans = pre_annotations(tuned or votes, [suspect.span for suspect in suspects])
     return Findings(excerpts, suspects, missed, advice, chosen, [excerpts.record(number, spans) for number in chosen])
 
 

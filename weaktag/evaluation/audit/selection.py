@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -18,16 +18,21 @@ _SETTLED = 0.1
 """Less doubt than this counts as none, or the many words that are surely O would add up."""
 
 
-def choose_sentences(votes: Votes, count: int, annotated: Sentences | None = None) -> list[int]:
-    """Greedily cover the words whose labels are most in doubt. A word counts once, and more if it is frequent."""
-    sentences, keys = votes.corpus.sentences, votes.keys
-    doubt = 1 - votes.unseen[np.arange(len(keys)), votes.labelled]
+def choose_sentences(
+    votes: Votes, count: int, annotated: Sentences | None = None, *, barred: Collection[int] = ()
+) -> list[int]:
+    """Greedily cover the words that are most in doubt. A word counts once, and more if it is frequent.
+
+    The words of `annotated` count as covered. The `barred` sentences and their copies are only passed over.
+    """
+    sentences, keys, doubt = votes.corpus.sentences, votes.keys, votes.doubt
     frequency = Counter(keys)
     worth = np.sqrt(doubt * pooled(doubt, keys) * np.array([frequency[key] for key in keys]))
     worth *= doubt > _SETTLED
     done = {tuple(map(folded_word_spelling, annotated[i])) for i in range(len(annotated))} if annotated else set()
     covered = {key for sentence in done for key in sentence}
     taken = {"".join(sentence) for sentence in done}
+    taken |= {"".join(keys[sentences.bounds[number] : sentences.bounds[number + 1]]) for number in barred}
 
     def gain(sentence: int) -> float:
         words = range(sentences.bounds[sentence], sentences.bounds[sentence + 1])
@@ -54,7 +59,12 @@ def choose_sentences(votes: Votes, count: int, annotated: Sentences | None = Non
 
 
 def pre_annotations(votes: Votes, doubted: Sequence[Span]) -> list[Span]:
-    """A start for the annotator: the labels that are not in doubt, and between them the voters' entities."""
+    """A start for the annotator: the labels that are not in doubt, and between them the voters' entities.
+
+    Tuned voters know better than the labels, so then it is their entities alone.
+    """
+    if votes.tuned:
+        return [Span(span.start, span.end, span.label) for span in votes.predicted]
     dropped = {span.start for span in doubted}
     kept = [Span(s.start, s.end, votes.likeliest(s)) for s in votes.corpus.entities if s.start not in dropped]
     found = [

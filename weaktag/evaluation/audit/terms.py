@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from weaktag.datasets.corpus import Span
-from weaktag.datasets.dictionaries.dictionary import Dictionary
+from weaktag.datasets.dictionaries.dictionary import PROPOSED, Dictionary
 from weaktag.datasets.dictionaries.matching import Matcher
 from weaktag.datasets.dictionaries.spelling import fold, spelling
 from weaktag.evaluation.audit.votes import Votes
@@ -18,7 +18,7 @@ _DOUBTFUL, _HARMFUL, _WORTH_ADDING = 0.5, 0.25, 0.9
 """Bounds on a term's support. The last is high because the voters find too many entities."""
 _LONGEST = 100
 _MOST_NEW = 100
-"""Each is added unless the user objects, so there are no more than she will read."""
+"""No more than the user will read."""
 
 Entry = tuple[str, str]
 """A term and one of its types."""
@@ -53,19 +53,15 @@ class Advice:
 
     def action(self, term: Term) -> str:
         if (term.term, term.type) not in self.known:
-            return "add"
+            return PROPOSED
         return "remove" if self.trusted and term.support < _HARMFUL else ""
 
     def rows(self, excerpts: Excerpts) -> Iterator[dict[str, Any]]:
-        """The whole dictionary for `write_dictionary`, with the rows that need a decision first.
-
-        A table cannot hold spaCy's token patterns, so those with a `REGEX` are left out.
-        """
+        """The whole dictionary for `write_dictionary`, with the rows that need a decision first."""
         ids = self.dictionary.ids
         for row in self._term_rows(excerpts):
             yield row | ({"id": ids[row["term"]]} if row["term"] in ids else {})
-        for pattern in (pattern for pattern in self.dictionary.patterns if not pattern.tokens):
-            yield {"term": pattern.expression, "type": pattern.label, "regex": "true", "id": pattern.id}
+        yield from self.dictionary.pattern_rows()
 
     def _term_rows(self, excerpts: Excerpts) -> Iterator[dict[str, Any]]:
         advised = [(term, "doubtful") for term in self.harmful] + [(term, "new") for term in self.new]
@@ -93,7 +89,14 @@ class Advice:
 
 
 def advise(
-    votes: Votes, excerpts: Excerpts, dictionary: Dictionary | None, case: str, found: Sequence[Span], *, trusted: bool
+    votes: Votes,
+    excerpts: Excerpts,
+    dictionary: Dictionary | None,
+    case: str,
+    found: Sequence[Span],
+    *,
+    trusted: bool,
+    least_support: float = _WORTH_ADDING,
 ) -> Advice:
     """`found` are the entities that the labels lack. Without a dictionary, the labelled strings stand for one."""
     dictionary = dictionary or _stand_in(votes, excerpts, case)
@@ -111,7 +114,7 @@ def advise(
     # A candidate is judged by all that it would match beside the other terms, not only by where it was found.
     trial = _matches(votes, [*present, *candidates], case)
     new = [_proposed(votes, entry, trial[entry]) for entry in sorted(candidates & trial.keys())]
-    new = [term for term in new if term.support >= _WORTH_ADDING]
+    new = [term for term in new if term.support >= least_support]
     harmful.sort(key=lambda term: -term.matches * (1 - term.support))
     new.sort(key=lambda term: -term.matches * (2 * term.support - 1))
     return Advice(dictionary, known, harmful, new[:_MOST_NEW] if trusted else [], trusted)

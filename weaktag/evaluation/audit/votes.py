@@ -25,6 +25,14 @@ class Votes:
     """The same, but a labelled word's row is from a voter that saw no label of that string, if there was one."""
     predicted: list[Span]
     coverage: Coverage | None = None
+    tuned: bool = False
+    """Whether the voters have gone on to learn from clean sentences."""
+
+    @cached_property
+    def doubt(self) -> np.ndarray:
+        """[words]: doubt in the word's label or, once the voters know better than the labels, in their own choice."""
+        sure = self.probabilities.max(1) if self.tuned else self.unseen[np.arange(len(self.unseen)), self.labelled]
+        return (1 - sure).clip(min=0)  # A sum of rounded probabilities may exceed 1.
 
     @cached_property
     def keys(self) -> list[str]:

@@ -119,13 +119,14 @@ def audit_labels(
         from weaktag.algorithms.catalogue import make_algorithm
         from weaktag.algorithms.checks import collapse_warnings
         from weaktag.algorithms.cupul.algorithm import CuPUL
-        from weaktag.algorithms.cupul.poll import poll
+        from weaktag.algorithms.cupul.poll import poll, poll_after_tuning
 
         algorithm = make_algorithm("cupul", recipe.settings)
         assert isinstance(algorithm, CuPUL)
         with ProgressObserver() as progress, open_runner(placement.runner, Store(), observer=progress) as fits:
             task = algorithm.task(data.train, data.dev, seed, fits.device)
             votes = poll(algorithm, task, fits)
+            tuned = None if data.clean is None else poll_after_tuning(algorithm, task, fits, data.clean)
         warnings = collapse_warnings(data.train, votes.predicted, data.train.sentences)
         if warnings:
             warnings.append("So the voters cannot be trusted, and the dictionary is left as it is.")
@@ -138,6 +139,7 @@ def audit_labels(
             case=sources.matching.case,
             annotated=annotated,
             trusted=not warnings,
+            tuned=tuned,
         )
         described = {
             "name": sources.name,
