@@ -6,7 +6,7 @@ import pytest
 import weaktag
 
 PACKAGE = Path(weaktag.__file__).parent
-LEVELS = {"datasets": 0, "models": 1, "evaluation": 1, "algorithms": 2, "platform": 3, "cli": 4}
+LEVELS = {"datasets": 0, "models": 1, "evaluation": 1, "algorithms": 2, "platform": 3, "review": 4, "cli": 5}
 
 
 def imported(path):

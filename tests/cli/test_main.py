@@ -31,7 +31,15 @@ def test_an_unknown_option_is_refused_with_the_nearest(command):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["train a.txt -o run", "audit a.txt -o found", "ui", "head", "tag . a.txt --runner ray -o out"]
+    "arguments",
+    [
+        "train a.txt -o run",
+        "audit a.txt -o found",
+        "review a.txt -o work",
+        "ui",
+        "head",
+        "tag . a.txt --runner ray -o out",
+    ],
 )
 def test_windows_gets_a_message_for_what_cannot_run_there(refusal, monkeypatch, arguments):
     monkeypatch.setattr(platform, "system", lambda: "Windows")

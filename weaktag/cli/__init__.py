@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import weaktag
-from weaktag.cli import audit, corpora, export, services, training
+from weaktag.cli import audit, corpora, export, review, services, training
 from weaktag.cli.options import Command
 from weaktag.errors import WeaktagError
 
@@ -18,7 +18,7 @@ _INTERRUPTED = 130
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     *(training.train, corpora.tag, training.sweep, corpora.label, corpora.score, corpora.convert),
-    *(audit.audit, export.export, services.ui, services.head, training.check),
+    *(review.review, audit.audit, export.export, services.ui, services.head, training.check),
 ):
     app.command(cls=Command)(command)
 app.add_typer(services.store, name="store")

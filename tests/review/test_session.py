@@ -1,0 +1,157 @@
+import json
+
+import pytest
+
+from weaktag.datasets.dictionaries.dictionary import read_dictionary
+from weaktag.datasets.files import read_corpus
+from weaktag.datasets.options import sources_of
+from weaktag.datasets.preparation import prepare
+from weaktag.errors import WeaktagError
+from weaktag.example import FOLDER
+from weaktag.platform.runs.train import Recipe
+from weaktag.review import text as review_text
+from weaktag.review.questions import answered_types
+from weaktag.review.session import AnsweredElsewhereError, Reply, open_session
+
+TEXT = "The bank is shut.\nThe Bank of Ghana is in Accra.\nAccra has a bank in 🌍 New York.\nWe saw York.\n"
+TERMS = "term\ttype\tid\nBank\tORG\t\nbank\tORG\t\nBank of Ghana\tORG\t\nAccra\tORG\tQ1\nYork\tLOC\t\n=1+1\tLOC\t\n"
+ABSTRACTS = (FOLDER / "abstracts.txt").read_text()
+
+
+def strings(corpus, spans):
+    return [(" ".join(corpus.sentences.words[it.start : it.end].to_pylist()), it.label) for it in spans]
+
+
+def accept(session, kinds=("scoring",)):
+    question = session.next_question(kinds)
+    return session.answer(Reply(question["kind"], question["text"], tuple(question["spans"])))
+
+
+def test_before_any_model_it_asks_about_frequent_terms_and_scoring_sentences_and_never_twice(review):
+    session, asked = review(), []
+    while question := session.next_question():
+        asked.append((question["kind"], question["text"]))
+        session.answer(Reply(question["kind"], question["text"], skipped=True))
+    assert [kind for kind, _ in asked[:4]] == ["term", "scoring", "term", "scoring"]
+    assert len(set(asked)) == len(asked)
+    assert sum(kind == "scoring" for kind, _ in asked) == len(session.text.texts) // 5
+
+
+def test_an_answer_about_a_term_mends_every_occurrence_and_the_dictionary_gives_the_same_labels(review, tmp_path):
+    session = review(TEXT, TERMS)
+    for term, label in (("bank", "O"), ("Accra", "LOC"), ("New York", "LOC"), ("York", None)):
+        session.answer(Reply("term", term, type=label))
+    mended = session.text.occurrences.mended_corpus(answered_types(session.log.current))
+    expected = [("Bank of Ghana", "ORG"), ("Accra", "LOC"), ("Accra", "LOC"), ("New York", "LOC"), ("York", "LOC")]
+    assert strings(mended, mended.entities) == expected
+    assert strings(mended, mended.outside) == [("bank", "O")] * 2
+    assert session.question("sentence", "Accra has a bank in 🌍 New York.")["spans"] == [(0, 1, "LOC"), (6, 8, "LOC")]
+
+    session.write_files()
+    written = tmp_path / "review/dictionary.tsv"
+    assert prepare(sources_of(tmp_path / "abstracts.txt", dictionary=written)).train.digest == mended.digest
+    dictionary = read_dictionary(written)
+    assert (dictionary.terms["Bank"], dictionary.ids, dictionary.terms["=1+1"]) == (("O",), {"Accra": "Q1"}, ("LOC",))
+    assert "\n'=1+1" in written.read_text()
+
+
+def test_an_answer_overrules_the_soft_labels_of_several_sources(review):
+    session = review(TEXT, TERMS, pattern=["ORG=Accra", "LOC=New York|Accra"])
+    session.answer(Reply("term", "Accra", type="LOC"))
+    mended = session.text.occurrences.mended_corpus(answered_types(session.log.current))
+    assert ("Accra", "ORG") in strings(mended, session.text.corpus.soft)
+    accra = [(span.label, span.score) for span in mended.soft if strings(mended, [span])[0][0] == "Accra"]
+    assert accra == [("LOC", 1.0)] * 2
+
+
+def test_a_scoring_sentence_never_reaches_the_clean_file(review, tmp_path):
+    session = review()
+    set_aside = session.text.texts[session.text.scoring[0]]
+    other = next(text for number, text in enumerate(session.text.texts) if number not in session.text.scoring)
+    for text in (set_aside, other):
+        saved = session.answer(Reply("sentence", text, ((0, 2, "PEST"),)))
+    session.write_files()
+    [clean], [scored] = (
+        read_corpus(tmp_path / f"review/{it}.jsonl", complete=True).records() for it in ("clean", "scoring")
+    )
+    assert (clean.text, scored.text) == (other, set_aside)
+    assert [(span.start, span.end, span.label) for span in clean.spans] == [(0, clean.words[1][1], "PEST")]
+    assert session.undo(saved.line)["spans"] == [(0, 2, "PEST")]
+    session.write_files()
+    assert not (tmp_path / "review/clean.jsonl").exists()
+
+
+def test_an_edited_file_is_kept_beside_the_new_one(review, tmp_path):
+    session = review()
+    for _ in range(2):
+        accept(session)
+        session.write_files()
+    (tmp_path / "review/scoring.jsonl").write_text("my work")
+    review().write_files()
+    assert [path.read_text() for path in (tmp_path / "review").glob("*-edited-*")] == ["my work"]
+    assert len((tmp_path / "review/scoring.jsonl").read_text().splitlines()) == 2
+
+
+def test_a_repeated_reply_is_one_answer_and_another_tabs_is_not_replaced_unseen(review):
+    session = review()
+    first = session.answer(Reply("term", "maize", type="CROP"))
+    assert session.answer(Reply("term", "maize", type="CROP")) == first
+    with pytest.raises(AnsweredElsewhereError):
+        session.answer(Reply("term", "maize", type="O"))
+    session.answer(Reply("term", "maize", type="O", replaces=first.line))
+    assert [each["type"] for each in session.history()] == ["O"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        (Reply("sentence", "We saw York.", ((0, 2, "LOC"), (1, 3, "LOC"))), "overlap"),
+        (Reply("sentence", "We saw York.", ((2, 5, "LOC"),)), "outside the sentence"),
+        (Reply("sentence", "We saw York.", ((2, 3, "LOK"),)), "Did you mean LOC"),
+        (Reply("sentence", "We saw Oslo."), "does not have the sentence"),
+        (Reply("term", "Oslo", type="LOC"), "does not have the term"),
+        (Reply("term", "York", type="CITY"), "Unknown type"),
+    ],
+)
+def test_a_reply_that_does_not_fit_is_refused(review, reply, message):
+    session = review(TEXT, TERMS)
+    with pytest.raises(WeaktagError, match=message):
+        session.answer(reply)
+    assert not session.log.current
+
+
+def test_it_goes_on_where_it_was_and_notices_a_changed_input(review, tmp_path):
+    session = review()
+    first, *_ = (accept(session).answer for _ in range(3))
+    coming = session.next_question()
+    session = review()
+    assert (session.next_question(), session.notices) == (coming, [])
+    assert "weak labels have changed" in review(terms=(FOLDER / "terms.tsv").read_text() + "plots\tCROP\n").notices[0]
+
+    session = review(ABSTRACTS.replace(first.text, "Nothing grew."))
+    assert "no longer has 1 of the answered" in session.notices[0]
+    session.write_files()
+    assert first.text in [json.loads(it)["text"] for it in (tmp_path / "review/scoring.jsonl").read_text().splitlines()]
+    with pytest.raises(WeaktagError, match="The input has changed: 3 of the 3"):
+        review(TEXT, TERMS)
+    assert len(review().history()) == 3
+
+
+def test_a_folder_is_for_one_process_and_for_nothing_else(review, tmp_path, monkeypatch):
+    sources = review().data.sources
+    monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "another home"))
+    for folder, message in ((tmp_path / "review", "Another weaktag review"), (tmp_path, "is not a weaktag review")):
+        with pytest.raises(WeaktagError, match=message), open_session(sources, Recipe(), folder):
+            pass
+
+
+def test_a_long_text_is_reviewed_on_a_stated_sample_with_its_real_neighbours(review, monkeypatch):
+    whole = review().text
+    monkeypatch.setattr(review_text, "MOST_WORDS", 500)
+    session = review()
+    assert f"of the {whole.corpus.sentences.word_count:,} words" in session.notices[0]
+    assert 20 < len(session.text.texts) < len(whole.texts) / 2
+    for number, text in enumerate(session.text.texts):
+        assert session.text.context(number) == whole.context(whole.numbers[text])
+        own = session.text.record(number, session.text.corpus.entities)
+        assert own == whole.record(whole.numbers[text], whole.corpus.entities)

@@ -1,0 +1,170 @@
+"""The user's answers, and the log that keeps them.
+
+`answers.jsonl` only grows. Its first line names the format, and each further line is an answer or takes one back.
+"""
+
+import json
+import logging
+import os
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from weaktag.errors import WeaktagError
+
+log = logging.getLogger(__name__)
+
+KIND, FORMAT = "weaktag review answers", 1
+
+Kind = Literal["sentence", "scoring", "term"]
+"""A sentence to learn from, a random sentence that is only scored, or a term."""
+Subject = tuple[bool, str]
+"""What a question is about: whether it is a term, and its text."""
+
+
+class NotSavedError(WeaktagError):
+    """The disk did not take an answer. The log is as it was before."""
+
+
+class Answer(BaseModel):
+    """It quotes its sentence or term, so it keeps its meaning when the input changes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    kind: Kind
+    text: str
+    spans: tuple[tuple[int, int, str], ...] = ()
+    """A sentence's entities: the start and the end in code points, and the type."""
+    type: str | None = None
+    """A term's type, which is O for no entity and None for "it depends"."""
+    skipped: bool = False
+
+    @model_validator(mode="after")
+    def _spans_are_in_order(self) -> Self:
+        edges = [0, *(edge for start, end, _ in self.spans for edge in (start, end)), len(self.text)]
+        if any(left > right for left, right in pairwise(edges)) or any(start == end for start, end, _ in self.spans):
+            raise ValueError("the spans overlap, are empty or lie outside the text")
+        return self
+
+    @property
+    def subject(self) -> Subject:
+        return self.kind == "term", self.text
+
+
+@dataclass(frozen=True)
+class Saved:
+    line: int
+    """Where the log has it, counted from 1."""
+    answer: Answer
+
+
+class AnswerLog:
+    """One process may have it open, and one thread at a time may write."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._standing: dict[int, Answer] = {}
+        self._size = self.lines = 0
+        path.touch()
+        self._read()
+        if not self.lines:
+            self._append({"kind": KIND, "format": FORMAT})
+            for folder in (path.parent, path.parent.parent):
+                _sync_folder(folder)
+        self.current = self._latest()
+        """The latest answer on each subject, the oldest first. It is replaced, not changed, so threads can read it."""
+
+    def add(self, answer: Answer) -> Saved:
+        """Returns once the answer is on the disk."""
+        self._append(answer.model_dump(exclude_defaults=True))
+        self._standing[self.lines] = answer
+        self.current = self._latest()
+        return Saved(self.lines, answer)
+
+    def undo(self, line: int) -> Answer:
+        """Take an answer back. An earlier one on the same subject then counts again."""
+        if line not in self._standing:
+            raise WeaktagError("That answer has already been taken back.")
+        self._append({"undo": line})
+        answer = self._standing.pop(line)
+        self.current = self._latest()
+        return answer
+
+    def _latest(self) -> dict[Subject, Saved]:
+        lines = {answer.subject: line for line, answer in self._standing.items()}
+        return {self._standing[line].subject: Saved(line, self._standing[line]) for line in sorted(lines.values())}
+
+    def _append(self, entry: dict[str, Any]) -> None:
+        self._write((json.dumps(entry, ensure_ascii=False) + "\n").encode())
+        self.lines += 1
+
+    def _write(self, content: bytes) -> None:
+        try:
+            # Opened afresh, so that a file which has been removed is an error and not a place where answers vanish.
+            with self._path.open("r+b", buffering=0) as file:
+                if file.seek(0, os.SEEK_END) != self._size:
+                    raise NotSavedError(f"{self._path} was changed by another program. Start the review again.")
+                try:
+                    rest = content
+                    while rest:
+                        rest = rest[file.write(rest) :]
+                    os.fsync(file.fileno())
+                except OSError:
+                    file.truncate(self._size)
+                    raise
+        except OSError as error:
+            raise NotSavedError(f"Cannot write {self._path}: {error.strerror}.") from error
+        self._size += len(content)
+
+    def _read(self) -> None:
+        content = self._path.read_bytes()
+        *lines, rest = content.split(b"\n")
+        whole = _is_json(rest)
+        for self.lines, line in enumerate([*lines, rest] if whole else lines, 1):
+            try:
+                if line.strip() or self.lines == 1:
+                    self._replay(json.loads(line))
+            except (ValueError, KeyError, TypeError):
+                raise WeaktagError(
+                    f"{self._path}, line {self.lines}: this is not a line that weaktag wrote. Nothing was changed. "
+                    "Mend the line, or empty it without removing it."
+                ) from None
+        self._size = len(content)
+        if whole:
+            self._write(b"\n")
+        elif rest:
+            log.warning("%s ends in half a line, which was never shown as saved. It is dropped.", self._path)
+            self._size -= len(rest)
+            os.truncate(self._path, self._size)
+
+    def _replay(self, entry: Any) -> None:
+        if self.lines > 1 and "undo" in entry:
+            self._standing.pop(entry["undo"], None)
+        elif self.lines > 1:
+            self._standing[self.lines] = Answer.model_validate(entry)
+        elif entry["kind"] != KIND:
+            raise ValueError
+        elif entry["format"] > FORMAT:
+            raise WeaktagError(
+                f"{self._path} is in format {entry['format']}, and this weaktag reads format {FORMAT}. Upgrade weaktag."
+            )
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except ValueError:
+        return False
+    return True
+
+
+def _sync_folder(folder: Path) -> None:
+    """A new file outlives a power cut only once its folder is on the disk too."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,146 @@
+"""The review over HTTP: a static page and the JSON that it asks for, on loopback and under a secret path."""
+
+import re
+import secrets
+import shlex
+import socket
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import uvicorn
+from fastapi import APIRouter, Body, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from weaktag.errors import WeaktagError
+from weaktag.review.answers import Kind, NotSavedError
+from weaktag.review.background import Background
+from weaktag.review.questions import MIX
+from weaktag.review.session import AnsweredElsewhereError, Reply, Session
+
+HOST = "127.0.0.1"
+MOST_BODY_BYTES = 1_000_000
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
+"""With any port, since an SSH tunnel may give it another."""
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+Ask = Literal["mixed", "sentences", "terms"]
+_KINDS: dict[Ask, tuple[Kind, ...]] = {"mixed": tuple(MIX), "sentences": ("sentence", "scoring"), "terms": ("term",)}
+
+
+def listen(port: int) -> socket.socket:
+    """Port 0 is any free one."""
+    try:
+        return socket.create_server((HOST, port))
+    except OSError as error:
+        raise WeaktagError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
+
+
+class Server(uvicorn.Server):
+    """Run it with `run([listener])`. Its `address` has the token, which is new each time."""
+
+    def __init__(self, session: Session, background: Background, listener: socket.socket) -> None:
+        token = secrets.token_urlsafe(18)
+        self.address = f"http://{HOST}:{listener.getsockname()[1]}/{token}/"
+        app = _application(session, background, token)
+        super().__init__(
+            uvicorn.Config(app, log_level="warning", ws="none", proxy_headers=False, timeout_graceful_shutdown=3)
+        )
+
+
+def _application(session: Session, background: Background, token: str) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+
+    @app.middleware("http")
+    async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = _refusal(request, token) or await proceed(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    @app.exception_handler(WeaktagError)
+    def explain(request: Request, error: WeaktagError) -> Response:
+        if isinstance(error, AnsweredElsewhereError):
+            return _error(409, str(error), line=error.line)
+        return _error(507 if isinstance(error, NotSavedError) else 400, str(error))
+
+    @app.exception_handler(RequestValidationError)
+    def explain_form(request: Request, error: RequestValidationError) -> Response:
+        return _error(422, f"The request is malformed: {error.errors()[0]['msg']}.")
+
+    app.include_router(_routes(session, background), prefix=f"/{token}/api")
+    app.mount(f"/{token}", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    return app
+
+
+def _refusal(request: Request, token: str) -> Response | None:
+    """The host's name shows a page whose DNS was pointed here, and the origin one that sends from elsewhere."""
+    host, length = request.headers.get("host", ""), request.headers.get("content-length", "0")
+    if not _OWN_HOST.fullmatch(host) or request.headers.get("origin", f"http://{host}") != f"http://{host}":
+        return _error(403, "Only the review's own page, at 127.0.0.1 or localhost, may ask this.")
+    given = request.scope["path"].removeprefix("/").partition("/")[0]
+    if not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
+        return _error(403, "This address lacks the token, or has an old one. Open the one that weaktag review printed.")
+    if "transfer-encoding" in request.headers or int(length) > MOST_BODY_BYTES:
+        return _error(413, f"A request must state its length, and may have up to {MOST_BODY_BYTES:,} bytes.")
+    return None
+
+
+def _error(status: int, message: str, **others: Any) -> Response:
+    return JSONResponse({"error": message.encode(errors="replace").decode(), **others}, status)
+
+
+def _routes(session: Session, background: Background) -> APIRouter:
+    api = APIRouter()
+
+    @api.get("/state")
+    def state() -> dict[str, Any]:
+        work = background.status()  # First, so that a job which is seen to have ended has its results below.
+        about = {"name": session.data.sources.name, "folder": shlex.quote(str(session.folder.path))}
+        return about | {"types": session.data.train.types, "work": work} | session.progress()
+
+    @api.get("/next")
+    def next_question(ask: Ask = "mixed") -> dict[str, Any]:
+        return {"question": session.next_question(_KINDS[ask])}
+
+    @api.get("/answers")
+    def answers() -> dict[str, Any]:
+        return {"answers": session.history()}
+
+    @api.get("/answers/{line}")
+    def answered_question(line: int) -> dict[str, Any]:
+        for saved in session.log.current.values():
+            if saved.line == line:
+                return {"question": session.question(saved.answer.kind, saved.answer.text)}
+        raise WeaktagError("That answer has been changed or taken back meanwhile.")
+
+    @api.post("/answers")
+    def answer(reply: Reply, ask: Ask = "mixed") -> dict[str, Any]:
+        return {"line": session.answer(reply).line, "question": session.next_question(_KINDS[ask])}
+
+    @api.delete("/answers/{line}")
+    def undo(line: int) -> dict[str, Any]:
+        return {"question": session.undo(line)}
+
+    @api.post("/tag")
+    def tag(text: Annotated[str, Body(embed=True)]) -> dict[str, Any]:
+        if background.status()["job"] == "finish":
+            raise WeaktagError("The full tagger is being trained. Try again when it is ready.")
+        return session.tag(text)
+
+    @api.post("/retry")
+    def retry() -> None:
+        background.retry()
+
+    @api.post("/finish")
+    def finish() -> None:
+        background.finish()
+
+    return api

@@ -1,0 +1,96 @@
+"""The sentences that a review asks about: all of the input, or a sample of a long one."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.evaluation.excerpts import Excerpts, overlapping
+from weaktag.models.inputs.sampling import Sample
+from weaktag.review.answers import Answer
+from weaktag.review.terms import Occurrences
+
+MOST_WORDS = 150_000
+MOST_SCORING, _SCORING_SHARE = 200, 0.2
+_LONGEST_SCORING = 1000
+_FIRST_FOR_EACH_TYPE = 20
+_CONTEXT_CHARACTERS = 300
+
+
+class ReviewText:
+    """Sentences are numbered within the sample, and spans count its words."""
+
+    def __init__(self, whole: Corpus, case: str, seed: int) -> None:
+        self.whole, self._excerpts = whole, Excerpts(whole)
+        texts = [self._text(number) for number in range(len(whole.sentences))]
+        # By a hash of each sentence, so that a small change of the input is a small change of the draw.
+        order = np.argsort(
+            [hashlib.sha256(f"{seed} {text}".encode()).hexdigest()[:16] for text in texts], kind="stable"
+        )
+        self._in_whole = self._sample(order)
+        sampled = len(self._in_whole) < len(texts)
+        self.corpus = Sample(whole, self._in_whole, 0, 0).corpus if sampled else whole
+        self.occurrences = Occurrences(self.corpus, case)
+        self.texts = [texts[number] for number in self._in_whole]
+        self.numbers = {text: number for number, text in reversed(list(enumerate(self.texts)))}
+        """Of copies of a sentence, the first is asked about."""
+        drawn = dict.fromkeys(self.numbers[texts[it]] for it in order[: 10 * MOST_SCORING] if texts[it] in self.numbers)
+        short = [number for number in drawn if self.corpus.sentences.lengths[number] <= _LONGEST_SCORING]
+        self.scoring = short[: min(MOST_SCORING, int(_SCORING_SHARE * len(self.numbers)))]
+        """The random sentences that are set aside for scoring, in the order of asking."""
+
+    def _sample(self, order: np.ndarray) -> np.ndarray:
+        drawn = order[: max(1, np.searchsorted(np.cumsum(self.whole.sentences.lengths[order]), MOST_WORDS, "right"))]
+        seen, rare = Counter[str](), []
+        for span in self.whole.entities:  # However rare a type is, the sample has it.
+            seen.update(span.labels)
+            if any(seen[label] <= _FIRST_FOR_EACH_TYPE for label in span.labels):
+                rare.append(self._excerpts.sentence_of(span.start))
+        return np.union1d(drawn, rare).astype(np.int64)
+
+    @property
+    def notices(self) -> list[str]:
+        if self.corpus is self.whole:
+            return []
+        return [
+            f"The questions come from a random sample: {self.corpus.sentences.word_count:,} of the "
+            f"{self.whole.sentences.word_count:,} words. Finish trains on the whole text."
+        ]
+
+    def sentence(self, number: int) -> Span:
+        return self.occurrences.excerpts.sentence(number)
+
+    def record(self, number: int, spans: Sequence[Span] = ()) -> Record:
+        """A sentence as a record of its own, with those of the sorted `spans` that are in it."""
+        own, there = self.sentence(number), int(self._in_whole[number])
+        shift = self._excerpts.sentence(there).start - own.start
+        moved = [it.moved(it.start + shift, it.end + shift) for it in overlapping(spans, own.start, own.end)]
+        return self._excerpts.record(there, moved)
+
+    def placed(self, answer: Answer) -> tuple[int, list[Span]] | None:
+        """An answered sentence's number and entities. None if the text no longer has it with the same words."""
+        if (number := self.numbers.get(answer.text)) is None:
+            return None
+        words = self.record(number).words
+        first = self.sentence(number).start
+        starts = {start: word for word, (start, _) in enumerate(words, first)}
+        ends = {end: word + 1 for word, (_, end) in enumerate(words, first)}
+        if any(start not in starts or end not in ends for start, end, _ in answer.spans):
+            return None
+        return number, [Span(starts[start], ends[end], label) for start, end, label in answer.spans]
+
+    def context(self, number: int) -> dict[str, Any]:
+        """The sentences before and after it in the input, cut short if they are long."""
+        there, most = int(self._in_whole[number]), _CONTEXT_CHARACTERS
+        before = self._text(there - 1) if there else ""
+        after = self._text(there + 1) if there + 1 < len(self.whole.sentences) else ""
+        return {
+            "before": "…" * (len(before) > most) + before[-most:],
+            "after": after[:most] + "…" * (len(after) > most),
+        }
+
+    def _text(self, number: int) -> str:
+        return self._excerpts.text(self._excerpts.sentence(number))
