@@ -82,7 +82,7 @@ function reply(answer) {
       say(byId("saved"), "Not saved");
       throw error;
     }
-    if (question.answered && question.fromList) location.hash = "answers";
+    if (question.fromList) location.hash = "answers";
   });
 }
 
@@ -144,20 +144,22 @@ async function tag() {
   if (text === byId("tried").value) fill(byId("tagged"), result);
 }
 
-async function openView() {
+function openView() {
   for (const name of VIEWS) {
     byId(`${name}-view`).hidden = name !== view();
     document.querySelector(`nav [href="#${name}"]`).ariaCurrent = name === view() ? "page" : null;
   }
   if (view() === "review") byId("question").focus({ preventScroll: true });
   if (view() === "try") byId("tried").focus();
-  if (view() === "answers" && state) {
-    try {
-      history = (await request("GET", "answers")).answers;
-      drawHistory();
-    } catch (error) {
-      fill(byId("history"), h("li", { class: "empty" }, error.message));
-    }
+  if (view() === "answers" && state) loadHistory();
+}
+
+async function loadHistory() {
+  try {
+    history = (await request("GET", "answers")).answers;
+    drawHistory();
+  } catch (error) {
+    fill(byId("history"), h("li", { class: "empty" }, error.message));
   }
 }
 
@@ -175,7 +177,7 @@ async function refresh() {
   drawState(state, () => order("retry"));
   drawNothing();
   drawUndo();
-  if (!before) openView();
+  if (view() === "answers" && before?.last_line !== state.last_line) loadHistory();
   if (before?.work.job !== state.work.job && !state.work.job && view() === "try") tag();
 }
 
