@@ -143,7 +143,7 @@ def accept(benchmark: str, algorithm: str = "auto", settings: o.Settings = None,
         train, rows = audit.data.train, []
         variants: dict[str, Sequence[Span]] = {"as they were": train.entities}
         if audit.data.dictionary:
-            variants["dictionary.tsv, unedited"] = _rematched(audit, reviewed=False)
+            variants["dictionary.tsv, all of the advice"] = _rematched(audit, reviewed=False)
             variants["dictionary.tsv, right rows only"] = _rematched(audit, reviewed=True)
         else:
             variants[f"right suggestions of the first {TOP} + {TOP}"] = _mended(audit, TOP)

@@ -70,9 +70,10 @@ class Learner:
         if algorithm.encoder.lower() == BILSTM:
             raise WeaktagError("A review retrains on a frozen transformer, so --encoder cannot be bilstm.")
         self._text, self._seed, self._splitter = text, recipe.seed, splitter
-        self._auto = algorithm
+        # No CUDA graphs: their capture fails if another thread uses the GPU meanwhile, as Try it does.
+        self._auto = replace(algorithm, cuda_graphs=False)
         if algorithm.layers != 0:  # These settings are then the student's, which only Finish trains.
-            self._auto = replace(algorithm, layers=0, decoder="crf", learning_rate=None)
+            self._auto = replace(self._auto, layers=0, decoder="crf", learning_rate=None)
         self._first = self._task(text.corpus)
         self._held_out: tuple[Task, list[HeldOut]] | None = None
 

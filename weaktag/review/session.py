@@ -240,10 +240,10 @@ class Session:
 
     def _scored(self, answers: Answers) -> dict[str, Any]:
         given = _given(answers, "scoring")
-        if self._score[0] != (state := (given, self._curve.rounds, len(answers))):
+        left = sum((False, self.text.texts[number]) not in answers for number in self.text.scoring)
+        if self._score[0] != (state := (given, left, self._curve.rounds)):
             placed = filter(None, map(self.text.placed, given))
             scored = {self.text.sentence(number): spans for number, spans in placed if number in self.text.scoring}
-            left = sum((False, self.text.texts[number]) not in answers for number in self.text.scoring)
             self._score = state, self._curve.describe(scored, len(scored) + left)
         return self._score[1]
 

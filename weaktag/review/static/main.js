@@ -9,12 +9,14 @@ import { TermQuestion, verdict } from "./term.js";
 
 const POLL_MS = 1000;
 const TYPING_MS = 300;
+const DOUBLE_CLICK_MS = 400;
 const LISTED = 200;
 const VIEWS = ["review", "answers", "try", "finish"];
 const KINDS = { sentence: "Sentence", scoring: "Scoring", term: "Term" };
 
 let state = null;
 let shown = null; // The question on the screen.
+let shownAt = 0;
 let busy = false;
 let history = [];
 const ownLines = []; // This tab's answers, so that its undo leaves those of another alone.
@@ -42,9 +44,12 @@ async function attempt(failure, action) {
 function show(question) {
   const Question = question?.kind === "term" ? TermQuestion : SentenceQuestion;
   shown = question && new Question(question, state.types, { reply, edited });
+  shownAt = performance.now();
   fill(byId("question"), shown ? shown.element : h("div", { id: "nothing", class: "empty" }));
   drawNothing();
-  if (view() === "review") byId("question").focus({ preventScroll: true });
+  if (view() !== "review") return;
+  byId("question").focus({ preventScroll: true });
+  if (byId("question").getBoundingClientRect().top < 0) scrollTo(0, 0);
 }
 
 function drawNothing() {
@@ -212,6 +217,10 @@ document.addEventListener("keydown", (event) => {
 byId("review-view").addEventListener("click", (event) => {
   if (event.detail && event.target.closest("button, summary")) byId("question").focus({ preventScroll: true });
 });
+// The second half of a double click must not answer the question that has just appeared.
+byId("question").addEventListener("click", (event) => {
+  if (event.detail > 1 && performance.now() - shownAt < DOUBLE_CLICK_MS) event.stopPropagation();
+}, { capture: true });
 byId("undo").addEventListener("click", undo);
 byId("ask").addEventListener("change", () => (shown?.earlier.length ? byId("question").focus() : next()));
 byId("filter").addEventListener("input", drawHistory);
