@@ -155,7 +155,8 @@ def report(points: Sequence[Point], title: str, picture: Path) -> None:
     """Means over the seeds, as a table and as a plot."""
     from matplotlib.figure import Figure
 
-    axes, rows = Figure(figsize=(6, 4), layout="constrained").subplots(), []
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    axes, rows = figure.subplots(), []
     for name in dict.fromkeys(point.strategy for point in points):
         own = [point for point in points if point.strategy == name]
         rounds = [[it for it in own if it.answers == count] for count in sorted({it.answers for it in own})]
@@ -167,7 +168,7 @@ def report(points: Sequence[Point], title: str, picture: Path) -> None:
             rows.append([name, str(each[0].answers), f"{read:,.0f}", f"{average:.1f}{spread}", f"{seconds:.0f}"])
     axes.set(xlabel="Words read", ylabel="Strict F1", title=title)
     axes.legend()
-    axes.figure.savefig(picture, dpi=130)
+    figure.savefig(picture, dpi=130)
     print_table([[title, "answers", "words", "F1", "seconds"], *rows])
 
 

@@ -24,7 +24,7 @@ from weaktag.evaluation.coverage import Coverage, HeldOut, estimate_coverage
 from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import default_device
 from weaktag.models.tagger import Tagger
-from weaktag.models.training.fit import FitResult
+from weaktag.models.training.fit import Fit, FitResult
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
 from weaktag.platform.execution.work import Observer
@@ -34,6 +34,7 @@ from weaktag.review.text import ReviewText
 
 ALGORITHM = "auto"
 _QUEUED_SENTENCES = 60
+_LEAST_STEPS, _LEAST_OTHERS = 30, 200
 _TUNED_ALONE = 40
 """With fewer clean sentences than this, the voters from before tuning keep half of the say."""
 _WORTH_ASKING = 0.5
@@ -75,7 +76,7 @@ class Learner:
         if algorithm.layers != 0:  # These settings are then the student's, which only Finish trains.
             self._auto = replace(self._auto, layers=0, decoder="crf", learning_rate=None)
         self._first = self._task(text.corpus)
-        self._held_out: tuple[Task, list[HeldOut]] | None = None
+        self._voted: tuple[Task, list[FitResult], list[HeldOut]] | None = None
 
     def learn(self, types: Types, clean: Clean, barred: Collection[int], observer: Observer) -> Model:
         """Answers about terms change the voters' labels, and `clean` tunes them. `barred` sentences are not chosen."""
@@ -85,8 +86,7 @@ class Learner:
         task, auto, store = self._task(corpus), self._auto, Store()
         cupul = auto.voting(task, own_rate=True)
         with open_runner("local", store, observer=observer) as runner:
-            held_out = self._held_out_votes(task, runner)
-            voters, _ = cupul.vote(task, runner, hold_out=False)
+            voters, held_out = self._voters(cupul, task, runner)
             use, tuned = self._tuned(cupul, task, runner, voters, clean)
         coverage, bias = estimate_coverage(corpus, held_out), auto.outside_bias or 0.0
         if use == "none" and coverage and auto.outside_bias is None and auto.gamma is None:
@@ -117,12 +117,29 @@ class Learner:
     def _task(self, corpus: Corpus) -> Task:
         return self._auto.task(corpus, None, self._seed, default_device())
 
-    def _held_out_votes(self, task: Task, runner: Runner) -> list[HeldOut]:
-        """From the labels as they were given, so they are trained once, unless the answers remove a whole type."""
+    def _voters(self, cupul: CuPUL, task: Task, runner: Runner) -> tuple[list[FitResult], list[HeldOut]]:
+        """They are trained once, on the labels as given, and go on for a few steps where answers have mended those.
+
+        If the answers remove a whole type, the heads no longer fit, and they start again.
+        """
         basis = self._first if task.architecture == self._first.architecture else task
-        if self._held_out is None or self._held_out[0] is not basis:
-            self._held_out = basis, self._auto.voting(basis, own_rate=True).vote(basis, runner, hold_out=True)[1]
-        return self._held_out[1]
+        if self._voted is None or self._voted[0] is not basis:
+            self._voted = basis, *cupul.vote(basis, runner, hold_out=True)
+        _, voters, held_out = self._voted
+        if not len(mended := _differing_sentences(basis.corpus, task.corpus)):
+            return voters, held_out
+        # Other sentences among them keep the voters from forgetting the rest.
+        others = np.random.default_rng(self._seed).permutation(len(task.corpus.sentences))
+        subset, risk = np.union1d(mended, others[: max(len(mended), _LEAST_OTHERS)]), cupul.voters_risk(task)
+
+        def continued(fit: Fit, voter: FitResult) -> Fit:
+            stage = replace(fit.stages[0], steps=min(fit.steps, max(_LEAST_STEPS, len(subset) // fit.batch_size)))
+            rate = fit.learning_rate / 3
+            return replace(
+                fit, role="mending", stages=(stage,), subset=subset, start=voter.checkpoint, learning_rate=rate
+            )
+
+        return runner.run([continued(cupul.voter(task, risk, index), it) for index, it in enumerate(voters)]), held_out
 
     def _tuned(
         self, cupul: CuPUL, task: Task, runner: Runner, voters: Sequence[FitResult], clean: Clean
@@ -152,3 +169,9 @@ class Learner:
         changes = [(term.matches * (1 - term.support), term) for term in advice.harmful]
         changes += [(term.matches * term.support, term) for term in advice.new]
         return [(term.term, term.type) for _, term in sorted(changes, key=lambda it: -it[0]) if term.matches > 1]
+
+
+def _differing_sentences(one: Corpus, other: Corpus) -> np.ndarray:
+    """Those in which two labellings of one text differ."""
+    first, second = ({(it.start, it.end, it.labels) for it in (*each.entities, *each.outside)} for each in (one, other))
+    return np.unique(one.sentences.bounds.searchsorted([start for start, _, _ in first ^ second], side="right") - 1)

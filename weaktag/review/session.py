@@ -252,7 +252,8 @@ class Session:
         return {
             "current": run.result.get("review", {}).get("digest") == self._digest(answers),
             "f1": {split: scores[split]["strict"]["f1"] for split in ("dev", "test") if split in scores},
-            "messages": [*run.result["warnings"], *run.result["notices"]],
+            "warnings": run.result["warnings"],
+            "notices": run.result["notices"],
         }
 
     def _digest(self, answers: Answers) -> str:

@@ -100,7 +100,7 @@ class AnsweredDictionary:
 
     def rows(self, types: Types) -> Iterator[dict[str, Any]]:
         """For `write_dictionary`. An answer goes for each of the dictionary's spellings that its term matches."""
-        given, answered = self._dictionary, {}
+        given, answered = self._dictionary, dict[str, str]()
         for term, label in types.items():
             matcher = _matcher(term, self._case)
             others = [it for it in self._spellings.get(term_key(term), ()) if matcher.proposals(segment(it))]

@@ -6,6 +6,7 @@ const ACTIVITIES = {
   loading: "Preparing",
   features: "Computing the encoder's features",
   voter: "Training on the weak labels",
+  mending: "Learning from your terms",
   tuning: "Learning from your sentences",
   final: "Training the final model",
 };
@@ -92,9 +93,10 @@ function outcome({ work, finished, folder }) {
     failure,
     h("p", { class: finished.current ? "success" : "notice" },
       finished.current ? "The tagger is ready." : "There is a tagger, but the answers, the input or the settings have changed since."),
+    finished.warnings.map((warning) => h("p", { class: "notice" }, warning)),
     test !== undefined && h("p", {}, `F1 on the test set is ${percent(test, 1)}.`),
     dev !== undefined && h("p", {}, `F1 on the scoring sentences is ${percent(dev, 1)}. They are from the training text, so new text may score lower.`),
     h("pre", {}, `weaktag tag ${folder} new.txt\nweaktag export ${folder} -o exported`),
-    finished.messages.map((message) => h("p", { class: "quiet" }, message)),
+    finished.notices.map((message) => h("p", { class: "quiet" }, message)),
   ];
 }
