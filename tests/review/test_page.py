@@ -68,7 +68,7 @@ def reopen(page, session, text):
 
 
 def saved_spans(page, session):
-    expect(page.locator("#saved")).to_have_text("Saved")
+    expect(page.locator("#history")).to_be_visible()
     answer = list(session.log.current.values())[-1].answer
     return [(answer.text[start:end], label) for start, end, label in answer.spans]
 

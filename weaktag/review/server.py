@@ -122,8 +122,8 @@ def _routes(session: Session, background: Background) -> APIRouter:
         raise WeaktagError("That answer has been changed or taken back meanwhile.")
 
     @api.post("/answers")
-    def answer(reply: Reply, ask: Ask = "mixed") -> dict[str, Any]:
-        return {"line": session.answer(reply).line, "question": session.next_question(_KINDS[ask])}
+    def answer(reply: Reply) -> dict[str, Any]:
+        return {"line": session.answer(reply).line}
 
     @api.delete("/answers/{line}")
     def undo(line: int) -> dict[str, Any]:

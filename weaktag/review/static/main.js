@@ -22,7 +22,7 @@ let history = [];
 const ownLines = []; // This tab's answers, so that its undo leaves those of another alone.
 
 const view = () => VIEWS.find((name) => location.hash === `#${name}`) ?? "review";
-const asking = () => `ask=${byId("ask").value}`;
+const nextQuestion = async () => (await request("GET", `next?ask=${byId("ask").value}`)).question;
 
 /** Runs one change at a time. If it fails, the page says so and stays as it is. */
 async function attempt(failure, action) {
@@ -78,15 +78,14 @@ function reply(answer) {
     say(byId("saved"), "Saving…");
     try {
       const body = { kind: question.kind, text: question.text, replaces: question.line, ...answer };
-      const saved = await request("POST", `answers?${asking()}`, body);
-      ownLines.push(saved.line);
-      say(byId("saved"), "Saved");
-      show(saved.question);
+      ownLines.push((await request("POST", "answers", body)).line);
     } catch (error) {
       if (error.status === 409) question.line = error.line;
       say(byId("saved"), "Not saved");
       throw error;
     }
+    say(byId("saved"), "Saved");
+    show(await nextQuestion().catch(() => null)); // Polling asks again.
     if (question.fromList) location.hash = "answers";
   });
 }
@@ -107,7 +106,7 @@ function undo() {
   });
 }
 
-const next = () => attempt("No question could be loaded.", async () => show((await request("GET", `next?${asking()}`)).question));
+const next = () => attempt("No question could be loaded.", async () => show(await nextQuestion()));
 
 function drawHistory() {
   const wanted = byId("filter").value.trim().toLowerCase();
@@ -189,8 +188,8 @@ async function refresh() {
 async function poll() {
   await refresh();
   if (byId("offline").hidden && !shown && !busy) {
-    const { question } = await request("GET", `next?${asking()}`).catch(() => ({}));
-    if (!shown && (question || !byId("nothing"))) show(question ?? null);
+    const question = await nextQuestion().catch(() => null);
+    if (!shown && (question || !byId("nothing"))) show(question);
   }
   setTimeout(poll, POLL_MS);
 }
