@@ -19,8 +19,10 @@ def test_a_simulated_users_sentences_improve_the_tagger(script, toy, tiny_encode
     settings = {"encoder": tiny_encoder, "voters": 1, "steps": 30, "batch_size": 8, "learning_rate": 0.003}
     with open_session(sources, Recipe(None, settings | {"layers": 0, "dev_use": "tuned"}), tmp_path / "r") as session:
         before, after = script.simulate(session, session.data.hidden, toy.dev, "chosen", answers=14, every=14)
+        [alone] = script.simulate(session, session.data.hidden, toy.dev, "alone", answers=0, every=1)
     assert (before.words, after.answers) == (0, 14)
     assert after.words == sum(len(answer["words"]) for answer in session.history())
     assert after.f1 > before.f1 + 10
+    assert alone.f1 > 0
     script.report([before, after], "toy", tmp_path / "curves.png")
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")

@@ -1,6 +1,7 @@
 """The threads that retrain, finish and write the files, so that no answer waits for any of that."""
 
 import logging
+import sys
 import threading
 import time
 from collections.abc import Collection, Sequence
@@ -18,6 +19,8 @@ ANSWERS_IN_A_ROUND = 5
 PAUSE_SECONDS = 15
 """After this long without an answer, fewer are enough for a round."""
 _POLL_SECONDS = 0.2
+_SWITCH_SECONDS = 0.0005
+"""A request passes between threads many times, and each time would wait Python's usual 5 ms for a busy round."""
 
 Job = Literal["round", "finish"]
 
@@ -37,16 +40,19 @@ class Background(Observer, AbstractContextManager["Background"]):
         self._fits: dict[str, float] = {}
         self._errors: dict[str, str] = {}
         self._failed_at: int | None = None
+        self._usual_switch = sys.getswitchinterval()
         self._training = threading.Thread(target=self._train, name="training", daemon=True)
         self._writing = threading.Thread(target=self._write, name="writing", daemon=True)
 
     def __enter__(self) -> "Background":
+        sys.setswitchinterval(_SWITCH_SECONDS)
         self._training.start()
         self._writing.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._closing.set()
+        sys.setswitchinterval(self._usual_switch)
         self._writing.join()
         self._training.join(2)
         if self._training.is_alive():
