@@ -101,8 +101,8 @@ def test_spans_are_edited_by_keys_and_by_mouse_in_any_script(page, review, servi
         assert saved_spans(page, session) == [("北京大学", "TYPE10")]
 
         reopen(page, session, arabic)
-        press(page, "ArrowLeft ArrowLeft Shift+ArrowLeft 1 Enter")
-        assert saved_spans(page, session) == [("محمد علي", "TYPE00")]
+        press(page, "ArrowLeft ArrowLeft Shift+ArrowLeft 1 ArrowLeft 2 Enter")
+        assert saved_spans(page, session) == [("محمد علي", "TYPE00"), ("القاهرة", "TYPE01")]
 
         reopen(page, session, f"See {MARKUP} now")
         expect(page.locator("#question .sentence")).to_have_text(f"See {MARKUP} now")
