@@ -89,5 +89,5 @@ def test_the_bilstm_is_refused_with_a_way_out(tagger_of):
 def test_a_missing_extra_is_named(tagger_of, monkeypatch):
     tagger = tagger_of(layers=0)
     monkeypatch.setitem(sys.modules, "onnxscript", None)
-    with pytest.raises(WeaktagError, match=r"needs onnxscript: pip install 'weaktag\[onnx\]'"):
+    with pytest.raises(WeaktagError, match=r"needs onnxscript\. .*pip install '\.\[onnx\]'"):
         onnx.check(tagger)

@@ -84,6 +84,9 @@ def private_environment() -> Iterator[dict[str, str]]:
             "RAY_USAGE_STATS_REPORT_URL": "",
             **_LOOPBACK,
             "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",
+            # On two busy cores, the dashboard's nine processes take longer to start than Ray would wait.
+            "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "600",
+            "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "600",
             "RAY_worker_niceness": "0",
             # Ray otherwise ends idle workers whenever the cores are busy, and their loaded encoders with them.
             "RAY_num_workers_soft_limit": str(min(os.cpu_count() or 1, 8)),
