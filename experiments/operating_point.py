@@ -16,6 +16,7 @@ from papers import RESULTS, saved
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.cli import quieten_libraries
 from weaktag.datasets.corpus import Corpus
+from weaktag.evaluation.bootstrap import total_f1
 from weaktag.evaluation.confidence import calibration_error, fit_calibration, judged
 from weaktag.evaluation.scores import score, sentence_counts
 from weaktag.models.structure.calibration import Calibration
@@ -55,8 +56,7 @@ def measured(name: str, labels: LabelSet, seed: int, runner: StoreRunner, with_c
     scored = ~np.repeat(chosen, _sentences_in_records(gold))
 
     def f1(bias: float) -> float:
-        correct, made, known = sentence_counts(gold, decode(predictions, text, network, bias))[scored].sum(0)
-        return 2 * correct / (made + known)
+        return total_f1(sentence_counts(gold, decode(predictions, text, network, bias))[scored])
 
     words = np.repeat(scored, text.lengths)
     raw, right = judged(gold, [s for s in decode(predictions, text, network, outcome.outside_bias) if words[s.start]])

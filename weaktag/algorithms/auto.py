@@ -28,6 +28,7 @@ from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.datasets.corpus import Corpus, Sentences, Span
+from weaktag.evaluation.bootstrap import total_f1
 from weaktag.evaluation.confidence import fit_calibration, judged
 from weaktag.evaluation.coverage import coverage_notice, estimate_coverage
 from weaktag.evaluation.scores import sentence_counts
@@ -90,7 +91,7 @@ class Auto(Algorithm):
         return self.dev_use != "none"
 
     @property
-    def _chooses_bias(self) -> bool:
+    def chooses_bias(self) -> bool:
         return self.outside_bias is None and self.gamma is None
 
     def default_layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
@@ -129,12 +130,12 @@ class Auto(Algorithm):
         fits = [cupul.voter(teaching, risk, index) for index in range(self.voters)]
         voters, held_out = cupul.vote(teaching, runner, hold_out=True)
         coverage, bias = estimate_coverage(task.corpus, held_out), self.outside_bias or 0.0
-        if coverage and self._chooses_bias:
+        if coverage and self.chooses_bias:
             bias = estimated_bias(teaching, voters, coverage)
 
         verdict = self._dev_use(teaching, runner, fits, voters, bias)
         use, notices = verdict.use, [verdict.notice] if verdict.notice else []
-        if use == "none" and verdict.held_out and self._chooses_bias and task.dev is not None:
+        if use == "none" and verdict.held_out and self.chooses_bias and task.dev is not None:
             estimate, bias = bias, refined_bias(teaching, voters, bias)
             if bias != estimate:
                 found = decode([voter.watched() for voter in voters], task.dev.sentences, teaching.architecture, bias)
@@ -203,7 +204,7 @@ class Auto(Algorithm):
         found["none"] = untuned
         counts = {use: sentence_counts(dev, found[use]) for use in get_args(DevUse)}
         use = choose_dev_use(counts)
-        f1 = {name: float(2 * count[:, 0].sum() / count[:, 1:].sum()) for name, count in counts.items()}
+        f1 = {name: total_f1(count) for name, count in counts.items()}
         notice = (
             f"The clean sentences are {'not ' * (use == 'none')}trained on: cross-validated within them, the voters' "
             f"F1 is {100 * f1['none']:.1f} without and {100 * max(f1['mixed'], f1['tuned']):.1f} with them."

@@ -94,9 +94,8 @@ def refined_bias(task: Task, voters: Sequence[FitResult], bias: float) -> float:
     clean, votes = task.dev, [voter.watched() for voter in voters]
 
     def worth(shift: float) -> float:
-        correct, made, _ = sentence_counts(clean, decode(votes, clean.sentences, task.architecture, bias + shift)).sum(
-            0
-        )
+        found = decode(votes, clean.sentences, task.architecture, bias + shift)
+        correct, made, _ = sentence_counts(clean, found).sum(0)
         return correct - _BREAK_EVEN * made - _SHRINKAGE * shift**2
 
     return bias + max(_SHIFTS, key=worth)

@@ -7,9 +7,9 @@ import torch
 from weaktag.algorithms.protocols import Task
 from weaktag.models.architecture import Architecture
 from weaktag.models.inputs.features import cache_folder, identity_of, tapped_layers
+from weaktag.models.networks.frozen import HEAD_UNITS
 
 _PIECES_PER_WORD = 1.3
-_HEAD_UNITS = 256
 _HEAD_COST = 1.5
 """A frozen encoder's head is so small that dropout, the CRF and the optimiser add to its time."""
 _EFFICIENCY = 0.5
@@ -28,7 +28,7 @@ def feature_operations(task: Task, network: Architecture) -> float:
 def training_operations(task: Task, network: Architecture, sentences: int) -> float:
     """Of the forward and backward passes over that many sentences."""
     text, layers = task.corpus.sentences, network.depth if network.layers == "all" else network.layers
-    weights = _weights_per_word(network, layers) or (2 * network.width + 3 * _HEAD_UNITS) * _HEAD_UNITS * _HEAD_COST
+    weights = _weights_per_word(network, layers) or (2 * network.width + 3 * HEAD_UNITS) * HEAD_UNITS * _HEAD_COST
     return 6 * weights * sentences * text.word_count / len(text)
 
 

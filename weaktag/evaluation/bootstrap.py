@@ -5,6 +5,11 @@ import numpy as np
 _RESAMPLES = 2000
 
 
+def total_f1(counts: np.ndarray) -> float:
+    """Strict F1 over all the sentences."""
+    return float(_f1(counts.sum(0, keepdims=True))[0])
+
+
 def interval(counts: np.ndarray, seed: int = 0) -> tuple[float, float]:
     """The 95% percentile interval of strict F1."""
     low, high = np.quantile(_f1(_resampled(np.asarray(counts), seed)), [0.025, 0.975])

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from weaktag.datasets.corpus import Span
-from weaktag.evaluation.bootstrap import interval, paired_p_value
+from weaktag.evaluation.bootstrap import interval, paired_p_value, total_f1
 
 LEAST_ENTITIES = 20
 """With fewer in the scoring sentences, no F1 is shown."""
@@ -64,7 +64,7 @@ class Curve:
             return described | {"verdict": "waiting", "message": "F1 appears when the first model is ready."}
         counts = [_counts(each, scored) for each in rounds]
         points = [
-            {"answers": each.answers, "f1": _f1(count), "interval": interval(count)}
+            {"answers": each.answers, "f1": total_f1(count), "interval": interval(count)}
             for each, count in zip(rounds, counts, strict=True)
         ]
         earlier = [index for index, each in enumerate(rounds) if each.answers <= rounds[-1].answers - _LOOK_BACK]
@@ -88,7 +88,7 @@ def _too_few(sentences: int, entities: int, set_aside: int) -> dict[str, Any]:
 
 
 def _trend(before: np.ndarray, now: np.ndarray, answers: int, entities: int) -> dict[str, Any]:
-    change = 100 * (_f1(now) - _f1(before))
+    change = 100 * (total_f1(now) - total_f1(before))
     moved = f"The last {answers} answers changed F1 by {change:+.1f}"
     if paired_p_value(now, before) < _SURE:
         return {"verdict": "helping", "message": f"{moved}, so answers are still helping."}
@@ -110,7 +110,3 @@ def _counts(model: _Round, scored: Mapping[Span, Sequence[Span]]) -> np.ndarray:
             for sentence, gold in scored.items()
         ]
     )
-
-
-def _f1(counts: np.ndarray) -> float:
-    return float(2 * counts[:, 0].sum() / counts[:, 1:].sum())

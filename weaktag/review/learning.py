@@ -89,7 +89,7 @@ class Learner:
             voters, held_out = self._voters(cupul, task, runner)
             use, tuned = self._tuned(cupul, task, runner, voters, clean)
         coverage, bias = estimate_coverage(corpus, held_out), auto.outside_bias or 0.0
-        if use == "none" and coverage and auto.outside_bias is None and auto.gamma is None:
+        if use == "none" and coverage and auto.chooses_bias:
             bias = estimated_bias(task, voters, coverage)
         members = [*(voters if use != "tuned" else ()), *tuned]
         votes = replace(votes_of(task, [it.predicted for it in members], held_out, bias), tuned=bool(tuned))

@@ -108,10 +108,12 @@ def read_dictionary(source: str | Path, *, label: str | None = None) -> Dictiona
     """
     if label is not None and not label.strip():
         raise WeaktagError("--type is empty. Give the name of the terms' type, such as --type DRUG.")
-    path, extras = Path(source) if isinstance(source, InMemory) else _locate(source), _Extras()
+    extras = _Extras()
     if isinstance(source, InMemory):
+        path = Path(source)
         lists = [(path, term_formats.json_entries(json.dumps(source.content), source))]
     else:
+        path = _locate(source)
         lists = [(file, _entries(file, label is None, path.is_dir())) for file in _files(path)]
     pairs = [pair for file, entries in lists for pair in _pairs(file, entries, label, path.is_dir(), extras)]
     if not pairs and not extras.patterns:

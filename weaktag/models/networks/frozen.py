@@ -15,7 +15,7 @@ from weaktag.models.networks.network import PREDICTION_BATCH, Network, silent
 from weaktag.models.networks.pretrained import Pretrained, can_pack
 from weaktag.models.networks.transformer import hidden_states
 
-_UNITS = 256
+HEAD_UNITS = 256
 _INPUT_DROPOUT = 0.3
 _WORDS_FOR_STATISTICS = 8192
 
@@ -45,9 +45,9 @@ class FrozenNetwork(Network):
         self.width = len(self.taps) * architecture.width
         self.register_buffer("mean", torch.zeros(self.width))
         self.register_buffer("scale", torch.ones(self.width))
-        self.word = nn.Linear(self.width, _UNITS)
-        self.window = nn.Linear(3 * _UNITS, _UNITS)
-        self.head = nn.Linear(_UNITS, len(self.tags))
+        self.word = nn.Linear(self.width, HEAD_UNITS)
+        self.window = nn.Linear(3 * HEAD_UNITS, HEAD_UNITS)
+        self.head = nn.Linear(HEAD_UNITS, len(self.tags))
 
     def feed(self, sentences: Sentences, cache: bool, report: Report = silent) -> Feed:
         def bounds() -> np.ndarray:
