@@ -73,6 +73,9 @@ def test_a_line_that_a_kill_cut_short_costs_no_other(path, cut, kept):
         ('"format": 1', '"format": 2', "Upgrade weaktag"),
         ('"maize"', "maize", "line 2"),
         ("[2, 4,", "[2, 400,", "line 3"),
+        ("[2, 4,", "[2, 3.5,", "line 3"),
+        ('"term"', '"word"', "line 2"),
+        ('"type"', '"label"', "line 2"),
         ("weaktag review", "other", "line 1"),
     ],
 )

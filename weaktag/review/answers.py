@@ -6,12 +6,10 @@
 import json
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, Self
-
-from pydantic import BaseModel, ConfigDict, model_validator
+from typing import Any, Literal, get_args
 
 from weaktag.errors import WeaktagError
 
@@ -29,10 +27,9 @@ class NotSavedError(WeaktagError):
     """The disk did not take an answer. The log is as it was before."""
 
 
-class Answer(BaseModel):
+@dataclass(frozen=True, kw_only=True)
+class Answer:
     """It quotes its sentence or term, so it keeps its meaning when the input changes."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     kind: Kind
     text: str
@@ -42,12 +39,14 @@ class Answer(BaseModel):
     """A term's type, which is O for no entity and None for "it depends"."""
     skipped: bool = False
 
-    @model_validator(mode="after")
-    def _spans_are_in_order(self) -> Self:
+    def __post_init__(self) -> None:
         edges = [0, *(edge for start, end, _ in self.spans for edge in (start, end)), len(self.text)]
+        strings = [self.text, *(label for _, _, label in self.spans), *(() if self.type is None else [self.type])]
+        typed = all(type(it) is int for it in edges) and all(isinstance(it, str) for it in strings)
+        if not (typed and self.kind in get_args(Kind) and isinstance(self.skipped, bool)):
+            raise TypeError("a field has a value of the wrong type")
         if any(left > right for left, right in pairwise(edges)) or any(start == end for start, end, _ in self.spans):
             raise ValueError("the spans overlap, are empty or lie outside the text")
-        return self
 
     @property
     def subject(self) -> Subject:
@@ -79,7 +78,7 @@ class AnswerLog:
 
     def add(self, answer: Answer) -> Saved:
         """Returns once the answer is on the disk."""
-        self._append(answer.model_dump(exclude_defaults=True))
+        self._append({name: value for name, value in asdict(answer).items() if value not in ((), None, False)})
         self._standing[self.lines] = answer
         self.current = self._latest()
         return Saved(self.lines, answer)
@@ -144,7 +143,8 @@ class AnswerLog:
         if self.lines > 1 and "undo" in entry:
             self._standing.pop(entry["undo"], None)
         elif self.lines > 1:
-            self._standing[self.lines] = Answer.model_validate(entry)
+            fields = {"spans": (), **entry}
+            self._standing[self.lines] = Answer(**fields | {"spans": tuple(map(tuple, fields["spans"]))})
         elif entry["kind"] != KIND:
             raise ValueError
         elif entry["format"] > FORMAT:

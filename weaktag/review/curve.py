@@ -3,11 +3,11 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 from weaktag.datasets.corpus import Span
 from weaktag.evaluation.bootstrap import interval, paired_p_value, total_f1
@@ -22,7 +22,8 @@ _SURE = 0.15
 _SETTLED_ENTITIES = 50
 
 
-class _Round(BaseModel):
+@dataclass(frozen=True)
+class _Round:
     identity: str
     answers: int
     found: list[tuple[int, int, str]]
@@ -39,16 +40,17 @@ class Curve:
         self._path, self._identity = path, identity
         self.rounds: list[_Round] = []
         for line in path.read_bytes().splitlines() if path.exists() else ():
-            with suppress(ValueError):
-                if (earlier := _Round.model_validate_json(line)).identity == identity:
-                    self._keep(earlier)
+            with suppress(ValueError, KeyError, TypeError):
+                if (earlier := json.loads(line))["identity"] == identity:
+                    found = [(int(start), int(end), str(label)) for start, end, label in earlier["found"]]
+                    self._keep(_Round(identity, int(earlier["answers"]), found))
 
     def add(self, answers: int, found: Sequence[Span]) -> None:
         new = _Round(identity=self._identity, answers=answers, found=[(it.start, it.end, it.label) for it in found])
         if new not in self.rounds[-1:]:
             self._keep(new)
             with suppress(OSError), self._path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(new.model_dump()) + "\n")
+                file.write(json.dumps(asdict(new)) + "\n")
 
     def _keep(self, new: _Round) -> None:
         """A model from as many answers or more has been overtaken by a change of the answers."""

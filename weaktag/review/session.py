@@ -8,7 +8,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -195,7 +195,7 @@ class Session:
     def history(self) -> list[dict[str, Any]]:
         """The answers that count, the latest first."""
         return [
-            {"line": saved.line, **saved.answer.model_dump()}
+            {"line": saved.line, **asdict(saved.answer)}
             | ({} if saved.answer.kind == "term" else in_words(self._record(saved.answer)))
             for saved in reversed(list(self.log.current.values()))
         ]
