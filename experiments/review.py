@@ -1,13 +1,15 @@
 """Simulate a user of `weaktag review` from gold labels, and plot F1 against the words that she has read.
 
-review.py wikigold -o curves                      every strategy, on the validation sentences
-review.py bc5cdr --strategy mix --split test ...  one of them, on the test sentences
+review.py run wikigold -o points.jsonl                     every strategy, scored on the validation sentences
+review.py run forum --seed 1 --split test -o points.jsonl  at the very end, on the test sentences
+review.py report points.jsonl --picture curves.png
 """
 
 import json
-import time
+import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import mean, stdev
@@ -16,46 +18,52 @@ from typing import Annotated, Any
 
 import numpy as np
 import typer
+from label_sets import LABEL_SETS
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.cli import options as o
 from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
-from weaktag.datasets.benchmarks import BENCHMARKS, load
 from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Span
+from weaktag.datasets.dictionaries.dictionary import Dictionary
+from weaktag.datasets.files import read_corpus
 from weaktag.datasets.options import NONE, sources_of
+from weaktag.datasets.preparation import Data, prepare
 from weaktag.evaluation.excerpts import overlapping
 from weaktag.evaluation.scores import score
+from weaktag.models.hardware import default_device
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
 from weaktag.platform.runs.attempts import attempt, task_for
 from weaktag.platform.runs.train import Recipe
 from weaktag.review.answers import Kind
 from weaktag.review.questions import MIX
-from weaktag.review.session import Reply, Session, open_session
+from weaktag.review.session import Reply, Session
 
-STRATEGIES: dict[str, Sequence[Kind]] = {
-    "chosen": ["sentence"],
-    "random": [],
-    "terms": ["term"],
-    "mix": list(MIX),
-    "alone": ["sentence"],
+CORPORA = {"wikigold": "Wikigold", "bc5cdr": "BC5CDR", "forum": "Forum posts"}
+STRATEGIES = {
+    "chosen": "Chosen sentences",
+    "random": "Random sentences",
+    "terms": "Terms",
+    "mix": "The page's mix",
+    "alone": "The chosen sentences, without weak labels",
+    "finished": "The chosen sentences, after Finish",
 }
-"""What each asks. `alone` has the chosen sentences, and scores a tagger that learns from nothing else."""
+_ASKED: dict[str, Sequence[Kind]] = {"chosen": ["sentence"], "random": [], "terms": ["term"], "mix": list(MIX)}
 _AGREEING = 0.8
 """The share of a term's examples that must agree, or else the answer is "it depends"."""
-app = typer.Typer(add_completion=False)
+_ALONE_STEPS = 150
+app = typer.Typer(add_completion=False, help=__doc__)
 
 
 @dataclass(frozen=True)
 class Point:
     strategy: str
-    seed: int
+    budget: int
+    """The user has read as many words as this many chosen sentences have."""
     answers: int
     words: int
     f1: float
-    seconds: float
-    """Of the round's retraining, less whatever the store already had."""
 
 
 class User:
@@ -85,91 +93,141 @@ class User:
         return touched[0].label if exact and touched[0].label in self._session.text.whole.types else None
 
 
+def corpus_of(name: str, split: str) -> tuple[Data, Corpus]:
+    """The weakly labelled text with its gold entities as `hidden`, and the sentences to score."""
+    if name != "forum":
+        data = prepare(sources_of(name, dev=NONE, test=NONE, dictionary=name if name == "bc5cdr" else None))
+        if split == "test":
+            return data, read_corpus(f"{name}:test", complete=True)
+        return data, read_corpus(f"{name}:valid", complete=True).slice(0, 1200)
+    folder = Path(os.environ["WEAKTAG_MIRROR"], "explosion/projects/tutorials/ner_drugs/assets")
+    labels, posts = LABEL_SETS[CORPORA[name]](), folder / "drugs_training.jsonl"
+    gold = read_corpus(posts, complete=True).slice(0, len(labels.train)).for_scoring()
+    data = Data(sources=sources_of(posts), train=labels.train, dev=None, test=None, hidden=gold.entities)
+    if split == "test":
+        return data, read_corpus(folder / "drugs_eval.jsonl", complete=True).for_scoring()
+    return data, labels.validation
+
+
+@contextmanager
+def new_session(data: Data, recipe: Recipe) -> Iterator[tuple[Session, User]]:
+    assert data.hidden is not None
+    with TemporaryDirectory() as folder:
+        session = Session(data, Dictionary({}), recipe, Path(folder))
+        yield session, User(session, data.hidden)
+
+
 def simulate(
-    session: Session, gold: Sequence[Span], scored: Corpus, strategy: str, answers: int, every: int
+    data: Data, recipe: Recipe, scored: Corpus, strategies: Sequence[str], budgets: Sequence[int]
 ) -> Iterator[Point]:
-    """A point before any answer, and one after each round of `every` answers. `scored` reaches no algorithm."""
-    user, text, seed, given = User(session, gold), session.text, session.recipe.seed, 0
-    free = sorted(set(text.numbers.values()) - set(text.scoring))
-    drawn = (session.question("sentence", text.texts[it]) for it in np.random.default_rng(seed).permutation(free))
-    while True:
-        began = time.monotonic()
-        tagger = session.retrain().tagger
-        seconds = time.monotonic() - began
-        found = _alone(session, scored) if strategy == "alone" else tagger.entities(scored.sentences, cache=True)
-        yield Point(strategy, seed, given, user.words, 100 * score(scored, found)["strict"]["f1"], seconds)
-        before = given
-        while given < min(answers, before + every):
-            question = next(drawn, None) if strategy == "random" else session.next_question(STRATEGIES[strategy])
-            if question is None:
-                break
-            user.answer(question)
-            given += 1
-        if given == before:
-            return
+    """The chosen sentences come first, and the other strategies read as many words. `scored` reaches no algorithm."""
+
+    def point(strategy: str, budget: int, found: Sequence[Span]) -> Point:
+        f1 = round(100 * score(scored, found)["strict"]["f1"], 2)
+        return Point(strategy, budget, len(session.log.current), user.words, f1)
+
+    words: dict[int, int] = {}
+    for name in ("chosen", *(it for it in strategies if it in _ASKED and it != "chosen")):
+        with new_session(data, recipe) as (session, user):
+            ask = asker(session, name)
+            for budget in (0, *budgets):
+                while len(session.log.current) < budget if name == "chosen" else user.words < words[budget]:
+                    if (question := ask()) is None:
+                        break
+                    user.answer(question)
+                words.setdefault(budget, user.words)
+                tagger = session.retrain(terms="term" in _ASKED[name]).tagger
+                yield point(name, budget, tagger.entities(scored.sentences, cache=True))
+                if name == "chosen" and "alone" in strategies and budget:
+                    yield point("alone", budget, _alone(session, scored))
+            if name == "chosen" and "finished" in strategies:
+                yield point("finished", budgets[-1], _found("auto", recipe, session.answered_data(), scored))
+
+
+def asker(session: Session, strategy: str) -> Callable[[], dict[str, Any] | None]:
+    if strategy != "random":
+        return lambda: session.next_question(_ASKED[strategy])
+    text = session.text
+    order = np.random.default_rng(session.recipe.seed).permutation(sorted({*text.numbers.values()} - {*text.scoring}))
+    drawn = (session.question("sentence", text.texts[number]) for number in order)
+    return lambda: next(drawn, None)
 
 
 def _alone(session: Session, scored: Corpus) -> Sequence[Span]:
-    placed = filter(None, (session.text.placed(saved.answer) for saved in session.log.current.values()))
-    clean = Corpus.of((session.text.record(*each) for each in placed), complete=True)
-    if not clean.entities:
+    if (clean := session.answered_data().clean) is None:
         return []
     shared = {name: value for name, value in session.recipe.settings.items() if name in ("encoder", "steps")}
-    algorithm = make_algorithm("simple", {**shared, "layers": 0, "decoder": "crf"})
-    data = replace(session.data, train=clean)
-    with open_runner("local", Store()) as runner:
-        task = task_for(algorithm, data, session.recipe.seed, runner.device)
-        return attempt("simple", algorithm, task, data, runner, Store()).entities(scored.sentences)
+    recipe = replace(session.recipe, settings={"steps": _ALONE_STEPS, "layers": 0, "decoder": "crf", **shared})
+    return _found("simple", recipe, replace(session.data, train=clean), scored)
 
 
-@app.command(help=__doc__)
-def main(
-    benchmark: str,
-    output: Annotated[Path, typer.Option("-o", "--output", help="A folder for points.jsonl and curves.png.")],
+def _found(name: str, recipe: Recipe, data: Data, scored: Corpus) -> Sequence[Span]:
+    algorithm, store = make_algorithm(name, recipe.settings), Store()
+    with open_runner("local", store) as runner:
+        task = task_for(algorithm, data, recipe.seed, runner.device)
+        return attempt(name, algorithm, task, data, runner, store).entities(scored.sentences)
+
+
+@app.command()
+def run(
+    corpus: Annotated[str, typer.Argument(help=f"One of {', '.join(CORPORA)}.")],
+    output: Annotated[Path, typer.Option("-o", "--output", help="Each point is appended to it as a line of JSON.")],
     strategy: Annotated[list[str] | None, typer.Option(help=f"Of {', '.join(STRATEGIES)}. Repeat it.")] = None,
     split: Annotated[str, typer.Option(help="What is scored: valid, or at the very end test.")] = "valid",
-    answers: Annotated[int, typer.Option(min=1)] = 100,
-    every: Annotated[int, typer.Option(min=1, help="The answers in a round.")] = 20,
-    seeds: Annotated[int, typer.Option(min=1, help="How many, from 0.")] = 3,
+    rounds: Annotated[str, typer.Option(help="After how many chosen sentences a round comes.")] = "10,20,40,60,80,100",
+    seed: Annotated[list[int] | None, typer.Option(help="Repeat it. By default 0, 1 and 2.")] = None,
     settings: o.Settings = None,
 ) -> None:
-    if benchmark not in BENCHMARKS or not set(strategy or ()) <= STRATEGIES.keys():
-        raise typer.BadParameter(f"Give one of {', '.join(BENCHMARKS)}, and strategies of {', '.join(STRATEGIES)}.")
-    known, scored = BENCHMARKS[benchmark], load(f"{benchmark}:{split}")
-    given = {"dictionary": benchmark} if known.dictionary_files else {"labels": benchmark} if known.sources else {}
-    sources, points = sources_of(benchmark, dev=NONE, test=NONE, **given), []
-    output.mkdir(parents=True, exist_ok=True)
-    with (output / "points.jsonl").open("w", buffering=1) as file:
-        for seed, name in ((seed, name) for seed in range(seeds) for name in strategy or STRATEGIES):
-            recipe = Recipe(None, o.parse_settings(settings), seed)
-            with TemporaryDirectory() as folder, open_session(sources, recipe, folder) as session:
-                if session.data.hidden is None or session.text.corpus is not session.text.whole:
-                    raise typer.BadParameter(f"{benchmark} has no gold training labels, or is reviewed on a sample.")
-                for point in simulate(session, session.data.hidden, scored, name, answers, every):
-                    points.append(point)
-                    file.write(json.dumps(asdict(point)) + "\n")
-    report(points, f"{benchmark}:{split}", output / "curves.png")
+    """Answer from the gold labels, and score the model of each round."""
+    if corpus not in CORPORA or split not in ("valid", "test") or not set(strategy or ()) <= STRATEGIES.keys():
+        raise typer.BadParameter("The corpus, the split or a strategy is unknown. See --help.")
+    (data, scored), given = corpus_of(corpus, split), o.parse_settings(settings)
+    budgets = sorted(map(int, rounds.split(",")))
+    for number in seed or range(3):
+        about = {"corpus": corpus, "split": split, "seed": number}
+        recipe = Recipe(None, {"cuda_graphs": True, **given}, number)
+        for point in simulate(data, recipe, scored, strategy or list(STRATEGIES), budgets):
+            with output.open("a") as file:
+                print(json.dumps(about | asdict(point) | {"device": default_device(), "settings": given}), file=file)
 
 
-def report(points: Sequence[Point], title: str, picture: Path) -> None:
-    """Means over the seeds, as a table and as a plot."""
+@app.command()
+def report(points: Path, picture: Annotated[Path, typer.Option(help="Where the plot goes.")]) -> None:
+    """Print the mean and the standard deviation over the seeds, and plot the means."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(6, 4), layout="constrained")
-    axes, rows = figure.subplots(), []
-    for name in dict.fromkeys(point.strategy for point in points):
-        own = [point for point in points if point.strategy == name]
-        rounds = [[it for it in own if it.answers == count] for count in sorted({it.answers for it in own})]
-        words, f1 = ([mean(getattr(it, field) for it in each) for each in rounds] for field in ("words", "f1"))
-        axes.plot(words, f1, marker="o", label=name)
-        for each, read, average in zip(rounds, words, f1, strict=True):
-            spread = f" ± {stdev(it.f1 for it in each):.1f}" if len(each) > 1 else ""
-            seconds = mean(it.seconds for it in each)
-            rows.append([name, str(each[0].answers), f"{read:,.0f}", f"{average:.1f}{spread}", f"{seconds:.0f}"])
-    axes.set(xlabel="Words read", ylabel="Strict F1", title=title)
-    axes.legend()
-    figure.savefig(picture, dpi=130)
-    print_table([[title, "answers", "words", "F1", "seconds"], *rows])
+    groups: dict[tuple[str, str], dict[str, dict[int, dict[int, Any]]]] = {}
+    for point in map(json.loads, points.read_text().splitlines()):
+        curves = groups.setdefault((point["corpus"], point["split"]), {})
+        curves.setdefault(point["strategy"], {}).setdefault(point["budget"], {})[point["seed"]] = point
+    figure = Figure(figsize=(max(7, 3.8 * len(groups)), 4), layout="constrained")
+    for axes, ((corpus, split), curves) in zip(
+        figure.subplots(1, len(groups), squeeze=False)[0], groups.items(), strict=True
+    ):
+        title, budgets = f"{CORPORA[corpus]}, {split}", sorted(curves["chosen"])
+        rows = [
+            [title, *map(str, budgets)],
+            ["Words", *(f"{_mean(curves['chosen'][it], 'words'):,.0f}" for it in budgets)],
+        ]
+        for colour, name in enumerate(STRATEGIES):
+            if curve := curves.get(name):
+                words, f1 = ([_mean(curve[it], field) for it in sorted(curve)] for field in ("words", "f1"))
+                axes.plot(words, f1, marker="o" if len(curve) > 1 else "*", color=f"C{colour}", label=STRATEGIES[name])
+                rows.append([STRATEGIES[name], *(_cell(curve[it]) if it in curve else "" for it in budgets)])
+        axes.set(xlabel="Words read", ylabel="Strict F1", title=title)
+        axes.grid(alpha=0.3)
+        print_table(rows)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    figure.savefig(picture, dpi=110)
+
+
+def _mean(by_seed: dict[int, Any], field: str) -> float:
+    return mean(point[field] for point in by_seed.values())
+
+
+def _cell(by_seed: dict[int, Any]) -> str:
+    spread = f" ± {stdev(point['f1'] for point in by_seed.values()):.1f}" if len(by_seed) > 1 else ""
+    return f"{_mean(by_seed, 'f1'):.1f}{spread}"
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 import importlib
+import json
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
 from weaktag.datasets.options import sources_of
+from weaktag.datasets.preparation import prepare
 from weaktag.platform.runs.train import Recipe
-from weaktag.review.session import open_session
 
 
 @pytest.fixture
@@ -14,15 +16,18 @@ def script(monkeypatch):
     return importlib.import_module("review")
 
 
-def test_a_simulated_users_sentences_improve_the_tagger(script, toy, tiny_encoder, tmp_path):
-    sources = sources_of(toy.folder / "dev.conll", keep_share=0.3)
+def test_a_simulated_users_sentences_improve_the_tagger(script, toy, tiny_encoder, tmp_path, monkeypatch):
+    monkeypatch.setattr("weaktag.review.text.POOL_WORDS", 300)
+    data = prepare(sources_of(toy.folder / "dev.conll", keep_share=0.3))
     settings = {"encoder": tiny_encoder, "voters": 1, "steps": 30, "batch_size": 8, "learning_rate": 0.003}
-    with open_session(sources, Recipe(None, settings | {"layers": 0, "dev_use": "tuned"}), tmp_path / "r") as session:
-        before, after = script.simulate(session, session.data.hidden, toy.dev, "chosen", answers=14, every=14)
-        [alone] = script.simulate(session, session.data.hidden, toy.dev, "alone", answers=0, every=1)
+    recipe = Recipe(None, settings | {"layers": 0, "dev_use": "tuned"})
+    points = list(script.simulate(data, recipe, toy.dev, ["alone", "random"], [14]))
+    before, after, alone, _, random = points
     assert (before.words, after.answers) == (0, 14)
-    assert after.words == sum(len(answer["words"]) for answer in session.history())
+    assert after.words <= random.words < after.words + data.train.sentences.lengths.max()
     assert after.f1 > before.f1 + 10
     assert alone.f1 > 0
-    script.report([before, after], "toy", tmp_path / "curves.png")
+    about = {"corpus": "wikigold", "split": "valid", "seed": 0}
+    (tmp_path / "points.jsonl").write_text("".join(json.dumps(about | asdict(it)) + "\n" for it in points))
+    script.report(tmp_path / "points.jsonl", tmp_path / "curves.png")
     assert (tmp_path / "curves.png").read_bytes().startswith(b"\x89PNG")

@@ -108,6 +108,14 @@ def test_spans_are_edited_by_keys_and_by_mouse_in_any_script(page, review, servi
         expect(page.locator("#question .sentence")).to_have_text(f"See {MARKUP} now")
         assert page.locator("main img").count() == 0
 
+        press(page, "Home a O Enter")
+        assert marks(page) == []
+        press(page, "K Enter")
+        assert marks(page) == ["SeeOK"]
+        page.get_by_role("button", name="New type").click()
+        press(page, "< i > Enter Enter")
+        assert saved_spans(page, session) == [("See", "<i>")]
+
 
 def test_a_full_disk_another_tab_and_a_stopped_server_show_and_lose_nothing(page, review, serving, monkeypatch):
     def full(descriptor):

@@ -10,7 +10,6 @@ from weaktag.errors import WeaktagError
 from weaktag.example import FOLDER
 from weaktag.platform.runs.train import Recipe
 from weaktag.review import text as review_text
-from weaktag.review.questions import answered_types
 from weaktag.review.session import AnsweredElsewhereError, Reply, open_session
 
 TEXT = "The bank is shut.\nThe Bank of Ghana is in Accra.\nAccra has a bank in 🌍 New York.\nWe saw York.\n"
@@ -41,7 +40,7 @@ def test_an_answer_about_a_term_mends_every_occurrence_and_the_dictionary_gives_
     session = review(TEXT, TERMS)
     for term, label in (("bank", "O"), ("Accra", "LOC"), ("New York", "LOC"), ("York", None)):
         session.answer(Reply("term", term, type=label))
-    mended = session.text.occurrences.mended_corpus(answered_types(session.log.current))
+    mended = session.answered_data().train
     expected = [("Bank of Ghana", "ORG"), ("Accra", "LOC"), ("Accra", "LOC"), ("New York", "LOC"), ("York", "LOC")]
     assert strings(mended, mended.entities) == expected
     assert strings(mended, mended.outside) == [("bank", "O")] * 2
@@ -58,10 +57,62 @@ def test_an_answer_about_a_term_mends_every_occurrence_and_the_dictionary_gives_
 def test_an_answer_overrules_the_soft_labels_of_several_sources(review):
     session = review(TEXT, TERMS, pattern=["ORG=Accra", "LOC=New York|Accra"])
     session.answer(Reply("term", "Accra", type="LOC"))
-    mended = session.text.occurrences.mended_corpus(answered_types(session.log.current))
+    mended = session.answered_data().train
     assert ("Accra", "ORG") in strings(mended, session.text.corpus.soft)
     accra = [(span.label, span.score) for span in mended.soft if strings(mended, [span])[0][0] == "Accra"]
     assert accra == [("LOC", 1.0)] * 2
+
+
+def test_what_a_sentence_has_of_a_new_type_is_labelled_everywhere_until_a_term_says_otherwise(review, tmp_path):
+    session = review(TEXT + "It is shut.\n", TERMS)
+    texts = [text for number, text in enumerate(session.text.texts) if number not in session.text.scoring]
+    text = next(text for text in texts if "shut" in text)
+    last = len(session.question("sentence", text)["words"]) - 1
+    session.answer(Reply("sentence", text, ((last - 1, last, "DOOR"),), new_types=("DOOR",)))
+    session = review(TEXT + "It is shut.\n", TERMS)
+    assert session.types == ["LOC", "ORG", "DOOR"]
+    train = session.answered_data().train
+    assert strings(train, train.entities).count(("shut", "DOOR")) == 2
+    session.write_files()
+    assert read_dictionary(tmp_path / "review/dictionary.tsv").terms["shut"] == ("DOOR",)
+    session.answer(Reply("term", "shut", type=None))
+    assert "DOOR" not in session.answered_data().train.types
+
+
+def test_no_more_scoring_sentences_are_drawn_where_they_hold_next_to_no_entity(review):
+    session = review("We saw York.\n" + "".join(f"Nothing happened on day {day}.\n" for day in range(300)), TERMS)
+    while session.next_question(["scoring"]):
+        accept(session)
+    assert (len(session.log.current), len(session.text.scoring)) == (40, 60)
+    assert "no more are drawn" in session.progress()["score"]["message"]
+
+
+def test_the_scoring_sentences_show_how_many_entities_the_labels_have(review):
+    session = review()
+    question = next(
+        it
+        for at in session.text.scoring
+        if len((it := session.question("scoring", session.text.texts[at]))["spans"]) > 1
+    )
+    first, (start, end, label), *_ = question["spans"]
+    other = next(it for it in session.types if it != label)
+    session.answer(Reply("scoring", question["text"], (first, (start, end, other))))
+    assert [session.progress()["score"][name] for name in ("labelled", "entities")] == [1, 2]
+
+
+def test_context_stays_within_a_document_unless_each_line_is_a_sentence(review):
+    assert review(TEXT, TERMS).text.context(1)["before"] == "The bank is shut."
+    documents = review("We saw York. It rained.\nWe left. It was late.\n", TERMS)
+    assert documents.text.context(1) == {"before": "We saw York.", "after": ""}
+
+
+def test_each_rounds_pool_is_another_draw_with_the_scoring_sentences_and_every_type(review, monkeypatch):
+    monkeypatch.setattr(review_text, "POOL_WORDS", 100)
+    text = review(ABSTRACTS + "We saw York.\n", (FOLDER / "terms.tsv").read_text() + "York\tLOC\n").text
+    first, second = (set(text.pool(text.corpus.entities, draw)) for draw in (0, 1))
+    assert first != second
+    assert {*text.scoring, text.numbers["We saw York."]} <= first & second
+    assert len(first) < len(text.scoring) + 20
 
 
 def test_a_scoring_sentence_never_reaches_the_clean_file(review, tmp_path):
@@ -111,6 +162,9 @@ def test_a_repeated_reply_is_one_answer_and_another_tabs_is_not_replaced_unseen(
         (Reply("sentence", "We saw Oslo."), "does not have the sentence"),
         (Reply("term", "Oslo", type="LOC"), "does not have the term"),
         (Reply("term", "York", type="CITY"), "Unknown type"),
+        (Reply("term", "York", type="loc", new_types=("loc",)), "Did you mean LOC"),
+        (Reply("term", "York", type="A|B", new_types=("A|B",)), "cannot be a type"),
+        (Reply("sentence", "We saw York.", ((2, 3, "O"),), new_types=("O",)), "cannot be a type"),
     ],
 )
 def test_a_reply_that_does_not_fit_is_refused(review, reply, message):

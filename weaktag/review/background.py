@@ -1,5 +1,6 @@
 """The threads that retrain, finish and write the files, so that no answer waits for any of that."""
 
+import gc
 import logging
 import sys
 import threading
@@ -40,6 +41,7 @@ class Background(Observer, AbstractContextManager["Background"]):
         self._fits: dict[str, float] = {}
         self._errors: dict[str, str] = {}
         self._failed_at: int | None = None
+        self._minutes: int | None = None
         self._usual_switch = sys.getswitchinterval()
         self._training = threading.Thread(target=self._train, name="training", daemon=True)
         self._writing = threading.Thread(target=self._write, name="writing", daemon=True)
@@ -53,6 +55,7 @@ class Background(Observer, AbstractContextManager["Background"]):
     def __exit__(self, *_: object) -> None:
         self._closing.set()
         sys.setswitchinterval(self._usual_switch)
+        gc.unfreeze()
         self._writing.join()
         self._training.join(2)
         if self._training.is_alive():
@@ -62,6 +65,7 @@ class Background(Observer, AbstractContextManager["Background"]):
     def finish(self) -> None:
         """Train the full tagger next. A round that is under way gives way to it."""
         self._errors.pop("finish", None)
+        self._minutes = None
         self._finish_asked.set()
 
     def retry(self) -> None:
@@ -71,7 +75,12 @@ class Background(Observer, AbstractContextManager["Background"]):
 
     def status(self) -> dict[str, Any]:
         job = "finish" if self._finish_asked.is_set() else self._job
-        return {"job": job, "activity": self._activity, "share": self._share, "errors": dict(self._errors)}
+        progress = {"activity": self._activity, "share": self._share, "minutes": self._minutes}
+        return {"job": job, **progress, "errors": dict(self._errors)}
+
+    def _forecast(self, minutes: int) -> None:
+        self._minutes = minutes
+        log.info("The tagger takes roughly %d minutes here, less what the store already has.", minutes)
 
     def _train(self) -> None:
         session, lines, quiet_since = self._session, 0, 0.0
@@ -92,8 +101,10 @@ class Background(Observer, AbstractContextManager["Background"]):
         try:
             if job == "round":
                 self._session.retrain(self)
+                if not gc.get_freeze_count():
+                    gc.freeze()  # A collection that goes through all of torch's objects holds up an answer.
             else:
-                self._session.finish(self)
+                self._session.finish(self, self._forecast)
                 log.info("The tagger is in %s.", self._session.folder.path)
         except _Cancelled:
             pass

@@ -76,11 +76,17 @@ class Curve:
         return described | {"points": points} | _trend(counts[earlier[-1]], counts[-1], since, entities)
 
 
+def scoring_is_futile(sentences: int, entities: int) -> bool:
+    """Whether an F1 is so far off that the user's time is better spent on other questions."""
+    return sentences >= _RARE_AFTER and 2 * entities < LEAST_ENTITIES
+
+
 def _too_few(sentences: int, entities: int, set_aside: int) -> dict[str, Any]:
     if sentences >= _RARE_AFTER:
         message = (
             f"Entities are too rare here for a random sample to say much: {sentences} scoring sentences have "
-            f"{entities}. Judge the tagger under Try it, or on a test set of your own."
+            f"{entities}{', so no more are drawn' * scoring_is_futile(sentences, entities)}. "
+            "Judge the tagger under Try it, or on a test set of your own."
         )
         return {"verdict": "rare", "message": message}
     if sentences >= set_aside:

@@ -1,6 +1,6 @@
 """Finish: the full tagger, trained on the whole text with the answers, as an ordinary run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,14 @@ from weaktag.review.folder import LINKS, RUN
 from weaktag.review.learning import ALGORITHM
 
 
-def train_tagger(data: Data, recipe: Recipe, folder: Path, review: Mapping[str, Any], observer: Observer) -> Run:
+def train_tagger(
+    data: Data,
+    recipe: Recipe,
+    folder: Path,
+    review: Mapping[str, Any],
+    observer: Observer,
+    forecast: Callable[[int], None],
+) -> Run:
     """`data.dev` is only scored. `review` says in `result.json` what the tagger was made from.
 
     A run is published by replacing its whole folder, so it gets one of its own, which the answers are not in.
@@ -33,6 +40,8 @@ def train_tagger(data: Data, recipe: Recipe, folder: Path, review: Mapping[str, 
     algorithm, store = make_algorithm(ALGORITHM, recipe.settings), Store()
     with open_runner("local", store, observer=observer) as runner:
         task = task_for(algorithm, replace(data, dev=None), recipe.seed, runner.device)
+        if (minutes := round((algorithm.expected_seconds(task) or 0) / 60)) >= 2:
+            forecast(minutes)
         identity = digest_of([run_identity(algorithm, data, recipe.seed), str(folder)])
         with tracked(folder / RUN, identity, f"review of {data.sources.name}"):
             made = attempt(ALGORITHM, algorithm, task, data, runner, store)

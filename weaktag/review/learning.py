@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from weaktag.algorithms.algorithm import LEARNING_RATES
 from weaktag.algorithms.auto import Auto
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.checks import collapse_warnings, language_warnings
-from weaktag.algorithms.clean_sentences import DevUse, complete_labels, enough, tuning
-from weaktag.algorithms.cupul.algorithm import CuPUL, estimated_bias
+from weaktag.algorithms.clean_sentences import LEAST_ENTITIES, DevUse, complete_labels
+from weaktag.algorithms.cupul.algorithm import estimated_bias
 from weaktag.algorithms.cupul.poll import votes_of
 from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.protocols import Runner, Task
@@ -21,10 +22,12 @@ from weaktag.evaluation.audit.selection import choose_sentences, pre_annotations
 from weaktag.evaluation.audit.terms import advise
 from weaktag.evaluation.audit.votes import Votes
 from weaktag.evaluation.coverage import Coverage, HeldOut, estimate_coverage
+from weaktag.evaluation.excerpts import Excerpts
 from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import default_device
+from weaktag.models.inputs.sampling import Sample
 from weaktag.models.tagger import Tagger
-from weaktag.models.training.fit import Fit, FitResult
+from weaktag.models.training.fit import Fit, FitResult, Objective, Renewable, Stage
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
 from weaktag.platform.execution.work import Observer
@@ -34,7 +37,7 @@ from weaktag.review.text import ReviewText
 
 ALGORITHM = "auto"
 _QUEUED_SENTENCES = 60
-_LEAST_STEPS, _LEAST_OTHERS = 30, 200
+_STEPS, _BATCH, _LEAST_OTHERS = 30, 32, 200
 _TUNED_ALONE = 40
 """With fewer clean sentences than this, the voters from before tuning keep half of the say."""
 _WORTH_ASKING = 0.5
@@ -50,6 +53,7 @@ class Model:
 
     tagger: Tagger
     predicted: Sequence[Span]
+    """The tagger's entities in the round's pool, and elsewhere the labels."""
     guesses: Sequence[Span]
     """What the page marks: until the voters are tuned, the labels that they do not doubt come first."""
     labels: Sequence[Span]
@@ -62,6 +66,16 @@ class Model:
     warnings: Sequence[str]
 
 
+@dataclass(frozen=True, eq=False)
+class _Start:
+    """The voters that every round starts from."""
+
+    task: Task
+    voters: Sequence[FitResult]
+    held_out: Sequence[HeldOut]
+    bias: float
+
+
 class Learner:
     """Making one checks the settings and finds the encoder."""
 
@@ -71,104 +85,126 @@ class Learner:
         if algorithm.encoder.lower() == BILSTM:
             raise WeaktagError("A review retrains on a frozen transformer, so --encoder cannot be bilstm.")
         self._text, self._seed, self._splitter = text, recipe.seed, splitter
-        # No CUDA graphs: their capture fails if another thread uses the GPU meanwhile, as Try it does.
-        self._auto = replace(algorithm, cuda_graphs=False)
+        # CUDA graphs only if asked for: their capture fails if another thread uses the GPU meanwhile, as Try it does.
+        self._auto = replace(algorithm, cuda_graphs="cuda_graphs" in recipe.settings and algorithm.cuda_graphs)
         if algorithm.layers != 0:  # These settings are then the student's, which only Finish trains.
             self._auto = replace(self._auto, layers=0, decoder="crf", learning_rate=None)
-        self._first = self._task(text.corpus)
-        self._voted: tuple[Task, list[FitResult], list[HeldOut]] | None = None
+        self._given = self._auto.task(text.corpus, None, self._seed, default_device())
+        self._start: _Start | None = None
+        self._mended: tuple[Types, Task, Sequence[FitResult]] | None = None
 
-    def learn(self, types: Types, clean: Clean, barred: Collection[int], observer: Observer) -> Model:
-        """Answers about terms change the voters' labels, and `clean` tunes them. `barred` sentences are not chosen."""
-        corpus = self._text.occurrences.mended_corpus(types)
-        if not corpus.entities:
-            raise WeaktagError("Your answers about terms leave no labelled entity to learn from. Change one of them.")
-        task, auto, store = self._task(corpus), self._auto, Store()
-        cupul = auto.voting(task, own_rate=True)
+    def learn(self, types: Types, clean: Clean, barred: Collection[int], observer: Observer, *, terms: bool) -> Model:
+        """Answers about terms change the voters' labels, and `clean` tunes them.
+
+        `barred` sentences are not chosen, and without `terms` no term is.
+        """
+        store = Store()
         with open_runner("local", store, observer=observer) as runner:
-            voters, held_out = self._voters(cupul, task, runner)
-            use, tuned = self._tuned(cupul, task, runner, voters, clean)
-        coverage, bias = estimate_coverage(corpus, held_out), auto.outside_bias or 0.0
-        if use == "none" and coverage and auto.chooses_bias:
-            bias = estimated_bias(task, voters, coverage)
-        members = [*(voters if use != "tuned" else ()), *tuned]
-        votes = replace(votes_of(task, [it.predicted for it in members], held_out, bias), tuned=bool(tuned))
-        suspects = suspect_labels(votes)
-        annotated = corpus.sentences.select(np.array(list(clean))) if clean else None
-        weights = [store.weights(member.checkpoint) for member in members]
+            if self._mended is None or list(self._mended[0].items()) != list(types.items()):
+                self._mended = types, *self._after_terms(types, runner)
+            _, task, voters = self._mended
+            use, tuned = self._tuned(task, runner, voters, clean)
+        assert self._start is not None
+        corpus, held_out = task.corpus, self._start.held_out
+        bias = self._start.bias if use == "none" else self._auto.outside_bias or 0.0
+        weights = [store.weights(member.checkpoint) for member in (*(voters if use != "tuned" else ()), *tuned)]
         tagger = Tagger.of(
             task.architecture, weights, bias, device=task.device, precision=task.precision, splitter=self._splitter
         )
         tagger.tag("Ready.")  # The encoder loads in this thread: in another, that could draw on a fit's random numbers.
+        pool = Sample(corpus, self._text.pool(corpus.entities, len(types) + len(clean)), 0, 0)
+        votes = replace(_votes(tagger, task, pool, held_out), tuned=bool(tuned))
+        suspects = suspect_labels(votes) if terms or not tuned else []
+        annotated = corpus.sentences.select(np.array(list(clean))) if clean else None
+        passed_over = np.flatnonzero(np.isin(pool.sentences, list(barred))).tolist()
+        chosen = choose_sentences(votes, _QUEUED_SENTENCES, annotated, barred=passed_over)
         return Model(
             tagger=tagger,
-            predicted=votes.predicted,
-            guesses=pre_annotations(votes, [suspect.span for suspect in suspects]),
+            predicted=pool.in_whole(votes.predicted),
+            guesses=pool.in_whole(pre_annotations(votes, [suspect.span for suspect in suspects])),
             labels=corpus.entities,
-            sentences=choose_sentences(votes, _QUEUED_SENTENCES, annotated, barred=barred),
-            terms=self._terms(votes, suspects),
-            coverage=coverage,
+            sentences=pool.sentences[chosen].tolist(),
+            terms=self._terms(votes, suspects) if terms else [],
+            coverage=estimate_coverage(corpus, held_out),
             warnings=[
-                *language_warnings(corpus, auto.encoder),
-                *collapse_warnings(corpus, votes.predicted, corpus.sentences),
+                *language_warnings(corpus, self._auto.encoder),
+                *collapse_warnings(votes.corpus, votes.predicted, votes.corpus.sentences),
             ],
         )
 
-    def _task(self, corpus: Corpus) -> Task:
-        return self._auto.task(corpus, None, self._seed, default_device())
+    def _after_terms(self, types: Types, runner: Runner) -> tuple[Task, Sequence[FitResult]]:
+        """The voters are trained once, on the labels as given, and go on for a few steps where answers mend those.
 
-    def _voters(self, cupul: CuPUL, task: Task, runner: Runner) -> tuple[list[FitResult], list[HeldOut]]:
-        """They are trained once, on the labels as given, and go on for a few steps where answers have mended those.
-
-        If the answers remove a whole type, the heads no longer fit, and they start again.
+        If the answers add or remove a whole type, the heads no longer fit, and the voters start again.
         """
-        basis = self._first if task.architecture == self._first.architecture else task
-        if self._voted is None or self._voted[0] is not basis:
-            self._voted = basis, *cupul.vote(basis, runner, hold_out=True)
-        _, voters, held_out = self._voted
-        if not len(mended := _differing_sentences(basis.corpus, task.corpus)):
-            return voters, held_out
+        corpus = self._text.occurrences.mended_corpus(types)
+        if not corpus.entities:
+            raise WeaktagError("Your answers about terms leave no labelled entity to learn from. Change one of them.")
+        task = self._auto.task(corpus, None, self._seed, self._given.device)
+        if self._start is None or self._start.task.architecture != task.architecture:
+            self._start = self._voted(self._given if task.architecture == self._given.architecture else task, runner)
+        if not len(mended := _differing_sentences(self._start.task.corpus, corpus)):
+            return task, self._start.voters
         # Other sentences among them keep the voters from forgetting the rest.
-        others = np.random.default_rng(self._seed).permutation(len(task.corpus.sentences))
-        subset, risk = np.union1d(mended, others[: max(len(mended), _LEAST_OTHERS)]), cupul.voters_risk(task)
+        others = np.random.default_rng(self._seed).permutation(len(corpus.sentences))
+        subset = np.union1d(mended, others[: max(len(mended), _LEAST_OTHERS)])
+        cupul = self._auto.voting(task, own_rate=True)
+        risk = cupul.voters_risk(task)
+        fits = [
+            self._continued(task, "mending", index, voter, cupul.voter(task, risk, index).stages[0].objective, subset)
+            for index, voter in enumerate(self._start.voters)
+        ]
+        return task, runner.run(fits)
 
-        def continued(fit: Fit, voter: FitResult) -> Fit:
-            stage = replace(fit.stages[0], steps=min(fit.steps, max(_LEAST_STEPS, len(subset) // fit.batch_size)))
-            rate = fit.learning_rate / 3
-            return replace(
-                fit, role="mending", stages=(stage,), subset=subset, start=voter.checkpoint, learning_rate=rate
-            )
-
-        return runner.run([continued(cupul.voter(task, risk, index), it) for index, it in enumerate(voters)]), held_out
+    def _voted(self, task: Task, runner: Runner) -> _Start:
+        auto = self._auto
+        voters, held_out = auto.voting(task, own_rate=True).vote(task, runner, hold_out=True)
+        coverage = estimate_coverage(task.corpus, held_out)
+        bias = estimated_bias(task, voters, coverage) if coverage and auto.chooses_bias else auto.outside_bias or 0.0
+        return _Start(task, voters, held_out, bias)
 
     def _tuned(
-        self, cupul: CuPUL, task: Task, runner: Runner, voters: Sequence[FitResult], clean: Clean
+        self, task: Task, runner: Runner, voters: Sequence[FitResult], clean: Clean
     ) -> tuple[DevUse, list[FitResult]]:
-        numbers, text = sorted(clean), task.corpus.sentences
+        numbers = np.array(sorted(clean))
         entities = [span for number in numbers for span in clean[number]]
-        dev = Corpus.of((self._text.record(number, entities) for number in numbers), complete=True)
         use = self._auto.dev_use or ("mixed" if len(clean) < _TUNED_ALONE else "tuned")
-        if use == "none" or not enough(dev):
+        if use == "none" or len(entities) < LEAST_ENTITIES:
             return "none", []
-        risk = cupul.voters_risk(task)
-        fits = tuning(replace(task, dev=dev), [cupul.voter(task, risk, it) for it in range(len(voters))], voters)
-        # The sentences are trained on where they stand in the text, whose features are already on the disk.
-        stage = replace(fits[0].stages[0], objective=WeightedPaths(complete_labels(task, entities, text)))
-        subset, everything = np.array(numbers), np.arange(len(text))
+        labels = WeightedPaths(complete_labels(task, entities, task.corpus.sentences))
         return use, runner.run(
-            [replace(it, text=text, subset=subset, stages=(stage,), predict=everything) for it in fits]
+            [self._continued(task, "tuning", index, voter, labels, numbers) for index, voter in enumerate(voters)]
+        )
+
+    def _continued(
+        self, task: Task, role: str, index: int, voter: FitResult, objective: Objective | Renewable, subset: np.ndarray
+    ) -> Fit:
+        """A few more steps on some sentences, where they stand in the text, whose features are on the disk."""
+        auto = self._auto
+        size = min(auto.batch_size, _BATCH)
+        stage = Stage(role, objective, min(auto.length(task), max(_STEPS, len(subset) // 32)))
+        rate = (auto.learning_rate or LEARNING_RATES["frozen"]) / 3
+        return auto.fit(
+            task, role, stage, index=index, subset=subset, start=voter.checkpoint, batch_size=size, learning_rate=rate
         )
 
     def _terms(self, votes: Votes, suspects: Sequence[Suspect]) -> list[tuple[str, str]]:
         """By the number of labels that an answer is expected to change. A term that occurs once is not worth it."""
-        occurrences = self._text.occurrences
+        excerpts, case = Excerpts(votes.corpus), self._text.occurrences.case
         found = [*missed_entities(votes), *(suspect.suggestion for suspect in suspects if suspect.suggestion)]
-        advice = advise(
-            votes, occurrences.excerpts, None, occurrences.case, found, trusted=True, least_support=_WORTH_ASKING
-        )
+        advice = advise(votes, excerpts, None, case, found, trusted=True, least_support=_WORTH_ASKING)
         changes = [(term.matches * (1 - term.support), term) for term in advice.harmful]
         changes += [(term.matches * term.support, term) for term in advice.new]
         return [(term.term, term.type) for _, term in sorted(changes, key=lambda it: -it[0]) if term.matches > 1]
+
+
+def _votes(tagger: Tagger, task: Task, pool: Sample, held_out: Sequence[HeldOut]) -> Votes:
+    """What the tagger makes of the pool. Its spans count the pool's words."""
+    text = task.corpus.sentences
+    feed, words = tagger.networks[0].feed(text, cache=True), text.positions(pool.sentences)
+    predictions = [network.predict(feed, pool.sentences) for network in tagger.networks]
+    unseen = [HeldOut(voter.words[words], voter.probabilities[words]) for voter in held_out]
+    return votes_of(replace(task, corpus=pool.corpus), predictions, unseen, tagger.outside_bias)
 
 
 def _differing_sentences(one: Corpus, other: Corpus) -> np.ndarray:

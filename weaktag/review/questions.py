@@ -6,8 +6,9 @@ from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from weaktag.datasets.corpus import Record, Span
+from weaktag.datasets.corpus import NOT_AN_ENTITY, Record, Span
 from weaktag.review.answers import Kind, Saved, Subject
+from weaktag.review.curve import scoring_is_futile
 from weaktag.review.terms import Types, stands_alone, term_key, without_outside
 from weaktag.review.text import ReviewText
 
@@ -20,8 +21,19 @@ _FREQUENT_TERMS = 20
 _EXAMPLES, _EXAMPLE_REACH = 5, 8
 
 
-def answered_types(answers: Mapping[Subject, Saved]) -> Types:
-    return {it.answer.text: it.answer.type for it in answers.values() if it.answer.type is not None}
+def answered_types(answers: Mapping[Subject, Saved], known: Collection[str]) -> Types:
+    """The answered terms. What a sentence has of a type outside `known` is a term too, or no label would have it."""
+    given = [saved.answer for saved in answers.values() if not saved.answer.skipped]
+    asked = {term_key(it.text) for it in given if it.kind == "term"}
+    marked = {
+        " ".join(it.text[start:end].split()): label
+        for it in given
+        if it.kind == "sentence"
+        for start, end, label in it.spans
+        if label not in known
+    }
+    new = {term: label for term, label in marked.items() if any(map(str.isalnum, term)) and term_key(term) not in asked}
+    return new | {it.text: it.type for it in given if it.type is not None}
 
 
 class Questions:
@@ -33,6 +45,9 @@ class Questions:
     ) -> tuple[Kind, str] | None:
         """Of the kinds that have a question, the one that is furthest behind its share."""
         counts = Counter(saved.answer.kind for saved in answers.values())
+        scored = [it.answer for it in answers.values() if it.answer.kind == "scoring" and not it.answer.skipped]
+        if scoring_is_futile(len(scored), sum(len(it.spans) for it in scored)):
+            kinds = set(kinds) - {"scoring"}
         for kind in sorted((kind for kind in MIX if kind in kinds), key=lambda kind: counts[kind] / MIX[kind]):
             for text in self._queue(kind, answers, model):
                 return kind, text
@@ -75,7 +90,7 @@ class Questions:
         likely = [dict(self._terms(model)).get(term), answered, *dict(labelled.most_common()), types[0]]
         examples = [self._excerpts.describe(span, _EXAMPLE_REACH) for span in self.examples(term, model)]
         return {
-            "type": next(label for label in likely if label in types),
+            "type": next(label for label in likely if label not in (None, NOT_AN_ENTITY)),
             "matches": len(matches),
             "labelled": labelled.total(),
             "examples": [{part: example[part] for part in ("before", "text", "after")} for example in examples],

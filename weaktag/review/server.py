@@ -104,7 +104,7 @@ def _routes(session: Session, background: Background) -> APIRouter:
     def state() -> dict[str, Any]:
         work = background.status()  # First, so that a job which is seen to have ended has its results below.
         about = {"name": session.data.sources.name, "folder": shlex.quote(str(session.folder.path))}
-        return about | {"types": session.data.train.types, "work": work} | session.progress()
+        return about | {"types": session.types, "work": work} | session.progress()
 
     @api.get("/next")
     def next_question(ask: Ask = "mixed") -> dict[str, Any]:

@@ -4,9 +4,10 @@ Any thread may ask and answer. One thread at a time may call `retrain` or `finis
 """
 
 import logging
+import re
 import threading
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Record, Span
 from weaktag.datasets.dictionaries.dictionary import Dictionary, merged, write_dictionary
+from weaktag.datasets.dictionaries.term_tables import type_key
 from weaktag.datasets.files import write_records
 from weaktag.datasets.options import Sources
 from weaktag.datasets.overwriting import check_apart
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MOST_TRIED_CHARACTERS = 5000
+_TYPE_NAME = re.compile(r"[^\s|]{1,40}")
 Answers = Mapping[Subject, Saved]
 
 
@@ -64,6 +67,8 @@ class Reply:
     skipped: bool = False
     replaces: int | None = None
     """The question's `line`: that of the answer which the user saw, if there was one."""
+    new_types: tuple[str, ...] = ()
+    """Types that the user has added. Any other unknown one is a mistake."""
 
 
 @contextmanager
@@ -114,6 +119,13 @@ class Session:
         missing = f" The text no longer has {lost} of the answered sentences, so only Finish uses them." if lost else ""
         return [f"The input has changed since the last answers. All answers are kept.{missing}"] if before else []
 
+    @property
+    def types(self) -> list[str]:
+        """Those of the weak labels, and then those that only answers have."""
+        answers = [saved.answer for saved in self.log.current.values()]
+        used = {label for it in answers for label in (it.type, *(span[2] for span in it.spans)) if label is not None}
+        return [*self.data.train.types, *sorted(used - {NOT_AN_ENTITY, *self.data.train.types})]
+
     def next_question(self, kinds: Collection[Kind] = MIX) -> dict[str, Any] | None:
         chosen = self.questions.next(self.log.current, self.model, kinds)
         return None if chosen is None else self.question(*chosen)
@@ -129,7 +141,7 @@ class Session:
             return asked | {"answer": answered} | self.questions.term(text, model, answered)
         number = self.text.numbers.get(text)
         if given is None and number is not None:
-            record = self.questions.guessed(number, model, answered_types(answers))
+            record = self.questions.guessed(number, model, answered_types(answers, self.data.train.types))
         else:
             record = self._as_answered(text, saved)
         return asked | in_words(record) | ({} if number is None else self.text.context(number))
@@ -148,8 +160,8 @@ class Session:
     def _term_answer(self, reply: Reply, saved: Saved | None) -> Answer:
         if not saved and not (any(map(str.isalnum, reply.text)) and self.text.occurrences.of(reply.text)):
             raise WeaktagError(f"The text does not have the term {reply.text[:60]!r}.")
-        if reply.type not in (None, NOT_AN_ENTITY, *self.data.train.types):
-            raise unknown_name("type", str(reply.type), self.data.train.types)
+        if reply.type is not None and reply.type != NOT_AN_ENTITY:
+            self._check_type(reply.type, reply)
         return Answer(kind="term", text=reply.text, type=None if reply.skipped else reply.type, skipped=reply.skipped)
 
     def _sentence_answer(self, reply: Reply, saved: Saved | None) -> Answer:
@@ -157,16 +169,23 @@ class Session:
         # Not the reply's own kind: a scoring sentence never becomes one to train on.
         set_aside = self.text.numbers.get(reply.text) in self.text.scoring
         kind: Kind = saved.answer.kind if saved else "scoring" if set_aside else "sentence"
-        types = {*self.data.train.types, *(label for _, _, label in (saved.answer.spans if saved else ()))}
         spans, reached = [], 0
         for start, end, label in () if reply.skipped else sorted(reply.spans):
             if not reached <= start < end <= len(words):
                 raise WeaktagError("The spans overlap, or lie outside the sentence.")
-            if label not in types:
-                raise unknown_name("type", label, types)
+            self._check_type(label, reply)
             spans.append((words[start][0], words[end - 1][1], label))
             reached = end
         return Answer(kind=kind, text=reply.text, spans=tuple(spans), skipped=reply.skipped)
+
+    def _check_type(self, label: str, reply: Reply) -> None:
+        if label in (types := self.types):
+            return
+        others = {*types, *reply.new_types, NOT_AN_ENTITY} - {label}
+        if label not in reply.new_types or type_key(label) in map(type_key, others):
+            raise unknown_name("type", label, types)
+        if label == NOT_AN_ENTITY or not (_TYPE_NAME.fullmatch(label) and label.isprintable()):
+            raise WeaktagError(f"{label[:60]!r} cannot be a type. Use up to 40 characters, without a space or a |.")
 
     def _as_answered(self, text: str, saved: Saved | None) -> Record:
         """The sentence with its earlier answer, or else without spans."""
@@ -212,12 +231,15 @@ class Session:
 
         return Learner(self.text, self.recipe, self.data.sources.reading.splitter)
 
-    def retrain(self, observer: Observer | None = None) -> "Model":
-        """Train on the answers so far, and choose the questions afresh."""
+    def retrain(self, observer: Observer | None = None, *, terms: bool = True) -> "Model":
+        """Train on the answers so far, and choose the questions afresh: without `terms`, only sentences."""
         answers = self.log.current
         clean = dict(filter(None, map(self.text.placed, _given(answers, "sentence"))))
         asked = [self.text.numbers[text] for is_term, text in answers if not is_term and text in self.text.numbers]
-        model = self.learner.learn(answered_types(answers), clean, [*self.text.scoring, *asked], observer or Observer())
+        barred = [*self.text.scoring, *asked]
+        model = self.learner.learn(
+            answered_types(answers, self.data.train.types), clean, barred, observer or Observer(), terms=terms
+        )
         set_aside = map(self.text.sentence, self.text.scoring)
         found = [span for sentence in set_aside for span in overlapping(model.predicted, sentence.start, sentence.end)]
         self._curve.add(len(_given(answers, "sentence")) + len(_given(answers, "term")), found)
@@ -244,7 +266,14 @@ class Session:
         if self._score[0] != (state := (given, left, self._curve.rounds)):
             placed = filter(None, map(self.text.placed, given))
             scored = {self.text.sentence(number): spans for number, spans in placed if number in self.text.scoring}
-            self._score = state, self._curve.describe(scored, len(scored) + left)
+            labels = self.model.labels if self.model else self.text.corpus.entities
+            labelled = sum(
+                any((it.start, it.end) == (span.start, span.end) and span.label in it.labels for it in touched)
+                for spans in scored.values()
+                for span in spans
+                for touched in [overlapping(labels, span.start, span.end)]
+            )
+            self._score = state, self._curve.describe(scored, len(scored) + left) | {"labelled": labelled}
         return self._score[1]
 
     def _finished(self, run: Run, answers: Answers) -> dict[str, Any]:
@@ -275,7 +304,7 @@ class Session:
         for name, kind in ((files.CLEAN, "sentence"), (files.SCORING, "scoring")):
             records = self._records(_given(answers, kind))
             self.folder.write(name, partial(write_records, records) if records else None)
-        if (types := answered_types(answers)) != self._written_types:
+        if (types := answered_types(answers, self.data.train.types)) != self._written_types:
             rows = list(self._dictionary.rows(types))
             self.folder.write(files.DICTIONARY, partial(write_dictionary, rows) if rows else None)
             self._written_types = types
@@ -284,25 +313,33 @@ class Session:
         """In the order of the text, since cross-validation takes neighbours for one document."""
         return [self._record(it) for it in sorted(answers, key=lambda it: self.text.numbers.get(it.text, -1))]
 
-    def finish(self, observer: Observer | None = None) -> Run:
-        """Train the full tagger with the answers so far. The review can go on afterwards."""
-        from weaktag.review.finishing import train_tagger
-
-        answers, data, text = self.log.current, self.data, self.text
+    def answered_data(self, answers: Answers | None = None) -> Data:
+        """What Finish trains on: the whole text with mended labels, the clean sentences, and those for scoring."""
+        answers, data, text = self.log.current if answers is None else answers, self.data, self.text
         everywhere = text.occurrences if text.corpus is text.whole else Occurrences(text.whole, text.occurrences.case)
         clean = Corpus.of(self._records(_given(answers, "sentence")), complete=True)
         scored = sorted(filter(None, map(text.placed, _given(answers, "scoring"))), key=lambda placed: placed[0])
         dev = Corpus.of((text.record(*placed) for placed in scored), complete=True)
         weak = Corpus.of((text.record(number, text.corpus.entities) for number, _ in scored), complete=False)
-        data = replace(
+        return replace(
             data,
-            train=everywhere.mended_corpus(answered_types(answers)),
+            train=everywhere.mended_corpus(answered_types(answers, self.data.train.types)),
             clean=clean.for_scoring() if clean.entities else None,
             dev=dev if dev.entities else None,
             alone={**data.alone, "dev": weak.entities},
         )
+
+    def finish(self, observer: Observer | None = None, forecast: Callable[[int], None] = lambda minutes: None) -> Run:
+        """Train the full tagger with the answers so far. The review can go on afterwards.
+
+        If that will be long, `forecast` is first told roughly how many minutes.
+        """
+        from weaktag.review.finishing import train_tagger
+
+        answers = self.log.current
+        data = self.answered_data(answers)
         review = {"digest": self._digest(answers), "answers": {kind: len(_given(answers, kind)) for kind in MIX}}
-        self.run = train_tagger(data, self.recipe, self.folder.path, review, observer or Observer())
+        self.run = train_tagger(data, self.recipe, self.folder.path, review, observer or Observer(), forecast)
         return self.run
 
 

@@ -13,7 +13,7 @@ from weaktag.models.inputs.sampling import Sample
 from weaktag.review.answers import Answer
 from weaktag.review.terms import Occurrences
 
-MOST_WORDS = 150_000
+MOST_WORDS, POOL_WORDS = 150_000, 30_000
 MOST_SCORING, _SCORING_SHARE = 200, 0.2
 _LONGEST_SCORING = 1000
 _FIRST_FOR_EACH_TYPE = 20
@@ -24,7 +24,7 @@ class ReviewText:
     """Sentences are numbered within the sample, and spans count its words."""
 
     def __init__(self, whole: Corpus, case: str, seed: int) -> None:
-        self.whole, self._excerpts = whole, Excerpts(whole)
+        self.whole, self._excerpts, self._seed = whole, Excerpts(whole), seed
         texts = [self._text(number) for number in range(len(whole.sentences))]
         # By a hash of each sentence, so that a small change of the input is a small change of the draw.
         order = np.argsort(
@@ -41,6 +41,8 @@ class ReviewText:
         short = [number for number in drawn if self.corpus.sentences.lengths[number] <= _LONGEST_SCORING]
         self.scoring = short[: min(MOST_SCORING, int(_SCORING_SHARE * len(self.numbers)))]
         """The random sentences that are set aside for scoring, in the order of asking."""
+        # Where most documents are one sentence, the input is probably a running text with a sentence on each line.
+        self._documents = whole.documents * (np.median(np.bincount(whole.documents)) > 1)
 
     def _sample(self, order: np.ndarray) -> np.ndarray:
         drawn = order[: max(1, np.searchsorted(np.cumsum(self.whole.sentences.lengths[order]), MOST_WORDS, "right"))]
@@ -50,6 +52,15 @@ class ReviewText:
             if any(seen[label] <= _FIRST_FOR_EACH_TYPE for label in span.labels):
                 rare.append(self._excerpts.sentence_of(span.start))
         return np.union1d(drawn, rare).astype(np.int64)
+
+    def pool(self, labels: Sequence[Span], draw: int) -> np.ndarray:
+        """The sentences that a round tags and chooses from: a fresh draw, those for scoring, and one of each type."""
+        examples = {label: span.start for span in labels for label in span.labels}
+        needed = [*self.scoring, *map(self.occurrences.excerpts.sentence_of, examples.values())]
+        lengths = self.corpus.sentences.lengths
+        order = np.random.default_rng([self._seed, draw]).permutation(len(lengths))
+        drawn = order[: 1 + np.searchsorted(np.cumsum(lengths[order]), POOL_WORDS)]
+        return np.union1d(drawn, needed).astype(np.int64)
 
     @property
     def notices(self) -> list[str]:
@@ -83,10 +94,12 @@ class ReviewText:
         return number, [Span(starts[start], ends[end], label) for start, end, label in answer.spans]
 
     def context(self, number: int) -> dict[str, Any]:
-        """The sentences before and after it in the input, cut short if they are long."""
-        there, most = int(self._in_whole[number]), _CONTEXT_CHARACTERS
-        before = self._text(there - 1) if there else ""
-        after = self._text(there + 1) if there + 1 < len(self.whole.sentences) else ""
+        """The sentences before and after it in its document, cut short if they are long."""
+        there, most, documents = int(self._in_whole[number]), _CONTEXT_CHARACTERS, self._documents
+        before, after = (
+            self._text(it) if 0 <= it < len(documents) and documents[it] == documents[there] else ""
+            for it in (there - 1, there + 1)
+        )
         return {
             "before": "…" * (len(before) > most) + before[-most:],
             "after": after[:most] + "…" * (len(after) > most),

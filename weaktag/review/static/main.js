@@ -20,7 +20,9 @@ let shownAt = 0;
 let busy = false;
 let history = [];
 const ownLines = []; // This tab's answers, so that its undo leaves those of another alone.
+const addedTypes = new Set(); // The server knows a type only once an answer has it.
 
+const types = () => [...new Set([...state.types, ...addedTypes])];
 const view = () => VIEWS.find((name) => location.hash === `#${name}`) ?? "review";
 const nextQuestion = async () => (await request("GET", `next?ask=${byId("ask").value}`)).question;
 
@@ -43,7 +45,7 @@ async function attempt(failure, action) {
 
 function show(question) {
   const Question = question?.kind === "term" ? TermQuestion : SentenceQuestion;
-  shown = question && new Question(question, state.types, { reply, edited });
+  shown = question && new Question(question, types(), { reply, edited, added: (type) => addedTypes.add(type) });
   shownAt = performance.now();
   fill(byId("question"), shown ? shown.element : h("div", { id: "nothing", class: "empty" }));
   drawNothing();
@@ -77,7 +79,7 @@ function reply(answer) {
   return attempt("Your answer was not saved.", async () => {
     say(byId("saved"), "Saving…");
     try {
-      const body = { kind: question.kind, text: question.text, replaces: question.line, ...answer };
+      const body = { kind: question.kind, text: question.text, replaces: question.line, new_types: [...addedTypes], ...answer };
       ownLines.push((await request("POST", "answers", body)).line);
     } catch (error) {
       if (error.status === 409) question.line = error.line;
@@ -87,6 +89,7 @@ function reply(answer) {
     say(byId("saved"), "Saved");
     show(await nextQuestion().catch(() => null)); // Polling asks again.
     if (question.fromList) location.hash = "answers";
+    refresh();
   });
 }
 
@@ -169,15 +172,16 @@ async function loadHistory() {
 
 const order = (path) => attempt("That did not work.", () => request("POST", path).then(refresh));
 
+let lastAsked = 0;
 async function refresh() {
+  const asked = ++lastAsked;
+  const received = await request("GET", "state").catch(() => null);
+  if (asked !== lastAsked) return; // A newer state is on its way.
+  byId("offline").hidden = Boolean(received);
+  byId("status").classList.toggle("stale", !received);
+  if (!received) return;
   const before = state;
-  try {
-    state = await request("GET", "state");
-  } catch {
-    byId("offline").hidden = false;
-    return;
-  }
-  byId("offline").hidden = true;
+  state = received;
   drawState(state, () => order("retry"));
   drawNothing();
   drawUndo();
@@ -214,7 +218,7 @@ document.addEventListener("keydown", (event) => {
 
 // After a click, Enter accepts the sentence and does not press that button again.
 byId("review-view").addEventListener("click", (event) => {
-  if (event.detail && event.target.closest("button, summary")) byId("question").focus({ preventScroll: true });
+  if (event.detail && event.target.closest("button, summary") && !event.target.closest("form, [data-keeps-focus]")) byId("question").focus({ preventScroll: true });
 });
 // The second half of a double click must not answer the question that has just appeared.
 byId("question").addEventListener("click", (event) => {

@@ -29,11 +29,11 @@ export function marked({ words, gaps, spans }, types) {
   return [parts, run(reached, words.length)];
 }
 
-/** A button for each type. The first nine have a digit, and with more there is a box that finds one by name. */
+/** A button for each type. The first nine have a digit, and with more there is a box that finds one by name.
+ * A type that the user adds joins `types`, and `added` is told. */
 export class TypePicker {
-  constructor(types, choose) {
-    this.types = types;
-    this.choose = choose;
+  constructor(types, choose, added) {
+    Object.assign(this, { types, choose, added });
     this.buttons = h("div", { class: "type-buttons" });
     this.search = h("input", {
       type: "search",
@@ -43,7 +43,19 @@ export class TypePicker {
       oninput: () => this.draw(),
       onkeydown: (event) => this.searchKey(event),
     });
-    this.element = h("div", { class: "types" }, this.search, this.buttons);
+    this.name = h("input", {
+      "aria-label": "Name of the new type",
+      placeholder: "Name",
+      required: true,
+      maxlength: 40,
+      pattern: "(?![Oo]$)[^\\s\\|]+",
+      title: "One word without a |, other than O",
+      onkeydown: (event) => event.key === "Escape" && this.leave(),
+    });
+    this.form = h("form", { class: "new-type", hidden: true, onsubmit: (event) => this.add(event) },
+      this.name, h("button", {}, "Add"), button("Cancel", null, () => this.leave()),
+      h("p", { class: "quiet" }, "What you mark with it is labelled everywhere. Add it to earlier sentences under Answers."));
+    this.element = h("div", {}, h("div", { class: "types" }, this.search, this.buttons), this.form);
     this.draw();
   }
 
@@ -59,7 +71,24 @@ export class TypePicker {
       const attributes = { class: `type ${colour(type, this.types)}` };
       return button(h("bdi", {}, type), digit <= KEYED && String(digit), () => this.pick(type), attributes);
     });
-    fill(this.buttons, buttons.length ? buttons : h("span", { class: "quiet" }, "No type has that name."));
+    fill(this.buttons, buttons.length ? buttons : h("span", { class: "quiet" }, "No type has that name."),
+      button("New type", "A", () => this.askName(), { class: "plain", "data-keeps-focus": true }));
+  }
+
+  askName() {
+    this.form.hidden = false;
+    this.name.focus();
+  }
+
+  add(event) {
+    event.preventDefault();
+    const name = this.name.value;
+    const known = this.types.find((type) => type.toLowerCase() === name.toLowerCase());
+    if (!known) {
+      this.types.push(name);
+      this.added(name);
+    }
+    this.pick(known ?? name);
   }
 
   pick(type) {
@@ -69,7 +98,9 @@ export class TypePicker {
 
   leave() {
     this.element.closest("[tabindex]").focus({ preventScroll: true });
-    this.search.value = "";
+    this.search.value = this.name.value = "";
+    this.search.hidden = this.types.length <= KEYED;
+    this.form.hidden = true;
     this.draw();
   }
 
@@ -84,6 +115,7 @@ export class TypePicker {
   key(name) {
     if (/^[1-9]$/.test(name) && name <= this.types.length) this.choose(this.types[name - 1]);
     else if (name === "t" && !this.search.hidden) this.search.focus();
+    else if (name === "a") this.askName();
     else return false;
     return true;
   }

@@ -11,6 +11,7 @@ const ACTIVITIES = {
   final: "Training the final model",
 };
 const LISTED_TYPES = 5;
+const COUNTED_ENTITIES = 10;
 
 export function drawState(state, retry) {
   const { work, answers } = state;
@@ -21,7 +22,7 @@ export function drawState(state, retry) {
   redraw(byId("counts"), answers, () =>
     Object.entries({ Sentences: answers.sentence, Terms: answers.term, Scoring: answers.scoring, Skipped: answers.skipped })
       .map(([name, count]) => h("div", {}, h("dt", {}, name), h("dd", {}, String(count)))));
-  redraw(byId("coverage"), [state.coverage, state.has_model], () => coverage(state));
+  redraw(byId("coverage"), [state.coverage, state.has_model, state.score], () => [coverage(state), counts(state.score)]);
   redraw(byId("work"), [work, state.unlearnt, state.has_model], () => training(state, retry));
   redraw(byId("notices"), state.notices, () => state.notices.map((notice) => h("p", { class: "notice" }, notice)));
   redraw(byId("outcome"), [work.job === "finish" && work, work.errors.finish, state.finished], () => outcome(state));
@@ -72,8 +73,13 @@ function coverage(state) {
   return [h("p", {}, `The weak labels cover about ${percent(state.coverage)}% of the entities like them.`), lowest.length > 1 && lowest.map(row)];
 }
 
-function bar({ activity, share }) {
-  const name = ACTIVITIES[activity] ?? "Training";
+/** The estimate cannot see entities that are unlike the labelled ones. The scoring sentences can. */
+function counts({ labelled, entities }) {
+  return entities >= COUNTED_ENTITIES && h("p", {}, `Of the ${entities} entities in the scoring sentences, the weak labels have ${labelled}.`);
+}
+
+function bar({ job, activity, share }) {
+  const name = job === "round" && share === 1 ? "Choosing the next questions" : (ACTIVITIES[activity] ?? "Training");
   return [h("p", {}, `${name}…`), h("progress", { value: activity === "loading" ? null : share, "aria-label": name })];
 }
 
@@ -85,7 +91,7 @@ function training({ work, unlearnt, has_model: hasModel }, retry) {
 }
 
 function outcome({ work, finished, folder }) {
-  if (work.job === "finish") return bar(work);
+  if (work.job === "finish") return [bar(work), work.minutes && h("p", { class: "quiet" }, `In all, this takes roughly ${work.minutes} minutes or less.`)];
   const failure = work.errors.finish && h("p", { class: "problem" }, `The tagger was not trained. ${work.errors.finish}`);
   if (!finished) return failure;
   const { dev, test } = finished.f1;

@@ -9,12 +9,12 @@ const ABOUT = {
 };
 
 export class SentenceQuestion {
-  constructor(question, types, { reply, edited }) {
+  constructor(question, types, { reply, edited, added }) {
     Object.assign(this, { question, types, reply, edited, spans: question.spans, earlier: [] });
     // The selection runs from the word `anchor` to the word `focus`. Both are null until something is selected.
     this.anchor = this.focus = null;
     this.dragging = false;
-    this.picker = new TypePicker(types, (type) => this.label(type));
+    this.picker = new TypePicker(types, (type) => this.label(type), added);
     this.tools = h("div", { class: "tools", "aria-live": "polite" });
     this.text = h("p", {
       class: "sentence marked",

@@ -10,11 +10,11 @@ export function verdict(type, types) {
 }
 
 export class TermQuestion {
-  constructor(question, types, { reply }) {
+  constructor(question, types, { reply, added }) {
     const { text, type, matches, labelled, examples } = question;
     this.question = question;
     this.earlier = [];
-    this.picker = new TypePicker(types, (chosen) => reply({ type: chosen }));
+    this.picker = new TypePicker(types, (chosen) => reply({ type: chosen }), added);
     this.actions = {
       y: () => reply({ type }),
       n: () => reply({ type: NO_ENTITY }),
@@ -33,7 +33,8 @@ export class TermQuestion {
       h("p", { class: "asked" }, "Is ", h("q", {}, h("bdi", {}, text)), /^[aeiou]/i.test(type) ? " an " : " a ", chip(type, types), "?"),
       h("ul", { class: "examples" }, examples.map(example)),
       h("div", { class: "controls" },
-        types.length > 1 && [h("p", { class: "quiet" }, "If it has another type:"), this.picker.element],
+        h("p", { class: "quiet" }, "If it has another type:"),
+        this.picker.element,
         h("div", { class: "actions" },
           button("Yes", "Y", this.actions.y, { class: "primary" }),
           button("No entity", "N", this.actions.n),
