@@ -143,8 +143,9 @@ class AnswerLog:
         if self.lines > 1 and "undo" in entry:
             self._standing.pop(entry["undo"], None)
         elif self.lines > 1:
-            fields = {"spans": (), **entry}
-            self._standing[self.lines] = Answer(**fields | {"spans": tuple(map(tuple, fields["spans"]))})
+            fields: dict[str, Any] = {"spans": (), **entry}
+            fields["spans"] = tuple(map(tuple, fields["spans"]))
+            self._standing[self.lines] = Answer(**fields)
         elif entry["kind"] != KIND:
             raise ValueError
         elif entry["format"] > FORMAT:
