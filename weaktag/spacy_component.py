@@ -12,7 +12,7 @@ from spacy.util import minibatch
 from weaktag.errors import WeaktagError
 
 if TYPE_CHECKING:
-    from weaktag.models.tagger import Tagger
+    from weaktag.models.text_tagger import TextTagger
 
 Span.set_extension("weaktag_score", default=None, force=True)
 
@@ -24,18 +24,18 @@ class Component:
         self.name, self._path, self._threshold, self._overwrite = name, path, threshold, overwrite_ents
 
     @cached_property
-    def tagger(self) -> "Tagger":
+    def tagger(self) -> "TextTagger":
         from weaktag.platform.runs.run_folder import load
 
         return load(self._path)
 
     @property
     def labels(self) -> tuple[str, ...]:
-        from weaktag.models.saved import Description
+        from weaktag.models.loading import types_of
         from weaktag.platform.runs.run_folder import model_folder
 
         try:
-            return Description.read(model_folder(self._path)).architecture.types
+            return types_of(model_folder(self._path))
         except WeaktagError:  # spaCy asks before `from_disk` too, when `path` may be gone.
             return ()
 

@@ -31,7 +31,7 @@ _ONLY_LOCAL = (
 
 
 def tag(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run or of a sweep.")],
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run, a sweep or an ONNX export.")],
     source: o.Input,
     output: o.Output = None,
     to: o.OutputFormat = None,
@@ -56,7 +56,7 @@ def tag(
     from weaktag.datasets.files import ReadOptions, read_records
     from weaktag.datasets.languages import language_code
     from weaktag.datasets.options import Matching
-    from weaktag.models.saved import splitter_of
+    from weaktag.models.loading import splitter_of
     from weaktag.platform.runs.run_folder import RESULT, load, model_folder
 
     if not 0 <= threshold <= 1:

@@ -131,6 +131,11 @@ class Sentences:
             for first, last in zip((0, *record.sentence_ends), record.sentence_ends, strict=False)
         )
 
+    @classmethod
+    def joined(cls, texts: Sequence["Sentences"]) -> "Sentences":
+        lengths = np.concatenate([text.lengths for text in texts])
+        return cls(pa.concat_arrays([text.words for text in texts]), np.append(0, np.cumsum(lengths)))
+
     def __len__(self) -> int:
         return len(self.bounds) - 1
 

@@ -30,3 +30,10 @@ class Architecture:
     """The BiLSTM's file of word vectors."""
     train_embeddings: bool = True
     attention_dropout: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convolutional(Architecture):
+    """A student that takes only the piece embeddings from its encoder. `depth` counts its convolutions."""
+
+    units: int

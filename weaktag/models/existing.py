@@ -15,6 +15,8 @@ from weaktag.datasets.sources.text import in_words
 from weaktag.datasets.tags import OUTSIDE, parse_tag, spans_of_tags
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of_files
+from weaktag.models.exports.settings import is_export
+from weaktag.models.loading import load_tagger
 from weaktag.models.saved import DESCRIPTION
 
 _SENTENCES = 32
@@ -24,8 +26,8 @@ _PIECES = 256
 def find_tagger(name: str) -> Existing:
     """`name` is a folder, an installed spaCy pipeline, or a model on the hub."""
     folder = Path(name).expanduser()
-    for model in (folder, folder / "model", folder / "best" / "model"):
-        if (model / DESCRIPTION).is_file():
+    for model in (folder, folder / "model", folder / "best" / "model", folder / "onnx"):
+        if (model / DESCRIPTION).is_file() or is_export(model):
             return _run(model)
     if pipeline := _spacy_folder(name):
         return _spacy(name, pipeline)
@@ -68,11 +70,7 @@ def _by_record(records: Sequence[Record], entities: Sequence[Span]) -> list[list
 
 
 def _run(folder: Path) -> Existing:
-    @cache
-    def load() -> Any:
-        from weaktag.models.tagger import Tagger
-
-        return Tagger.load(folder)
+    load = cache(lambda: load_tagger(folder))
 
     def tag(records: Sequence[Record]) -> list[list[Span]]:
         return _by_record(records, load().entities(Sentences.of_records(records)))

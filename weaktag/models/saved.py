@@ -49,11 +49,6 @@ def member_file(index: int) -> str:
     return f"member-{index}.safetensors"
 
 
-def splitter_of(folder: Path) -> Splitter:
-    """The rules by which text is to be split for the tagger in `folder`."""
-    return Description.read(folder).splitter
-
-
 def damage(folder: Path) -> str | None:
     """Which of the tagger's files is missing or cut short, if any. Of the weights, only the headers are read."""
     name = DESCRIPTION

@@ -1,19 +1,15 @@
 """A trained tagger, and the folder that holds it."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from numbers import Real
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
-from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from weaktag.datasets.corpus import Record, Sentences, Span, attach
-from weaktag.datasets.files import ReadOptions, read_records, record_json
-from weaktag.datasets.in_memory import is_table, text_source
+from weaktag.datasets.corpus import Sentences, Span
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.notebook import Records
 from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
 from weaktag.models.hardware import default_device, default_precision, out_of_memory
 from weaktag.models.networks.building import build
@@ -23,13 +19,13 @@ from weaktag.models.networks.tuned import TunedNetwork
 from weaktag.models.saved import DESCRIPTION, Description, damaged, member_file
 from weaktag.models.structure.calibration import Calibration
 from weaktag.models.structure.decoding import decode
+from weaktag.models.text_tagger import TextTagger
 from weaktag.models.training.fit import Prediction, Weights
 
 _BLOCK_WORDS = {"cpu": 16_384, "mps": 16_384, "cuda": 131_072}
-"""Records are tagged this many words at a time: enough to fill batches of like lengths, in bounded memory."""
 
 
-class Tagger:
+class Tagger(TextTagger):
     """One network, or the mean of several."""
 
     def __init__(
@@ -76,31 +72,8 @@ class Tagger:
     def types(self) -> tuple[str, ...]:
         return self.architecture.types
 
-    def tag(self, texts: str | Iterable[Any], threshold: float = 0.0) -> Records:
-        """Find the entities in raw text.
-
-        Args:
-            texts: A string, a list of strings or of records, or a table with a column named `text`.
-            threshold: Spans with a lower score are left out.
-
-        Returns:
-            A list with a record for each text, as `weaktag tag` writes them. A given record keeps its other fields.
-
-        Raises:
-            WeaktagError: A value is not text, or the threshold is outside 0 to 1.
-        """
-        if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
-            raise WeaktagError(f"The threshold is {threshold!r}, but scores lie between 0 and 1. Try threshold=0.9.")
-        if isinstance(texts, Sequence) and texts and isinstance(texts[0], Mapping):
-            records = read_records(text_source("texts", texts), ReadOptions(splitter=self.splitter), labels=False)
-        else:
-            records = map(self.splitter.segment, _texts(texts))
-        return Records(map(record_json, self.tag_records(records, float(threshold))))
-
-    def tag_records(self, records: Iterable[Record], threshold: float = 0.0) -> Iterator[Record]:
-        for block in _blocks(records, _BLOCK_WORDS[self.pretrained.device]):
-            found = self.entities(Sentences.of_records(block))
-            yield from attach(block, (span for span in found if (span.score or 0.0) >= threshold))
+    def block_sizes(self) -> Iterator[int]:
+        return repeat(_BLOCK_WORDS[self.pretrained.device])
 
     def entities(self, sentences: Sentences, cache: bool = False) -> list[Span]:
         """Spans counted in words. With `cache`, frozen features are kept on disk for the next tagger."""
@@ -159,32 +132,6 @@ class Tagger:
             raise damaged(folder, error) from error
 
 
-def _texts(given: Any) -> Iterator[str]:
-    """The strings in `tag`'s argument. Iterating over a table or a mapping would give its column names or keys."""
-    kind = type(given)
-    if is_table(given):
-        names = list(given.column_names if hasattr(kind, "column_names") else given.columns)
-        found = [name for name in names if str(name).strip().lower() == "text"]
-        if len(found) != 1:
-            raise WeaktagError(
-                f"tag() needs one column named 'text', and the table has {', '.join(map(repr, names[:12])) or 'none'}. "
-                "Give the column itself, as in tag(table['abstract'])."
-            )
-        given = given[found[0]]
-    elif isinstance(given, Mapping | bytes | bytearray) or not isinstance(given, Iterable):
-        raise WeaktagError(f"tag() got a value of type {kind.__name__}. Give it a string or a list of strings.")
-    if hasattr(given, "to_pylist"):
-        given = given.to_pylist()
-    for number, text in enumerate([given] if isinstance(given, str) else given, 1):
-        if not isinstance(text, str):
-            raise WeaktagError(f"Text {number} is {text!r:.60}, not a string. Give tag() only strings.")
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            raise WeaktagError(f"Text {number} holds {text[error.start]!a}, half of a character. Remove it.") from None
-        yield text
-
-
 def _load_now(pretrained: Pretrained) -> None:
     """So that damage shows on loading, and the folder is not needed afterwards."""
     if not any(Path(pretrained.encoder).glob("*.safetensors")):  # Or transformers would look for a pickle.
@@ -193,16 +140,3 @@ def _load_now(pretrained: Pretrained) -> None:
         _ = pretrained.tokenizer, pretrained.model
     except WeaktagError as error:
         raise ValueError(f"encoder/: {error.__cause__}".splitlines()[0]) from error
-
-
-def _blocks(records: Iterable[Record], size: int) -> Iterator[list[Record]]:
-    block: list[Record] = []
-    words = 0
-    for record in records:
-        block.append(record)
-        words += len(record.words) + 1
-        if words >= size:
-            yield block
-            block, words = [], 0
-    if block:
-        yield block

@@ -20,6 +20,7 @@ from weaktag.datasets.languages import OPENING, SCRIPTS
 from weaktag.datasets.words import WINDOW, Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
+from weaktag.models.exports import settings
 from weaktag.models.exports.tokenizer import for_words, word_pattern
 from weaktag.models.networks.frozen import FrozenNetwork
 from weaktag.models.structure.calibration import EDGE
@@ -27,9 +28,7 @@ from weaktag.models.structure.output_layers import ChainDecoder
 from weaktag.models.structure.tags import OUTSIDE
 from weaktag.models.tagger import Tagger
 
-FILES = ("model.onnx", "model.onnx.data", "tokenizer.json", "tagging.json", "tag.py", "__pycache__")
-FORMAT_VERSION = 2
-"""Version 2 added `sentences`."""
+FILES = (*settings.FILES, "__pycache__")
 _INPUTS = ("input_ids", "attention_mask", "word_pieces")
 _CANNOT = "The model cannot be written as ONNX"
 _OTHER_ENCODER = f"For one that can, train with --encoder {DEFAULT_ENCODER}."
@@ -62,7 +61,7 @@ def write(tagger: Tagger, folder: Path) -> None:
         raise WeaktagError(f"{_CANNOT}: torch cannot trace its encoder ({cause}). {_OTHER_ENCODER}") from error
     _compare(graph, folder / "model.onnx", _inputs(tagger, ["A sentence of another length than the traced one ."]))
     for_words(tagger.pretrained.tokenizer).save(str(folder / "tokenizer.json"))
-    (folder / "tagging.json").write_text(json.dumps(_description(tagger)), encoding="utf-8")
+    (folder / settings.SETTINGS).write_text(json.dumps(_description(tagger)), encoding="utf-8")
     shutil.copyfile(Path(__file__).with_name("tag.py"), folder / "tag.py")
 
 
@@ -125,10 +124,11 @@ def _description(tagger: Tagger) -> dict[str, Any]:
     chains = [network.decoder for network in tagger.networks if isinstance(network.decoder, ChainDecoder)]
     described: dict[str, Any] = {
         "format": "weaktag-onnx",
-        "version": FORMAT_VERSION,
+        "version": settings.FORMAT_VERSION,
         "labels": ["O", *(f"{part}-{name}" for name in tags.types for part in ("BIES" if chains else "I"))],
         "word_pattern": word_pattern(tagger.splitter),
         "sentences": _sentence_rules(tagger.splitter),
+        "splitter": asdict(tagger.splitter),
         "window": tagger.pretrained.window,
         "unknown_id": tagger.pretrained.tokenizer.unk_token_id or 0,
     }

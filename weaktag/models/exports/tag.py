@@ -5,47 +5,144 @@ python tag.py < texts.txt
 """
 
 import json
+import os
 import sys
 from bisect import bisect_right
-from collections.abc import Callable
-from itertools import groupby
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
-import sentencex
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
+PIECES_IN_A_BATCH, WORDS_IN_A_BATCH = 512, 8192
+"""For the network, whose activations should fit a core's cache, and for decoding."""
+WORDS_REMEMBERED = 200_000
 
-class Tagger:
+
+class Model:
+    """From sentences of words to entities."""
+
     def __init__(self, folder: str | Path = Path(__file__).parent) -> None:
         self.settings = json.loads(Path(folder, "tagging.json").read_text(encoding="utf-8"))
-        self.splitter = finder(self.settings["word_pattern"])
-        self.letters = finder(r"[\p{L}\p{M}]")
-        self.scripts = {code: finder(script) for code, script in self.settings["sentences"]["scripts"].items()}
         self.tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
         self.tokenizer.encode_special_tokens = True  # "<s>" in a text is only text.
         marked = self.tokenizer.encode("a")
         plain = np.flatnonzero(np.equal(marked.special_tokens_mask, 0))
         self.prefix, self.suffix = marked.ids[: plain[0]], marked.ids[plain[-1] + 1 :]
-        self.session = onnxruntime.InferenceSession(Path(folder, "model.onnx"), providers=["CPUExecutionProvider"])
+        self.known: dict[str, list[int]] = {}
+        options, threads = onnxruntime.SessionOptions(), os.environ.get("OMP_NUM_THREADS", "")
+        options.intra_op_num_threads = int(threads) if threads.isdigit() else 0
+        self.session = onnxruntime.InferenceSession(Path(folder, "model.onnx"), options, ["CPUExecutionProvider"])
+
+    def entities(self, sentences: Sequence[Sequence[str]]) -> list[tuple[int, int, str, float]]:
+        """Each one's start, end, type and confidence. Words are counted from the start of the first sentence."""
+        if not sentences:
+            return []
+        bounds, crf = np.cumsum([0, *map(len, sentences)]), self.settings.get("crf")
+        scores, labels = self.scores(sentences), self.settings["labels"]
+        path, probabilities = decode_chain(scores, bounds, crf) if crf else (scores.argmax(1), scores)
+        # With a CRF, O, B- and S- begin something new. Without one, a run of one type is an entity.
+        begins = np.array([label[0] in "OBS" for label in labels])[path] if crf else path != np.roll(path, 1)
+        begins[bounds[:-1]] = True
+        starts = np.flatnonzero(begins)
+        ends = np.append(starts[1:], len(path))
+        sure = np.minimum.reduceat(probabilities[np.arange(len(path)), path], starts)
+        if not crf:  # Here an entity also needs its neighbours not to join it.
+            for edge, neighbour in ((starts, starts - 1), (ends, ends % len(path))):
+                sure = np.minimum(sure, 1 - probabilities[neighbour, path[starts]] * ~np.isin(edge, bounds))
+        found = np.stack([starts, ends, path[starts]], axis=1)[kept := path[starts] > 0].tolist()
+        rated = zip(found, self.calibrated(sure[kept]).tolist(), strict=True)
+        return [(start, end, labels[tag][2:], round(score, 4)) for (start, end, tag), score in rated]
+
+    def scores(self, sentences: Sequence[Sequence[str]]) -> np.ndarray:
+        """[..., words, tags] for all the sentences' words. Windows of like sizes go through the network together."""
+        windows = [window for words in sentences for window in self.windows([self.pieces(word) for word in words])]
+        sizes = np.array([sum(map(len, pieces)) + len(self.prefix + self.suffix) for pieces, _ in windows])
+        parts = {}
+        for chosen in by_size(sizes, PIECES_IN_A_BATCH):
+            scores = self.run([windows[index][0] for index in chosen])
+            parts |= {index: scores[..., row, windows[index][1], :] for row, index in enumerate(chosen)}
+        return np.concatenate([parts[index] for index in range(len(windows))], axis=-2)
+
+    def pieces(self, word: str) -> list[int]:
+        """At least one, and only the ends of a huge word."""
+        if (pieces := self.known.get(word)) is None:
+            if len(self.known) >= WORDS_REMEMBERED:
+                self.known.clear()
+            ids = self.tokenizer.encode([word], is_pretokenized=True, add_special_tokens=False).ids
+            pieces = ids[:-1][: self.settings["window"] // 8 - 1] + ids[-1:] or [self.settings["unknown_id"]]
+            self.known[word] = pieces
+        return pieces
+
+    def windows(self, pieces: list[list[int]]) -> Iterator[tuple[list[list[int]], slice]]:
+        """A sentence, or the parts of a long one with some context on either side, and which words are their own."""
+        room, context = self.settings["window"] - len(self.prefix + self.suffix), self.settings["window"] // 8
+        if sum(map(len, pieces)) <= room:
+            yield pieces, slice(len(pieces))
+            return
+        edges, start = np.cumsum([0, *map(len, pieces)]), 0
+        while start < len(pieces):
+            end = bisect_right(edges, edges[start] + room - 2 * context) - 1
+            low, high = bisect_right(edges, edges[start] - context - 1), bisect_right(edges, edges[end] + context) - 1
+            yield pieces[low:high], slice(start - low, end - low)
+            start = end
+
+    def run(self, windows: list[list[list[int]]]) -> np.ndarray:
+        """[..., windows, words, tags], from the pieces of each word of each window."""
+        ids, mask = padded([[*self.prefix, *chain.from_iterable(pieces), *self.suffix] for pieces in windows])
+        counts, real = padded([list(map(len, pieces)) for pieces in windows])
+        ends = len(self.prefix) + counts.cumsum(1)
+        places = np.where(real[..., None], np.stack([ends - counts, ends - 1], axis=2), -1)
+        feed = {"input_ids": ids, "attention_mask": mask.astype(np.int64), "word_pieces": places}
+        return self.session.run(None, feed)[0]
+
+    def calibrated(self, scores: np.ndarray) -> np.ndarray:
+        if not (line := self.settings.get("calibration")):
+            return scores
+        scores = scores.astype(float).clip(line["edge"], 1 - line["edge"])
+        return 1 / (1 + np.exp(-line["slope"] * np.log(scores / (1 - scores)) - line["intercept"]))
+
+
+class Tagger(Model):
+    """From text to the records that `weaktag tag` writes."""
+
+    def __init__(self, folder: str | Path = Path(__file__).parent) -> None:
+        super().__init__(folder)
+        self.splitter = finder(self.settings["word_pattern"])
+        self.letters = finder(r"[\p{L}\p{M}]")
+        self.scripts = {code: finder(script) for code, script in self.settings["sentences"]["scripts"].items()}
 
     def tag(self, text: str) -> dict[str, Any]:
-        """The record that `weaktag tag` writes."""
+        return self.tag_many([text])[0]
+
+    def tag_many(self, texts: Iterable[str]) -> list[dict[str, Any]]:
+        """A record for each text. This is much faster than one text at a time."""
+        records: list[dict[str, Any]] = [{"text": text, "spans": []} for text in texts]
+        sentences, places = [], []
+        for record in records:
+            for sentence in self.sentences(record["text"]):
+                sentences.append([word for word, _ in sentence])
+                places += [(record, *offsets) for _, offsets in sentence]
+        for first, after, label, score in self.entities(sentences):
+            (record, start, _), end = places[first], places[after - 1][2]
+            text = record["text"][start:end]
+            record["spans"].append({"start": start, "end": end, "label": label, "text": text, "score": score})
+        return records
+
+    def sentences(self, text: str) -> list[list[tuple[str, tuple[int, int]]]]:
+        """The words of each, with their offsets."""
         found, breaks = self.splitter(text), self.breaks(text)
-        if not self.settings["sentences"]["inside_words"]:  # The question mark in an address ends no sentence.
+        if breaks and not self.settings["sentences"]["inside_words"]:  # The ? in an address ends no sentence.
             breaks = sorted(set(breaks) - {place for _, (start, end) in found for place in range(start + 1, end)})
-        spans = []
-        for _, group in groupby(found, lambda word: bisect_right(breaks, word[1][0])):
-            words, offsets = zip(*group, strict=True)
-            for first, last, label, score in self.entities(self.scores(words)):
-                start, end = offsets[first][0], offsets[last][1]
-                spans.append({"start": start, "end": end, "label": label, "text": text[start:end], "score": score})
-        return {"text": text, "spans": spans}
+        return [list(words) for _, words in groupby(found, lambda word: bisect_right(breaks, word[1][0]))]
 
     def breaks(self, text: str) -> list[int]:
         """Where sentences start. A long text is read in windows, and the end of each is judged again in the next."""
+        import sentencex  # Here, since `Model` does without it.
+
         language, size = self.language(text), self.settings["sentences"]["window"] or len(text)
         breaks: list[int] = []
         start = 0
@@ -68,89 +165,86 @@ class Tagger:
                     return code
         return rules["language"]
 
-    def scores(self, words: tuple[str, ...]) -> np.ndarray:
-        """[..., words, tags]. A long sentence is read in windows, each with some context on either side."""
-        room, context = self.settings["window"] - len(self.prefix + self.suffix), self.settings["window"] // 8
-        pieces = []
-        for word in words:
-            ids = self.tokenizer.encode([word], is_pretokenized=True, add_special_tokens=False).ids
-            pieces.append(ids[:-1][: context - 1] + ids[-1:] or [self.settings["unknown_id"]])
-        edges = np.cumsum([0, *map(len, pieces)])
-        if edges[-1] <= room:
-            return self.run(pieces)
-        parts, start = [], 0
-        while start < len(words):
-            end = bisect_right(edges, edges[start] + room - 2 * context) - 1
-            low, high = bisect_right(edges, edges[start] - context - 1), bisect_right(edges, edges[end] + context) - 1
-            parts.append(self.run(pieces[low:high])[..., start - low : end - low, :])
-            start = end
-        return np.concatenate(parts, axis=-2)
-
-    def run(self, pieces: list[list[int]]) -> np.ndarray:
-        ids = np.array([self.prefix + [piece for word in pieces for piece in word] + self.suffix], dtype=np.int64)
-        edges = np.cumsum([len(self.prefix), *map(len, pieces)], dtype=np.int64)
-        places = np.stack([edges[:-1], edges[1:] - 1], axis=1)[None]
-        (scores,) = self.session.run(None, {"input_ids": ids, "attention_mask": ids * 0 + 1, "word_pieces": places})
-        return scores[..., 0, :, :]
-
-    def entities(self, scores: np.ndarray) -> list[tuple[int, int, str, float]]:
-        """Each one's first and last word, type and confidence."""
-        crf = self.settings.get("crf")
-        path, probabilities = decode_chain(scores, crf) if crf else (scores.argmax(1), scores)
-        labels = [self.settings["labels"][tag] for tag in path]
-        # With a CRF, B- and S- begin an entity. Without one, a run of one type is an entity.
-        begins = [i for i, label in enumerate(labels) if not i or label[0] in "BSO" or label[2:] != labels[i - 1][2:]]
-        found = []
-        for first, end in zip(begins, [*begins[1:], len(path)], strict=True):
-            if labels[first] != "O":
-                sure = [probabilities[word, path[word]] for word in range(first, end)]
-                neighbours = [] if crf else [word for word in (first - 1, end) if 0 <= word < len(path)]
-                sure += [1 - probabilities[word, path[first]] for word in neighbours]
-                found.append((first, end - 1, labels[first][2:], round(self.calibrated(float(min(sure))), 4)))
-        return found
-
-    def calibrated(self, score: float) -> float:
-        if not (line := self.settings.get("calibration")):
-            return score
-        score = min(max(score, line["edge"]), 1 - line["edge"])
-        return float(1 / (1 + np.exp(-line["slope"] * np.log(score / (1 - score)) - line["intercept"])))
-
 
 def finder(pattern: str) -> Callable[[str], list[tuple[str, tuple[int, int]]]]:
     """Gives the matches in a text, with their offsets. Python's own `re` knows no scripts."""
     return pre_tokenizers.Split(Regex(pattern), "removed", invert=True).pre_tokenize_str
 
 
-def decode_chain(emissions: np.ndarray, crf: dict[str, Any]) -> tuple[list[int], np.ndarray]:
-    """The best path and each tag's probability, from [members, words, tags]."""
-    edges = np.zeros(emissions.shape[1:])
-    edges[0] += crf["start"]
-    edges[-1] += crf["end"]
+def by_size(sizes: np.ndarray, budget: int) -> Iterator[np.ndarray]:
+    """Batches of indices, each within `budget` even when padded to its largest size."""
+    waiting = np.argsort(-sizes, kind="stable")
+    while len(waiting):
+        chosen, waiting = np.split(waiting, [max(1, budget // sizes[waiting[0]])])
+        yield chosen
+
+
+def padded(rows: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows with zeros on the right, and which cells are their own."""
+    lengths = np.array(list(map(len, rows)))
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    table = np.zeros(mask.shape, dtype=np.int64)
+    table[mask] = list(chain.from_iterable(rows))
+    return table, mask
+
+
+def decode_chain(emissions: np.ndarray, bounds: np.ndarray, crf: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The best path and each tag's probability, from [members, words, tags] and the words at which sentences start."""
+    edges, lengths = np.zeros(emissions.shape[1:]), np.diff(bounds)
+    edges[bounds[:-1]] += crf["start"]
+    edges[bounds[1:] - 1] += crf["end"]
+    # For each batch and position, the words that stand there. The longest sentences come first, so none needs padding.
+    batches = [
+        [bounds[chosen[lengths[chosen] > position]] + position for position in range(lengths[chosen[0]])]
+        for chosen in by_size(lengths, WORDS_IN_A_BATCH)
+    ]
     members = [(each + edges, np.array(moves)) for each, moves in zip(emissions, crf["transitions"], strict=True)]
     scores, moves = members[0]
     if len(members) > 1:
-        mean = np.mean([marginals(*member) for member in members], axis=0)
+        mean = np.mean([marginals(*member, batches) for member in members], axis=0)
         scores, moves = np.log(mean.clip(min=1e-30)) + edges, np.array(crf["legal"])
     scores[:, 0] += crf["outside_bias"]
-    best = [scores[0]]
-    for row in scores[1:]:
-        best.append((best[-1][:, None] + moves).max(0) + row)
-    path = [best.pop().argmax()]
-    while best:
-        path.append((best.pop() + moves[:, path[-1]]).argmax())
-    return path[::-1], marginals(scores, moves)
+    return best_path(scores, moves, batches), marginals(scores, moves, batches)
 
 
-def marginals(scores: np.ndarray, moves: np.ndarray) -> np.ndarray:
-    before, after = np.zeros_like(scores), np.zeros_like(scores)
-    for i in range(1, len(scores)):
-        before[i] = np.logaddexp.reduce((before[i - 1] + scores[i - 1])[:, None] + moves, axis=0)
-        after[-i - 1] = np.logaddexp.reduce(after[-i] + scores[-i] + moves, axis=1)
-    total = before + scores + after
-    return np.exp(total - np.logaddexp.reduce(total, axis=1, keepdims=True))
+def best_path(scores: np.ndarray, moves: np.ndarray, batches: list[list[np.ndarray]]) -> np.ndarray:
+    best = scores.copy()
+    for words in chain.from_iterable(positions[1:] for positions in batches):
+        best[words] += (best[words - 1, :, None] + moves).max(1)
+    path = best.argmax(1)
+    for words in chain.from_iterable(positions[:0:-1] for positions in batches):
+        path[words - 1] = (best[words - 1] + moves.T[path[words]]).argmax(1)
+    return path
+
+
+def marginals(scores: np.ndarray, moves: np.ndarray, batches: list[list[np.ndarray]]) -> np.ndarray:
+    """Forward-backward as products of matrices. Scores are kept within 200 of the best, so nothing underflows."""
+    emitted, moves = (np.exp(it.clip(min=-200)) for it in (scores - scores.max(1, keepdims=True), moves - moves.max()))
+    before, after = np.ones_like(emitted), np.ones_like(emitted)
+    for words in chain.from_iterable(positions[1:] for positions in batches):
+        before[words] = shares(before[words - 1] * emitted[words - 1]) @ moves
+    for words in chain.from_iterable(positions[:0:-1] for positions in batches):
+        after[words - 1] = shares(after[words] * emitted[words]) @ moves.T
+    return shares(shares(before * emitted) * after)
+
+
+def shares(rows: np.ndarray) -> np.ndarray:
+    return rows / rows.sum(1, keepdims=True)
+
+
+def waiting_lines() -> Iterator[list[bytes]]:
+    """Standard input in batches of the lines that have arrived, so that no line waits for a later one."""
+    begun, size = b"", 512
+    while arrived := os.read(sys.stdin.fileno(), size):
+        *lines, begun = (begun + arrived).split(b"\n")
+        yield lines
+        size = min(4 * size, 2**17)
+    yield [begun] if begun else []
 
 
 if __name__ == "__main__":
     tagger = Tagger()
-    for line in sys.stdin.buffer:
-        print(json.dumps(tagger.tag(line.decode("utf-8-sig").rstrip("\r\n"))))
+    for lines in waiting_lines():
+        for record in tagger.tag_many(line.decode("utf-8-sig").rstrip("\r") for line in lines):
+            print(json.dumps(record))
+        sys.stdout.flush()

@@ -21,6 +21,7 @@ Report = Callable[[str, int, int], None]
 
 _VERSION = 1
 _CHUNK_ROWS = 8192
+_ROWS, _WHOLE = "rows.f16", "whole.json"
 
 
 class CachedRows:
@@ -66,6 +67,10 @@ def cache_folder(identity: object) -> Path:
     return home() / "features" / digest_of([_VERSION, identity])
 
 
+def is_cached(identity: object) -> bool:
+    return _is_whole(cache_folder(identity) / _ROWS, cache_folder(identity) / _WHOLE)
+
+
 def computed_rows(bounds: np.ndarray, width: int, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """The same values as `cached_rows`, in memory."""
     rows = np.empty((bounds[-1], width), dtype=np.float16)
@@ -87,7 +92,7 @@ def cached_rows(
     and a chunk is marked only after it is written, so an interrupted computation goes on where it stopped.
     """
     folder = cache_folder(identity)
-    path, whole = folder / "rows.f16", folder / "whole.json"
+    path, whole = folder / _ROWS, folder / _WHOLE
     if _is_whole(path, whole):
         whole.touch()
         return CachedRows(path, width)

@@ -1,7 +1,8 @@
 """Which network an architecture means."""
 
-from weaktag.models.architecture import BILSTM, Architecture, Precision
+from weaktag.models.architecture import BILSTM, Architecture, Convolutional, Precision
 from weaktag.models.networks.bilstm import BiLSTMNetwork
+from weaktag.models.networks.convolutional import ConvolutionalNetwork
 from weaktag.models.networks.frozen import FrozenNetwork
 from weaktag.models.networks.network import Network
 from weaktag.models.networks.pretrained import Pretrained
@@ -14,6 +15,8 @@ def build(architecture: Architecture, pretrained: Pretrained, precision: Precisi
     network: Network
     if architecture.encoder == BILSTM:
         network = BiLSTMNetwork(architecture, tables, pretrained.device)
+    elif isinstance(architecture, Convolutional):
+        network = ConvolutionalNetwork(architecture, pretrained, precision)
     elif architecture.layers == 0:
         network = FrozenNetwork(architecture, pretrained, precision)
     else:

@@ -1,5 +1,6 @@
 """The one place that knows the model hub and transformers' loaders."""
 
+import copy
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -138,6 +139,14 @@ def can_pack(config: Any) -> bool:
     return config.model_type in _PACKABLE and absolute and not getattr(config, "is_decoder", False)
 
 
+def layers_of(model: Any) -> Any | None:
+    """The encoder's list of layers. One whose layers share their weights, as ALBERT's do, has none."""
+    from torch import nn
+
+    depth = model.config.num_hidden_layers
+    return next((part for part in model.modules() if isinstance(part, nn.ModuleList) and len(part) == depth), None)
+
+
 class Pretrained:
     """A tokenizer and frozen weights, each loaded when first needed."""
 
@@ -171,6 +180,16 @@ class Pretrained:
         if can_pack(model.config):
             model.pooler = None
         return model.requires_grad_(False).eval().to(self.device)
+
+    def lowest(self, depth: int) -> Any:
+        """The encoder without the layers above `depth`. It shares its weights with `model`."""
+        if depth == self.model.config.num_hidden_layers:
+            return self.model
+        cut = copy.deepcopy(self.model, {id(parameter): parameter for parameter in self.model.parameters()})
+        if (stack := layers_of(cut)) is not None:
+            del stack[depth:]
+        cut.config.num_hidden_layers = depth
+        return cut
 
     @property
     def most_pieces(self) -> int:

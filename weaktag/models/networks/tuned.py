@@ -16,7 +16,7 @@ from weaktag.models.inputs.features import Report, Rows, cached_rows, identity_o
 from weaktag.models.inputs.pieces import Pieces
 from weaktag.models.networks.frozen import half
 from weaktag.models.networks.network import PREDICTION_BATCH, Network, silent
-from weaktag.models.networks.pretrained import Pretrained, can_pack
+from weaktag.models.networks.pretrained import Pretrained, can_pack, layers_of
 from weaktag.models.networks.transformer import hidden_states
 
 _HEAD_DROPOUT = 0.1
@@ -40,7 +40,8 @@ class PieceFeed(Feed):
         arranged = self.pieces.arrange(chosen, packed=self._packed, fixed=fixed)
         capacity = arranged["ids"].size if fixed else None
         arrays = self.layout(chosen, capacity, self._rows)
-        arrays |= {"segments": arranged["segments"], "first_piece": padded(arranged["first_piece"], capacity)}
+        arrays["segments"] = arranged["segments"]
+        arrays |= {name: padded(arranged[name], capacity) for name in ("first_piece", "last_piece")}
         if self.below is not None:
             return arrays | {"activations": self.below[arranged["source"].ravel()]}
         return arrays | {name: arranged[name] for name in ("ids", "positions", "source")}
@@ -59,7 +60,7 @@ class TunedNetwork(Network):
         self.packed = self.fixed_shapes = can_pack(pretrained.model.config)
         self.frozen_layers = 0 if architecture.layers == "all" else architecture.depth - architecture.layers
         # Only what trains is copied: the rest is shared with the process's one pretrained model.
-        original = pretrained.model
+        original = pretrained.lowest(architecture.depth)
         trained = {id(parameter) for parameter in self._trained(original)}
         self.encoder = copy.deepcopy(original, {id(p): p for p in original.parameters() if id(p) not in trained})
         for parameter in self._trained(self.encoder):
@@ -73,10 +74,9 @@ class TunedNetwork(Network):
         return [p for name, p in model.named_parameters() if p is not left_out and not name.startswith("pooler.")]
 
     def _stack(self, model: Any) -> Any:
-        for module in model.modules():
-            if isinstance(module, nn.ModuleList) and len(module) == self.architecture.depth:
-                return module
-        raise WeaktagError(f"The layers of {self.architecture.encoder} share weights. Use layers=all or layers=0.")
+        if (stack := layers_of(model)) is None:
+            raise WeaktagError(f"The layers of {self.architecture.encoder} share weights. Use layers=all or layers=0.")
+        return stack
 
     def train(self, mode: bool = True) -> "TunedNetwork":
         super().train(mode)
@@ -115,7 +115,8 @@ class TunedNetwork(Network):
     @torch.no_grad()
     def restart(self, feed: Feed) -> None:
         super().restart(feed)
-        for parameter, original in zip(self._trained(self.encoder), self._trained(self.pretrained.model), strict=True):
+        originals = self._trained(self.pretrained.lowest(self.architecture.depth))
+        for parameter, original in zip(self._trained(self.encoder), originals, strict=True):
             parameter.copy_(original)
 
     def emissions(self, batch: Batch) -> Tensor:

@@ -1,38 +1,47 @@
 """The run folder.
 
-model/            the tagger, which needs nothing else
-result.json       settings, versions, data digests, scores and times
-report.html       the scores, mistakes and plots, to read
-completed.jsonl   the training text with the entities that the algorithm recovered, if it does that
+model/                  the tagger, which needs nothing else
+result.json             settings, versions, data digests, scores and times
+report.html             the scores, mistakes and plots, to read
+completed.jsonl         the training text with the entities that the algorithm recovered, if it does that
+training-text.parquet   the training text without labels, for `export` to distil on
 """
 
 import json
 import logging
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from weaktag.datasets.corpus import attach
+import numpy as np
+
+from weaktag.datasets.corpus import Corpus, Record, attach
 from weaktag.datasets.files import write_records
 from weaktag.errors import WeaktagError, check_argument
 from weaktag.evaluation.notebook import run_html
+from weaktag.models.exports.settings import is_export
+from weaktag.models.loading import load_tagger
+from weaktag.models.text_tagger import TextTagger
 from weaktag.platform.runs.outputs import digest_of_files, replaced
 from weaktag.platform.runs.run_report import write_report
 
 if TYPE_CHECKING:
-    from weaktag.models.tagger import Tagger
     from weaktag.platform.runs.attempts import Attempt
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
 MODEL, RESULT, REPORT, COMPLETED = "model", "result.json", "report.html", "completed.jsonl"
-FILES = (MODEL, RESULT, REPORT, COMPLETED)
+TEXT = "training-text.parquet"
+FILES = (MODEL, RESULT, REPORT, COMPLETED, TEXT)
 BEST = "best"
 """The run inside a sweep's folder."""
+ONNX = "onnx"
+"""The tagger inside an export's folder."""
+_MOST_WORDS_KEPT = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -58,9 +67,17 @@ def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any], keep_ot
             log.warning("The tagger that was in %s is not this one, so it is kept there as %s.", folder, kept.name)
         if (completed := attempt.outcome.completed) is not None:
             write_records(attach(attempt.data.train.records(), completed), staged / COMPLETED)
+        write_records(_text_of(attempt.task.corpus), staged / TEXT)
         write_report(staged / REPORT, attempt, result)
         (staged / RESULT).write_text(text + "\n", encoding="utf-8")
     return Run(folder, json.loads(text))
+
+
+def _text_of(corpus: Corpus) -> Iterator[Record]:
+    """Its words and sentences as they were trained on. Of a large corpus, records spread evenly through it."""
+    every = max(1, -(-corpus.sentences.word_count // _MOST_WORDS_KEPT))
+    for record in Corpus(corpus.table.take(np.arange(0, len(corpus), every)), complete=False).records():
+        yield Record(record.text, record.words, record.sentence_ends)
 
 
 def read_run(folder: Path) -> Run | None:
@@ -98,7 +115,7 @@ def is_cut_short(path: Path, kind: str) -> bool:
 
 
 def model_folder(path: str | Path) -> Path:
-    """The saved tagger that a path means: a run, a sweep's folder, or a `model` folder itself."""
+    """The saved tagger that a path means: a run, a sweep's folder, an export, or the tagger's own folder."""
     check_argument("The run's path", path, str | PathLike)
     folder = Path(path).expanduser()
     if not folder.is_dir():
@@ -107,14 +124,14 @@ def model_folder(path: str | Path) -> Path:
     for run in (folder, folder / BEST):
         if (run / MODEL).is_dir():
             return run / MODEL
-    return folder
+    return folder / ONNX if is_export(folder / ONNX) else folder
 
 
-def load(path: str | Path) -> "Tagger":
+def load(path: str | Path) -> TextTagger:
     """Load a trained tagger.
 
     Args:
-        path: The folder of a run or of a sweep, or a run's `model` folder.
+        path: The folder of a run or of a sweep, a run's `model` folder, or an ONNX export, which needs no torch.
 
     Returns:
         The tagger, with its `types` and the method `tag`.
@@ -122,7 +139,4 @@ def load(path: str | Path) -> "Tagger":
     Raises:
         WeaktagError: The folder holds no tagger, or a damaged one.
     """
-    folder = model_folder(path)
-    from weaktag.models.tagger import Tagger
-
-    return Tagger.load(folder)
+    return load_tagger(model_folder(path))

@@ -50,13 +50,13 @@ class Labeller:
             return {path.relative_to(model): path.read_bytes() for path in paths}
 
         def load(files: Mapping[Path, bytes]) -> Label:
-            from weaktag.models.tagger import Tagger
+            from weaktag.models.loading import load_tagger
 
             with tempfile.TemporaryDirectory() as folder:
                 for name, data in files.items():
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     (folder / name).write_bytes(data)
-                tagger = Tagger.load(Path(folder))
+                tagger = load_tagger(Path(folder))
             return lambda records: tagger.tag_records(records, threshold)
 
         identity = {"model or dictionary": digest_of_files(paths), "--threshold": threshold}
