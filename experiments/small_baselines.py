@@ -1,7 +1,8 @@
-"""What `small.py` measures the students against: spaCy's small CNN, trained on the labels that weaktag gets."""
+"""What `small.py` measures the students against: spaCy's small CNN, and the transformers pipeline."""
 
 import random
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,3 +49,33 @@ def spacy_entities(folder: Path, text: Sentences) -> list[Span]:
         for first, document in zip(text.bounds.tolist(), documents, strict=False)
         for entity in document.ents
     ]
+
+
+def spacy_tagger(folder: Path) -> Callable[[list[str]], Any]:
+    nlp = spacy.load(folder)
+    return lambda texts: [[(it.start_char, it.end_char, it.label_) for it in doc.ents] for doc in nlp.pipe(texts)]
+
+
+def pipeline_tagger(folder: Path) -> Callable[[list[str]], Any]:
+    """In float32, with batches of texts of like lengths."""
+    from transformers import pipeline
+
+    ner = pipeline("token-classification", str(folder), aggregation_strategy="first", batch_size=16, device="cpu")
+
+    def tag(texts: list[str]) -> list[Any]:
+        order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
+        found = dict(zip(order, ner([texts[index] for index in order]), strict=True))
+        return [found[index] for index in range(len(texts))]
+
+    return tag
+
+
+def pipeline_entities(folder: Path, corpus: Corpus) -> list[Span]:
+    """Each entity as the corpus's words that it touches."""
+    records, spans, first = list(corpus.records()), [], 0
+    for record, entities in zip(records, pipeline_tagger(folder)([record.text for record in records]), strict=True):
+        starts, ends = zip(*record.words, strict=True)
+        touched = {(bisect_right(ends, it["start"]), bisect_left(starts, it["end"])): it for it in entities}
+        spans += [Span(first + start, first + end, it["entity_group"]) for (start, end), it in touched.items()]
+        first += len(record.words)
+    return spans

@@ -10,6 +10,9 @@ def test_export_writes_a_folder_and_replaces_it_only_when_told(command, refusal,
     ended = command(*arguments)
     assert (ended.code, 'aggregation_strategy="first"' in ended.out) == (0, True)
 
+    assert "no B tags" in Path("exported/huggingface/README.md").read_text()
+    assert "--text is for a student" in refusal(*arguments, "--overwrite", "--text", str(toy.folder / "dev.conll"))
+
     Path("exported/huggingface/README.md").write_text("A model card")
     Path("exported/huggingface/config.json").write_text("stale")
     assert "--overwrite" in refusal(*arguments)
@@ -25,3 +28,5 @@ def test_mistakes_get_one_message(refusal):
     assert "does not exist" in refusal("export", "missing", "-o", "exported")
     assert "holds no tagger" in refusal("export", "empty", "-o", "exported")
     assert "A file is in the way" in refusal("export", "empty", "-o", "file")
+    assert "Give one of them" in refusal("export", "empty", "-o", "exported", "--small", "--tiny")
+    assert "Use --small" in refusal("export", "empty", "-o", "exported", "--tiny", "--format", "huggingface")

@@ -19,8 +19,15 @@ def export(
     format: Annotated[
         str | None, typer.Option("--format", "--to", metavar="onnx|huggingface", help="Write only this format.")
     ] = None,
+    small: Annotated[
+        bool, typer.Option("--small", help="Train a student with a third of the layers, in int8.")
+    ] = False,
+    tiny: Annotated[bool, typer.Option("--tiny", help="Train a far faster, less accurate student.")] = False,
+    text: Annotated[
+        str | None, typer.Option(metavar="INPUT", help="More unlabelled text for a student: a file or a folder.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier export.")] = False,
 ) -> None:
-    """Write a tagger as ONNX and as a Hugging Face folder, to run without weaktag."""
-    for name in weaktag.export(run, output, format=format, overwrite=overwrite):
+    """Write a tagger, or a faster student of it, as ONNX or as a Hugging Face folder."""
+    for name in weaktag.export(run, output, format=format, small=small, tiny=tiny, text=text, overwrite=overwrite):
         print(f"{name}: {_HOW_TO_USE[name].format(folder=output / name)}")

@@ -4,6 +4,7 @@ import pytest
 import weaktag
 from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
+from weaktag.models.exports import huggingface
 from weaktag.models.structure.decoding import marginals
 from weaktag.models.tagger import Tagger
 
@@ -38,16 +39,11 @@ def test_the_documented_pipeline_finds_the_taggers_spans(encoder, layers, reques
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"layers": 0}, "frozen encoder.*--set layers=all"),
-        ({"layers": 1, "decoder": "crf"}, "CRF.*--set decoder=softmax"),
-        ({"layers": 1, "members": 2}, "ensemble of 2.*--algorithm auto"),
+        ({"layers": 0}, "frozen encoder.*--format huggingface"),
+        ({"layers": 1, "decoder": "crf", "members": 2}, "CRF.*ensemble of 2.*--format huggingface"),
         ({"encoder": "bilstm"}, "BiLSTM.*--encoder FacebookAI/roberta-base"),
     ],
 )
-def test_a_model_that_the_pipeline_cannot_run_is_refused_with_a_way_out(
-    settings, message, tagger_of, tiny_distilbert, tmp_path
-):
-    tagger_of(**{"encoder": tiny_distilbert, "steps": 1} | settings).save(tmp_path / "run")
+def test_a_model_that_the_pipeline_cannot_run_is_refused_with_a_way_out(settings, message, tagger_of, tiny_distilbert):
     with pytest.raises(WeaktagError, match=message):
-        weaktag.export(tmp_path / "run", tmp_path / "exported", format="huggingface")
-    assert not (tmp_path / "exported").exists()
+        huggingface.check(tagger_of(**{"encoder": tiny_distilbert, "steps": 1} | settings))

@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 import weaktag
@@ -10,6 +9,7 @@ from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.exports import onnx, tag
+from weaktag.models.loading import splitter_of
 from weaktag.models.structure.calibration import Calibration
 from weaktag.models.tagger import Tagger
 
@@ -46,9 +46,8 @@ def test_a_frozen_ensemble_gives_the_same_spans_without_weaktag_or_torch(tagger_
     assert len(ours) > 60
     assert ours == theirs
 
-    inputs = onnx._inputs(tagger, ["It rained in Oslo", "They sell unpasteurised cheese and bread at the market ."])
-    (batched,) = exported.session.run(None, dict(zip(onnx._INPUTS, map(np.asarray, inputs), strict=True)))
-    np.testing.assert_allclose(batched[0, :4], exported.scores(("It", "rained", "in", "Oslo")), atol=1e-5)
+    assert_same(exported.tag_many(TEXTS), list(map(exported.tag, TEXTS)))
+    assert_same(weaktag.load("exported").tag(TEXTS), tagger.tag(TEXTS))
 
 
 def test_a_tuned_ensemble_with_a_crf_gives_the_same_spans(tagger_of, tiny_distilbert, tmp_path):
@@ -61,7 +60,7 @@ def test_a_tuned_ensemble_with_a_crf_gives_the_same_spans(tagger_of, tiny_distil
     assert_same(list(map(tag.Tagger(folder).tag, TEXTS)), calibrated)
 
 
-def test_the_script_splits_words_and_sentences_as_its_tagger_does(released_tagger, monkeypatch):
+def test_the_script_splits_words_and_sentences_as_its_tagger_does(released_tagger):
     texts = [
         "Sie kam am 3. Oktober an. Er blieb.",
         "Он жил на ул. Ленина в г. Москве. Потом уехал.",
@@ -72,13 +71,15 @@ def test_the_script_splits_words_and_sentences_as_its_tagger_does(released_tagge
     tagger = Tagger.load(released_tagger / "model")
     for tagger.splitter in (Splitter(), Splitter.of("de")):
         (folder / "tagging.json").write_text(json.dumps(onnx._description(tagger)))
-        exported, seen = tag.Tagger(folder), []
-        monkeypatch.setattr(exported, "scores", seen.append)
-        monkeypatch.setattr(exported, "entities", lambda scores: [])
-        for text in texts:
-            exported.tag(text)
+        exported = tag.Tagger(folder)
+        seen = [[word for word, _ in sentence] for text in texts for sentence in exported.sentences(text)]
         expected = Sentences.of_records(map(tagger.splitter.segment, texts))
-        assert seen == [tuple(expected[index]) for index in range(len(expected))]
+        assert seen == [expected[index] for index in range(len(expected))]
+        assert splitter_of(folder) == tagger.splitter
+
+        # As the second version of the format has it.
+        (folder / "tagging.json").write_text(json.dumps(onnx._description(tagger) | {"version": 2, "splitter": None}))
+        assert splitter_of(folder) == tagger.splitter
 
 
 def test_the_bilstm_is_refused_with_a_way_out(tagger_of):

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 _HELD_OUT_SHARE, _MOST_HELD_OUT_WORDS = 0.08, 12_000
 _LONGEST_PASSAGE = 20
 """Sentences are held out in passages, since neighbours share their names."""
+_BLOCK_WORDS = 50_000
+"""Variations are labelled and cached in blocks, so a student that wants more reuses those of one that wanted fewer."""
 _SECONDS_BETWEEN_LINES = 15
 
 
@@ -30,8 +32,6 @@ class TransferSet:
     """[words, the teacher's tags], float16, after the teacher's bias towards O."""
     held_out: Sentences
     """Given text that is not among `sentences`, not even varied."""
-    expected: Sequence[Span]
-    """The teacher's entities in `held_out`."""
 
 
 def transfer_set(teacher: Tagger, digest: str, texts: Sequence[Sentences], varied_words: int, seed: int) -> TransferSet:
@@ -44,10 +44,19 @@ def transfer_set(teacher: Tagger, digest: str, texts: Sequence[Sentences], varie
     kept, held_out = given.select(np.flatnonzero(~held)), given.select(np.flatnonzero(held))
     known = np.concatenate([_probabilities(teacher, digest, text) for text in texts])[np.repeat(~held, given.lengths)]
     parts, tables = [kept], [known]
-    if varied_words:
-        parts.append(variations(kept, _runs(known, kept, teacher), teacher.pretrained, varied_words, random))
+    varied = variations(kept, _runs(known, kept, teacher), teacher.pretrained, random)
+    for done in range(0, varied_words, _BLOCK_WORDS):
+        parts.append(_next_words(varied, min(_BLOCK_WORDS, varied_words - done)))
         tables.append(_probabilities(teacher, digest, parts[-1]))
-    return TransferSet(Sentences.joined(parts), np.concatenate(tables), held_out, teacher.entities(held_out))
+    return TransferSet(Sentences.joined(parts), np.concatenate(tables), held_out)
+
+
+def _next_words(sentences: Iterator[list[str]], words: int) -> Sentences:
+    taken = []
+    while words > 0:
+        taken.append(next(sentences))
+        words -= len(taken[-1])
+    return Sentences.of(taken)
 
 
 def _held_out(text: Sentences, random: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,7 @@
 """New sentences for the teacher to label, so that a student meets names that its text lacks."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -19,9 +19,9 @@ _PIECES_AT_ONCE = 1024
 
 
 def variations(
-    text: Sentences, entities: Sequence[Span], pretrained: Pretrained, words: int, random: np.random.Generator
-) -> Sentences:
-    """Changed copies of the text's sentences, with about `words` words. `entities` only say where to change most."""
+    text: Sentences, entities: Sequence[Span], pretrained: Pretrained, random: np.random.Generator
+) -> Iterator[list[str]]:
+    """Changed copies of the text's sentences, without end. `entities` only say where to change most."""
     spelt: list[str] = text.words.to_pylist()
     by_type, by_sentence = defaultdict(list), defaultdict(list)
     for span in entities:
@@ -32,8 +32,7 @@ def variations(
     def changed(start: int, end: int, share: float) -> list[str]:
         return [respelt(word) if random.random() < share else word for word in spelt[start:end]]
 
-    made, count = [], 0
-    while count < words:
+    while True:
         for index in random.permutation(len(text)).tolist():
             (done, end), sentence = text.bounds[index : index + 2], []
             for span in by_sentence[index]:
@@ -41,10 +40,7 @@ def variations(
                 name = alike[random.integers(len(alike))] if random.random() < SWAPPED else span
                 sentence += changed(done, span.start, RESPELT_OUTSIDE) + changed(name.start, name.end, RESPELT_INSIDE)
                 done = span.end
-            made.append(sentence + changed(done, end, RESPELT_OUTSIDE))
-            if (count := count + len(made[-1])) >= words:
-                break
-    return Sentences.of(made)
+            yield sentence + changed(done, end, RESPELT_OUTSIDE)
 
 
 def _respeller(words: list[str], pretrained: Pretrained, random: np.random.Generator) -> Callable[[str], str]:
@@ -63,7 +59,7 @@ def _respeller(words: list[str], pretrained: Pretrained, random: np.random.Gener
         if not ids or not any(map(str.isalpha, word)):
             return word
         place = random.integers(len(ids))
-        ids[place] = int(random.choice(near[ids[place]]))
+        ids[place] = int(near[ids[place]][random.integers(len(near[ids[place]]))])
         parts = decoded(tuple(ids))
         # A part of a character's bytes, or the mark of a piece that cannot begin a word, is not text.
         return "".join(parts) if parts and "\ufffd" not in "".join(parts) and "##" not in parts[0] else word

@@ -2,11 +2,14 @@
 
 import copy
 import json
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from weaktag.datasets.corpus import Sentences, Span
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
 from weaktag.models.exports.tokenizer import for_text
@@ -17,35 +20,46 @@ from weaktag.models.tagger import Tagger
 
 FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
 _CANNOT = "The model cannot be written as a Hugging Face folder"
+_OTHER_ENCODER = f"For one that can, train with --encoder {DEFAULT_ENCODER}."
 
 
-def check(tagger: Tagger) -> None:
+def obstacles(tagger: Tagger) -> list[str]:
     """The pipeline runs one transformer with one linear layer on top, and takes each word's best tag."""
-    architecture, causes, fixes = tagger.architecture, [], []
-    if architecture.encoder == BILSTM:
-        causes.append("transformers has no class for the BiLSTM")
-        fixes.append(f"--encoder {DEFAULT_ENCODER} --set layers=all")
-    elif architecture.layers == 0:
-        causes.append("its frozen encoder has a deeper head than transformers' single linear layer")
-        fixes.append("--set layers=all")
-    elif not tagger.pretrained.tokenizer.is_fast:
-        causes.append("its tokenizer does not tell where words lie in the text")
-        fixes.append(f"--encoder {DEFAULT_ENCODER}")
-    if architecture.decoder == "crf":
-        causes.append("the pipeline cannot decode with a CRF")
-        fixes.append("--set decoder=softmax")
-    if len(tagger.networks) > 1:
-        causes.append(f"it is an ensemble of {len(tagger.networks)} networks")
-        if isinstance(tagger.networks[0], TunedNetwork):  # Otherwise fine-tuning is enough: `auto` then gives one.
-            fixes.insert(0, "--algorithm auto")
-    if causes:
-        quicker = " On a CPU, layers=4 is quicker." if architecture.layers == 0 and architecture.depth > 4 else ""
-        raise WeaktagError(f"{_CANNOT}: {'; '.join(causes)}. For one that can, train with {' '.join(fixes)}.{quicker}")
+    causes = {
+        "its frozen encoder has a deeper head than transformers' single linear layer": tagger.architecture.layers == 0,
+        "the pipeline cannot decode with a CRF": tagger.architecture.decoder == "crf",
+        f"it is an ensemble of {len(tagger.networks)} networks": len(tagger.networks) > 1,
+    }
+    return [cause for cause, applies in causes.items() if applies]
+
+
+def check(tagger: Tagger, as_teacher: bool = False) -> None:
+    """Of a teacher, only the encoder has to fit."""
+    if tagger.architecture.encoder == BILSTM:
+        raise WeaktagError(f"{_CANNOT}: transformers has no class for the BiLSTM. {_OTHER_ENCODER}")
+    if not tagger.pretrained.tokenizer.is_fast:
+        raise WeaktagError(f"{_CANNOT}: its tokenizer does not tell where words lie in the text. {_OTHER_ENCODER}")
+    _empty_classifier(tagger.pretrained.model.config)
+    if not as_teacher and (causes := obstacles(tagger)):
+        raise WeaktagError(
+            f"{_CANNOT} as it is: {'; '.join(causes)}. With --format huggingface, it teaches a student that can be."
+        )
+
+
+def bio_entities(student: Tagger, text: Sentences) -> list[Span]:
+    """What the pipeline makes of the tags `B-X` and `I-X`: an entity ends at a B, or where the type changes."""
+    (prediction,) = student.predictions(text)
+    path = prediction.emissions.argmax(1)
+    kinds = (path + 1) // 2
+    cuts = np.union1d(np.flatnonzero((path % 2 == 1) | (kinds != np.roll(kinds, 1))), text.bounds).tolist()
+    return [Span(start, end, student.types[path[start] - 1][2:]) for start, end in pairwise(cuts) if path[start]]
 
 
 @torch.no_grad()
-def write(tagger: Tagger, folder: Path) -> None:
-    model, own = _classifier(tagger), tagger.pretrained.tokenizer
+def write(tagger: Tagger, folder: Path, bio: bool = False) -> None:
+    """With `bio`, the tagger's types are B and I tags. Otherwise `I-` has the pipeline join a run, as weaktag does."""
+    labels = ["O", *(name if bio else f"I-{name}" for name in tagger.types)]
+    model, own = _classifier(tagger, labels), tagger.pretrained.tokenizer
     tokenizer, added = for_text(own, tagger.splitter)
     with quiet():
         if added:
@@ -67,25 +81,31 @@ def write(tagger: Tagger, folder: Path) -> None:
     (folder / "model.safetensors").chmod((folder / "config.json").stat().st_mode)
 
 
-def _classifier(tagger: Tagger) -> Any:
-    from transformers import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING, AutoModelForTokenClassification
-
+def _classifier(tagger: Tagger, labels: list[str]) -> Any:
     (network,) = tagger.networks
     assert isinstance(network, TunedNetwork)
     config = copy.deepcopy(network.encoder.config)
-    # With `I-`, the pipeline joins a run of one type into one entity, as weaktag does.
-    config.id2label = dict(enumerate(["O", *(f"I-{name}" for name in tagger.types)]))
+    config.id2label = dict(enumerate(labels))
     config.label2id = {label: index for index, label in config.id2label.items()}
+    model = _empty_classifier(config)
+    setattr(model, model.base_model_prefix, copy.deepcopy(network.encoder))
+    model.base_model.config = model.config  # So that a larger vocabulary is noted in one place.
+    model.classifier = copy.deepcopy(network.head)
+    model.classifier.bias[OUTSIDE] += tagger.outside_bias
+    return model
+
+
+def _empty_classifier(config: Any) -> Any:
+    """transformers' token classifier for such an encoder, without weights."""
+    from transformers import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING, AutoModelForTokenClassification
+
     if type(config) in MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING:
-        model = AutoModelForTokenClassification.from_config(config).eval()
+        with torch.device("meta"):
+            model = AutoModelForTokenClassification.from_config(copy.deepcopy(config)).eval()
         head = {name for name, _ in model.named_parameters() if not name.startswith(f"{model.base_model_prefix}.")}
         if head == {"classifier.weight", "classifier.bias"}:
-            setattr(model, model.base_model_prefix, copy.deepcopy(network.encoder))
-            model.base_model.config = model.config  # So that a larger vocabulary is noted in one place.
-            model.classifier = copy.deepcopy(network.head)
-            model.classifier.bias[OUTSIDE] += tagger.outside_bias
             return model
     raise WeaktagError(
         f"{_CANNOT}: transformers has no token classifier with a single linear layer for {config.model_type} models. "
-        f"For one that can, train with --encoder {DEFAULT_ENCODER}."
+        f"{_OTHER_ENCODER}"
     )

@@ -41,7 +41,7 @@ def check(tagger: Tagger) -> None:
         raise WeaktagError(f"Writing ONNX needs {', '.join(missing)}. In weaktag's checkout: pip install '.[onnx]'.")
 
 
-def write(tagger: Tagger, folder: Path) -> None:
+def write(tagger: Tagger, folder: Path, int8: bool = False) -> None:
     graph, chained = _Graph(tagger).eval(), tagger.architecture.decoder == "crf"
     batch, pieces, words = (torch.export.Dim(name) for name in ("batch", "pieces", "words"))
     try:
@@ -60,7 +60,9 @@ def write(tagger: Tagger, folder: Path) -> None:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise WeaktagError(f"{_CANNOT}: torch cannot trace its encoder ({cause}). {_OTHER_ENCODER}") from error
     _compare(graph, folder / "model.onnx", _inputs(tagger, ["A sentence of another length than the traced one ."]))
-    for_words(tagger.pretrained.tokenizer).save(str(folder / "tokenizer.json"))
+    if int8:
+        _quantise(folder / "model.onnx")
+    for_words(tagger.pretrained.tokenizer).save(str(folder / "tokenizer.json"), pretty=False)
     (folder / settings.SETTINGS).write_text(json.dumps(_description(tagger)), encoding="utf-8")
     shutil.copyfile(Path(__file__).with_name("tag.py"), folder / "tag.py")
 
@@ -117,6 +119,23 @@ def _compare(graph: _Graph, path: Path, inputs: tuple[Tensor, ...]) -> None:
             np.testing.assert_allclose(found, graph(*inputs).numpy(), atol=1e-2)
     except Exception as error:  # onnxruntime's errors share no other class.
         raise WeaktagError(f"{_CANNOT}: the traced graph does not give its scores. {_OTHER_ENCODER}") from error
+
+
+def _quantise(path: Path) -> None:
+    """Weights and embeddings become int8. Weights use 7 of the bits, or sums would saturate on a CPU without VNNI."""
+    import onnx
+    from onnxruntime.quantization import quantize_dynamic
+
+    model = onnx.load(path)
+    del model.graph.value_info[:]  # The quantiser transposes weights, and then trips over their recorded shapes.
+    path.with_name("model.onnx.data").unlink(missing_ok=True)
+    # It advises a step that the exporter has taken, through the root logger, which it would set up in doing so.
+    root, silent = logging.getLogger(), logging.NullHandler()
+    root.addHandler(silent)
+    try:
+        quantize_dynamic(model, path, op_types_to_quantize=["MatMul", "Gather"], per_channel=True, reduce_range=True)
+    finally:
+        root.removeHandler(silent)
 
 
 def _description(tagger: Tagger) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from weaktag.errors import WeaktagError
 from weaktag.models.saved import damaged
 
 FORMAT_VERSION = 3
-"""Version 2 added `sentences`, and version 3 `splitter` and `student`."""
-SETTINGS = "tagging.json"
+"""Version 2 added `sentences`, and version 3 `splitter`."""
+SETTINGS, STUDENT_REPORT = "tagging.json", "student.json"
 FILES = ("model.onnx", "model.onnx.data", "tokenizer.json", SETTINGS, "tag.py")
 
 

@@ -19,10 +19,7 @@ _DROPOUT = 0.15
 
 
 class PieceVectors(nn.Module):
-    """A learnt function of each frozen embedding, so it also serves the pieces that the training text lacks.
-
-    An export holds its values as a table.
-    """
+    """A learnt function of each frozen embedding, so it also serves the pieces that the training text lacks."""
 
     def __init__(self, pretrained: Pretrained, units: int) -> None:
         super().__init__()
@@ -46,6 +43,12 @@ class ConvolutionalNetwork(Network):
         self.norms = nn.ModuleList(nn.LayerNorm(units) for _ in range(depth + 1))
         self.windows = nn.ModuleList(nn.Linear(3 * units, units) for _ in range(depth))
         self.head = nn.Linear(units, len(self.tags))
+
+    @torch.no_grad()
+    def tabulate(self) -> None:
+        """Replace the function of the encoder's embeddings by a table of its values, which ends training."""
+        ids = torch.arange(self.pretrained.model.get_input_embeddings().num_embeddings, device=self.device)
+        self.pieces = nn.Embedding.from_pretrained(torch.cat([self.pieces.eval()(some) for some in ids.split(4096)]))
 
     def feed(self, sentences: Sentences, cache: bool, report: Report = silent) -> Feed:
         return PieceFeed(sentences, self.pretrained.pieces(sentences), packed=True, rows=self.tags.bioes, below=None)

@@ -1,0 +1,69 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+
+from weaktag.datasets.corpus import Sentences, Span
+from weaktag.errors import WeaktagError
+from weaktag.models.distillation.students import SMALL, TINY, as_bio
+from weaktag.models.distillation.transfer_set import transfer_set
+from weaktag.models.distillation.variations import variations
+from weaktag.models.networks.building import build
+from weaktag.models.structure.tags import TagSet
+
+
+def listed(text):
+    return [text[index] for index in range(len(text))]
+
+
+@pytest.mark.parametrize(("bioes", "expected"), [(True, [1, 2, 2, 1, 1, 0, 3]), (False, [1, 2, 2, 2, 1, 0, 3])])
+def test_b_marks_every_start_that_the_teacher_can_tell(bioes, expected):
+    tags = TagSet(("X", "Y"), bioes)
+    known = tags.known([Span(0, 3, "X"), Span(3, 4, "X"), Span(4, 5, "X"), Span(6, 7, "Y")], 7).astype(float)
+    known[5, 0] = 1
+    np.testing.assert_array_equal(as_bio(known, tags, np.array([0, 4, 7])), np.eye(5)[expected])
+
+
+def test_held_out_sentences_are_not_learnt_from_even_when_varied(tagger_of):
+    text = Sentences.of([str(number), "ferries", "sail", "to", "Oslo"] for number in range(1000, 1050))
+    made = transfer_set(tagger_of(layers=0), "held out", [text], varied_words=600, seed=0)
+    held, learnt = ({sentence[0] for sentence in listed(part)} for part in (made.held_out, made.sentences))
+    assert (len(held), len(learnt), held & learnt) == (4, 46, set())
+    assert len(made.probabilities) == made.sentences.word_count >= 5 * 46 + 600
+
+
+def test_the_targets_hold_the_teachers_bias(tagger_of, toy):
+    def outside(bias):
+        made = transfer_set(tagger_of(layers=0, outside_bias=bias), f"bias {bias}", [toy.dev.sentences], 0, seed=0)
+        return made.probabilities[:, 0].astype(float).mean()
+
+    assert outside(0.0) < 0.9 < outside(30.0)
+
+
+def test_one_sentence_is_too_little(tagger_of):
+    with pytest.raises(WeaktagError, match="--text"):
+        transfer_set(tagger_of(layers=0), "one", [Sentences.of([["Oslo"]])], 0, seed=0)
+
+
+def test_variations_bring_new_names_and_keep_most_other_words(tagger_of, toy):
+    text = toy.dev.sentences
+    varied = variations(text, toy.dev.entities, tagger_of(layers=0).pretrained, np.random.default_rng(0))
+    words, own = [word for sentence in islice(varied, 90) for word in sentence], set(text.words.to_pylist())
+    assert 0.05 < np.mean([word not in own for word in words]) < 0.3
+    assert not any("#" in word or " " in word or not word for word in words)
+
+
+def test_a_long_text_needs_no_variations():
+    assert [SMALL.varied_words(words) for words in (10, SMALL.words - 5, 10**7)] == [200, 5, 0]
+
+
+def test_convolutions_stay_within_a_sentence_and_a_table_gives_the_same_scores(tagger_of, toy):
+    teacher, text = tagger_of(layers=0), toy.dev.sentences
+    torch.manual_seed(0)
+    network = build(TINY.architecture(teacher, "any"), teacher.pretrained, "float32", {})
+    together = network.predict(network.feed(text, cache=False)).emissions
+    network.tabulate()
+    for index in range(3):
+        alone = network.predict(network.feed(text.select(np.array([index])), cache=False)).emissions
+        np.testing.assert_allclose(alone, together[text.positions(np.array([index]))], atol=1e-4)

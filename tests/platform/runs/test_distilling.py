@@ -1,0 +1,97 @@
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import weaktag
+from weaktag.models.distillation import students
+from weaktag.platform.tracking import tracker
+
+TEXT = "We ate apple pie in Oslo last night ."
+FOUND = [("apple pie", "FOOD"), ("Oslo", "LOC")]
+TEST = {"text": "Rome has no ferry", "spans": [{"start": 0, "end": 4, "label": "LOC"}]}
+
+
+@pytest.fixture(scope="module")
+def run(toy, tiny_encoder, tmp_path_factory):
+    """Frozen and with a CRF, like the default tagger."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tracker, "find_spec", lambda name: None)
+        dev, settings = toy.folder / "dev.conll", {"layers": 0, "decoder": "crf", "steps": 40}
+        options = {"algorithm": "simple", "encoder": tiny_encoder, "settings": settings, "runner": "local"}
+        return weaktag.train(dev, tmp_path_factory.mktemp("run"), test=[TEST], **options).folder
+
+
+@pytest.fixture(autouse=True)
+def short_lessons(monkeypatch, tmp_path):
+    monkeypatch.setattr(students, "SMALL", replace(students.SMALL, words=2000, epochs=4, learning_rate=3e-3))
+    monkeypatch.setattr(students, "TINY", replace(students.TINY, words=2000, epochs=6, units=32, learning_rate=1e-2))
+    monkeypatch.chdir(tmp_path)
+
+
+def entities(record):
+    return [(span["text"], span["label"]) for span in record["spans"]]
+
+
+def test_the_small_student_agrees_and_tags_without_torch(run, toy, caplog):
+    folder = weaktag.export(run, "out", small=True, text=toy.folder / "train.conll")["onnx"]
+    report = json.loads((folder / "student.json").read_text())
+    assert report["words"]["given"] == toy.train.sentences.word_count + toy.dev.sentences.word_count
+    assert (report["layers"], report["agreement"] > 0.8, "agrees poorly" in caplog.text) == (1, True, False)
+    assert report["bytes"]["student"] < report["bytes"]["teacher"] / 3
+
+    (folder / "tag.py").write_text("raise SystemExit('The code in a model folder has run.')")
+    code = "import sys; sys.modules.update(torch=None, transformers=None); import weaktag.cli; weaktag.cli.main()"
+    printed = subprocess.check_output([sys.executable, "-c", code, "tag", "out", "-"], input=TEXT, text=True)
+    assert entities(json.loads(printed)) == FOUND
+
+    with pytest.raises(weaktag.WeaktagError, match="an export already"):
+        weaktag.export("out", "again")
+    (folder / "model.onnx").write_bytes((folder / "model.onnx").read_bytes()[:1000])
+    with pytest.raises(weaktag.WeaktagError, match="is damaged"):
+        weaktag.load("out")
+
+
+def test_the_tiny_student_works_in_spacy_and_outlives_its_folder(run, caplog):
+    import spacy
+
+    weaktag.export(run, "out", tiny=True)
+    assert "too few entities" in caplog.text
+    assert entities(weaktag.load("out").tag(["", TEXT, "Oslo"])[1]) == FOUND
+    nlp = spacy.blank("en")
+    nlp.add_pipe("weaktag", config={"path": "out"})
+    nlp.to_disk("pipeline")
+    shutil.rmtree("out")
+    assert [(span.text, span.label_) for span in spacy.load("pipeline")(TEXT).ents] == FOUND
+
+
+def test_a_frozen_tagger_with_a_crf_becomes_a_token_classifier_with_a_card(run):
+    from transformers import pipeline
+
+    folder = weaktag.export(run, "out", format="huggingface")["huggingface"]
+    ner = pipeline("token-classification", str(folder), aggregation_strategy="first")
+    assert list(ner.model.config.id2label.values()) == ["O", "B-FOOD", "I-FOOD", "B-LOC", "I-LOC"]
+    assert [(TEXT[each["start"] : each["end"]], each["entity_group"]) for each in ner(TEXT)] == FOUND
+
+    card, scores = (folder / "README.md").read_text(), json.loads((run / "result.json").read_text())["scores"]
+    assert f"{100 * scores['test']['strict']['f1']:.1f} |" in card
+    assert "FOOD, LOC" in card
+    assert "30 sentences" in card
+    assert str(run.parent) not in card
+
+
+def test_a_student_that_has_learnt_nothing_gets_a_warning(run, toy, monkeypatch, caplog):
+    monkeypatch.setattr(students, "SMALL", replace(students.SMALL, epochs=0.01, learning_rate=1e-9))
+    weaktag.export(run, "out", format="huggingface", text=[record.text for record in toy.train.records()] * 3)
+    assert "agrees poorly" in caplog.text
+
+
+def test_a_model_without_its_text_says_which_to_give(run):
+    shutil.copytree(run / "model", "model")
+    with pytest.raises(weaktag.WeaktagError, match=r"text that the tagger was trained on.*--text"):
+        weaktag.export("model", "out", small=True)
+    assert not Path("out").exists()
