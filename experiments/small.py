@@ -38,9 +38,10 @@ Rows = Iterator[dict[str, Any]]
 
 
 def run_of(corpus: str, work: Path) -> Path:
-    """The default tagger."""
+    """`auto` with the frozen encoder, which is a CPU's default for all but Wikigold."""
     if not (folder := work / f"{corpus}-run").exists():
-        weaktag.train(corpus, folder, dictionary=corpus if corpus == "bc5cdr" else None, test="none", runner="local")
+        dictionary = corpus if corpus == "bc5cdr" else None
+        weaktag.train(corpus, folder, dictionary=dictionary, settings={"layers": 0}, test="none", runner="local")
     return folder
 
 
