@@ -37,10 +37,9 @@ class TransferSet:
 def transfer_set(teacher: Tagger, digest: str, texts: Sequence[Sentences], varied_words: int, seed: int) -> TransferSet:
     """From `texts` and `varied_words` of their variations. What the teacher with this `digest` finds is cached."""
     random, given = np.random.default_rng(seed), Sentences.joined(texts)
-    if len(given) < 2:
-        raise WeaktagError("A student needs more than one sentence to learn from. Give more with --text.")
+    if len(given) < 2 or (held := _held_out(given, random)).all():
+        raise WeaktagError("The text has too few different sentences to teach a student. Give more with --text.")
     log.info(f"The run's tagger labels {given.word_count:,} words, and {varied_words:,} in variations of them.")
-    held = _held_out(given, random)
     kept, held_out = given.select(np.flatnonzero(~held)), given.select(np.flatnonzero(held))
     known = np.concatenate([_probabilities(teacher, digest, text) for text in texts])[np.repeat(~held, given.lengths)]
     parts, tables = [kept], [known]
@@ -60,11 +59,13 @@ def _next_words(sentences: Iterator[list[str]], words: int) -> Sentences:
 
 
 def _held_out(text: Sentences, random: np.random.Generator) -> np.ndarray:
-    """[sentences]: true for at least one, and never for all."""
+    """[sentences]: true for at least one, and for all its copies, which would flatter the student."""
     passages = np.arange(len(text)) // int(np.clip(len(text) // 100, 1, _LONGEST_PASSAGE))
     count = int(passages[-1]) + 1
     share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT_WORDS / text.word_count)
-    return np.isin(passages, random.choice(count, max(1, round(share * count)), replace=False))
+    drawn = np.isin(passages, random.choice(count, max(1, round(share * count)), replace=False))
+    held = {tuple(text[index]) for index in np.flatnonzero(drawn).tolist()}
+    return np.array([tuple(text[index]) in held for index in range(len(text))])
 
 
 def _probabilities(teacher: Tagger, digest: str, text: Sentences) -> np.ndarray:

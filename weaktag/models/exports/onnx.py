@@ -130,12 +130,12 @@ def _quantise(path: Path) -> None:
     del model.graph.value_info[:]  # The quantiser transposes weights, and then trips over their recorded shapes.
     path.with_name("model.onnx.data").unlink(missing_ok=True)
     # It advises a step that the exporter has taken, through the root logger, which it would set up in doing so.
-    root, silent = logging.getLogger(), logging.NullHandler()
-    root.addHandler(silent)
+    root = logging.getLogger()
+    handlers, root.handlers = root.handlers, [logging.NullHandler()]
     try:
         quantize_dynamic(model, path, op_types_to_quantize=["MatMul", "Gather"], per_channel=True, reduce_range=True)
     finally:
-        root.removeHandler(silent)
+        root.handlers = handlers
 
 
 def _description(tagger: Tagger) -> dict[str, Any]:

@@ -61,7 +61,7 @@ class Model:
         """[..., words, tags] for all the sentences' words. Windows of like sizes go through the network together."""
         windows = [window for words in sentences for window in self.windows([self.pieces(word) for word in words])]
         sizes = np.array([sum(map(len, pieces)) + len(self.prefix + self.suffix) for pieces, _ in windows])
-        parts = {}
+        parts: dict[int, np.ndarray] = {}
         for chosen in by_size(sizes, PIECES_IN_A_BATCH):
             scores = self.run([windows[index][0] for index in chosen])
             parts |= {index: scores[..., row, windows[index][1], :] for row, index in enumerate(chosen)}

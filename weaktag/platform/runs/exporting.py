@@ -150,7 +150,8 @@ class _Exporter:
             huggingface.write(tagger, staged, bio=distillation is not None)
             report = distillation.report(partial(huggingface.bio_entities, tagger), staged) if distillation else None
             run = read_run(self.source.parent) if self.source.name == MODEL else None
-            model_card.write(staged, self.tagger.architecture.encoder, self.tagger.types, run and run.result, report)
+            result = run.result if run else None
+            model_card.write(staged, self.tagger.architecture.encoder, self.tagger.types, result, report)
 
     def _distillation(self, folder: Path) -> "Distillation | None":
         from weaktag.models.hardware import default_device
