@@ -116,12 +116,14 @@ class Sentences:
 
     @classmethod
     def of(cls, sentences: Iterable[Sequence[str]]) -> "Sentences":
-        words: list[str] = []
+        words: list[bytes] = []
         bounds = [0]
         for sentence in sentences:
-            words.extend(sentence)
+            words.extend(map(str.encode, sentence))
             bounds.append(len(words))
-        return cls(pa.array(words, pa.large_string()), np.array(bounds, dtype=np.int64))
+        # Not pa.array, which imports pandas: that takes longer than an export needs for its first record.
+        buffers = map(pa.py_buffer, (np.cumsum([0, *map(len, words)], dtype=np.int64), b"".join(words)))
+        return cls(pa.LargeStringArray.from_buffers(len(words), *buffers), np.array(bounds, dtype=np.int64))
 
     @classmethod
     def of_records(cls, records: Iterable[Record]) -> "Sentences":

@@ -9,8 +9,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import IO
 
-import pyarrow.compute as pc
-
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.formats import plain
@@ -85,6 +83,8 @@ def read_records(source: str | Path, options: ReadOptions = _DEFAULTS, *, labels
 
 def read_corpus(source: str | Path, options: ReadOptions = _DEFAULTS, *, complete: bool, labels: bool = True) -> Corpus:
     """`complete` is what the caller assumes. Unknown words, `partial` and a benchmark's weak labels overrule it."""
+    import pyarrow.compute as pc  # Here, so that `tag` starts sooner.
+
     table = Corpus.of(read_records(source, options, labels=labels), complete=False).table
     if not pc.sum(pc.list_value_length(table["word_starts"])).as_py():
         name = "Standard input" if str(source) == "-" else source

@@ -45,9 +45,10 @@ def test_the_small_student_agrees_and_tags_without_torch(run, toy, caplog):
     assert report["bytes"]["student"] < report["bytes"]["teacher"] / 3
 
     (folder / "tag.py").write_text("raise SystemExit('The code in a model folder has run.')")
-    code = "import sys; sys.modules.update(torch=None, transformers=None); import weaktag.cli; weaktag.cli.main()"
-    printed = subprocess.check_output([sys.executable, "-c", code, "tag", "out", "-"], input=TEXT, text=True)
-    assert entities(json.loads(printed)) == FOUND
+    command = [sys.executable, "-X", "importtime", "-m", "weaktag", "tag", "out", "-"]
+    ended = subprocess.run(command, input=TEXT, text=True, capture_output=True, check=True)
+    assert entities(json.loads(ended.stdout)) == FOUND
+    assert {"onnxruntime", "torch", "transformers", "pandas"} & set(ended.stderr.split()) == {"onnxruntime"}
 
     with pytest.raises(weaktag.WeaktagError, match="an export already"):
         weaktag.export("out", "again")

@@ -6,7 +6,6 @@ from itertools import chain, islice, pairwise
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from weaktag.datasets.corpus import REQUIRED_COLUMNS, SCHEMA, Corpus, Record, record_of_row
 from weaktag.datasets.formats.records.rows import read_rows, unique_names
@@ -21,6 +20,8 @@ _ROWS = 1024
 
 
 def read(source: Source) -> Iterator[Record]:
+    import pyarrow.parquet as pq  # Here, since it is slow to import and most commands read no Parquet.
+
     data = pa.BufferReader(source.content()) if source.path is None or source.compressed else source.path
     try:
         with pq.ParquetFile(data, page_checksum_verification=True) as file:
@@ -30,7 +31,7 @@ def read(source: Source) -> Iterator[Record]:
         raise source.error(None, problem) from None
 
 
-def _records(file: pq.ParquetFile, source: Source) -> Iterator[Record]:
+def _records(file: Any, source: Source) -> Iterator[Record]:
     metadata = file.schema_arrow.metadata or {}
     version = metadata.get(_KEY, b"1").decode(errors="replace")
     if version != str(VERSION):
@@ -106,6 +107,8 @@ def _is_sound(record: Record) -> bool:
 
 
 def write(records: Iterable[Record], output: IO[bytes]) -> None:
+    import pyarrow.parquet as pq
+
     schema = SCHEMA.with_metadata({_KEY: str(VERSION)})
     remaining = iter(records)
     with pq.ParquetWriter(output, schema, write_page_checksum=True) as writer:
