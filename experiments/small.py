@@ -10,6 +10,7 @@ import os
 import random
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
@@ -28,11 +29,12 @@ from weaktag.models.distillation.students import SMALL, TINY
 from weaktag.models.exports import onnx
 from weaktag.models.exports.exported import ExportedTagger
 from weaktag.models.tagger import Tagger
+from weaktag.models.text_tagger import TextTagger
 from weaktag.platform.runs.distilling import Distillation
 
 RESULTS = Path(__file__).with_name("results") / "small.jsonl"
 CORPORA = ("wikigold", "conll03-kb", "bc5cdr")
-_VALIDATION_WORDS, _TIMED_WORDS = 25_000, 20_000
+_TIMED_WORDS = 20_000
 _ROUNDS = 3
 Rows = Iterator[dict[str, Any]]
 
@@ -43,6 +45,19 @@ def run_of(corpus: str, work: Path) -> Path:
         dictionary = corpus if corpus == "bc5cdr" else None
         weaktag.train(corpus, folder, dictionary=dictionary, settings={"layers": 0}, test="none", runner="local")
     return folder
+
+
+def run_in(precision: Any, corpus: str, options: argparse.Namespace) -> Tagger:
+    tagger = Tagger.load(run_of(corpus, options.work) / "model", "cpu")
+    for network in tagger.networks:
+        network.precision = precision
+    return tagger
+
+
+def exported(tagger: Tagger, work: Path, int8: bool) -> ExportedTagger:
+    with tempfile.TemporaryDirectory(dir=work) as folder:
+        onnx.write(tagger, Path(folder), int8)
+        return ExportedTagger(Path(folder))
 
 
 def export_of(corpus: str, work: Path, kind: str) -> Path:
@@ -88,7 +103,7 @@ def megabytes(folder: Path) -> float:
 
 def choose(corpus: str, options: argparse.Namespace) -> Rows:
     """Validation F1 of each `--student`, such as `small:layers=0.25` or `tiny:units=256,epochs=2`."""
-    run, gold = run_of(corpus, options.work), sample(f"{corpus}:holdout", _VALIDATION_WORDS)
+    run, gold = run_of(corpus, options.work), sample(f"{corpus}:holdout", options.words)
     teacher, text = Tagger.load(run / "model"), load(f"{corpus}:text").sentences
     yield {"model": "run", **measured(gold, teacher.entities(gold.sentences, cache=True))}
     for given in options.student:
@@ -99,9 +114,7 @@ def choose(corpus: str, options: argparse.Namespace) -> Rows:
         row = {"model": name, "student": asdict(student), "seconds": round(time.process_time() - began)}
         row |= measured(gold, tagger.entities(gold.sentences))
         if options.int8:
-            (folder := options.work / "candidate").mkdir(exist_ok=True)
-            onnx.write(tagger, folder, int8=True)
-            row["int8"] = measured(gold, ExportedTagger(folder).entities(gold.sentences))
+            row["int8"] = measured(gold, exported(tagger, options.work, int8=True).entities(gold.sentences))
         yield row
 
 
@@ -130,15 +143,10 @@ def speed(corpus: str, options: argparse.Namespace) -> Rows:
     """From raw text to spans. The models take turns, and each starts a round with nothing remembered of the text."""
     from small_baselines import pipeline_tagger, spacy_tagger
 
-    def own(precision: str) -> Callable[[list[str]], Any]:
-        tagger = Tagger.load(run_of(corpus, options.work) / "model", "cpu")
-        for network in tagger.networks:
-            network.precision = precision  # type: ignore[assignment]
-        return tagger.tag
-
     loaders: dict[str, Callable[[], Callable[[list[str]], Any]]] = {
-        "run": lambda: own("float32"),
-        "run, bfloat16": lambda: own("bfloat16"),
+        "run": lambda: run_in("float32", corpus, options).tag,
+        "run, bfloat16": lambda: run_in("bfloat16", corpus, options).tag,
+        "run, int8": lambda: run_in("int8", corpus, options).tag,
         "small": lambda: weaktag.load(export_of(corpus, options.work, "small")).tag,
         "tiny": lambda: weaktag.load(export_of(corpus, options.work, "tiny")).tag,
         "spacy": lambda: spacy_tagger(spacy_of(corpus, options.work)),
@@ -162,6 +170,23 @@ def speed(corpus: str, options: argparse.Namespace) -> Rows:
         yield {"model": name, "words_per_second": round(median(each)), "rounds": [round(one) for one in each]}
 
 
+def features(corpus: str, options: argparse.Namespace) -> Rows:
+    """The run's heads on validation text, with the frozen encoder in each `--precision`, such as `onnx-int8`."""
+    gold = sample(f"{corpus}:holdout", options.words)
+    for name in options.precision:
+        tagger: TextTagger
+        if name.startswith("onnx-"):
+            tagger = exported(run_in("float32", corpus, options), options.work, int8=name == "onnx-int8")
+        else:
+            tagger = run_in(name, corpus, options)
+        tagger.tag("The first text also prepares the encoder.")
+        began = time.process_time()
+        found = tagger.entities(gold.sentences)
+        speed = round(gold.sentences.word_count / (time.process_time() - began))
+        row = {"precision": name, "words": gold.sentences.word_count, "words_per_second": speed}
+        yield row | measured(gold, found) | {"instructions": os.environ.get("ONEDNN_MAX_CPU_ISA", "all")}
+
+
 def start(corpus: str, options: argparse.Namespace) -> Rows:
     """Whole commands that tag one sentence, so an upper limit on the time to the first record."""
     for model in ("small", "tiny"):
@@ -180,13 +205,15 @@ def start(corpus: str, options: argparse.Namespace) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (choose, test, speed, start)}
+    parts = {part.__name__: part for part in (choose, test, speed, features, start)}
     about = "\n".join(f"{name}: {part.__doc__}" for name, part in parts.items())
     parser = argparse.ArgumentParser(description=about, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--corpus", nargs="+", default=CORPORA)
     parser.add_argument("--model", nargs="+", default=["run", "small", "tiny", "spacy", "huggingface"])
     parser.add_argument("--student", nargs="+", default=["small", "tiny"])
+    parser.add_argument("--precision", nargs="+", default=["float32", "bfloat16", "int8", "onnx-float32", "onnx-int8"])
+    parser.add_argument("--words", type=int, default=25_000, help="of validation text, at most")
     parser.add_argument("--int8", action="store_true", help="choose also scores the quantised export")
     parser.add_argument("--work", type=Path, default=Path("runs/small"), help="keeps the runs and exports")
     parser.add_argument("-o", "--output", type=Path, default=RESULTS)

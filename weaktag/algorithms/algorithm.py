@@ -18,7 +18,7 @@ from weaktag.datasets.corpus import Corpus
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
 from weaktag.models.digests import derive_seed, digest_of_files
-from weaktag.models.hardware import default_precision
+from weaktag.models.hardware import training_precision
 from weaktag.models.inputs.features import bytes_per_word, cache_folder, identity_of
 from weaktag.models.inputs.sampling import sample_within_limit
 from weaktag.models.inputs.sparse_rows import SparseRows
@@ -118,7 +118,9 @@ class Algorithm:
             train_embeddings=device != "cpu" if self.train_embeddings is None else self.train_embeddings,
             attention_dropout=device != "cpu" if self.attention_dropout is None else self.attention_dropout,
         )
-        precision = "float32" if located.encoder == BILSTM else self.precision or default_precision(device)
+        precision = "float32" if located.encoder == BILSTM else self.precision
+        words = corpus.sentences.word_count if architecture.layers == 0 else 0
+        precision = training_precision(precision, device, located.packable, frozen_words=words)
         _announce(self.encoder, architecture.layers, located.packable, device, precision)
         return Task(corpus=corpus, dev=dev, seed=seed, architecture=architecture, device=device, precision=precision)
 

@@ -22,7 +22,7 @@ def feature_operations(task: Task, network: Architecture) -> float:
     if network.layers == "all" or cache_folder(identity_of(network, task.device, task.precision, text)).exists():
         return 0.0
     layers = network.depth - network.layers if network.layers else tapped_layers(network)[1]
-    return 2 * _weights_per_word(network, layers) * text.word_count
+    return 2 * _weights_per_word(network, layers) * text.word_count / (2 if task.precision == "int8" else 1)
 
 
 def training_operations(task: Task, network: Architecture, sentences: int) -> float:
@@ -33,7 +33,7 @@ def training_operations(task: Task, network: Architecture, sentences: int) -> fl
 
 
 def seconds_for(operations: float, task: Task) -> float:
-    matrix, times = torch.ones(768, 768, dtype=getattr(torch, task.precision)), []
+    matrix, times = torch.ones(768, 768, dtype=torch.bfloat16 if task.precision == "bfloat16" else torch.float32), []
     for _ in range(5):
         began = time.perf_counter()
         matrix @ matrix

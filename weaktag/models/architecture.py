@@ -9,7 +9,8 @@ DEFAULT_ENCODER = "FacebookAI/roberta-base"
 Decoder = Literal["softmax", "crf"]
 Layers = int | Literal["all"]
 Device = Literal["cpu", "cuda", "mps"]
-Precision = Literal["bfloat16", "float32"]
+Precision = Literal["bfloat16", "float32", "int8"]
+"""`int8` is for the matrix products of a frozen encoder. All else is then in float32."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """Devices and number formats."""
 
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -7,10 +8,12 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Device, Precision
 
 # Not cuDNN's, which plans afresh for each new shape.
 ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_MOST_FLOAT32_WORDS = 30_000
 
 
 def default_device() -> Device:
@@ -27,6 +30,19 @@ def default_precision(device: Device) -> Precision:
     else:
         native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return "bfloat16" if native else "float32"
+
+
+def has_int8(device: Device) -> bool:
+    return device == "cpu" and platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
+
+
+def training_precision(asked: Precision | None, device: Device, packable: bool, frozen_words: int) -> Precision:
+    """Without bfloat16, int8 is the default once a frozen encoder has so many words to read that it takes minutes."""
+    possible = packable and has_int8(device)
+    if asked == "int8" and not possible:
+        raise WeaktagError("precision=int8 needs an x86-64 CPU and an encoder like BERT or RoBERTa. Leave it out.")
+    usual = default_precision(device)
+    return asked or ("int8" if possible and usual == "float32" and frozen_words > _MOST_FLOAT32_WORDS else usual)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from weaktag.datasets.corpus import Sentences, Span
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
-from weaktag.models.hardware import default_device, default_precision, out_of_memory
+from weaktag.models.hardware import default_device, default_precision, has_int8, out_of_memory
 from weaktag.models.networks.building import build
 from weaktag.models.networks.network import Network
 from weaktag.models.networks.pretrained import Pretrained, shared
@@ -44,7 +44,8 @@ class Tagger(TextTagger):
         self.splitter = splitter
         self.calibration = calibration
         self.networks: list[Network] = []
-        precision = precision or default_precision(pretrained.device)
+        if precision is None or (precision == "int8" and not has_int8(pretrained.device)):
+            precision = default_precision(pretrained.device)
         for weights in members:
             self.networks.append(build(architecture, pretrained, precision, weights))
             self.networks[-1].restore(weights)

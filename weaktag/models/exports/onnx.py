@@ -91,7 +91,7 @@ class _Graph(nn.Module):
         }
         first = self.networks[0]
         if isinstance(first, FrozenNetwork):
-            batch["features"] = first.word_features(batch)
+            batch["features"] = first.word_features(first.pretrained.model, batch)
         emissions = torch.stack([network.emissions(batch) for network in self.networks]).unflatten(1, (rows, words))
         if first.tags.bioes:
             return emissions

@@ -1,5 +1,7 @@
 """`layers=0`: a small head over the features of a frozen transformer."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -63,18 +65,19 @@ class FrozenNetwork(Network):
 
     @torch.no_grad()
     def _features(self, pieces: Pieces, windows: np.ndarray) -> np.ndarray:
-        model, lengths, origin = self.pretrained.model, np.diff(pieces.windows), pieces.windows[windows[0]]
+        model = self.pretrained.int8_model if self.precision == "int8" else self.pretrained.model
+        lengths, origin = np.diff(pieces.windows), pieces.windows[windows[0]]
         features = np.empty((lengths[windows].sum(), self.width), dtype=np.float16)
         for chosen in by_size(windows, pieces.sizes, PREDICTION_BATCH[self.device]):
             batch = to_device(pieces.arrange(chosen, packed=can_pack(model.config)), self.device)
             with computing_in(self.precision, self.device):
-                summed = self.word_features(batch)
+                summed = self.word_features(model, batch)
             features[ranges(pieces.windows[chosen] - origin, lengths[chosen])] = half(summed)
         return features
 
-    def word_features(self, pieces: Batch) -> Tensor:
+    def word_features(self, model: Any, pieces: Batch) -> Tensor:
         """[words, features]."""
-        states = torch.cat(hidden_states(self.pretrained.model, pieces, self.taps), dim=1)
+        states = torch.cat(hidden_states(model, pieces, self.taps), dim=1)
         return states[pieces["first_piece"]] + states[pieces["last_piece"]]
 
     def restart(self, feed: Feed) -> None:

@@ -181,6 +181,12 @@ class Pretrained:
             model.pooler = None
         return model.requires_grad_(False).eval().to(self.device)
 
+    @cached_property
+    def int8_model(self) -> Any:
+        from weaktag.models.networks.int8 import quantised
+
+        return quantised(self.model)
+
     def lowest(self, depth: int) -> Any:
         """The encoder without the layers above `depth`. It shares its weights with `model`."""
         if depth == self.model.config.num_hidden_layers:
