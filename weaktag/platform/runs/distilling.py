@@ -23,7 +23,7 @@ from weaktag.platform.execution.store import Store
 log = logging.getLogger(__name__)
 
 REPORT_VERSION = 1
-POOR_AGREEMENT = 0.8
+POOR_AGREEMENT = 0.75
 _FEWEST_ENTITIES = 30
 _SEED = 0
 
