@@ -128,5 +128,5 @@ def test_a_run_without_matplotlib_says_so_and_goes_on(toy, tiny_encoder, tmp_pat
         monkeypatch.delitem(sys.modules, f"weaktag.evaluation.reports.{name}", raising=False)
     source, settings = toy.folder / "train.conll", {"steps": 5}
     run = weaktag.train(source, tmp_path / "run", algorithm="simple", encoder=tiny_encoder, settings=settings)
-    assert sorted(path.name for path in run.folder.iterdir()) == ["model", "result.json"]
+    assert sorted(path.name for path in run.folder.iterdir()) == ["model", "result.json", "training-text.parquet"]
     assert "No report.html was written: matplotlib is not installed." in caplog.text

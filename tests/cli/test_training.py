@@ -11,6 +11,8 @@ from weaktag.platform.runs.outputs import claimed
 from weaktag.platform.tracking import tracker as tracking
 from weaktag.platform.tracking.mlflow_client import Destination
 
+RUN_FILES = ["model", "report.html", "result.json", "training-text.parquet"]
+
 
 @pytest.fixture
 def quick(toy, tiny_encoder, monkeypatch):
@@ -36,7 +38,7 @@ def test_a_run_holds_its_settings_data_scores_and_times(toy_run, toy):
     saved = result(toy_run.folder)
     scores = saved["scores"]
     assert saved == toy_run.result
-    assert sorted(path.name for path in toy_run.folder.iterdir()) == ["model", "report.html", "result.json"]
+    assert sorted(path.name for path in toy_run.folder.iterdir()) == RUN_FILES
     assert (saved["format"], saved["algorithm"], saved["settings"]["voters"]) == (1, "cupul", 2)
     assert saved["data"]["digests"]["train"] == toy.train.digest
     assert scores["dev"]["strict"]["f1"] > 0.8
@@ -128,7 +130,7 @@ def test_a_damaged_run_is_named_and_the_same_command_repairs_it(command, quick, 
     path.write_bytes(path.read_bytes()[:left])
     assert f"is damaged: {name} is cut short" in command(*quick, "-o", "run").err
     assert (result()["fits_trained"], Path("run/model/member-0.safetensors").read_bytes()) == (0, weights)
-    assert sorted(path.name for path in Path("run").iterdir()) == ["model", "report.html", "result.json"]
+    assert sorted(path.name for path in Path("run").iterdir()) == RUN_FILES
 
 
 def test_another_command_keeps_the_tagger_of_a_run_that_has_lost_its_result(command, quick):

@@ -60,7 +60,9 @@ def test_the_small_student_agrees_and_tags_without_torch(run, toy, caplog):
 def test_the_tiny_student_works_in_spacy_and_outlives_its_folder(run, caplog):
     import spacy
 
-    weaktag.export(run, "out", tiny=True)
+    Path("review").mkdir()
+    Path("review/model").symlink_to(run / "model")
+    weaktag.export("review", "out", tiny=True)
     assert "too few entities" in caplog.text
     assert entities(weaktag.load("out").tag(["", TEXT, "Oslo"])[1]) == FOUND
     nlp = spacy.blank("en")

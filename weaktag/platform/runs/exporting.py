@@ -158,8 +158,10 @@ class _Exporter:
         from weaktag.models.tagger import Tagger
         from weaktag.platform.runs.distilling import Distillation
 
-        texts, own = list(self.more_text), self.source.parent / TEXT
-        if self.student and self.source.name == MODEL and own.is_file():
+        texts = list(self.more_text)
+        # A review's `model` is a link into its run.
+        kept = (model.with_name(TEXT) for model in (self.source, self.source.resolve()) if model.name == MODEL)
+        if self.student and (own := next(filter(Path.is_file, kept), None)):
             texts.insert(0, read_corpus(own, complete=False, labels=False).sentences)
         if self.student and not texts:
             raise WeaktagError(
