@@ -34,6 +34,7 @@ from weaktag.evaluation.scores import score
 from weaktag.models.hardware import default_device
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
+from weaktag.platform.execution.work import Observer
 from weaktag.platform.runs.attempts import attempt, task_for
 from weaktag.platform.runs.train import Recipe
 from weaktag.review.answers import Kind
@@ -53,6 +54,8 @@ _ASKED: dict[str, Sequence[Kind]] = {"chosen": ["sentence"], "random": [], "term
 _AGREEING = 0.8
 """The share of a term's examples that must agree, or else the answer is "it depends"."""
 _ALONE_STEPS = 150
+_MOST_SCORED = 1200
+"""Of a benchmark's sentences, the first so many are scored. Only BC5CDR has more."""
 app = typer.Typer(add_completion=False, help=__doc__)
 
 
@@ -97,9 +100,7 @@ def corpus_of(name: str, split: str) -> tuple[Data, Corpus]:
     """The weakly labelled text with its gold entities as `hidden`, and the sentences to score."""
     if name != "forum":
         data = prepare(sources_of(name, dev=NONE, test=NONE, dictionary=name if name == "bc5cdr" else None))
-        if split == "test":
-            return data, read_corpus(f"{name}:test", complete=True)
-        return data, read_corpus(f"{name}:valid", complete=True).slice(0, 1200)
+        return data, read_corpus(f"{name}:{split}", complete=True).slice(0, _MOST_SCORED)
     folder = Path(os.environ["WEAKTAG_MIRROR"], "explosion/projects/tutorials/ner_drugs/assets")
     labels, posts = LABEL_SETS[CORPORA[name]](), folder / "drugs_training.jsonl"
     gold = read_corpus(posts, complete=True).slice(0, len(labels.train)).for_scoring()
@@ -141,7 +142,8 @@ def simulate(
                 if name == "chosen" and "alone" in strategies and budget:
                     yield point("alone", budget, _alone(session, scored))
             if name == "chosen" and "finished" in strategies:
-                yield point("finished", budgets[-1], _found("auto", recipe, session.answered_data(), scored))
+                finishing = session.finishing_recipe(session.log.current, Observer())
+                yield point("finished", budgets[-1], _found("auto", finishing, session.answered_data(), scored))
 
 
 def asker(session: Session, strategy: str) -> Callable[[], dict[str, Any] | None]:
@@ -174,7 +176,7 @@ def run(
     output: Annotated[Path, typer.Option("-o", "--output", help="Each point is appended to it as a line of JSON.")],
     strategy: Annotated[list[str] | None, typer.Option(help=f"Of {', '.join(STRATEGIES)}. Repeat it.")] = None,
     split: Annotated[str, typer.Option(help="What is scored: valid, or at the very end test.")] = "valid",
-    rounds: Annotated[str, typer.Option(help="After how many chosen sentences a round comes.")] = "10,20,40,60,80,100",
+    rounds: Annotated[str, typer.Option(help="After how many chosen sentences a round comes.")] = "10,20,40,70,100",
     seed: Annotated[list[int] | None, typer.Option(help="Repeat it. By default 0, 1 and 2.")] = None,
     settings: o.Settings = None,
 ) -> None:
@@ -213,7 +215,9 @@ def report(points: Path, picture: Annotated[Path, typer.Option(help="Where the p
             if curve := curves.get(name):
                 words, f1 = ([_mean(curve[it], field) for it in sorted(curve)] for field in ("words", "f1"))
                 axes.plot(words, f1, marker="o" if len(curve) > 1 else "*", color=f"C{colour}", label=STRATEGIES[name])
-                rows.append([STRATEGIES[name], *(_cell(curve[it]) if it in curve else "" for it in budgets)])
+                rows.append([STRATEGIES[name], *(_cell(_f1s(curve[it])) if it in curve else "" for it in budgets)])
+        if random := curves.get("random"):
+            rows.append(["Chosen less random", *(_cell(_margins(curves["chosen"][it], random[it])) for it in budgets)])
         axes.set(xlabel="Words read", ylabel="Strict F1", title=title)
         axes.grid(alpha=0.3)
         print_table(rows)
@@ -225,9 +229,17 @@ def _mean(by_seed: dict[int, Any], field: str) -> float:
     return mean(point[field] for point in by_seed.values())
 
 
-def _cell(by_seed: dict[int, Any]) -> str:
-    spread = f" ± {stdev(point['f1'] for point in by_seed.values()):.1f}" if len(by_seed) > 1 else ""
-    return f"{_mean(by_seed, 'f1'):.1f}{spread}"
+def _f1s(by_seed: dict[int, Any]) -> list[float]:
+    return [point["f1"] for point in by_seed.values()]
+
+
+def _margins(one: dict[int, Any], other: dict[int, Any]) -> list[float]:
+    """Seed by seed, since both start from that seed's voters."""
+    return [one[seed]["f1"] - other[seed]["f1"] for seed in one.keys() & other.keys()]
+
+
+def _cell(values: Sequence[float]) -> str:
+    return f"{mean(values):.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else "")
 
 
 if __name__ == "__main__":

@@ -7,9 +7,11 @@ from weaktag.datasets.files import read_corpus
 from weaktag.datasets.options import sources_of
 from weaktag.datasets.preparation import prepare
 from weaktag.errors import WeaktagError
+from weaktag.evaluation.excerpts import overlapping
 from weaktag.example import FOLDER
 from weaktag.platform.runs.train import Recipe
 from weaktag.review import text as review_text
+from weaktag.review.learning import labels_are_poor
 from weaktag.review.session import AnsweredElsewhereError, Reply, open_session
 
 TEXT = "The bank is shut.\nThe Bank of Ghana is in Accra.\nAccra has a bank in 🌍 New York.\nWe saw York.\n"
@@ -209,3 +211,17 @@ def test_a_long_text_is_reviewed_on_a_stated_sample_with_its_real_neighbours(rev
         assert session.text.context(number) == whole.context(whole.numbers[text])
         own = session.text.record(number, session.text.corpus.entities)
         assert own == whole.record(whole.numbers[text], whole.corpus.entities)
+
+
+@pytest.mark.parametrize(
+    ("sentences", "wrong_share", "poor"), [(40, 0.0, False), (40, 0.25, False), (40, 0.75, True), (2, 1.0, False)]
+)
+def test_labels_count_as_poor_once_the_answers_contradict_many(review, sentences, wrong_share, poor):
+    text = review().text
+    corpus, clean = text.corpus, {}
+    for number in range(sentences):
+        whole = text.sentence(number)
+        clean[number] = (
+            overlapping(corpus.entities, whole.start, whole.end) if number >= wrong_share * sentences else []
+        )
+    assert labels_are_poor(corpus, clean) == poor

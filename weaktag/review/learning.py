@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from weaktag.evaluation.audit.selection import choose_sentences, pre_annotations
 from weaktag.evaluation.audit.terms import advise
 from weaktag.evaluation.audit.votes import Votes
 from weaktag.evaluation.coverage import Coverage, HeldOut, estimate_coverage
-from weaktag.evaluation.excerpts import Excerpts
+from weaktag.evaluation.excerpts import Excerpts, overlapping
 from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import default_device
 from weaktag.models.inputs.sampling import Sample
@@ -38,8 +39,9 @@ from weaktag.review.text import ReviewText
 ALGORITHM = "auto"
 _QUEUED_SENTENCES = 60
 _STEPS, _BATCH, _LEAST_OTHERS = 30, 32, 200
-_TUNED_ALONE = 40
-"""With fewer clean sentences than this, the voters from before tuning keep half of the say."""
+_LEAST_WRONG, _WRONG_SHARE = 10, 0.4
+_MIXED_BIAS = 0.25
+"""The share of the bias towards O that stays beside tuned voters, which need none."""
 _WORTH_ASKING = 0.5
 """A new term's least support. It is below an audit's, because here a wrong proposal costs one key."""
 
@@ -100,13 +102,11 @@ class Learner:
         """
         store = Store()
         with open_runner("local", store, observer=observer) as runner:
-            if self._mended is None or list(self._mended[0].items()) != list(types.items()):
-                self._mended = types, *self._after_terms(types, runner)
-            _, task, voters = self._mended
-            use, tuned = self._tuned(task, runner, voters, clean)
+            task, voters = self._weak_voters(types, runner)
+            use, bias = self._use(task.corpus, clean)
+            tuned = [] if use == "none" else self._tuned(task, runner, voters, clean)
         assert self._start is not None
         corpus, held_out = task.corpus, self._start.held_out
-        bias = self._start.bias if use == "none" else self._auto.outside_bias or 0.0
         weights = [store.weights(member.checkpoint) for member in (*(voters if use != "tuned" else ()), *tuned)]
         tagger = Tagger.of(
             task.architecture, weights, bias, device=task.device, precision=task.precision, splitter=self._splitter
@@ -131,6 +131,31 @@ class Learner:
                 *collapse_warnings(votes.corpus, votes.predicted, votes.corpus.sentences),
             ],
         )
+
+    def finishing_settings(self, types: Types, clean: Clean, observer: Observer) -> dict[str, Any]:
+        """What makes `auto` keep the untuned voters where a round does.
+
+        Its own cross-validation undervalues them, because the sentences were chosen for being hard for them.
+        """
+        if not clean:
+            return {}
+        with open_runner("local", Store(), observer=observer) as runner:
+            use, bias = self._use(self._weak_voters(types, runner)[0].corpus, clean)
+        return {"dev_use": use, "outside_bias": bias} if use == "mixed" else {}
+
+    def _use(self, corpus: Corpus, clean: Clean) -> tuple[DevUse, float]:
+        """Which voters tag, and their bias towards O. Tuning forgets some of what good labels have taught."""
+        assert self._start is not None
+        auto, bias = self._auto, self._start.bias
+        use = auto.dev_use or ("tuned" if labels_are_poor(corpus, clean) else "mixed")
+        if use == "none" or sum(map(len, clean.values())) < LEAST_ENTITIES:
+            return "none", bias
+        return use, bias * (_MIXED_BIAS if use == "mixed" else 0.0) if auto.chooses_bias else bias
+
+    def _weak_voters(self, types: Types, runner: Runner) -> tuple[Task, Sequence[FitResult]]:
+        if self._mended is None or list(self._mended[0].items()) != list(types.items()):
+            self._mended = types, *self._after_terms(types, runner)
+        return self._mended[1:]
 
     def _after_terms(self, types: Types, runner: Runner) -> tuple[Task, Sequence[FitResult]]:
         """The voters are trained once, on the labels as given, and go on for a few steps where answers mend those.
@@ -163,16 +188,11 @@ class Learner:
         bias = estimated_bias(task, voters, coverage) if coverage and auto.chooses_bias else auto.outside_bias or 0.0
         return _Start(task, voters, held_out, bias)
 
-    def _tuned(
-        self, task: Task, runner: Runner, voters: Sequence[FitResult], clean: Clean
-    ) -> tuple[DevUse, list[FitResult]]:
+    def _tuned(self, task: Task, runner: Runner, voters: Sequence[FitResult], clean: Clean) -> list[FitResult]:
         numbers = np.array(sorted(clean))
         entities = [span for number in numbers for span in clean[number]]
-        use = self._auto.dev_use or ("mixed" if len(clean) < _TUNED_ALONE else "tuned")
-        if use == "none" or len(entities) < LEAST_ENTITIES:
-            return "none", []
         labels = WeightedPaths(complete_labels(task, entities, task.corpus.sentences))
-        return use, runner.run(
+        return runner.run(
             [self._continued(task, "tuning", index, voter, labels, numbers) for index, voter in enumerate(voters)]
         )
 
@@ -196,6 +216,15 @@ class Learner:
         changes = [(term.matches * (1 - term.support), term) for term in advice.harmful]
         changes += [(term.matches * term.support, term) for term in advice.new]
         return [(term.term, term.type) for _, term in sorted(changes, key=lambda it: -it[0]) if term.matches > 1]
+
+
+def labels_are_poor(corpus: Corpus, clean: Clean) -> bool:
+    """Whether the answered sentences show that many of the weak labels are wrong. What those miss does not count."""
+    bounds = corpus.sentences.bounds
+    answered = {(span.start, span.end, span.label) for spans in clean.values() for span in spans}
+    labels = [span for number in clean for span in overlapping(corpus.entities, bounds[number], bounds[number + 1])]
+    wrong = sum(answered.isdisjoint((span.start, span.end, label) for label in span.labels) for span in labels)
+    return wrong >= _LEAST_WRONG and wrong > _WRONG_SHARE * len(labels)
 
 
 def _votes(tagger: Tagger, task: Task, pool: Sample, held_out: Sequence[HeldOut]) -> Votes:

@@ -39,7 +39,7 @@ from weaktag.review.terms import AnsweredDictionary, Occurrences, Types
 from weaktag.review.text import ReviewText
 
 if TYPE_CHECKING:
-    from weaktag.review.learning import Learner, Model
+    from weaktag.review.learning import Clean, Learner, Model
 
 log = logging.getLogger(__name__)
 
@@ -234,17 +234,18 @@ class Session:
     def retrain(self, observer: Observer | None = None, *, terms: bool = True) -> "Model":
         """Train on the answers so far, and choose the questions afresh: without `terms`, only sentences."""
         answers = self.log.current
-        clean = dict(filter(None, map(self.text.placed, _given(answers, "sentence"))))
         asked = [self.text.numbers[text] for is_term, text in answers if not is_term and text in self.text.numbers]
         barred = [*self.text.scoring, *asked]
-        model = self.learner.learn(
-            answered_types(answers, self.data.train.types), clean, barred, observer or Observer(), terms=terms
-        )
+        model = self.learner.learn(*self._lessons(answers), barred, observer or Observer(), terms=terms)
         set_aside = map(self.text.sentence, self.text.scoring)
         found = [span for sentence in set_aside for span in overlapping(model.predicted, sentence.start, sentence.end)]
         self._curve.add(len(_given(answers, "sentence")) + len(_given(answers, "term")), found)
         self.model, self._learnt = model, _teaching(answers)
         return model
+
+    def _lessons(self, answers: Answers) -> tuple[Types, "Clean"]:
+        clean = dict(filter(None, map(self.text.placed, _given(answers, "sentence"))))
+        return answered_types(answers, self.data.train.types), clean
 
     def progress(self) -> dict[str, Any]:
         answers, model, run = self.log.current, self.model, self.run
@@ -329,6 +330,10 @@ class Session:
             alone={**data.alone, "dev": weak.entities},
         )
 
+    def finishing_recipe(self, answers: Answers, observer: Observer) -> Recipe:
+        settings = self.learner.finishing_settings(*self._lessons(answers), observer)
+        return replace(self.recipe, settings={**self.recipe.settings, **settings})
+
     def finish(self, observer: Observer | None = None, forecast: Callable[[int], None] = lambda minutes: None) -> Run:
         """Train the full tagger with the answers so far. The review can go on afterwards.
 
@@ -336,10 +341,10 @@ class Session:
         """
         from weaktag.review.finishing import train_tagger
 
-        answers = self.log.current
-        data = self.answered_data(answers)
+        answers, observer = self.log.current, observer or Observer()
+        data, recipe = self.answered_data(answers), self.finishing_recipe(answers, observer)
         review = {"digest": self._digest(answers), "answers": {kind: len(_given(answers, kind)) for kind in MIX}}
-        self.run = train_tagger(data, self.recipe, self.folder.path, review, observer or Observer(), forecast)
+        self.run = train_tagger(data, recipe, self.folder.path, review, observer, forecast)
         return self.run
 
 
