@@ -22,13 +22,14 @@ from weaktag.evaluation.audit.labels import Suspect, missed_entities, suspect_la
 from weaktag.evaluation.audit.selection import choose_sentences, pre_annotations
 from weaktag.evaluation.audit.terms import advise
 from weaktag.evaluation.audit.votes import Votes
-from weaktag.evaluation.coverage import Coverage, HeldOut, estimate_coverage
+from weaktag.evaluation.coverage import Coverage, HeldOut, bias_to_mark, estimate_coverage
 from weaktag.evaluation.excerpts import Excerpts, overlapping
 from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import default_device
 from weaktag.models.inputs.sampling import Sample
+from weaktag.models.structure.decoding import type_probabilities
 from weaktag.models.tagger import Tagger
-from weaktag.models.training.fit import Fit, FitResult, Objective, Renewable, Stage
+from weaktag.models.training.fit import Fit, FitResult, Objective, Prediction, Renewable, Stage
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
 from weaktag.platform.execution.work import Observer
@@ -113,7 +114,13 @@ class Learner:
         )
         tagger.tag("Ready.")  # The encoder loads in this thread: in another, that could draw on a fit's random numbers.
         pool = Sample(corpus, self._text.pool(corpus.entities, len(types) + len(clean)), 0, 0)
-        votes = replace(_votes(tagger, task, pool, held_out), tuned=bool(tuned))
+        feed, words = tagger.networks[0].feed(corpus.sentences, cache=True), corpus.sentences.positions(pool.sentences)
+        predictions = [network.predict(feed, pool.sentences) for network in tagger.networks]
+        if not tuned and voters is not self._start.voters and self._auto.chooses_bias:
+            tagger.outside_bias = self._steady_bias(predictions, pool, types)
+        unseen = [HeldOut(voter.words[words], voter.probabilities[words]) for voter in held_out]
+        votes = votes_of(replace(task, corpus=pool.corpus), predictions, unseen, tagger.outside_bias)
+        votes = replace(votes, tuned=bool(tuned))
         suspects = suspect_labels(votes) if terms or not tuned else []
         annotated = corpus.sentences.select(np.array(list(clean))) if clean else None
         passed_over = np.flatnonzero(np.isin(pool.sentences, list(barred))).tolist()
@@ -151,6 +158,24 @@ class Learner:
         if use == "none" or sum(map(len, clean.values())) < LEAST_ENTITIES:
             return "none", bias
         return use, bias * (_MIXED_BIAS if use == "mixed" else 0.0) if auto.chooses_bias else bias
+
+    def _steady_bias(self, mended: Sequence[Prediction], pool: Sample, types: Types) -> float:
+        """At which the mended voters mark as many of the pool's words as the first did, apart from the answered terms.
+
+        A few answers would otherwise make them bolder or shyer about all other words.
+        """
+        assert self._start is not None
+        start, text = self._start, self._text.corpus.sentences
+        words, others = text.positions(pool.sentences), np.ones(text.word_count, dtype=bool)
+        for span in (span for term in types for span in self._text.occurrences.of(term)):
+            others[span.start : span.end] = False
+        first = [replace(voter.predicted, emissions=voter.predicted.emissions[words]) for voter in start.voters]
+        before, now = (
+            type_probabilities(each, pool.corpus.sentences, start.task.architecture)[others[words]]
+            for each in (first, mended)
+        )
+        marked = before[:, 1:].max(1) > before[:, 0] * np.exp(start.bias)
+        return bias_to_mark(marked.sum(), now) if len(now) else start.bias
 
     def _weak_voters(self, types: Types, runner: Runner) -> tuple[Task, Sequence[FitResult]]:
         if self._mended is None or list(self._mended[0].items()) != list(types.items()):
@@ -225,15 +250,6 @@ def labels_are_poor(corpus: Corpus, clean: Clean) -> bool:
     labels = [span for number in clean for span in overlapping(corpus.entities, bounds[number], bounds[number + 1])]
     wrong = sum(answered.isdisjoint((span.start, span.end, label) for label in span.labels) for span in labels)
     return wrong >= _LEAST_WRONG and wrong > _WRONG_SHARE * len(labels)
-
-
-def _votes(tagger: Tagger, task: Task, pool: Sample, held_out: Sequence[HeldOut]) -> Votes:
-    """What the tagger makes of the pool. Its spans count the pool's words."""
-    text = task.corpus.sentences
-    feed, words = tagger.networks[0].feed(text, cache=True), text.positions(pool.sentences)
-    predictions = [network.predict(feed, pool.sentences) for network in tagger.networks]
-    unseen = [HeldOut(voter.words[words], voter.probabilities[words]) for voter in held_out]
-    return votes_of(replace(task, corpus=pool.corpus), predictions, unseen, tagger.outside_bias)
 
 
 def _differing_sentences(one: Corpus, other: Corpus) -> np.ndarray:
