@@ -86,7 +86,8 @@ class User:
             self.words += len(question["words"])
             whole = text.sentence(text.numbers[reply.text])
             gold = [it for it in overlapping(self._gold, whole.start, whole.end) if it.label in text.whole.types]
-            spans = tuple((it.start - whole.start, it.end - whole.start, it.label) for it in gold)
+            within = [it for it in gold if whole.start <= it.start and it.end <= whole.end]
+            spans = tuple((it.start - whole.start, it.end - whole.start, it.label) for it in within)
             self._session.answer(replace(reply, spans=spans))
 
     def _type(self, match: Span) -> str | None:
@@ -176,7 +177,7 @@ def run(
     output: Annotated[Path, typer.Option("-o", "--output", help="Each point is appended to it as a line of JSON.")],
     strategy: Annotated[list[str] | None, typer.Option(help=f"Of {', '.join(STRATEGIES)}. Repeat it.")] = None,
     split: Annotated[str, typer.Option(help="What is scored: valid, or at the very end test.")] = "valid",
-    rounds: Annotated[str, typer.Option(help="After how many chosen sentences a round comes.")] = "10,20,40,70,100",
+    rounds: Annotated[str, typer.Option(help="After how many chosen sentences a round comes.")] = "10,20,50,100",
     seed: Annotated[list[int] | None, typer.Option(help="Repeat it. By default 0, 1 and 2.")] = None,
     settings: o.Settings = None,
 ) -> None:

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from weaktag.datasets.corpus import Span
 from weaktag.datasets.dictionaries.dictionary import read_dictionary
 from weaktag.datasets.files import read_corpus
 from weaktag.datasets.options import sources_of
@@ -214,14 +215,17 @@ def test_a_long_text_is_reviewed_on_a_stated_sample_with_its_real_neighbours(rev
 
 
 @pytest.mark.parametrize(
-    ("sentences", "wrong_share", "poor"), [(40, 0.0, False), (40, 0.25, False), (40, 0.75, True), (2, 1.0, False)]
+    ("sentences", "changed", "poor"),
+    [(40, "nothing", False), (40, "a few", False), (40, "wrong", True), (40, "missed", True), (2, "wrong", False)],
 )
-def test_labels_count_as_poor_once_the_answers_contradict_many(review, sentences, wrong_share, poor):
+def test_labels_are_poor_once_many_are_wrong_or_missing_in_the_answered_sentences(review, sentences, changed, poor):
     text = review().text
     corpus, clean = text.corpus, {}
-    for number in range(sentences):
-        whole = text.sentence(number)
-        clean[number] = (
-            overlapping(corpus.entities, whole.start, whole.end) if number >= wrong_share * sentences else []
-        )
+    for number, whole in enumerate(map(text.sentence, range(sentences))):
+        labels = list(overlapping(corpus.entities, whole.start, whole.end))
+        others = [
+            Span(it, it + 1, "CROP") for it in range(whole.start, whole.end) if not overlapping(labels, it, it + 1)
+        ]
+        answers = {"nothing": labels, "a few": labels * bool(number % 3), "wrong": [], "missed": labels + others[:5]}
+        clean[number] = answers[changed]
     assert labels_are_poor(corpus, clean) == poor

@@ -40,7 +40,7 @@ from weaktag.review.text import ReviewText
 ALGORITHM = "auto"
 _QUEUED_SENTENCES = 60
 _STEPS, _BATCH, _LEAST_OTHERS = 30, 32, 200
-_LEAST_WRONG, _WRONG_SHARE = 10, 0.4
+_LEAST_MISTAKES, _POOR_F1 = 20, 0.6
 _MIXED_BIAS = 0.25
 """The share of the bias towards O that stays beside tuned voters, which need none."""
 _WORTH_ASKING = 0.5
@@ -108,7 +108,9 @@ class Learner:
             tuned = [] if use == "none" else self._tuned(task, runner, voters, clean)
         assert self._start is not None
         corpus, held_out = task.corpus, self._start.held_out
-        weights = [store.weights(member.checkpoint) for member in (*(voters if use != "tuned" else ()), *tuned)]
+        # Even where the labels are poor, a few untuned voters make the tuned ones steadier.
+        untuned = voters if use != "tuned" else () if self._auto.dev_use else voters[: len(voters) // 3]
+        weights = [store.weights(member.checkpoint) for member in (*untuned, *tuned)]
         tagger = Tagger.of(
             task.architecture, weights, bias, device=task.device, precision=task.precision, splitter=self._splitter
         )
@@ -140,7 +142,7 @@ class Learner:
         )
 
     def finishing_settings(self, types: Types, clean: Clean, observer: Observer) -> dict[str, Any]:
-        """What makes `auto` keep the untuned voters where a round does.
+        """What makes `auto` keep all untuned voters where a round does.
 
         Its own cross-validation undervalues them, because the sentences were chosen for being hard for them.
         """
@@ -244,12 +246,13 @@ class Learner:
 
 
 def labels_are_poor(corpus: Corpus, clean: Clean) -> bool:
-    """Whether the answered sentences show that many of the weak labels are wrong. What those miss does not count."""
+    """Whether the answered sentences show that the weak labels are often wrong, or miss much."""
     bounds = corpus.sentences.bounds
     answered = {(span.start, span.end, span.label) for spans in clean.values() for span in spans}
     labels = [span for number in clean for span in overlapping(corpus.entities, bounds[number], bounds[number + 1])]
-    wrong = sum(answered.isdisjoint((span.start, span.end, label) for label in span.labels) for span in labels)
-    return wrong >= _LEAST_WRONG and wrong > _WRONG_SHARE * len(labels)
+    right = sum(any((span.start, span.end, label) in answered for label in span.labels) for span in labels)
+    mistakes = len(labels) + len(answered) - 2 * right
+    return mistakes >= _LEAST_MISTAKES and 2 * right < _POOR_F1 * (len(labels) + len(answered))
 
 
 def _differing_sentences(one: Corpus, other: Corpus) -> np.ndarray:
