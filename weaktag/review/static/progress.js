@@ -22,7 +22,7 @@ export function drawState(state, retry) {
   redraw(byId("counts"), answers, () =>
     Object.entries({ Sentences: answers.sentence, Terms: answers.term, Scoring: answers.scoring, Skipped: answers.skipped })
       .map(([name, count]) => h("div", {}, h("dt", {}, name), h("dd", {}, String(count)))));
-  redraw(byId("coverage"), [state.coverage, state.has_model, state.score], () => [coverage(state), counts(state.score)]);
+  redraw(byId("coverage"), [state.coverage, state.has_model, state.score], () => [coverage(state), counts(state)]);
   redraw(byId("work"), [work, state.unlearnt, state.has_model], () => training(state, retry));
   redraw(byId("notices"), state.notices, () => state.notices.map((notice) => h("p", { class: "notice" }, notice)));
   redraw(byId("outcome"), [work.job === "finish" && work, work.errors.finish, state.finished], () => outcome(state));
@@ -74,8 +74,12 @@ function coverage(state) {
 }
 
 /** The estimate cannot see entities that are unlike the labelled ones. The scoring sentences can. */
-function counts({ labelled, entities }) {
-  return entities >= COUNTED_ENTITIES && h("p", {}, `Of the ${entities} entities in the scoring sentences, the weak labels have ${labelled}.`);
+function counts({ coverage, score: { labelled, entities } }) {
+  if (entities < COUNTED_ENTITIES) return null;
+  return [
+    h("p", {}, `Of the ${entities} entities in the scoring sentences, the weak labels have ${labelled}.`),
+    labelled / entities < coverage / 2 && h("p", { class: "quiet" }, "That is far below the estimate, which cannot see entities unlike the labelled ones, nor wrong labels."),
+  ];
 }
 
 function bar({ job, activity, share }) {

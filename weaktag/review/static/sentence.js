@@ -5,7 +5,7 @@ import { TypePicker, marked } from "./marks.js";
 
 const ABOUT = {
   sentence: ["Sentence", "Mark every entity, and only those."],
-  scoring: ["Scoring sentence", "Drawn at random to measure F1. Your answer is not trained on."],
+  scoring: ["Scoring sentence", "Mark every entity. This random sentence measures F1, and is not trained on."],
 };
 
 export class SentenceQuestion {
