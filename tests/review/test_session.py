@@ -73,7 +73,7 @@ def test_what_a_sentence_has_of_a_new_type_is_labelled_everywhere_until_a_term_s
     last = len(session.question("sentence", text)["words"]) - 1
     session.answer(Reply("sentence", text, ((last - 1, last, "DOOR"),), new_types=("DOOR",)))
     session = review(TEXT + "It is shut.\n", TERMS)
-    assert session.types == ["LOC", "ORG", "DOOR"]
+    assert session.types == ["ORG", "LOC", "DOOR"]
     train = session.answered_data().train
     assert strings(train, train.entities).count(("shut", "DOOR")) == 2
     session.write_files()

@@ -121,10 +121,15 @@ class Session:
 
     @property
     def types(self) -> list[str]:
-        """Those of the weak labels, and then those that only answers have."""
+        """Those of the weak labels, and then those that only answers have. The first nine get a key."""
         answers = [saved.answer for saved in self.log.current.values()]
         used = {label for it in answers for label in (it.type, *(span[2] for span in it.spans)) if label is not None}
-        return [*self.data.train.types, *sorted(used - {NOT_AN_ENTITY, *self.data.train.types})]
+        return [*self._frequent_types, *sorted(used - {NOT_AN_ENTITY, *self.data.train.types})]
+
+    @cached_property
+    def _frequent_types(self) -> list[str]:
+        counts = Counter(span.label for span in self.data.train.entities)
+        return sorted(self.data.train.types, key=lambda label: -counts[label])
 
     def next_question(self, kinds: Collection[Kind] = MIX) -> dict[str, Any] | None:
         chosen = self.questions.next(self.log.current, self.model, kinds)

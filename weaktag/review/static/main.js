@@ -157,6 +157,7 @@ function openView() {
     document.querySelector(`nav [href="#${name}"]`).ariaCurrent = name === view() ? "page" : null;
   }
   if (view() === "review") byId("question").focus({ preventScroll: true });
+  if (view() === "review") scrollTo(0, 0); // The list of answers may have been scrolled far down.
   if (view() === "try") byId("tried").focus();
   if (view() === "answers" && state) loadHistory();
 }
