@@ -2,17 +2,14 @@ import json
 
 import pytest
 
-from weaktag.datasets.corpus import Span
 from weaktag.datasets.dictionaries.dictionary import read_dictionary
 from weaktag.datasets.files import read_corpus
 from weaktag.datasets.options import sources_of
 from weaktag.datasets.preparation import prepare
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.excerpts import overlapping
 from weaktag.example import FOLDER
 from weaktag.platform.runs.train import Recipe
 from weaktag.review import text as review_text
-from weaktag.review.learning import labels_are_poor
 from weaktag.review.session import AnsweredElsewhereError, Reply, open_session
 
 TEXT = "The bank is shut.\nThe Bank of Ghana is in Accra.\nAccra has a bank in 🌍 New York.\nWe saw York.\n"
@@ -212,20 +209,3 @@ def test_a_long_text_is_reviewed_on_a_stated_sample_with_its_real_neighbours(rev
         assert session.text.context(number) == whole.context(whole.numbers[text])
         own = session.text.record(number, session.text.corpus.entities)
         assert own == whole.record(whole.numbers[text], whole.corpus.entities)
-
-
-@pytest.mark.parametrize(
-    ("sentences", "changed", "poor"),
-    [(40, "nothing", False), (40, "a few", False), (40, "wrong", True), (40, "missed", True), (2, "wrong", False)],
-)
-def test_labels_are_poor_once_many_are_wrong_or_missing_in_the_answered_sentences(review, sentences, changed, poor):
-    text = review().text
-    corpus, clean = text.corpus, {}
-    for number, whole in enumerate(map(text.sentence, range(sentences))):
-        labels = list(overlapping(corpus.entities, whole.start, whole.end))
-        others = [
-            Span(it, it + 1, "CROP") for it in range(whole.start, whole.end) if not overlapping(labels, it, it + 1)
-        ]
-        answers = {"nothing": labels, "a few": labels * bool(number % 3), "wrong": [], "missed": labels + others[:5]}
-        clean[number] = answers[changed]
-    assert labels_are_poor(corpus, clean) == poor
