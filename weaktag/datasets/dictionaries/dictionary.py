@@ -205,7 +205,7 @@ def _entries(path: Path, types_needed: bool, in_folder: bool) -> Iterator[Entry]
         elif suffix == ".obo":
             yield from term_formats.obo_entries(source.lines(), name)
         elif suffix in (".json", ".jsonl", ".ndjson"):
-            yield from term_formats.json_entries(_text(source), name)
+            yield from term_formats.json_entries(source.text(MAX_CHARACTERS), name)
         elif suffix in _SEPARATORS:
             separator = _SEPARATORS[suffix]
             yield from term_formats.delimited_entries(_lines(source), name, separator, types_needed=types_needed)
@@ -215,13 +215,8 @@ def _entries(path: Path, types_needed: bool, in_folder: bool) -> Iterator[Entry]
             yield from term_formats.text_entries(_lines(source), name, types_needed=types_needed)
 
 
-def _text(source: Source) -> str:
-    """Files that were joined each bring a byte-order mark."""
-    return source.text(MAX_CHARACTERS).replace("\n\ufeff", "\n")
-
-
 def _lines(source: Source) -> list[str]:
-    text = _text(source).replace("\r\n", "\n").replace("\r", "\n")
+    text = source.text(MAX_CHARACTERS).replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > MAX_LINES:
         raise source.error(None, f"the file has more than {MAX_LINES:,} lines. Keep only the terms that you need.")
     return text.split("\n")

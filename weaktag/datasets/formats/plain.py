@@ -13,7 +13,7 @@ def read(source: Source) -> Iterator[Record]:
     unit = source.options.record or "line"
     source.note(f"a record for each {unit}")
     if unit == "file":
-        yield source.segment(source.text(MAX_DOCUMENT))
+        yield source.segment(source.text(MAX_DOCUMENT, untouched=True))
     elif unit == "paragraph":
         yield from map(source.segment, _paragraphs(source))
     else:

@@ -29,6 +29,8 @@ MAX_EXPANSION = 200
 """How many times its own size a compressed file may unpack to, once past `FREE_EXPANSION` bytes."""
 FREE_EXPANSION = 50_000_000
 
+_MARK = "\ufeff"
+"""A byte-order mark. Files that were joined each bring one, at the start of a line."""
 _HEAD_LINES = 5000
 _HEAD_CHARACTERS = 200_000
 
@@ -129,23 +131,24 @@ class Source:
         """The first line that is not blank, without using it up."""
         while not (self._ahead and self._ahead[-1].strip()) and len(self._ahead) < _HEAD_LINES and self._look_ahead():
             pass
-        return next((line.strip() for line in self._ahead if line.strip()), "")
+        return next(filter(None, (line.removeprefix(_MARK).strip() for line in self._ahead)), "")
 
     def head(self) -> list[str]:
         """The first lines, without using them up."""
         size = sum(map(len, self._ahead))
         while len(self._ahead) < _HEAD_LINES and size < _HEAD_CHARACTERS and self._look_ahead():
             size += len(self._ahead[-1])
-        return list(self._ahead)
+        return [line.removeprefix(_MARK) for line in self._ahead]
 
     def lines(self) -> Iterator[str]:
         """Every line, with its line end."""
         while self._ahead:
-            yield self._ahead.popleft()
-        yield from self._lines
+            yield self._ahead.popleft().removeprefix(_MARK)
+        for line in self._lines:
+            yield line.removeprefix(_MARK)
 
-    def text(self, limit: int = MAX_WHOLE) -> str:
-        """All of the text, with its line ends as they are."""
+    def text(self, limit: int = MAX_WHOLE, *, untouched: bool = False) -> str:
+        """All of the text, with its line ends as they are. `untouched` is for a text that offsets point into."""
         parts = list(self._ahead)
         size = sum(map(len, parts))
         with self._reading():
@@ -154,7 +157,8 @@ class Source:
                 size += len(part)
         if size > limit:
             raise self.error(None, f"the file is longer than {limit:,} characters. Split it into several files.")
-        return "".join(parts)
+        text = "".join(parts)
+        return text if untouched else text.replace(f"\n{_MARK}", "\n")
 
     def content(self) -> bytes:
         """All of the bytes of a binary file."""

@@ -37,8 +37,6 @@ def read(source: Source, types: Sequence[str] | None = None) -> Iterator[Record]
 def split_cells(line: str) -> list[str]:
     """Only tabs and plain spaces separate cells: any other space is a word, or part of one."""
     line = line.rstrip("\r\n\t ")
-    if line.startswith("\ufeff") and line[1:2] not in ("\t", " "):  # Files were joined, unless it is the whole word.
-        line = line[1:]
     if not line or line.isspace():
         return []
     cells = [cell.strip(" ") for cell in line.split("\t" if "\t" in line else " ")]

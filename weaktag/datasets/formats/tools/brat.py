@@ -30,7 +30,7 @@ def read(source: Source) -> Iterator[Record]:
     if text_path is None:
         raise source.error(None, f"its text, {source.path.with_suffix('.txt').name}, is missing. Put it beside it.")
     with Source(text_path, source.options) as opened:
-        text = opened.text(MAX_DOCUMENT)
+        text = opened.text(MAX_DOCUMENT, untouched=True)
     spans = []
     if source.labels and (path := partner(source.path, ".ann")):
         with Source(path, source.options) as standoff:

@@ -66,7 +66,7 @@ def _documents(source: Source) -> Iterator[tuple[list[_Column], list[_Sentence]]
     width = 0
     for number, line in enumerate(source.lines(), 1):
         # A spreadsheet pads every line with tabs. Those of the text itself are escaped.
-        line, place = line.lstrip("\ufeff").rstrip("\r\n\t"), f"line {number}"
+        line, place = line.rstrip("\r\n\t"), f"line {number}"
         source.check_whole()
         if line.startswith("#FORMAT=WebAnno TSV 3"):
             if sentences:
