@@ -38,6 +38,7 @@ class SpanFile:
         self._by_id: dict[str, list[int]] = defaultdict(list)
         self._by_text: dict[str, list[int]] = defaultdict(list)
         self._paired: set[int] = set()
+        self._has_ids = bool(options.texts)
         self._counts: Counter[str] = Counter()
         try:
             for record in read_records(path, options):
@@ -56,6 +57,8 @@ class SpanFile:
                 seen[offset : offset + len(record.words)] = True
                 for span in in_words(record, self._placed(answer, answer.unknown, record)):
                     seen[offset + span.start : offset + span.end] = False
+                if not answer.spans:
+                    continue
                 placed = self._placed(answer, answer.spans, record)
                 found = in_words(record, placed)
                 self._counts["skipped for quoting a string that is not in the text"] += len(answer.spans) - len(found)
@@ -72,6 +75,7 @@ class SpanFile:
         """Once every text has been labelled: refuse a file that labelled none, and count what was left over."""
         if not self._paired:
             first = f" Its first text is {self._answers[0].text[:60]!r}." if self._answers else ""
+            first += "" if self._has_ids else " The input's records have no field named id."
             raise WeaktagError(
                 f"{self._path}: none of its records has the id or the text of a record of the input.{first} "
                 "--labels takes another labelling of the same records; annotated sentences of other text are --clean."

@@ -141,3 +141,22 @@ def test_spans_whose_types_are_tags_are_counted(read, caplog):
     given = [[0, 3, "B-LOC"], [4, 8, "I-LOC"], [9, 12, "O"], [13, 18, "B-cell"]]
     read("a.jsonl", json.dumps({"text": "New York has cells", "spans": given}))
     assert "3 spans with a tag such as O or B-LOC for a type" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"text": "in Oslo", "spans": [[3, 7, "LOC"]], "spans": []}', "line 1.*'spans' twice"),
+        ('{"tokens": ["Oslo", "wins"], "tags": ["NNP", "VBZ"]}', "'tags' holds parts of speech"),
+        ('{"text": "in Oslo", "LOC": ["Oslo"]}', "'LOC' seems to hold labels"),
+        ('{"0": {"data": {"text": ["Oslo"]}, "label": ["B-LOC"]}}', "as WRENCH saves them"),
+    ],
+)
+def test_labels_that_would_be_lost_or_misread_are_refused(read, content, message):
+    with pytest.raises(WeaktagError, match=message):
+        read("a.jsonl", content)
+
+
+def test_joined_files_may_each_bring_a_byte_order_mark(read):
+    assert [record.text for record in read("a.txt", "\ufeffOslo wins.\n" * 2)] == ["Oslo wins."] * 2
+    assert [record.text for record in read("a.jsonl", '\ufeff{"text": "Oslo"}\n' * 2)] == ["Oslo"] * 2

@@ -11,12 +11,28 @@ from weaktag.datasets.formats.records.rows import Row, is_pair, read_rows
 from weaktag.datasets.formats.source import Source, shown
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_VALUE_START = re.compile(r"[^\s\ufeff]")
+_VALUE_START = re.compile(r"\S")
 _SPREAD = re.compile(r'\[(?!\s*".*\}\s*\]$)|\{$')
 """How a file starts whose records are not a line each."""
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Left to itself, `json` would keep the last value of a key and lose the others."""
+    found = dict(pairs)
+    if len(found) < len(pairs) and (lost := [key for key, value in pairs if value != found[key]]):
+        raise _RepeatedKey(lost[0])
+    return found
+
+
 # NaN and Infinity are not JSON, and would spoil the output for other readers. 1e400 is, but no float can hold it.
 _DECODER = json.JSONDecoder(
-    parse_constant=lambda _: None, parse_float=lambda text: number if math.isfinite(number := float(text)) else text
+    object_pairs_hook=_object,
+    parse_constant=lambda _: None,
+    parse_float=lambda text: number if math.isfinite(number := float(text)) else text,
 )
 
 
@@ -66,6 +82,10 @@ def decode(text: str, start: int, source: Source, line: int | None) -> tuple[Any
     except json.JSONDecodeError as error:
         problem = f"not valid JSON at column {error.colno} ({error.msg}). Mend it, or name the format with --format."
         raise source.error(f"line {line or error.lineno}", problem) from None
+    except _RepeatedKey as error:
+        line = line or text.count("\n", 0, start) + 1
+        problem = f"an object has the key {shown(error.args[0])} twice, with different values. Join or rename them."
+        raise source.error(place or f"the JSON that starts on line {line}", problem) from None
     except UnicodeEncodeError as error:
         half = ascii(error.object[error.start])
         raise source.error(place, f"{half} is half of a character, probably a cut emoji. Remove it.") from None

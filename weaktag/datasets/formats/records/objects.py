@@ -7,7 +7,7 @@ from typing import Any
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.offsets import checked_spans
 from weaktag.datasets.formats.records import units
-from weaktag.datasets.formats.records.shapes import TEXT_FIELDS, WORD_FIELDS, are_tags
+from weaktag.datasets.formats.records.shapes import TEXT_FIELDS, WORD_FIELDS, are_parts_of_speech, are_tags
 from weaktag.datasets.formats.records.spans import NAMED_FIELD, account_for, annotation_of, labels_of
 from weaktag.datasets.formats.source import Source, shown
 from weaktag.datasets.tags import (
@@ -58,6 +58,12 @@ def read_object(
     fields = {key: value for key, value in row.items() if key not in (found.key, UTF16_MARK)}
     path, values = labels_of(fields, found.word_key is not None, source, place) if source.labels else (None, [])
     if found.tokens and values and not isinstance(values[0], list | dict):
+        if source.options.tag_column is None and are_parts_of_speech(values):
+            raise source.error(
+                place,
+                f"the field {shown(path)} holds parts of speech, such as {shown(values[:3])}. --tag-column names the "
+                "field with the entities' tags, and --tag-column none reads only the text.",
+            )
         tags = _tags(values, (tag_names or {}).get(str(path)), len(found.tokens), source, place)
         source.count("text", "replaced by its tokens, which do not spell it out", found.words is None)
         source.count("span", CONTRADICTED, contradictions(tags))
@@ -79,7 +85,8 @@ def read_object(
         account_for(others, found.text, None if path else found.tokens, source, place, others_read=read)
     document = row.get("document")
     document = document if type(document) is int and abs(document) < 2**62 else None
-    return replace(record, fields=_kept(fields), document=document)
+    fields = _kept(fields)
+    return replace(record, fields=fields, document=document) if fields or document is not None else record
 
 
 def text_key_of(row: Mapping[str, Any], source: Source, place: str, text_field: str | None) -> str | None:
@@ -92,6 +99,12 @@ def _text_of(row: Mapping[str, Any], source: Source, place: str, text_field: str
     if key is None and word_key is None:
         if any(str(row.get(name)).startswith("['") for name in WORD_FIELDS):
             raise source.error(place, "its words are a list as Python prints it, not JSON. Write it with json.dumps.")
+        if row and all(name.isdecimal() and isinstance(value, dict) for name, value in row.items()):
+            raise source.error(
+                place,
+                "it is one object with a record under each number, as WRENCH saves them. Write a record on each line, "
+                "with its text and spans. For WRENCH's own data, give the benchmark bc5cdr-wrench or ncbi-wrench.",
+            )
         names = ", ".join(map(shown, list(row)[:12])) or "none"
         raise source.error(place, f"no field holds text or tokens (fields: {names}). Name it with --text-column.")
     tokens = _tokens(row[word_key], row[key] if key else "", source, place) if word_key else []

@@ -1,11 +1,13 @@
 """From the rows of a JSON file or a table to records. Mostly a row is a record, but some files spread one over rows."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count
 from typing import Any
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.records import span_rows
+from weaktag.datasets.formats.records.answers import with_spans
 from weaktag.datasets.formats.records.objects import read_object
 from weaktag.datasets.formats.records.shapes import TEXT_FIELDS, WORD_FIELDS
 from weaktag.datasets.formats.records.spans import NAMED_FIELD, labels_of
@@ -14,6 +16,7 @@ from weaktag.datasets.formats.tools import label_studio
 
 Row = tuple[str, Any]
 """A row's place in its file, and its value."""
+_MANY_MISSES = 10
 
 
 def read_rows(
@@ -23,7 +26,7 @@ def read_rows(
     text_field: str | None = None,
 ) -> Iterator[Record]:
     """See `read_object` for `tag_names` and `text_field`."""
-    names = None
+    names, texts, found = None, source.options.texts, Counter[bool]()
     for place, row in _joined(_unpaired(rows), source, text_field):
         if isinstance(row, str):
             source.check_length(place, len(row))
@@ -32,22 +35,30 @@ def read_rows(
             raise source.error(place, f'{shown(row)} is not a record. Write an object such as {{"text": "..."}}.')
         elif source.labels and row.get("answer") in ("ignore", "reject"):
             source.count("record", f'skipped for the answer "{row["answer"]}"')
-        elif (texts := source.options.texts) is not None and row.get("spans", ()) is None:
-            source.count("record", "skipped for having null as its spans")
-        elif texts is not None and "id" in row and not _has_text(row, source, text_field):
-            if (text := texts.get(id_key(row["id"]))) is None:
-                source.count(
-                    "record", "skipped for having no text, and an id that the input lacks or gives to several texts"
-                )
-                continue
-            record = read_object({**row, "text": text}, source, place, tag_names)  # It refuses labels of other shapes.
-            if labels_of(row, False, source, place)[0] is None:  # A failed request, say, which is no vote.
+        elif texts is None:
+            names = names or list(row)
+            yield read_object(row, source, place, tag_names, text_field)
+        elif (answer := with_spans(row, source, has_text=(own := _has_text(row, source, text_field)))) is None:
+            continue
+        elif own or "id" not in row:
+            yield read_object(answer, source, place, tag_names, text_field)
+        elif (text := texts.get(id_key(row["id"]))) is None:
+            what = "skipped for having no text, and an id that the input lacks or gives to several texts"
+            source.count("record", what)
+        else:
+            record = read_object({**answer, "text": text}, source, place, tag_names)  # It refuses other shapes.
+            path, given = labels_of(answer, False, source, place)
+            found[bool(record.spans)] += bool(given)
+            if path is None:  # A failed request, say, which is no vote.
                 source.count("record", "skipped for having neither text nor labels")
             else:
                 yield record
-        else:
-            names = names or list(row)
-            yield read_object(row, source, place, tag_names, text_field)
+    if found[False] >= max(_MANY_MISSES, 2 * found[True]):
+        raise source.error(
+            None,
+            f"in {found[False]:,} of its {found.total():,} records with spans, no span fits the text that has that id. "
+            "Check that it numbers the records as the input does, and that each span has a text and a label.",
+        )
     chosen = source.options.tag_column
     if source.labels and chosen is not None and names and NAMED_FIELD not in source.notes:
         raise source.error(None, f"--tag-column {chosen} names no field. The first record has {', '.join(names[:12])}.")
@@ -59,6 +70,8 @@ def id_key(value: Any) -> str:
 
 
 def _has_text(row: Mapping[str, Any], source: Source, text_field: str | None) -> bool:
+    if row.get("text"):
+        return True
     chosen = (text_field, source.options.text_column, source.options.word_column)
     names = (*TEXT_FIELDS, *WORD_FIELDS, *(str(name).lower() for name in chosen if name))
     return any(key.strip().lower() in names and value not in (None, "") for key, value in row.items())

@@ -27,8 +27,13 @@ _IN_A_STRING = re.compile(
     r"""[\[(]\s*\d+\s*,\s*\d+\s*,\s*["']|["']\s*,\s*\d+\s*,\s*\d+\s*[\])]|["'](?i:start|begin)\w*["']\s*:\s*\d"""
 )
 _SPELT_OUT = re.compile(r"\d+[ ,:-]+\d+[ ,:|]+[A-Z]{3}|[A-Z]{3,}[ ,:(]+\d+[ ,:-]+\d")
+_PART_OF_SPEECH = re.compile(
+    r"NNP?S?|VB[DGNPZ]?|(JJ|RB)[RS]?|(PRP|WP)\$?|[PW]?DT|CC|CD|EX|FW|IN|LS|MD|POS|RP|SYM|TO|UH|WRB|HYPH|-[LR]RB-"
+    r"|AD[JPV]|AUX|[CS]?CONJ|DET|INTJ|NOUN|NUM|PART|PRON|PROPN|PUNCT|SPACE|VERB|X"
+)
 _RANGE = re.compile(r"[\[(]?\d+[ ,:-]+\d+[\])]?")
 _OTHER_OFFSETS = frozenset({"sents", "sentences", "offset_mapping"})
+_NOT_TYPES = frozenset({*WORD_FIELDS, *TAG_FIELDS, *SPAN_FIELDS, *_OTHER_OFFSETS, "keywords", "lemmas", "pos"})
 _DEEPEST = 8
 
 
@@ -40,9 +45,22 @@ def plain_name(key: str) -> str:
 
 def first_key(item: Mapping[str, Any], names: Sequence[str]) -> str | None:
     """The key with the earliest of the names, preferring one that has a value."""
-    keys = {plain_name(key): key for key in item}
-    present = [keys[name] for name in names if name in keys]
-    return next((key for key in present if item[key] is not None), present[0] if present else None)
+    present = _keys_named(tuple(item), tuple(names))
+    for key in present:
+        if item[key] is not None:
+            return key
+    return present[0] if present else None
+
+
+@lru_cache(maxsize=256)  # The objects of a file mostly have the same keys.
+def _keys_named(given: tuple[str, ...], names: tuple[str, ...]) -> tuple[str, ...]:
+    keys = {plain_name(key): key for key in given}
+    return tuple(keys[name] for name in names if name in keys)
+
+
+def is_type_name(key: str) -> bool:
+    """Whether a field is named as a type is, as in `"PER": ["Ann"]`."""
+    return len(key) > 2 and key.isupper() and key.lower() not in _NOT_TYPES
 
 
 def at_path(row: Mapping[str, Any], path: str) -> Any:
@@ -66,7 +84,7 @@ def label_paths(name: str, value: Any, text: str, depth: int = 0) -> Iterator[st
             yield name
     elif depth > _DEEPEST or not isinstance(value, list | dict) or name.lower() in _OTHER_OFFSETS:
         return
-    elif is_span(value, text) or are_tags(value):
+    elif is_span(value, text) or are_tags(value) or _quotes_a_type(name.rpartition(".")[2], value, text):
         yield name
     else:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -107,6 +125,12 @@ def are_tags(value: Any) -> bool:
     return any(tag[:2] in ("B-", "I-") for tag in tags) and all(parse_tag(tag).position for tag in tags)
 
 
+def are_parts_of_speech(values: Sequence[Any]) -> bool:
+    """Penn's or Universal Dependencies', of more than one kind: `NUM` alone may be a type of entity."""
+    tags = {value for value in values if isinstance(value, str) and any(map(str.isalpha, value))}
+    return len(tags) > 1 and all(map(_PART_OF_SPEECH.fullmatch, tags))
+
+
 def tags_each_word(value: Any, words: Sequence[str]) -> bool:
     """A number or a string for each word, which is 0 or O for some of them and not for all."""
     if not isinstance(value, list) or len(value) != len(words) or not set(map(type, value)) <= {int, str}:
@@ -116,6 +140,11 @@ def tags_each_word(value: Any, words: Sequence[str]) -> bool:
         tag in (0, "0", "O", "o") and str(tag).lower() != word.lower() for tag, word in zip(value, words, strict=True)
     ]
     return any(outside) and not all(outside)
+
+
+def _quotes_a_type(key: str, value: Any, text: str) -> bool:
+    listed = isinstance(value, list) and bool(value) and is_type_name(key)
+    return listed and all(isinstance(item, str) and item and item in text for item in value)
 
 
 def _is_bare_span(item: Any, text: str) -> bool:

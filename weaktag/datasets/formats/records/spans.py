@@ -1,7 +1,6 @@
 """Find the field that holds a record's labels, and account for every other field that seems to."""
 
 import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -60,7 +59,7 @@ def account_for(
     `tokens` is None if the record has a field of labels, even an empty one: a second list with a value for each token
     is then more likely the parts of speech.
     """
-    paths: Counter[str] = Counter()
+    paths: list[str] = []
     for key, value in fields.items():
         found = list(label_paths(key, value, text))
         name = key.strip().lower()
@@ -70,14 +69,14 @@ def account_for(
             listed, named = _listed(value), name in TAG_FIELDS
             listed = listed.split() if named and isinstance(listed, str) else listed
             found = [key] * tags_each_word(listed, tokens or (text.split() if named else ()))
-        paths.update(found)
+        paths += found
     if paths and not others_read:
-        path = next(iter(paths))
+        path = paths[0]
         raise source.error(
             place,
             f"the field {shown(path)} seems to hold labels, which were not read. If it is a list of "
             f"[start, end, label] or of tags, give --tag-column {path}, and name the tags' words with --word-column. "
-            "--tag-column none reads only the text.",
+            "--tag-column none reads only the text. Strings without offsets are read only as a source of labels.",
         )
     if not others_read and is_span(dict(fields), text):
         raise source.error(
@@ -100,7 +99,7 @@ def annotation_of(item: Any, words: Sequence[tuple[int, int]] | None, source: So
         return Annotation(None, None, [item[1]], item[0]) if pair else Annotation(None, None, [])
     if not isinstance(item, dict):
         raise source.error(place, f"{shown(item)} is not a span. Write [start, end, label], or an object with those.")
-    start, end, label, quote = (item.get(first_key(item, names)) for names in (STARTS, ENDS, LABELS, ("text",)))
+    start, end, label, quote = [item.get(first_key(item, names)) for names in (STARTS, ENDS, LABELS, ("text",))]
     if mending and quote is None:
         quote = item.get(first_key({key: None for key in item if key != first_key(item, LABELS)}, (*MENTIONS, "name")))
     first, last = item.get("token_start"), item.get("token_end")

@@ -55,7 +55,7 @@ def _named(rows: Iterable[conll.Row], header: Sequence[str], separator: str, sou
     names = unique_names(header)
     for number, cells in rows:
         place = f"line {number}"
-        if len(header) > 1 and [cell.lstrip("\ufeff").strip() for cell in cells] == header:  # Files were joined.
+        if len(header) > 1 and [cell.strip() for cell in cells] == header:  # Files were joined.
             source.count("row", "skipped for repeating the header")
             continue
         if any(map(str.strip, cells[len(names) :])):
@@ -110,6 +110,8 @@ def _text_index(cells: Sequence[str], source: Source) -> int | None:
     chosen = str(source.options.text_column or "").strip().lower()
     names = [cell.strip().lower() for cell in cells]
     wanted = [chosen] if chosen and not chosen.isdecimal() else [*TEXT_FIELDS, *WORD_FIELDS]
+    if source.options.texts is not None and len(names) > 1:  # A source's record may give its id in place of its text.
+        wanted.append("id")
     return next((names.index(name) for name in wanted if name in names), None)
 
 
@@ -135,7 +137,9 @@ def _header(top: Sequence[list[str]], source: Source) -> tuple[list[str], str | 
     names[index] = names[index] or "text"
     if [name.lower() for name in names].count(names[index].lower()) > 1:
         raise source.error(None, f"two columns are named {names[index]!r}. Rename one.")
-    text_name = None if chosen is None and names[index].lower() in WORD_FIELDS else names[index]
+    text_name = None if chosen is None and names[index].lower() in (*WORD_FIELDS, "id") else names[index]
+    if source.options.texts is not None:
+        names = ["id" if name.lower() == "id" else name for name in names]
     return names, text_name, found[0] + 1 if found else 0
 
 
@@ -148,7 +152,8 @@ def _value(name: str, cell: str, source: Source, line: int) -> Any:
     try:
         json.loads(cell)
     except (ValueError, RecursionError):
-        if source.labels and cell.lstrip().startswith(("[[", "[{", "[(")):
+        cut_short = source.options.texts is not None and '"' in cell[:10]  # One answer, which is skipped later.
+        if source.labels and not cut_short and cell.lstrip().startswith(("[[", "[{", "[(")):
             raise source.error(f"line {line}", f"the column {name!r} is not JSON. Write it with json.dumps.") from None
         return cell
     return decode(cell.strip(), 0, source, line)[0]
