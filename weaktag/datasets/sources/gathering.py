@@ -1,7 +1,9 @@
 """From the options that name sources to their combined labels on each text."""
 
+import gc
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -71,6 +73,17 @@ def lone_dictionary(matching: Matching, dictionaries: Mapping[str, Dictionary]) 
     return None if dictionary.patterns else dictionary
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Millions of spans pile up and none is garbage, so Python's usual passes over them take a quarter of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000, 100, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 class Gatherer:
     """Making one checks all that can be checked without the text."""
 
@@ -95,6 +108,7 @@ class Gatherer:
         trusted = {it for it in matching.given if it in matching.trust or Path(it).name in matching.trust}
         self._trusted = {names.get(it, it) for it in (*trusted, *(path for path in files if files[path] in trusted))}
 
+    @_collecting_seldom()
     def gather(
         self,
         text: Text,
