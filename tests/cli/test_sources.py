@@ -276,7 +276,7 @@ def test_a_run_trains_on_its_sources_and_describes_them(command, toy, toy_source
     assert (terms["name"], terms["non_entities"]) == ("t.csv", words.count("noon"))
     assert pattern["spans"] == words.count("Oslo") + words.count("Paris")
     assert file["others"][pattern["name"]] == {"agrees": words.count("Oslo"), "conflicts": 0}
-    assert 0.8 < file["precision"] <= 1 and file["recall"] < 0.5 < file["types"]["LOC"]["recall"] < 0.8
+    assert 0.8 < file["precision"] <= 1 and 0.5 < file["recall"] == file["types"]["LOC"]["recall"] < 0.8
     assert result["scores"]["dictionary"]["test"]["strict"]["precision"] == 1
     page = Path("run/report.html").read_text()
     assert "&lt;b&gt;.jsonl" in page and "<b>.jsonl" not in page
@@ -334,13 +334,48 @@ def test_clean_sentences_check_the_sources(label):
     assert set(found(label(*arguments, "--clean", "clean.jsonl"))) == {("Oslo", "LOC")}
 
 
-@pytest.mark.parametrize("failed", [{"error": "timed out"}, {"entities": None}])
-def test_an_answer_with_neither_text_nor_labels_is_no_vote(label, failed):
+@pytest.mark.parametrize(
+    ("failed", "reason"),
+    [
+        ({"error": "timed out"}, "neither text nor labels"),
+        ({"entities": None}, "null as its entities"),
+        ({"response": "I cannot help with that."}, "no JSON in the field 'response'"),
+        ({"response": '[{"text": "Oslo", "lab'}, "no JSON in the field 'response'"),
+    ],
+)
+def test_a_failed_answer_is_counted_and_is_no_vote(label, failed, reason):
     write("a.jsonl", [{"id": 1, "spans": quoted(("Oslo", "LOC"))}])
     write("b.jsonl", [{"id": 1, **failed}, {"id": 2, "entities": quoted(("York", "LOC"))}])
-    assert (
-        "1 record skipped for having neither text nor labels" in label("--labels", "a.jsonl", "--labels", "b.jsonl").err
-    )
+    write("c.jsonl", [{"id": 1, **failed}, {"id": 2, "spans": []}])
+    ended = label("--labels", "a.jsonl", "--labels", "b.jsonl", "--labels", "c.jsonl", "--combine", "vote")
+    assert f"1 record skipped for having {reason}" in ended.err
+    assert ("Oslo", "LOC") in found(ended)
+
+
+BOTH = quoted(("Oslo", "LOC"), ("New York", "LOC"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", [{"id": 1, "response": json.dumps(BOTH)}]),
+        ("a.jsonl", [{"id": 1, "answer": f"Here they are:\n```json\n{json.dumps({'entities': BOTH})}\n```"}]),
+        ("a.jsonl", [{"text": TEXTS[0], "output": BOTH}]),
+        ("a.jsonl", [{"id": 1, "entities": {"LOC": ["Oslo", "New York"], "PER": []}}]),
+        ("a.jsonl", [{"id": 1, "LOC": ["Oslo", "New York"], "PER": []}]),
+        ("a.csv", "ID,entity,type\n1,Oslo,LOC\n1,New York,LOC\n2,,\n"),
+        ("a.tsv", f"id\tspans\n1\t{json.dumps(BOTH)}\n3\t{json.dumps(BOTH)[:20]}\n"),
+    ],
+)
+def test_answers_are_read_in_the_shapes_that_language_models_and_spreadsheets_give(label, name, content):
+    write(name, content)
+    assert found(label("--labels", name)) == [("Oslo", "LOC"), ("New York", "LOC")]
+
+
+def test_answers_whose_ids_count_from_another_number_are_refused(command, refusal):
+    write("in.jsonl", [{"id": number, "text": f"We saw town{number}."} for number in range(20)])
+    write("a.jsonl", [{"id": number + 1, "spans": quoted((f"town{number}", "LOC"))} for number in range(20)])
+    assert "numbers the records as the input does" in refusal("label", "in.jsonl", "--labels", "a.jsonl")
 
 
 @pytest.mark.parametrize("text", [None, ""])

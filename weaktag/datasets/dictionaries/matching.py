@@ -49,13 +49,14 @@ class Summary:
     matches: Counter[_Variant] = field(default_factory=Counter)
     other_case: Counter[str] = field(default_factory=Counter)
     """Short terms that `smart` did not match because the text lacked their capitals."""
+    dictionaries: int = 1
 
     @classmethod
     def total(cls, parts: Sequence["Summary"]) -> "Summary | None":
         """Of several dictionaries on one text."""
         if not parts:
             return None
-        total = cls(sum(part.terms for part in parts), parts[0].case, parts[0].sentences)
+        total = cls(sum(part.terms for part in parts), parts[0].case, parts[0].sentences, dictionaries=len(parts))
         for part in parts:
             total.conflicts += part.conflicts
             total.non_entities += part.non_entities
@@ -92,12 +93,13 @@ class Summary:
     def lines(self) -> list[str]:
         """The summary as plain sentences, the count of spans first."""
         facts = self.as_json()
-        lines = [f"The dictionary matched {_counted(self.spans, 'span')} in {_counted(self.sentences, 'sentence')}."]
+        who, whose = ("dictionary", "its") if self.dictionaries == 1 else (f"{self.dictionaries} dictionaries", "their")
+        lines = [f"The {who} matched {_counted(self.spans, 'span')} in {_counted(self.sentences, 'sentence')}."]
         if self.matches:
             by_type = ", ".join(f"{name} {count:,}" for name, count in facts["types"].items())
             frequent = ", ".join(f"{match['term']} ({match['count']:,})" for match in facts["most_frequent"])
             lines += [f"By type: {by_type}.", f"Most frequent: {frequent}."]
-            lines.append(f"{facts['matched_terms']:,} of its {_counted(self.terms, 'term')} occurred.")
+            lines.append(f"{facts['matched_terms']:,} of {whose} {_counted(self.terms, 'term')} occurred.")
         if facts["ambiguous"]:
             listed = ", ".join(f"{match['term']} ({' or '.join(match['types'])})" for match in facts["ambiguous"])
             more = ", ..." if facts["ambiguous_terms"] > _LISTED else "."

@@ -64,7 +64,7 @@ def _source(combined: Combined, number: int, kept: np.ndarray, text: Text, check
     return {
         "name": source.name,
         "kind": source.kind,
-        **estimates(np.ones(count, dtype=bool), np.ones(len(candidates), dtype=bool)),
+        **estimates(np.ones(count, dtype=bool), np.isin(candidates.kinds, list(types.values()))),
         "trusted": source.trusted,
         "non_entities": len(source.non_entities),
         "seen": _share(source.seen.sum(), len(source.seen)),
