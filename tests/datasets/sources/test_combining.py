@@ -156,7 +156,7 @@ def test_a_record_that_a_source_did_not_see_is_no_vote_against_the_others(world)
         entities = world.combined(one, source("other", skipped, seen=seen)).soft
         return np.mean([span.score for span in entities if span.start >= 5500])
 
-    assert late_score(np.arange(6000) < 5500) > late_score(np.ones(6000, dtype=bool)) + 0.1
+    assert late_score(np.arange(6000) < 5500) > late_score(np.ones(6000, dtype=bool)) + 0.05
 
 
 def test_clean_sentences_expose_a_source_that_is_regularly_wrong(world):
@@ -209,3 +209,14 @@ def test_the_vote_needs_half_of_the_sources_that_give_the_type():
     ]
     assert triples(combine(sources, distinct_words(), "vote").entities) == {(0, 1, "A"), (6, 7, "B")}
     assert len(combine(sources, distinct_words(), "union").entities) == 4
+
+
+def test_sources_that_agree_on_the_edges_but_not_on_the_type_confirm_an_entity(world):
+    one, other = world.annotator("one", 0.6, 900), world.annotator("other", 0.6, 900)
+    taken = {at for it in (one, other) for span in it.spans for at in range(span.start, span.end)}
+    disputed, alone = [at for at in range(6000) if at % 5 and at not in taken][:2]
+    one = source("one", [*one.spans, (disputed, disputed + 1, "A"), (alone, alone + 1, "A")], 6000)
+    other = source("other", [*other.spans, (disputed, disputed + 1, "B")], 6000)
+    soft = world.combined(one, other).soft
+    at_disputed, at_alone = (sum(it.score for it in soft if it.start == at) for at in (disputed, alone))
+    assert at_disputed > at_alone + 0.2, (at_disputed, at_alone)

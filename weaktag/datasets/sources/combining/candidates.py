@@ -74,6 +74,11 @@ class Candidates:
         return self.stances == Stance.AGREES
 
     @cached_property
+    def places(self) -> np.ndarray:
+        """[candidates]: a number that those with the same edges share."""
+        return np.cumsum((np.diff(self.starts, prepend=-1) != 0) | (np.diff(self.ends, prepend=-1) != 0)) - 1
+
+    @cached_property
     def overlaps(self) -> Overlaps:
         return Overlaps(self.starts, self.ends)
 

@@ -86,8 +86,7 @@ def _likeliest(candidates: Candidates, probabilities: np.ndarray, words: int) ->
     steps = np.bincount(starts, probabilities, words + 1) - np.bincount(ends, probabilities, words + 1)
     sums = np.append(0, steps.cumsum().cumsum())
     likely = (sums[ends] - sums[starts]) / (ends - starts) >= 0.5
-    place = np.unique(starts * (words + 1) + ends, return_inverse=True)[1]
-    order = np.argsort(-np.bincount(place, probabilities)[place].round(6), kind="stable")
+    order = np.argsort(-np.bincount(candidates.places, probabilities)[candidates.places].round(6), kind="stable")
     return order[likely[order]]
 
 

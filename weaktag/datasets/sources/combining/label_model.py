@@ -19,16 +19,18 @@ from weaktag.datasets.sources.combining.consistency import repeats
 from weaktag.datasets.sources.labelling import LABELS, MODEL, RULES, Labelling
 
 _ROUNDS = 10
-_BEST_GUESS = 0.9
+_BEST_GUESS = 0.95
 """The precision that a source is first given if it labels each of its strings wherever that occurs."""
 _GUESS_WEIGHT = 0.5
 _FEW = 5
 """How many spans a guess counts for, beside those that are observed."""
 _AGREEMENT = 2.0
 """What a further source adds to the log odds, beside those of its own precision."""
+_SAME_EDGES = 3.0
+"""The most that a source adds which gives the same words another type. It confirms the entity, if not the type."""
 _PART = 1.5
 """What a source adds that marks a part of the span, as a dictionary does that lacks the longer name."""
-_SILENCE = 0.65
+_SILENCE = 0.5
 """Below 1, because sources tend to miss the same entities."""
 _ALIKE = 0.7
 """Two sources that share more than this much of their spans begin to count as one."""
@@ -104,12 +106,14 @@ def _votes(
     proposals = candidates.proposals[number]
     own, first = np.unique(proposals.candidate, return_index=True)
     span, kinds = proposals.span[first], candidates.kinds[own]
-    regular = np.ones(len(own))
+    regular, care = np.ones(len(own)), 1.0
     if source.kind not in (*RULES, MODEL):  # A rule that passes a string over does so for a reason.
         density = len(source.entities) / max(1, source.seen.sum())
         regular = _regularity(chances[own], taken[own], confirmed[own], density)
+        if (repeated := chances[own] > 0).any():  # A careless source is often wrong even where it is regular.
+            care = regular[repeated].mean()
     scores = np.array([1.0 if it.score is None or not 0 <= it.score <= 1 else it.score for it in source.entities])[span]
-    guess, weight = _BEST_GUESS * regular * scores, np.full(len(own), _GUESS_WEIGHT)
+    guess, weight = _BEST_GUESS * care * regular * scores, np.full(len(own), _GUESS_WEIGHT)
     if source.kind == MODEL:  # It gives a span only if that is likelier than none.
         guess, weight = (1 + scores) / 2, np.ones(len(own))
     for kind in np.unique(kinds):
@@ -149,18 +153,21 @@ def _support(
 ) -> np.ndarray:
     """[candidates]: the log odds of the best source that gives each, plus what the others add. No vote subtracts."""
     best = np.full(len(candidates), -_CERTAIN)
-    agreement, parts, guess, rules_parts = np.zeros((4, len(candidates)))
+    agreement, same_edges, parts, guess, rules_parts = np.zeros((5, len(candidates)))
     for votes, precision, share, stances in zip(sources, precisions, shares, candidates.stances, strict=True):
         if len(own := votes.candidates):
             best[own] = np.maximum(best[own], log_odds := _logit(precision))
             agreement[own] += share * (log_odds + _AGREEMENT).clip(min=0)
+            at_place = np.zeros(len(candidates))
+            at_place[candidates.places[own]] = (log_odds + _SAME_EDGES).clip(0, _SAME_EDGES)
+            same_edges += share * at_place[candidates.places] * (stances != Stance.AGREES)
             guess[own] = np.maximum(guess[own], votes.guess)
             parts += share * precision.mean() * (stances == Stance.PART)
             if votes.by_rule:
                 rules_parts += share * max(0, log_odds.mean() + _AGREEMENT) * (stances == Stance.PART)
     # Among rules the longest match wins, as it does within a dictionary: a shorter one counts for it in full.
     by_rule = candidates.agrees[[votes.by_rule for votes in sources]].any(0)
-    further = (agreement - (best + _AGREEMENT).clip(min=0)).clip(min=0)
+    further = (agreement - (best + _AGREEMENT).clip(min=0)).clip(min=0) + same_edges
     return best + further + np.maximum(by_rule * rules_parts, _PART * parts * (guess / _BEST_GUESS).clip(max=1) ** 3)
 
 
