@@ -1,46 +1,54 @@
 """The figures of docs/sources.md: how well several sources combine, what a tagger makes of them, and how long it takes.
 
-python experiments/sources.py labels conll03-ds bc5cdr-ds
-python experiments/sources.py train bc5cdr-ds --source chatgpt --set effort=quick
-python experiments/sources.py speed
+python experiments/sources.py labels conll03-ds bc5cdr-ds --skweak
+python experiments/sources.py train bc5cdr-ds estimate vote dictionary --seeds 0 1 --layers all
+python experiments/sources.py report
+python experiments/sources.py speed --files
 """
 
+import argparse
+import json
+import platform
 import random
 import resource
+import statistics
+import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-
-from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.cli import main as weaktag_command
-from weaktag.cli.options import Settings, parse_settings
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.files import ReadOptions, write_records
 from weaktag.datasets.options import METHODS, NONE, sources_of
-from weaktag.datasets.preparation import prepare
+from weaktag.datasets.preparation import Data, prepare
 from weaktag.datasets.sources.combining.combine import combine
 from weaktag.datasets.sources.labelling import MODEL, Labelling
 from weaktag.datasets.sources.span_files import SpanFile
 from weaktag.datasets.sources.summary import describe
 from weaktag.datasets.sources.text import Text
 from weaktag.evaluation.scores import score
-from weaktag.platform.execution.runners import open_runner
-from weaktag.platform.execution.store import Store
-from weaktag.platform.runs.attempts import attempt, task_for
 
-app = typer.Typer(add_completion=False)
+RESULTS = Path(__file__).parent / "results" / "sources.jsonl"
+ADDED = ("random", "twice")
 
 
-def labellings_of(name: str, gold: Corpus) -> tuple[Text, list[Labelling]]:
+@cache
+def gold_of(name: str, split: str) -> Corpus:
+    return benchmarks.load(f"{name}:{split}").for_scoring()
+
+
+@cache
+def labellings_of(name: str, split: str) -> tuple[Corpus, Text, list[Labelling]]:
+    gold = gold_of(name, split)
     text, options = Text(record.without_labels() for record in gold.records()), ReadOptions(texts={})
-    return text, [SpanFile(it, f"{name}:{it}", options).label(text) for it in benchmarks.BENCHMARKS[name].sources]
+    return gold, text, [SpanFile(it, f"{name}:{it}", options).label(text) for it in benchmarks.BENCHMARKS[name].sources]
 
 
 def random_source(text: Text, types: Sequence[str], count: int, seed: int) -> Labelling:
@@ -54,68 +62,128 @@ def random_source(text: Text, types: Sequence[str], count: int, seed: int) -> La
     return Labelling("random", spans, text.everywhere())
 
 
-def f1(gold: Corpus, entities: Sequence[Span]) -> str:
+def added_source(row: str, name: str, split: str) -> Labelling:
+    """`random` has as many spans as there are entities. `twice` is a copy of the first source."""
+    gold, text, sources = labellings_of(name, split)
+    return random_source(text, gold.types, len(gold.gold), 0) if row == "random" else replace(sources[0], name="copy")
+
+
+def f1(gold: Corpus, entities: Sequence[Span]) -> float:
     """An ambiguous span is scored as its first type."""
-    return f"{100 * score(gold, [replace(span, alternatives=()) for span in entities])['strict']['f1']:.1f}"
+    return round(100 * float(score(gold, [replace(span, alternatives=()) for span in entities])["strict"]["f1"]), 2)
 
 
-@app.command()
-def labels(names: list[str], split: str = "gold", seed: int = 0) -> None:
-    """F1 of the combined labels themselves. Only WRENCH's sources cover the split `test`."""
+def skweak_hmm(text: Text, sources: Sequence[Labelling], types: Sequence[str]) -> list[Span]:
+    """With its default settings, fitted on the text that it labels. A record is a `Doc`."""
+    import spacy
+    from skweak.generative import HMM
+    from spacy.tokens import Doc
+    from spacy.tokens import Span as DocSpan
+
+    vocabulary, words = spacy.blank("en").vocab, text.words.to_pylist()
+    docs = [Doc(vocabulary, words[start:end]) for start, end in zip(text.offsets, text.offsets[1:], strict=False)]
+    rows = [row for row, doc in enumerate(docs) for _ in doc]
+    for source in sources:
+        own = defaultdict(list)
+        for span in source.spans:
+            row = rows[span.start]
+            own[row].append(
+                DocSpan(docs[row], span.start - text.offsets[row], span.end - text.offsets[row], span.label)
+            )
+        for row, doc in enumerate(docs):
+            doc.spans[source.name] = own[row]
+    with redirect_stdout(sys.stderr):
+        model = HMM("hmm", list(types))
+        model.fit(docs)
+    found = (
+        (offset, span) for offset, doc in zip(text.offsets, docs, strict=False) for span in model(doc).spans["hmm"]
+    )
+    return [Span(offset + span.start, offset + span.end, span.label_) for offset, span in found]
+
+
+def labels(names: list[str], split: str, skweak: bool) -> None:
+    """F1 of the combined labels themselves. Only WRENCH's sources cover the splits `valid` and `test`."""
     for name in names:
-        gold = benchmarks.load(f"{name}:{split}").for_scoring()
-        text, sources = labellings_of(name, gold)
+        gold, text, sources = labellings_of(name, split)
         rows = {it.name: ([it], METHODS[0]) for it in sources} | {method: (sources, method) for method in METHODS}
-        rows["estimate, with random spans"] = (
-            [*sources, random_source(text, gold.types, len(gold.gold), seed)],
-            "estimate",
-        )
-        rows["estimate, the first twice"] = [*sources, replace(sources[0], name="copy")], "estimate"
-        for title, (some, method) in rows.items():
-            print(f"{name}\t{title}\t{f1(gold, combine(some, text.words, method).entities)}", flush=True)
+        rows |= {row: ([*sources, added_source(row, name, split)], "estimate") for row in ADDED}
+        for row, (some, method) in rows.items():
+            print(f"{name}\t{row}\t{f1(gold, combine(some, text.words, method).entities):.1f}", flush=True)
         combined = combine(sources, text.words, "estimate")
         assert combined.probabilities is not None
         for source, agrees in zip(sources, combined.candidates.agrees, strict=True):
             true = score(gold, source.spans)["strict"]["precision"]
             print(f"{name}\tprecision of {source.name}\t{combined.probabilities[agrees].mean():.2f}, truly {true:.2f}")
+        if skweak:
+            print(f"{name}\tskweak\t{f1(gold, skweak_hmm(text, sources, gold.types)):.1f}", flush=True)
 
 
-@app.command()
-def train(
-    name: str,
-    source: Annotated[list[str] | None, typer.Option(help="By default, all of the benchmark's.")] = None,
-    method: Annotated[str, typer.Option("--combine")] = METHODS[0],
-    noise: Annotated[bool, typer.Option(help="Add a source of as many random spans as there are entities.")] = False,
-    test: Annotated[str | None, typer.Option(help="Another set to score on.")] = None,
-    seed: int = 0,
-    settings: Settings = None,
-) -> None:
-    """F1 of `auto`, with no clean sentence; and with the sources on the test text too, where they cover it."""
-    files = [f"{name}:{it}" for it in source] if source else [name]
+def data_of(name: str, row: str) -> Data:
+    """As `weaktag train NAME --labels ... --dev none --test none` prepares it."""
+    files = [name if row in (*METHODS, *ADDED) else f"{name}:{row}"]
     with tempfile.TemporaryDirectory() as folder:
-        if noise:
-            gold = benchmarks.load(f"{name}:gold").for_scoring()
-            text = Text(record.without_labels() for record in gold.records())
-            files.append(str(Path(folder, "random.parquet")))
-            write_records(text.labelled(random_source(text, gold.types, len(gold.gold), seed).spans), files[-1])
-        data = prepare(sources_of(name, labels=files, combine=method, dev=NONE, test=test), seed)
-    assert data.test is not None
-    algorithm, store = make_algorithm("auto", parse_settings(settings)), Store()
-    with open_runner("local", store) as runner:
-        made = attempt("auto", algorithm, task_for(algorithm, data, seed, runner.device), data, runner, store)
-        entities = made.entities(data.test.sentences)
-    title = f"{name}\t{'+'.join(source or ['all'])}{'+random' * noise}\t{method}\tseed {seed}"
-    print(f"{title}\ttagger {f1(data.test, entities)}")
-    if name.endswith("wrench"):
-        text, sources = labellings_of(name, data.test)
+        if row in ADDED:
+            files.append(str(Path(folder, f"{row}.parquet")))
+            write_records(labellings_of(name, "gold")[1].labelled(added_source(row, name, "gold").spans), files[-1])
+        method = row if row in METHODS else METHODS[0]
+        return prepare(sources_of(name, labels=files, combine=method, dev=NONE, test=NONE))
+
+
+def scores_of(name: str, row: str, split: str, entities: Sequence[Span]) -> dict[str, float]:
+    """The tagger's F1. Where the sources cover the scored text, also that of both, as `weaktag tag` weighs them."""
+    gold = gold_of(name, split)
+    scores = {"tagger": f1(gold, entities)}
+    if name.endswith("wrench") and row in ("estimate", *ADDED):
+        _, text, sources = labellings_of(name, split)
+        sources = [*sources, *([added_source(row, name, split)] if row in ADDED else [])]
         both = combine([Labelling(MODEL, entities, text.everywhere(), MODEL), *sources], text.words, "estimate")
-        print(f"{title}\tsources {f1(data.test, data.alone['test'])}\tboth {f1(data.test, both.entities)}")
+        scores["with sources"] = f1(gold, both.entities)
+    return scores
 
 
-@app.command()
-def speed(copies: int = 5, sources: int = 10, files: bool = False) -> None:
+def train(name: str, rows: list[str], splits: list[str], seeds: list[int], layers: str, output: Path) -> None:
+    """F1 of `auto` with no clean sentence. Each result is added to `output` as it arrives."""
+    import torch
+
+    from weaktag.algorithms.catalogue import make_algorithm
+    from weaktag.platform.execution.runners import open_runner
+    from weaktag.platform.execution.store import Store
+    from weaktag.platform.runs.attempts import attempt, task_for
+
+    algorithm, store = make_algorithm("auto", {"layers": layers}), Store()
+    with open_runner("local", store) as runner:
+        machine = torch.cuda.get_device_name() if runner.device == "cuda" else f"{platform.machine()} {runner.device}"
+        for row in rows:
+            data = data_of(name, row)
+            for seed in seeds:
+                made = attempt("auto", algorithm, task_for(algorithm, data, seed, runner.device), data, runner, store)
+                record = {"name": name, "row": row, "layers": layers, "seed": seed}
+                record["hardware"] = f"{machine}, {made.task.precision}"
+                for split in splits:
+                    scores = scores_of(name, row, split, made.entities(gold_of(name, split).sentences))
+                    with output.open("a", encoding="utf-8") as file:
+                        print(line := json.dumps({**record, "split": split, "f1": scores}), file=file)
+                    print(line, flush=True)
+
+
+def report(results: Path) -> None:
+    """The mean and standard deviation over the seeds, and their number, of what `train` has saved."""
+    groups: dict[tuple[Any, ...], dict[int, float]] = defaultdict(dict)
+    for record in map(json.loads, results.read_text(encoding="utf-8").splitlines()):
+        for what, value in record["f1"].items():
+            key = (*(record[it] for it in ("name", "split", "layers", "row")), what)
+            groups[key][record["seed"]] = value
+    for key, by_seed in sorted(groups.items()):
+        values = list(by_seed.values())
+        spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
+        print(*key, f"{statistics.mean(values):.1f}{spread} ({len(values)})", sep="\t")
+
+
+def speed(copies: int, sources: int, files: bool) -> None:
     """Combine noisy copies of CoNLL03's three sources, on its text repeated. With `files`, as `weaktag label` does."""
-    once, three = labellings_of("conll03-ds", benchmarks.load("conll03-ds"))
+    from weaktag.cli import main as weaktag_command
+
+    _, once, three = labellings_of("conll03-ds", "gold")
     text, draw = Text(once.records * copies), random.Random(0)
     shifts = range(0, text.word_count, once.word_count)
 
@@ -141,5 +209,30 @@ def speed(copies: int = 5, sources: int = 10, files: bool = False) -> None:
     )
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    functions, commands = (labels, train, report, speed), parser.add_subparsers(required=True)
+    add = {}
+    for function in functions:
+        command = commands.add_parser(function.__name__, description=function.__doc__)
+        command.set_defaults(function=function)
+        add[function.__name__] = command.add_argument
+    add["labels"]("names", nargs="+")
+    add["labels"]("--split", default="gold")
+    add["labels"]("--skweak", action="store_true", help="It needs `pip install skweak`.")
+    add["train"]("name")
+    add["train"]("rows", nargs="+", help="A source, a method of combining them all, `random` or `twice`.")
+    add["train"]("--splits", nargs="+", default=["test"])
+    add["train"]("--seeds", nargs="+", type=int, default=[0])
+    add["train"]("--layers", default="0")
+    add["train"]("--output", type=Path, default=RESULTS)
+    add["report"]("--results", type=Path, default=RESULTS)
+    add["speed"]("--copies", type=int, default=5)
+    add["speed"]("--sources", type=int, default=10)
+    add["speed"]("--files", action="store_true")
+    arguments = vars(parser.parse_args())
+    arguments.pop("function")(**arguments)
+
+
 if __name__ == "__main__":
-    app()
+    main()
