@@ -212,11 +212,10 @@ def test_the_vote_needs_half_of_the_sources_that_give_the_type():
 
 
 def test_sources_that_agree_on_the_edges_but_not_on_the_type_confirm_an_entity(world):
-    one, other = world.annotator("one", 0.6, 900), world.annotator("other", 0.6, 900)
-    taken = {at for it in (one, other) for span in it.spans for at in range(span.start, span.end)}
-    disputed, alone = [at for at in range(6000) if at % 5 and at not in taken][:2]
-    one = source("one", [*one.spans, (disputed, disputed + 1, "A"), (alone, alone + 1, "A")], 6000)
-    other = source("other", [*other.spans, (disputed, disputed + 1, "B")], 6000)
-    soft = world.combined(one, other).soft
+    sources = [world.annotator(name, 0.8, 100) for name in ("one", "two", "three")]
+    one, two, three = ({(span.start, span.label) for span in it.spans} for it in sources)
+    disputed, alone = sorted(start for start, label in one - two - three if label == "A" and not start % 5)[:2]
+    sources[1] = source("two", [*sources[1].spans, (disputed, disputed + 1, "B")], 6000)
+    soft = world.combined(*sources).soft
     at_disputed, at_alone = (sum(it.score for it in soft if it.start == at) for at in (disputed, alone))
-    assert at_disputed > at_alone + 0.2, (at_disputed, at_alone)
+    assert at_disputed > 0.8 and at_alone < 0.5
