@@ -341,6 +341,8 @@ def test_clean_sentences_check_the_sources(label):
         ({"entities": None}, "null as its entities"),
         ({"response": "I cannot help with that."}, "no JSON in the field 'response'"),
         ({"response": '[{"text": "Oslo", "lab'}, "no JSON in the field 'response'"),
+        ({"response": '[{"text": "Oslo", "label": "LOC"}, {"te'}, "no JSON in the field 'response'"),
+        ({"response": "<think>Perhaps [] will do, but"}, "no JSON in the field 'response'"),
     ],
 )
 def test_a_failed_answer_is_counted_and_is_no_vote(label, failed, reason):
@@ -360,6 +362,7 @@ BOTH = quoted(("Oslo", "LOC"), ("New York", "LOC"))
     [
         ("a.jsonl", [{"id": 1, "response": json.dumps(BOTH)}]),
         ("a.jsonl", [{"id": 1, "answer": f"Here they are:\n```json\n{json.dumps({'entities': BOTH})}\n```"}]),
+        ("a.jsonl", [{"id": 1, "response": f"<think>Not [].</think> Found [2]: {json.dumps(BOTH)} Anything else?"}]),
         ("a.jsonl", [{"text": TEXTS[0], "output": BOTH}]),
         ("a.jsonl", [{"id": 1, "entities": {"LOC": ["Oslo", "New York"], "PER": []}}]),
         ("a.jsonl", [{"id": 1, "LOC": ["Oslo", "New York"], "PER": []}]),

@@ -10,6 +10,7 @@ from weaktag.datasets.formats.source import Source
 
 _FIELDS = ("spans", "entities", "ents", "answer", "response", "output", "completion")
 _FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
+_OPENING = re.compile(r'\[\s*[\[\]{]|\{\s*["}]')
 
 
 def with_spans(row: dict[str, Any], source: Source, *, has_text: bool) -> dict[str, Any] | None:
@@ -44,9 +45,16 @@ def with_spans(row: dict[str, Any], source: Source, *, has_text: bool) -> dict[s
 
 
 def _parsed(answer: str) -> list[Any] | dict[str, Any] | None:
-    """The JSON that is the whole answer, or its first block of code."""
+    """The JSON in the answer's first block of code, or among its prose. A model's reasoning is no part of it."""
+    answer = answer.rpartition("</think>")[2]
+    if "<think>" in answer:  # It was cut off before it answered.
+        return None
+    if fenced := _FENCED.search(answer):
+        answer = fenced[1]
+    elif opening := _OPENING.search(answer):  # Up to the last bracket, so that a part never passes for the whole.
+        answer = answer[opening.start() : max(answer.rfind("]"), answer.rfind("}")) + 1]
     try:
-        value = json.loads(found[1] if (found := _FENCED.search(answer)) else answer)
+        value = json.loads(answer)
         json.dumps(value, ensure_ascii=False).encode()  # It may hold half of a character.
     except (ValueError, RecursionError):
         return None
