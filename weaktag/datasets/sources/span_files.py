@@ -74,7 +74,7 @@ class SpanFile:
     def report(self) -> None:
         """Once every text has been labelled: refuse a file that labelled none, and count what was left over."""
         if not self._paired:
-            first = f" Its first text is {self._answers[0].text[:60]!r}." if self._answers else ""
+            first = f" Its first text is {self._answers[0].text[:60]!r}." if self._answers else " It gave no record."
             first += "" if self._has_ids else " The input's records have no field named id."
             raise WeaktagError(
                 f"{self._path}: none of its records has the id or the text of a record of the input.{first} "
