@@ -219,3 +219,11 @@ def test_sources_that_agree_on_the_edges_but_not_on_the_type_confirm_an_entity(w
     soft = world.combined(*sources).soft
     at_disputed, at_alone = (sum(it.score for it in soft if it.start == at) for at in (disputed, alone))
     assert at_disputed > 0.8 and at_alone < 0.5
+
+
+@pytest.mark.parametrize(("terms", "kept"), [(range(150), {"sure"}), (range(10), {"sure", "doubtful"})])
+def test_only_a_source_that_finds_most_entities_removes_the_models_doubtful_spans(world, terms, kept):
+    new = {"sure": Span(1, 2, "A", score=0.9), "doubtful": Span(3, 4, "A", score=0.25)}
+    model = source("model", [*new.values(), *(Span(*it, score=0.9) for it in sorted(world.gold))], 6000, MODEL)
+    starts = {span.start for span in world.combined(model, world.dictionary("terms", terms)).entities}
+    assert {name for name, span in new.items() if span.start in starts} == kept

@@ -5,7 +5,7 @@ silent. EM estimates both for each type. Two things keep it from taking one sour
 noise, which is where plain EM ends when sources find different entities. A source's recall is measured only on what
 others found. And its precision stays tied to a first guess, which comes from how regularly it labels a string.
 
-The constants were chosen on the training text of the four benchmarks that have several sources.
+The constants were chosen on the training and validation text of the four benchmarks that have several sources.
 """
 
 from collections.abc import Mapping, Sequence
@@ -75,11 +75,9 @@ def estimate(
         _votes(candidates, number, source, chances[number], taken[number], found_by_others[number], checked)
         for number, source in enumerate(labellings)
     ]
-    # A tagger's score already allows for the silence of the sources that it has learnt from.
-    doubted = ~candidates.agrees[[source.kind == MODEL for source in labellings]].any(0)
     precisions, silence = [votes.guess for votes in sources], np.zeros(len(candidates))
     for _ in range(_ROUNDS):
-        log_odds = _support(candidates, sources, precisions, shares) + silence * doubted
+        log_odds = _support(candidates, sources, precisions, shares) + silence
         probabilities = candidates.overlaps.marginals(np.where(settled, settled * _CERTAIN, log_odds))
         precisions = [votes.precision(probabilities) for votes in sources]
         silence = _silence(candidates, sources, probabilities, found_by_others, shares)
