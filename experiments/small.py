@@ -29,7 +29,6 @@ from weaktag.models.distillation.students import SMALL, TINY
 from weaktag.models.exports import onnx
 from weaktag.models.exports.exported import ExportedTagger
 from weaktag.models.tagger import Tagger
-from weaktag.models.text_tagger import TextTagger
 from weaktag.platform.runs.distilling import Distillation
 
 RESULTS = Path(__file__).with_name("results") / "small.jsonl"
@@ -54,9 +53,9 @@ def run_in(precision: Any, corpus: str, options: argparse.Namespace) -> Tagger:
     return tagger
 
 
-def exported(tagger: Tagger, work: Path, int8: bool) -> ExportedTagger:
+def quantised(tagger: Tagger, work: Path) -> ExportedTagger:
     with tempfile.TemporaryDirectory(dir=work) as folder:
-        onnx.write(tagger, Path(folder), int8)
+        onnx.write(tagger, Path(folder), int8=True)
         return ExportedTagger(Path(folder))
 
 
@@ -114,7 +113,7 @@ def choose(corpus: str, options: argparse.Namespace) -> Rows:
         row = {"model": name, "student": asdict(student), "seconds": round(time.process_time() - began)}
         row |= measured(gold, tagger.entities(gold.sentences))
         if options.int8:
-            row["int8"] = measured(gold, exported(tagger, options.work, int8=True).entities(gold.sentences))
+            row["int8"] = measured(gold, quantised(tagger, options.work).entities(gold.sentences))
         yield row
 
 
@@ -171,14 +170,10 @@ def speed(corpus: str, options: argparse.Namespace) -> Rows:
 
 
 def features(corpus: str, options: argparse.Namespace) -> Rows:
-    """The run's heads on validation text, with the frozen encoder in each `--precision`, such as `onnx-int8`."""
+    """The run's heads on validation text, with the frozen encoder in each `--precision`."""
     gold = sample(f"{corpus}:holdout", options.words)
     for name in options.precision:
-        tagger: TextTagger
-        if name.startswith("onnx-"):
-            tagger = exported(run_in("float32", corpus, options), options.work, int8=name == "onnx-int8")
-        else:
-            tagger = run_in(name, corpus, options)
+        tagger = run_in(name, corpus, options)
         tagger.tag("The first text also prepares the encoder.")
         began = time.process_time()
         found = tagger.entities(gold.sentences)
@@ -212,7 +207,7 @@ def main() -> None:
     parser.add_argument("--corpus", nargs="+", default=CORPORA)
     parser.add_argument("--model", nargs="+", default=["run", "small", "tiny", "spacy", "huggingface"])
     parser.add_argument("--student", nargs="+", default=["small", "tiny"])
-    parser.add_argument("--precision", nargs="+", default=["float32", "bfloat16", "int8", "onnx-float32", "onnx-int8"])
+    parser.add_argument("--precision", nargs="+", default=["float32", "bfloat16", "int8"])
     parser.add_argument("--words", type=int, default=25_000, help="of validation text, at most")
     parser.add_argument("--int8", action="store_true", help="choose also scores the quantised export")
     parser.add_argument("--work", type=Path, default=Path("runs/small"), help="keeps the runs and exports")
