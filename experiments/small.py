@@ -8,7 +8,6 @@ import json
 import logging
 import os
 import random
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,9 +15,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import median
+from subprocess import DEVNULL, PIPE
 from typing import Any
 
 os.environ["OMP_NUM_THREADS"] = "1"
+
+import psutil
 
 import weaktag
 from weaktag.datasets.benchmarks import load
@@ -183,20 +185,24 @@ def features(corpus: str, options: argparse.Namespace) -> Rows:
 
 
 def start(corpus: str, options: argparse.Namespace) -> Rows:
-    """Whole commands that tag one sentence, so an upper limit on the time to the first record."""
-    for model in ("small", "tiny"):
+    """From starting a command to its first record."""
+    for model in sorted({"small", "tiny"}.intersection(options.model)):
         folder = export_of(corpus, options.work, model)
         commands = {"weaktag tag": ["-m", "weaktag", "tag", str(folder), "-"], "tag.py": [str(folder / "tag.py")]}
         for name, arguments in commands.items():
-            times = []
-            for _ in range(5):
-                before, began = sum(os.times()[2:4]), time.perf_counter()
-                subprocess.run(
-                    [sys.executable, *arguments], input=b"Oslo is a city.\n", capture_output=True, check=True
-                )
-                times.append((sum(os.times()[2:4]) - before, time.perf_counter() - began))
+            times = [_until_first_record([sys.executable, *arguments]) for _ in range(5)]
             cpu, wall = (round(median(column), 2) for column in zip(*times, strict=True))
             yield {"model": model, "command": name, "seconds": cpu, "wall_seconds": wall}
+
+
+def _until_first_record(command: list[str]) -> tuple[float, float]:
+    """CPU and wall seconds."""
+    began = time.perf_counter()
+    with psutil.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as process:
+        process.stdin.write(b"Oslo is a city.\n")
+        process.stdin.close()
+        json.loads(process.stdout.readline())
+        return sum(process.cpu_times()[:2]), time.perf_counter() - began
 
 
 def main() -> None:
