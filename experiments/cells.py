@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
+from weaktag.algorithms.cupul.presets import PRESETS
 from weaktag.datasets.options import Sources, sources_of
 
 DISTANT = ("conll03-kb", "twitter", "ontonotes", "wikigold", "webpage", "bc5cdr", "qtl")
@@ -16,6 +18,7 @@ ENCODERS = {
 }
 MODES: dict[str, dict[str, Any]] = {
     "cpu": {"device": "cpu"},
+    "frozen": {"layers": 0},
     "full": {"layers": "all"},
     "bilstm": {"encoder": "bilstm"},
 }
@@ -35,6 +38,8 @@ class Cell:
 
 def _cupul(row: str, corpus: str, mode: str, **settings: Any) -> Cell:
     papers: dict[str, Any] = {"preset": corpus} if mode == "full" else {"outside_bias": 0}
+    if mode == "full" and (count := settings.get("curricula")):  # As many steps in all, for a fair comparison.
+        papers["stage_epochs"] = PRESETS[corpus]["stage_epochs"] * PRESETS[corpus]["curricula"] / count
     return Cell(row, corpus, sources_of(corpus), "cupul", papers | settings)
 
 
@@ -42,6 +47,7 @@ def cupul(mode: str) -> Iterator[Cell]:
     """Tables 2, 3 and 6, and Figures 2 and 3."""
     for corpus in DISTANT:
         yield _cupul("CuPUL", corpus, mode)
+        yield _cupul("CuPUL as printed", corpus, mode, cut="overall", clamp="word")
         yield _cupul("CuPUL without curricula", corpus, mode, curricula=1)
         yield _cupul("CuPUL with self-training", corpus, mode, self_training=True)
         yield Cell("Early-stopped", corpus, sources_of(corpus), "simple", {"steps": 150})
@@ -58,15 +64,14 @@ def ablations(mode: str) -> Iterator[Cell]:
         "CuPUL without Conf-MPU": {"risk": "plain"},
         "Ensembled labels": {"risk": "soft-labels"},
     }
-    for corpus in ("wikigold", "twitter"):
-        for row, settings in changes.items():
-            yield replace(_cupul(row, corpus, mode, **settings), sources=sources_of(corpus, dev=f"{corpus}:holdout"))
+    for row, settings in changes.items():
+        yield replace(_cupul(row, "wikigold", mode, **settings), sources=sources_of("wikigold", dev="wikigold:holdout"))
 
 
 def readings(mode: str) -> Iterator[Cell]:
     """Two choices that the paper leaves open. The score is on the validation sentences, not on test."""
-    for corpus in ("wikigold", "twitter"):
-        for cut, clamp in (("type", "batch"), ("overall", "word"), ("overall", "batch"), ("type", "none")):
+    for corpus in ("twitter", "wikigold", "webpage"):
+        for cut, clamp in product(("overall", "type"), ("word", "batch", "none")):
             cell = _cupul(f"cut={cut}, clamp={clamp}", corpus, mode, cut=cut, clamp=clamp)
             yield replace(cell, sources=sources_of(corpus, test=f"{corpus}:holdout"))
 

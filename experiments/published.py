@@ -1,12 +1,12 @@
 """The figures that the two papers print: F1 by row, in the order of `COLUMNS`. None where a paper has none."""
 
-from cells import DISTANT, ENCODERS, OPEN
+from cells import ENCODERS, OPEN
 
 Row = tuple[float | None, ...]
 
 COLUMNS: dict[str, tuple[str, ...]] = {
     "auto": OPEN,
-    "cupul": DISTANT,
+    "cupul": OPEN,
     "ablations": ("wikigold", "twitter"),
     "incomplete": tuple(ENCODERS),
 }
@@ -16,19 +16,19 @@ PUBLISHED: dict[str, dict[str, Row]] = {
         "The knowledge base that made the labels": (71.40, 35.83, 47.76, 52.45, 64.32),
     },
     "cupul": {
-        "CuPUL": (85.09, 54.34, 68.06, 70.53, 73.10, 81.57, 58.02),
-        "CuPUL without curricula": (83.18, 50.12, 67.76, 66.43, 65.15, 79.91, 54.75),
-        "CuPUL with self-training": (86.64, 54.78, 68.20, 70.19, 74.48, 80.92, 61.83),
-        "Early-stopped": (75.61, 46.61, 68.11, 51.55, 59.11, 73.66, 38.07),
-        "Fully supervised": (90.11, 52.19, 86.20, 86.43, 72.39, 90.99, None),
-        "The dictionary": (71.40, 35.83, 59.51, 47.76, 52.45, 64.32, 37.15),
-        "AutoNER": (67.00, 26.10, 67.18, 47.54, 51.39, 79.99, 41.67),
-        "Conf-MPU": (79.16, None, None, None, None, 77.22, None),
-        "BOND": (81.15, 48.01, 68.35, 60.07, 65.74, None, 53.08),
-        "RoSTER": (85.40, None, None, 67.80, None, None, 47.80),
-        "SCDL": (83.69, 51.10, 68.61, 64.13, 68.47, None, 43.62),
-        "ATSEN": (85.59, 52.46, 68.95, None, 70.55, None, 46.23),
-        "SANTA": (86.59, None, 69.72, None, 71.79, 79.23, None),
+        "CuPUL": (85.09, 54.34, 70.53, 73.10, 81.57),
+        "CuPUL without curricula": (83.18, 50.12, 66.43, 65.15, 79.91),
+        "CuPUL with self-training": (86.64, 54.78, 70.19, 74.48, 80.92),
+        "Early-stopped": (75.61, 46.61, 51.55, 59.11, 73.66),
+        "Fully supervised": (90.11, 52.19, 86.43, 72.39, 90.99),
+        "The dictionary": (71.40, 35.83, 47.76, 52.45, 64.32),
+        "AutoNER": (67.00, 26.10, 47.54, 51.39, 79.99),
+        "Conf-MPU": (79.16, None, None, None, 77.22),
+        "BOND": (81.15, 48.01, 60.07, 65.74, None),
+        "RoSTER": (85.40, None, 67.80, None, None),
+        "SCDL": (83.69, 51.10, 64.13, 68.47, None),
+        "ATSEN": (85.59, 52.46, None, 70.55, None),
+        "SANTA": (86.59, None, None, 71.79, 79.23),
     },
     "ablations": {
         "CuPUL": (70.53, 54.34),
@@ -46,6 +46,3 @@ PUBLISHED: dict[str, dict[str, Row]] = {
         "complete": (90.9, 85.8, 82.4, 82.4),
     },
 }
-CONLL03_SECONDS = {"CuPUL": 819, "CuPUL with self-training": 1733}
-"""Table 6, on an A100."""
-QTL_RELAXED = {"CuPUL": 70.24, "CuPUL without curricula": 62.94, "CuPUL with self-training": 75.82}

@@ -9,11 +9,10 @@ from typing import Any
 from cells import EXPERIMENTS
 from matplotlib.figure import Figure
 from papers import RESULTS, saved
-from published import COLUMNS, CONLL03_SECONDS, PUBLISHED, QTL_RELAXED
+from published import COLUMNS, PUBLISHED
 
 DOCS = Path(__file__).parents[1] / "docs"
 Record = dict[str, Any]
-NOT_RUN = "not run"
 
 
 def f1(record: Record) -> float:
@@ -26,7 +25,7 @@ def where(records: Iterable[Record], **wanted: object) -> list[Record]:
 
 def spread(records: Sequence[Record], value: Callable[[Record], float] = f1) -> str:
     if not records:
-        return NOT_RUN
+        return ""
     values = [value(record) for record in records]
     deviation = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
     seeds = "" if len(values) == 3 else f" ({len(values)})"
@@ -42,14 +41,12 @@ def table(experiment: str) -> str:
     records, cells = saved(experiment), list(EXPERIMENTS[experiment]("full"))
     columns = COLUMNS.get(experiment) or tuple(dict.fromkeys(cell.column for cell in cells))
     published, modes = PUBLISHED.get(experiment, {}), dict.fromkeys(record["mode"] for record in records)
-    planned = {(cell.row, cell.column) for cell in cells}
 
     def rows() -> Iterator[list[str]]:
         for row in dict.fromkeys([*(cell.row for cell in cells), *published]):
-            ran = [mode for mode in modes if where(records, row=row, mode=mode)]
-            for mode in ran or ([""] if any(cell.row == row for cell in cells) else []):
-                own = where(records, row=row, mode=mode)
-                yield [row, mode, *(spread(where(own, column=c)) if (row, c) in planned else "" for c in columns)]
+            for mode in modes:
+                if own := where(records, row=row, mode=mode):
+                    yield [row, mode, *(spread(where(own, column=column)) for column in columns)]
             if row in published:
                 yield [row, "paper", *("" if value is None else str(value) for value in published[row])]
         if experiment == "auto":
@@ -74,27 +71,6 @@ def _vectors(record: Record) -> str:
     return f", word vectors: {record['vectors'] or 'none'}" if record["encoder"] == "bilstm" else ""
 
 
-def cupul_extras() -> str:
-    """Table 6, and Table 3's relaxed scores."""
-    records = where(saved("cupul"), mode="full")
-    rows = [
-        [
-            f"{row}: seconds on CoNLL03",
-            spread(where(records, row=row, column="conll03-kb"), lambda r: r["train_seconds"]),
-            str(paper),
-        ]
-        for row, paper in CONLL03_SECONDS.items()
-    ] + [
-        [
-            f"{row}: relaxed F1 on QTL",
-            spread(where(records, row=row, column="qtl"), lambda r: 100 * r["relaxed"]["f1"]),
-            str(paper),
-        ]
-        for row, paper in QTL_RELAXED.items()
-    ]
-    return markdown(["", "full", "paper"], rows)
-
-
 def kfold_extras() -> str:
     records = where(saved("incomplete"), row="kfold-soft")
     values: dict[str, Callable[[Record], float]] = {
@@ -107,7 +83,7 @@ def kfold_extras() -> str:
     for mode in dict.fromkeys(record["mode"] for record in records):
         groups = [where(records, mode=mode, column=column) for column in COLUMNS["incomplete"]]
         rows += [[name, mode, *(spread(group, value) for group in groups)] for name, value in values.items()]
-        tests = (", ".join(f"{record['p_value']:.3f}" for record in group) or NOT_RUN for group in groups)
+        tests = (", ".join(f"{record['p_value']:.3f}" for record in group) for group in groups)
         rows.append(["p that soft is no better than hard, by seed", mode, *tests])
     return markdown(["`kfold-soft`", "Mode", *COLUMNS["incomplete"]], rows)
 
@@ -117,7 +93,7 @@ def operating_table(columns: Mapping[str, tuple[str, Callable[[Record], float]]]
     records = where(saved("operating_point"), seed=0)
 
     def cell(labels: str, run: str, value: Callable[[Record], float]) -> str:
-        return next((f"{100 * value(record):.1f}" for record in where(records, labels=labels, run=run)), NOT_RUN)
+        return next((f"{100 * value(record):.1f}" for record in where(records, labels=labels, run=run)), "")
 
     names = dict.fromkeys(record["labels"] for record in records)
     return markdown(["", *columns], ([name, *(cell(name, *column) for column in columns.values())] for name in names))
@@ -150,9 +126,7 @@ def calibration_table() -> str:
 def curriculum_figure() -> str:
     """Figures 2 to 4, from the first seed of the fullest mode that was run."""
     records = sorted(where(saved("ablations"), column="wikigold"), key=lambda r: (r["mode"] != "full", r["seed"]))
-    if not (found := where(records, row="CuPUL")):
-        return NOT_RUN.capitalize() + "."
-    record = found[0]
+    record = where(records, row="CuPUL")[0]
     figure = Figure(figsize=(12, 2.8), layout="constrained")
     errors, hardness, histogram, stages = figure.subplots(1, 4)
     numbers = [str(number) for number in range(1, len(record["stages"]) + 1)]
@@ -174,9 +148,22 @@ def curriculum_figure() -> str:
     )
 
 
+def shares_figure() -> str:
+    """The second paper's Figure 4."""
+    records, figure = saved("shares"), Figure(figsize=(10, 2.8), layout="constrained")
+    for axes, measure in zip(figure.subplots(1, 3), ("precision", "recall", "f1"), strict=True):
+        for row in ("simple", "mcrf", "kfold-soft"):
+            points = sorted((float(r["column"]), 100 * r["strict"][measure]) for r in where(records, row=row, seed=0))
+            axes.plot(*zip(*points, strict=True), marker="o", label=row)
+        axes.set(xlabel="ρ", ylabel=measure.capitalize(), ylim=(0, 100), xticks=[share for share, _ in points])
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
+    figure.savefig(DOCS / "images/shares.png", dpi=90)
+    return "![Precision, recall and F1 by the share of entities that is labelled](images/shares.png)"
+
+
 def page() -> str:
     parts = {name: table(name) for name in EXPERIMENTS}
-    extras = {"cupul_extras": cupul_extras(), "kfold_extras": kfold_extras(), "figure": curriculum_figure()}
+    extras = {"kfold_extras": kfold_extras(), "figure": curriculum_figure(), "shares_figure": shares_figure()}
     extras |= {"biases": bias_table(), "calibration": calibration_table()}
     return (RESULTS / "page.md").read_text(encoding="utf-8").format(**parts, **extras)
 
