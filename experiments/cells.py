@@ -114,6 +114,7 @@ def _weak(corpus: str, **options: Any) -> Sources:
 def auto(mode: str) -> Iterator[Cell]:
     for corpus in OPEN:
         yield Cell("auto", corpus, _weak(corpus), "auto")
+        yield Cell("auto, best effort", corpus, _weak(corpus), "auto", {"effort": "best"})
         yield Cell("simple", corpus, _weak(corpus), "simple")
         alone = sources_of(f"{corpus}:dev", dev="none")
         yield Cell("The clean sentences alone", corpus, alone, "simple", {"decoder": "crf", "steps": 100})

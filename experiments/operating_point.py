@@ -28,8 +28,15 @@ from weaktag.platform.execution.store import Store
 NAME = "operating_point"
 BIASES = (-2, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8)
 CLEAN_SENTENCES = 50
-RUNS = ("auto", "clean", "simple", "cupul")
-"""`clean` is `auto` with clean sentences."""
+RUNS: dict[str, tuple[str, dict[str, Any]]] = {
+    "auto": ("auto", {"layers": 0}),
+    "clean": ("auto", {"layers": 0}),
+    "simple": ("simple", {"layers": 0}),
+    "cupul": ("cupul", {"layers": 0}),
+    "student": ("auto", {"layers": "all"}),
+    "best": ("auto", {"effort": "best"}),
+}
+"""The algorithm and its settings. Only `clean` gets clean sentences."""
 
 
 def drawn(corpus: Corpus, seed: int) -> np.ndarray:
@@ -43,9 +50,9 @@ def _sentences_in_records(corpus: Corpus) -> np.ndarray:
     return np.array([len(record.sentence_ends) for record in corpus.records()])
 
 
-def measured(name: str, labels: LabelSet, seed: int, runner: StoreRunner, with_clean: bool = False) -> dict[str, Any]:
+def measured(run: str, labels: LabelSet, seed: int, runner: StoreRunner) -> dict[str, Any]:
     """Scores on the validation sentences, less those that were drawn as clean ones."""
-    gold, algorithm = labels.validation, make_algorithm(name, {"layers": 0})
+    gold, algorithm, with_clean = labels.validation, make_algorithm(*RUNS[run]), run == "clean"
     chosen = drawn(gold, seed) & with_clean
     clean = Corpus.of(compress(gold.records(), chosen), complete=True) if with_clean else None
     task = algorithm.task(labels.train, clean, seed, runner.device)
@@ -61,6 +68,7 @@ def measured(name: str, labels: LabelSet, seed: int, runner: StoreRunner, with_c
     words = np.repeat(scored, text.lengths)
     raw, right = judged(gold, [s for s in decode(predictions, text, network, outcome.outside_bias) if words[s.start]])
     return {
+        "device": task.device,
         "precision": task.precision,
         "entities": len(gold.entities),
         "alone": score(gold, labels.find(gold))["strict"]["f1"],
@@ -85,7 +93,7 @@ def run(
         for seed, name, each in product(range(seeds), only or LABEL_SETS, runs or RUNS):
             if (name, seed, each) in done:
                 continue
-            found = measured(each.replace("clean", "auto"), LABEL_SETS[name](), seed, runner, each == "clean")
+            found = measured(each, LABEL_SETS[name](), seed, runner)
             text = json.dumps({"labels": name, "seed": seed, "run": each, **found})
             with (RESULTS / f"{NAME}.jsonl").open("a", encoding="utf-8") as file:
                 print(json.dumps(json.loads(text, parse_float=lambda number: round(float(number), 4))), file=file)
