@@ -7,7 +7,7 @@ Row = tuple[float | None, ...]
 COLUMNS: dict[str, tuple[str, ...]] = {
     "auto": OPEN,
     "cupul": OPEN,
-    "ablations": ("wikigold", "twitter"),
+    "ablations": ("wikigold",),
     "incomplete": tuple(ENCODERS),
 }
 PUBLISHED: dict[str, dict[str, Row]] = {
@@ -31,10 +31,10 @@ PUBLISHED: dict[str, dict[str, Row]] = {
         "SANTA": (86.59, None, None, 71.79, 79.23),
     },
     "ablations": {
-        "CuPUL": (70.53, 54.34),
-        "Voters' ensemble": (64.65, 41.37),
-        "CuPUL without curricula": (66.43, 50.12),
-        "CuPUL without Conf-MPU": (66.57, 52.53),
+        "CuPUL": (70.53,),
+        "Voters' ensemble": (64.65,),
+        "CuPUL without curricula": (66.43,),
+        "CuPUL without Conf-MPU": (66.57,),
     },
     "incomplete": {
         "simple": (79.2, 68.8, 59.8, 63.8),

@@ -39,6 +39,8 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def table(experiment: str) -> str:
     records, cells = saved(experiment), list(EXPERIMENTS[experiment]("full"))
+    if not records:
+        return f"This is not measured: `python experiments/papers.py {experiment}`."
     columns = COLUMNS.get(experiment) or tuple(dict.fromkeys(cell.column for cell in cells))
     published, modes = PUBLISHED.get(experiment, {}), dict.fromkeys(record["mode"] for record in records)
 
@@ -63,8 +65,8 @@ def table(experiment: str) -> str:
 
     used = sorted({f"`{r['mode']}`: {r['encoder']}, layers={r['layers']}{_vectors(r)}" for r in records})
     machines = " and ".join(sorted({record["hardware"] for record in records}))
-    conditions = f" Run with {'; '.join(used)}; on {machines}." if records else ""
-    return f"{markdown(['', 'Mode', *columns], rows())}\n\n`python experiments/papers.py {experiment}`.{conditions}"
+    conditions = f"Run with {'; '.join(used)}; on {machines}."
+    return f"{markdown(['', 'Mode', *columns], rows())}\n\n`python experiments/papers.py {experiment}`. {conditions}"
 
 
 def _vectors(record: Record) -> str:
@@ -126,7 +128,7 @@ def calibration_table() -> str:
 def curriculum_figure() -> str:
     """Figures 2 to 4, from the first seed of the fullest mode that was run."""
     records = sorted(where(saved("ablations"), column="wikigold"), key=lambda r: (r["mode"] != "full", r["seed"]))
-    record = where(records, row="CuPUL")[0]
+    record = next(record for record in where(records, row="CuPUL") if record["stages"])
     figure = Figure(figsize=(12, 2.8), layout="constrained")
     errors, hardness, histogram, stages = figure.subplots(1, 4)
     numbers = [str(number) for number in range(1, len(record["stages"]) + 1)]
