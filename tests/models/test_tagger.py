@@ -149,7 +149,7 @@ def test_a_damaged_folder_gets_a_message_on_loading(name, harm, saved, tmp_path)
     [
         ({"version": 3, "architecture": "unheard of"}, "model format 3. Upgrade weaktag"),
         ({"splitter": {"version": 9}}, "rules for splitting text are unknown"),
-        ({"precision": "int8"}, "precision is unknown"),
+        ({"precision": "int4"}, "precision is unknown"),
         ({"members": 0}, "no member"),
         ({"members": 2}, "member-1"),
         ({"outside_bias": "much"}, "damaged"),
