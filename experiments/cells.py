@@ -115,6 +115,7 @@ def auto(mode: str) -> Iterator[Cell]:
     for corpus in OPEN:
         yield Cell("auto", corpus, _weak(corpus), "auto")
         yield Cell("auto, best effort", corpus, _weak(corpus), "auto", {"effort": "best"})
+        yield Cell("auto, labels not mended", corpus, _weak(corpus), "auto", {"mend_labels": False})
         yield Cell("simple", corpus, _weak(corpus), "simple")
         alone = sources_of(f"{corpus}:dev", dev="none")
         yield Cell("The clean sentences alone", corpus, alone, "simple", {"decoder": "crf", "steps": 100})
@@ -129,8 +130,9 @@ def parts(mode: str) -> Iterator[Cell]:
         "+ the clean sentences": {"layers": 0},
         "+ the student": {},
     }
+    without = {"outside_bias": 0, "mend_labels": False}
     for row, settings in steps.items():
-        yield Cell(row, "wikigold", _weak("wikigold", test="wikigold:holdout"), "auto", settings | {"outside_bias": 0})
+        yield Cell(row, "wikigold", _weak("wikigold", test="wikigold:holdout"), "auto", settings | without)
 
 
 EXPERIMENTS: dict[str, Callable[[str], Iterator[Cell]]] = {

@@ -30,6 +30,7 @@ BIASES = (-2, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8)
 CLEAN_SENTENCES = 50
 RUNS: dict[str, tuple[str, dict[str, Any]]] = {
     "auto": ("auto", {"layers": 0}),
+    "unmended": ("auto", {"layers": 0, "mend_labels": False}),
     "clean": ("auto", {"layers": 0}),
     "simple": ("simple", {"layers": 0}),
     "cupul": ("cupul", {"layers": 0}),

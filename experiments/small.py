@@ -44,7 +44,8 @@ def run_of(corpus: str, work: Path) -> Path:
     """`auto` with the frozen encoder, which is a CPU's default for all but Wikigold."""
     if not (folder := work / f"{corpus}-run").exists():
         dictionary = corpus if corpus == "bc5cdr" else None
-        weaktag.train(corpus, folder, dictionary=dictionary, settings={"layers": 0}, test="none", runner="local")
+        settings = {"layers": 0, "mend_labels": False}
+        weaktag.train(corpus, folder, dictionary=dictionary, settings=settings, test="none", runner="local")
     return folder
 
 

@@ -150,7 +150,7 @@ def train(name: str, rows: list[str], splits: list[str], seeds: list[int], layer
     from weaktag.platform.execution.store import Store
     from weaktag.platform.runs.attempts import attempt, task_for
 
-    algorithm, store = make_algorithm("auto", {"layers": layers}), Store()
+    algorithm, store = make_algorithm("auto", {"layers": layers, "mend_labels": False}), Store()
     with open_runner("local", store) as runner:
         machine = torch.cuda.get_device_name() if runner.device == "cuda" else f"{platform.machine()} {runner.device}"
         for row in rows:

@@ -24,6 +24,7 @@ from weaktag.algorithms.clean_sentences import (
 )
 from weaktag.algorithms.cupul.algorithm import MANY_TYPES, STRING_FOLDS, CuPUL, estimated_bias
 from weaktag.algorithms.duration import feature_operations, seconds_for, training_operations
+from weaktag.algorithms.mending import with_open_edges, without_openers
 from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
@@ -35,7 +36,7 @@ from weaktag.evaluation.scores import sentence_counts
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers
 from weaktag.models.networks.pretrained import Located
 from weaktag.models.structure.calibration import Calibration
-from weaktag.models.structure.decoding import decode
+from weaktag.models.structure.decoding import decode, type_probabilities
 from weaktag.models.training.fit import Fit, FitResult, Stage
 
 SMALL_CORPUS = 30_000
@@ -78,6 +79,8 @@ class Auto(Algorithm):
     """Decides `layers`, unless that is set: no student, one where that takes minutes, or always one."""
     outside_bias: float | None = setting(None, least=-50, most=50, added_later=True)
     """Added to the voters' score of O. By default it follows from the estimated coverage, unless `gamma` is set."""
+    mend_labels: bool = setting(True, added_later=True)
+    """Whether to doubt labels on ordinary words that open a sentence, and the edges of labelled spans."""
 
     LENGTHS: ClassVar[Mapping[Mode, Length]] = {
         "frozen": Length(1, 120, 300),
@@ -114,7 +117,8 @@ class Auto(Algorithm):
         voters, *students = self.networks_for(task)
         if task.device != "cpu" or mode_of(voters) != "frozen":
             return None
-        steps = self.length(replace(task, architecture=voters)) * (self.voters + STRING_FOLDS)
+        rounds = 2 if self._mends(task) else 1
+        steps = self.length(replace(task, architecture=voters)) * (rounds * self.voters + STRING_FOLDS)
         work = feature_operations(task, voters) + training_operations(task, voters, steps * self.batch_size)
         for student in students:
             sized = self._sized()
@@ -123,18 +127,22 @@ class Auto(Algorithm):
         return seconds_for(work, task)
 
     def train(self, task: Task, runner: Runner) -> Outcome:
+        task, notices = without_openers(task) if self._mends(task) else (task, [])
         networks = self.networks_for(task)
         teaching, distil = replace(task, architecture=networks[0]), len(networks) > 1
         cupul = self.voting(teaching, own_rate=not distil)
-        risk = cupul.voters_risk(teaching)
-        fits = [cupul.voter(teaching, risk, index) for index in range(self.voters)]
         voters, held_out = cupul.vote(teaching, runner, hold_out=True)
         coverage, bias = estimate_coverage(task.corpus, held_out), self.outside_bias or 0.0
         if coverage and self.chooses_bias:
             bias = estimated_bias(teaching, voters, coverage)
+        risk = cupul.voters_risk(teaching)
+        opened = with_open_edges(teaching, risk, _in_an_entity(teaching, voters)) if self._mends(task) else None
+        fits = [cupul.voter(teaching, opened or risk, index) for index in range(self.voters)]
+        if opened:  # The bias stays, so the words that longer spans gain come on top of its count.
+            voters = runner.run(fits)
 
         verdict = self._dev_use(teaching, runner, fits, voters, bias)
-        use, notices = verdict.use, [verdict.notice] if verdict.notice else []
+        use, notices = verdict.use, notices + ([verdict.notice] if verdict.notice else [])
         if use == "none" and verdict.held_out and self.chooses_bias and task.dev is not None:
             estimate, bias = bias, refined_bias(teaching, voters, bias)
             if bias != estimate:
@@ -186,6 +194,10 @@ class Auto(Algorithm):
         }
         return CuPUL(**shared, voters=self.voters, ensemble=True, gamma=self.gamma or weight / CuPUL.entity_rate)
 
+    def _mends(self, task: Task) -> bool:
+        """Soft labels already say how far each span is to be doubted."""
+        return self.mend_labels and not task.corpus.complete and not task.corpus.soft
+
     def _dev_use(
         self, task: Task, runner: Runner, fits: Sequence[Fit], voters: Sequence[FitResult], bias: float
     ) -> _Verdict:
@@ -229,3 +241,8 @@ class Auto(Algorithm):
         rate = self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
         stage = Stage("student", WeightedPaths(complete_labels(task, entities, text)), sized.length(task))
         return sized.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
+
+
+def _in_an_entity(task: Task, voters: Sequence[FitResult]) -> np.ndarray:
+    """[words]: the voters' probability that a word of the training text is in any entity."""
+    return 1 - type_probabilities([voter.predicted for voter in voters], task.corpus.sentences, task.architecture)[:, 0]

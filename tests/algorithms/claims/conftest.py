@@ -104,3 +104,8 @@ def ask():
         return Asked(runner.fits, algorithm.train(task, runner))
 
     return run
+
+
+@pytest.fixture(scope="session")
+def scripted():
+    return Scripted

@@ -1,5 +1,6 @@
 """What docs/algorithms.md says that `auto` does, seen in the fits that it asks for."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,12 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.models.structure.tags import SINGLE
 
 TRAIN, DEV = "|".join(["A . ."] * 170), "|".join([". A"] * 16)
+
+
+@pytest.fixture
+def ask(ask):
+    """With one round of voters. `test_mending_claims.py` has the second."""
+    return partial(ask, mend_labels=False)
 
 
 def marking(before, after):

@@ -1,0 +1,83 @@
+"""Two faults of weak labels that the text itself gives away: "The" taken for a name, and half of a name labelled."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+
+from weaktag.algorithms.cupul.risks import ClassRisk
+from weaktag.algorithms.protocols import Task
+from weaktag.datasets.corpus import Corpus, Span
+from weaktag.models.inputs.sparse_rows import SparseRows
+
+_CAPITALISED = 0.8
+_DOUBT = 0.3
+
+
+def ordinary_openers(corpus: Corpus) -> list[Span]:
+    """One-word labels that have a capital only because they open a sentence, judged by the word's other uses.
+
+    Only types of names have any: most of their labels are capitalised, and most are not such openers.
+    """
+    text, spans = corpus.sentences, corpus.entities
+    starts = np.array([span.start for span in spans], dtype=np.int64)
+    firsts = text.words.take(starts).to_pylist()
+    candidates = [
+        (span, word.lower())
+        for span, word, opens in zip(spans, firsts, np.isin(starts, text.bounds), strict=True)
+        if opens and span.end - span.start == 1 and word.istitle()
+    ]
+    lowered = pa.array({word for _, word in candidates}, text.words.type)
+    labelled = np.zeros(text.word_count, dtype=bool)
+    for span in spans:
+        labelled[span.start : span.end] = True
+    unlabelled = pc.and_(pc.is_in(text.words, lowered), pa.array(~labelled))
+    as_word = Counter(text.words.filter(unlabelled).to_pylist())
+    as_name = Counter(word.lower() for word in text.words.filter(labelled).to_pylist())
+    found = [span for span, word in candidates if as_word[word] > as_name[word]]
+
+    every, doubted = Counter(span.label for span in spans), Counter(span.label for span in found)
+    capitals = Counter(span.label for span, word in zip(spans, firsts, strict=True) if word != word.lower())
+    names = {name for name in every if capitals[name] >= _CAPITALISED * every[name] and 2 * doubted[name] < every[name]}
+    return [span for span in found if span.label in names]
+
+
+def without_openers(task: Task) -> tuple[Task, list[str]]:
+    """The task less its `ordinary_openers`, and a notice if it had any."""
+    corpus = task.corpus
+    if not (openers := ordinary_openers(corpus)):
+        return task, []
+    starts = {span.start for span in openers}
+    kept = corpus.with_entities([span for span in corpus.entities if span.start not in starts], complete=False)
+    words = Counter(corpus.sentences.words.take(sorted(starts)).to_pylist())
+    notice = (
+        f"{len(openers):,} of the {len(corpus.entities):,} labels are left out as ordinary words that open a sentence, "
+        f"such as {', '.join(repr(word) for word, _ in words.most_common(3))}. --set mend_labels=false keeps them."
+    )
+    return replace(task, corpus=replace(corpus, table=kept.table)), [notice]
+
+
+def with_open_edges(task: Task, risk: ClassRisk, entity: np.ndarray) -> ClassRisk | None:
+    """Where a labelled span's neighbours may belong to it, they leave the loss, and the span says only its type.
+
+    `entity` is [words]: the probability that earlier voters give each word of being in any entity.
+    None if there is no such neighbour.
+    """
+    labelled = risk.group.numpy() > 0
+    doubtful = (entity > _DOUBT) & ~labelled & ~task.corpus.known_outside
+    breaks = ~(labelled | doubtful)
+    breaks[1:] |= breaks[:-1].copy()
+    breaks[task.corpus.sentences.bounds[:-1]] = True
+    run = np.cumsum(breaks)
+    opened = np.isin(run, np.intersect1d(run[labelled], run[doubtful]))
+    if not opened.any():
+        return None
+
+    rows, classes = risk.target.rows.numpy(), task.tags.classes
+    any_position = task.tags.by_class(rows)[:, classes] > 0
+    codes = risk.target.codes.numpy().astype(np.int32) + len(rows) * (opened & labelled)
+    target = SparseRows.of(np.vstack([rows, any_position]), codes)
+    return replace(risk, target=target, weight=risk.weight * torch.from_numpy(~(opened & doubtful)))
