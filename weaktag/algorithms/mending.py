@@ -76,6 +76,7 @@ def with_open_edges(task: Task, risk: ClassRisk, entity: np.ndarray) -> ClassRis
     if not opened.any():
         return None
 
+    assert isinstance(risk.target, SparseRows)
     rows, classes = risk.target.rows.numpy(), task.tags.classes
     any_position = task.tags.by_class(rows)[:, classes] > 0
     codes = risk.target.codes.numpy().astype(np.int32) + len(rows) * (opened & labelled)
