@@ -108,3 +108,16 @@ def test_logged_models_share_one_encoder_and_tag_raw_text(make_fit, store, tmp_p
 def test_the_ui_refuses_a_port_that_is_taken():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(WeaktagError, match="Choose another"):
         serve(taken.getsockname()[1], browser=False)
+
+
+def test_two_processes_that_create_the_experiment_together_both_get_it(monkeypatch):
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "made by two")
+    slower, ids = Destination(), []
+    create = slower.client.create_experiment
+
+    def overtaken(*given):
+        ids.append(Destination().experiment_id)
+        return create(*given)
+
+    monkeypatch.setattr(slower.client, "create_experiment", overtaken)
+    assert [slower.experiment_id] == ids

@@ -36,6 +36,7 @@ for _name, _value in SETTINGS.items():
 import mlflow.pyfunc  # noqa: E402
 from mlflow import MlflowClient  # noqa: E402
 from mlflow.entities import Metric, Param, Run, RunTag  # noqa: E402
+from mlflow.exceptions import MlflowException  # noqa: E402
 from mlflow.models import infer_signature  # noqa: E402
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository  # noqa: E402
 
@@ -68,7 +69,12 @@ class Destination:
         location = (home() / "artifacts").as_uri() if self.uri.startswith("sqlite:") else None
         # The tag makes MLflow's pages open on runs rather than on traces.
         kind = {"mlflow.experimentKind": "custom_model_development"}
-        return self.client.create_experiment(experiment_name(), location, kind)
+        try:
+            return self.client.create_experiment(experiment_name(), location, kind)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+            return self.client.get_experiment_by_name(experiment_name()).experiment_id  # Another process was first.
 
     def latest_to_compare(self) -> list[str]:
         """The finished trials of the newest run if it is a sweep, or else the newest finished runs outside sweeps."""
