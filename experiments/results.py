@@ -105,6 +105,7 @@ def bias_table() -> str:
     columns: dict[str, tuple[str, Callable[[Record], float]]] = {
         "Labels alone": ("simple", itemgetter("alone")),
         "`simple`": ("simple", itemgetter("f1")),
+        "`auto`, not mended": ("unmended", itemgetter("f1")),
     }
     for run in ("auto", "cupul"):
         columns[f"`{run}`, no bias"] = run, lambda r: r["by_bias"]["0"]
