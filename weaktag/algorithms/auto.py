@@ -22,7 +22,7 @@ from weaktag.algorithms.clean_sentences import (
     refined_bias,
     tuning,
 )
-from weaktag.algorithms.cupul.algorithm import MANY_TYPES, STRING_FOLDS, CuPUL, estimated_bias
+from weaktag.algorithms.cupul.algorithm import MANY_TYPES, STRING_FOLDS, CuPUL, ensemble_probabilities, estimated_bias
 from weaktag.algorithms.duration import feature_operations, seconds_for, training_operations
 from weaktag.algorithms.mending import with_open_edges, without_openers
 from weaktag.algorithms.paths import WeightedPaths
@@ -36,7 +36,7 @@ from weaktag.evaluation.scores import sentence_counts
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers
 from weaktag.models.networks.pretrained import Located
 from weaktag.models.structure.calibration import Calibration
-from weaktag.models.structure.decoding import decode, type_probabilities
+from weaktag.models.structure.decoding import decode
 from weaktag.models.training.fit import Fit, FitResult, Stage
 
 SMALL_CORPUS = 30_000
@@ -135,8 +135,9 @@ class Auto(Algorithm):
         coverage, bias = estimate_coverage(task.corpus, held_out), self.outside_bias or 0.0
         if coverage and self.chooses_bias:
             bias = estimated_bias(teaching, voters, coverage)
-        risk = cupul.voters_risk(teaching)
-        opened = with_open_edges(teaching, risk, _in_an_entity(teaching, voters)) if self._mends(task) else None
+        risk, opened = cupul.voters_risk(teaching), None
+        if self._mends(task):
+            opened = with_open_edges(teaching, risk, 1 - ensemble_probabilities(teaching, voters)[:, 0])
         fits = [cupul.voter(teaching, opened or risk, index) for index in range(self.voters)]
         if opened:  # The bias stays, so the words that longer spans gain come on top of its count.
             voters = runner.run(fits)
@@ -241,8 +242,3 @@ class Auto(Algorithm):
         rate = self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
         stage = Stage("student", WeightedPaths(complete_labels(task, entities, text)), sized.length(task))
         return sized.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
-
-
-def _in_an_entity(task: Task, voters: Sequence[FitResult]) -> np.ndarray:
-    """[words]: the voters' probability that a word of the training text is in any entity."""
-    return 1 - type_probabilities([voter.predicted for voter in voters], task.corpus.sentences, task.architecture)[:, 0]

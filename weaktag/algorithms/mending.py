@@ -10,7 +10,7 @@ import torch
 
 from weaktag.algorithms.cupul.risks import ClassRisk
 from weaktag.algorithms.protocols import Task
-from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.corpus import Corpus, Span, covered
 from weaktag.models.inputs.sparse_rows import SparseRows
 
 _CAPITALISED = 0.8
@@ -31,9 +31,7 @@ def ordinary_openers(corpus: Corpus) -> list[Span]:
         if opens and span.end - span.start == 1 and word.istitle()
     ]
     lowered = pa.array({word for _, word in candidates}, text.words.type)
-    labelled = np.zeros(text.word_count, dtype=bool)
-    for span in spans:
-        labelled[span.start : span.end] = True
+    labelled = covered(spans, text.word_count)
     unlabelled = pc.and_(pc.is_in(text.words, lowered), pa.array(~labelled))
     as_word = Counter(text.words.filter(unlabelled).to_pylist())
     as_name = Counter(word.lower() for word in text.words.filter(labelled).to_pylist())

@@ -231,10 +231,7 @@ class Corpus:
     @cached_property
     def known_outside(self) -> np.ndarray:
         """[words]: whether the word is in `outside`."""
-        words = np.zeros(self.sentences.word_count, dtype=bool)
-        for span in self.outside:
-            words[span.start : span.end] = True
-        return words
+        return covered(self.outside, self.sentences.word_count)
 
     @cached_property
     def types(self) -> tuple[str, ...]:
@@ -313,6 +310,14 @@ def attach(records: Iterable[Record], entities: Iterable[Span]) -> Iterator[Reco
             span = next(remaining, None)
         offset += len(record.words)
         yield replace(record, spans=tuple(spans), unknown=())
+
+
+def covered(spans: Iterable[Span], words: int) -> np.ndarray:
+    """[words]: whether the word is in one of the spans, which count words."""
+    inside = np.zeros(words, dtype=bool)
+    for span in spans:
+        inside[span.start : span.end] = True
+    return inside
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from weaktag.algorithms.cupul.algorithm import estimated_bias
 from weaktag.algorithms.cupul.poll import votes_of
 from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.protocols import Runner, Task
-from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.corpus import Corpus, Span, covered
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.audit.labels import Suspect, missed_entities, suspect_labels
@@ -168,9 +168,8 @@ class Learner:
         """
         assert self._start is not None
         start, text = self._start, self._text.corpus.sentences
-        words, others = text.positions(pool.sentences), np.ones(text.word_count, dtype=bool)
-        for span in (span for term in types for span in self._text.occurrences.of(term)):
-            others[span.start : span.end] = False
+        words = text.positions(pool.sentences)
+        others = ~covered((span for term in types for span in self._text.occurrences.of(term)), text.word_count)
         first = [replace(voter.predicted, emissions=voter.predicted.emissions[words]) for voter in start.voters]
         before, now = (
             type_probabilities(each, pool.corpus.sentences, start.task.architecture)[others[words]]

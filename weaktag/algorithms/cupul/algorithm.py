@@ -223,9 +223,12 @@ class CuPUL(Algorithm):
 
 def estimated_bias(task: Task, members: Sequence[FitResult], coverage: Coverage) -> float:
     """The bias towards O at which an ensemble marks as many words of the training text as the coverage asks for."""
-    predictions = [member.predicted for member in members]
-    probabilities = type_probabilities(predictions, task.corpus.sentences, task.architecture)
-    return bias_to_mark(coverage.words_to_mark, probabilities)
+    return bias_to_mark(coverage.words_to_mark, ensemble_probabilities(task, members))
+
+
+def ensemble_probabilities(task: Task, members: Sequence[FitResult]) -> np.ndarray:
+    """[words, 1 + types], with O first: what an ensemble makes of the training text."""
+    return type_probabilities([member.predicted for member in members], task.corpus.sentences, task.architecture)
 
 
 def _groups(task: Task) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 from weaktag.algorithms.clean_sentences import enough, tuning
 from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.algorithms.protocols import Runner, Task
-from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.corpus import Corpus, covered
 from weaktag.evaluation.audit.votes import Votes
 from weaktag.evaluation.coverage import HeldOut, estimate_coverage
 from weaktag.models.structure.decoding import decode, type_probabilities
@@ -39,9 +39,7 @@ def votes_of(task: Task, predictions: Sequence[Prediction], held_out: Sequence[H
     text = task.corpus.sentences
     probabilities = type_probabilities(predictions, text, task.architecture)
     # The bias is about entities that the labels miss. It is no reason to doubt a label.
-    unlabelled = np.ones(text.word_count, dtype=bool)
-    for span in task.corpus.entities:
-        unlabelled[span.start : span.end] = False
+    unlabelled = ~covered(task.corpus.entities, text.word_count)
     probabilities[unlabelled, 0] *= np.exp(bias)
     probabilities /= probabilities.sum(1, keepdims=True)
     unseen = probabilities.copy()
