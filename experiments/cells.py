@@ -115,7 +115,6 @@ def auto(mode: str) -> Iterator[Cell]:
     for corpus in OPEN:
         yield Cell("auto", corpus, _weak(corpus), "auto")
         yield Cell("auto, best effort", corpus, _weak(corpus), "auto", {"effort": "best"})
-        yield Cell("auto, labels not mended", corpus, _weak(corpus), "auto", {"mend_labels": False})
         yield Cell("simple", corpus, _weak(corpus), "simple")
         alone = sources_of(f"{corpus}:dev", dev="none")
         yield Cell("The clean sentences alone", corpus, alone, "simple", {"decoder": "crf", "steps": 100})

@@ -22,10 +22,26 @@ def counts(correct):
 
 @pytest.mark.parametrize(
     ("mixed", "tuned", "use"),
-    [([2] * 19 + [3], [1] * 20, "none"), ([3] * 20, [3] * 18 + [4, 2], "mixed"), ([3] * 20, [4] * 20, "tuned")],
+    [
+        ([1] * 20, [1] * 20, "none"),
+        ([2] * 19 + [1], [1] * 20, "mixed"),
+        ([3] * 20, [3] * 18 + [4, 2], "mixed"),
+        ([3] * 20, [4] * 20, "tuned"),
+    ],
 )
-def test_a_bolder_use_of_the_dev_set_must_clearly_win(mixed, tuned, use):
+def test_another_use_of_the_dev_set_than_mixed_must_clearly_win(mixed, tuned, use):
     assert choose_dev_use({"none": counts([2] * 20), "mixed": counts(mixed), "tuned": counts(tuned)}) == use
+
+
+def test_an_untuned_member_of_the_mixed_ensemble_is_its_voter_with_the_bias(trained, monkeypatch):
+    estimate = coverage.Coverage(("LOC",), *np.ones((2, 1)))
+    monkeypatch.setattr("weaktag.algorithms.auto.estimate_coverage", lambda *_: estimate)
+    monkeypatch.setattr("weaktag.algorithms.auto.bias_to_mark", lambda *_: 2.5)
+    voters, mixed = (trained("auto", steps=3, dev_use=use, **QUICK)[1].members for use in ("none", "mixed"))
+    for voter, member in zip(voters, mixed, strict=False):
+        moved = member.watched().emissions - voter.watched().emissions
+        assert moved == pytest.approx(np.tile([2.5] + [0] * 8, (len(moved), 1)), abs=0.05)
+        assert np.array_equal(member.watched().transitions, voter.watched().transitions)
 
 
 def test_clean_sentences_correct_a_mistake_that_the_weak_labels_always_make(trained, toy):

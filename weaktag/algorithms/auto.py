@@ -21,17 +21,18 @@ from weaktag.algorithms.clean_sentences import (
     enough,
     refined_bias,
     tuning,
+    without_steps,
 )
-from weaktag.algorithms.cupul.algorithm import MANY_TYPES, STRING_FOLDS, CuPUL, ensemble_probabilities, estimated_bias
+from weaktag.algorithms.cupul.algorithm import MANY_TYPES, STRING_FOLDS, CuPUL, ensemble_probabilities
 from weaktag.algorithms.duration import feature_operations, seconds_for, training_operations
-from weaktag.algorithms.mending import with_open_edges, without_openers
+from weaktag.algorithms.mending import with_mended_spans, with_open_edges
 from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.datasets.corpus import Corpus, Sentences, Span
 from weaktag.evaluation.bootstrap import total_f1
 from weaktag.evaluation.confidence import fit_calibration, judged
-from weaktag.evaluation.coverage import coverage_notice, estimate_coverage
+from weaktag.evaluation.coverage import bias_to_mark, coverage_notice, estimate_coverage
 from weaktag.evaluation.scores import sentence_counts
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers
 from weaktag.models.networks.pretrained import Located
@@ -80,7 +81,7 @@ class Auto(Algorithm):
     outside_bias: float | None = setting(None, least=-50, most=50, added_later=True)
     """Added to the voters' score of O. By default it follows from the estimated coverage, unless `gamma` is set."""
     mend_labels: bool = setting(True, added_later=True)
-    """Whether to doubt labels on ordinary words that open a sentence, and the edges of labelled spans."""
+    """Whether to label defined abbreviations, and to doubt ordinary words that open a sentence and spans' edges."""
 
     LENGTHS: ClassVar[Mapping[Mode, Length]] = {
         "frozen": Length(1, 120, 300),
@@ -127,25 +128,25 @@ class Auto(Algorithm):
         return seconds_for(work, task)
 
     def train(self, task: Task, runner: Runner) -> Outcome:
-        task, notices = without_openers(task) if self._mends(task) else (task, [])
+        task, notices = with_mended_spans(task) if self._mends(task) else (task, [])
         networks = self.networks_for(task)
         teaching, distil = replace(task, architecture=networks[0]), len(networks) > 1
         cupul = self.voting(teaching, own_rate=not distil)
         voters, held_out = cupul.vote(teaching, runner, hold_out=True)
-        coverage, bias = estimate_coverage(task.corpus, held_out), self.outside_bias or 0.0
-        if coverage and self.chooses_bias:
-            bias = estimated_bias(teaching, voters, coverage)
-        risk, opened = cupul.voters_risk(teaching), None
-        if self._mends(task):
-            opened = with_open_edges(teaching, risk, 1 - ensemble_probabilities(teaching, voters)[:, 0])
+        coverage, probabilities = estimate_coverage(task.corpus, held_out), ensemble_probabilities(teaching, voters)
+        given = self.outside_bias or 0.0
+        estimate = bias_to_mark(coverage.words_to_mark, probabilities) if coverage and self.chooses_bias else 0.0
+        risk = cupul.voters_risk(teaching)
+        opened = with_open_edges(teaching, risk, 1 - probabilities[:, 0]) if self._mends(task) else None
         fits = [cupul.voter(teaching, opened or risk, index) for index in range(self.voters)]
         if opened:  # The bias stays, so the words that longer spans gain come on top of its count.
             voters = runner.run(fits)
 
-        verdict = self._dev_use(teaching, runner, fits, voters, bias)
+        verdict = self._dev_use(teaching, runner, fits, voters, estimate)
         use, notices = verdict.use, notices + ([verdict.notice] if verdict.notice else [])
+        bias = given + estimate if use == "none" else given  # Clean sentences show how many entities there are.
         if use == "none" and verdict.held_out and self.chooses_bias and task.dev is not None:
-            estimate, bias = bias, refined_bias(teaching, voters, bias)
+            bias = refined_bias(teaching, voters, estimate)
             if bias != estimate:
                 found = decode([voter.watched() for voter in voters], task.dev.sentences, teaching.architecture, bias)
                 verdict = replace(verdict, held_out=found)
@@ -153,16 +154,14 @@ class Auto(Algorithm):
                     f"The clean sentences moved the bias towards O from {estimate:.1f} to {bias:.1f}, so a score on "
                     "them is a little too high."
                 )
-        untuned, tuned = voters if use != "tuned" else [], []
+        members = voters
         if use != "none":
-            bias = self.outside_bias or 0.0  # Clean sentences show the voters how many entities there are.
             watch = task.corpus.sentences if distil else fits[0].watch
-            tuned = runner.run(
-                [replace(fit, watch=watch, keep_weights=not distil) for fit in tuning(teaching, fits, voters)]
-            )
-        members = [*untuned, *tuned]
+            further = [replace(fit, watch=watch, keep_weights=not distil) for fit in tuning(teaching, fits, voters)]
+            kept = [without_steps(fit, estimate) for fit in further] if use == "mixed" else []
+            members = runner.run(kept + further)
         if distil:
-            votes = [*(voter.predicted for voter in untuned), *(voter.watched() for voter in tuned)]
+            votes = [member.predicted if use == "none" else member.watched() for member in members]
             entities = decode(votes, task.corpus.sentences, teaching.architecture, bias)
             entities = [span for span in entities if not task.corpus.known_outside[span.start : span.end].all()]
             student = self._student(task, entities, clean=task.dev if use != "none" else None)
@@ -200,27 +199,28 @@ class Auto(Algorithm):
         return self.mend_labels and not task.corpus.complete and not task.corpus.soft
 
     def _dev_use(
-        self, task: Task, runner: Runner, fits: Sequence[Fit], voters: Sequence[FitResult], bias: float
+        self, task: Task, runner: Runner, fits: Sequence[Fit], voters: Sequence[FitResult], estimate: float
     ) -> _Verdict:
-        dev = task.dev
+        dev, given = task.dev, self.outside_bias or 0.0
         if dev is None or self.dev_use == "none":
             return _Verdict("none")
         if not dev.complete:
             return _Verdict("none", notice="The dev set is partial, so it is not trained on.")
         if self.dev_use is not None:
             return _Verdict(self.dev_use)
-        untuned = decode([voter.watched() for voter in voters], dev.sentences, task.architecture, bias)
+        untuned = decode([voter.watched() for voter in voters], dev.sentences, task.architecture, given + estimate)
         if not enough(dev):
             notice = f"Too few clean sentences to train on: that takes {LEAST_ENTITIES} entities."
             return _Verdict("none", untuned, notice=notice)
-        found = cross_validated(task, runner, fits, voters, self.outside_bias or 0.0)
+        found = cross_validated(task, runner, fits, voters, estimate, given)
         found["none"] = untuned
         counts = {use: sentence_counts(dev, found[use]) for use in get_args(DevUse)}
         use = choose_dev_use(counts)
         f1 = {name: total_f1(count) for name, count in counts.items()}
+        with_them = f1["mixed" if use == "none" else use]
         notice = (
             f"The clean sentences are {'not ' * (use == 'none')}trained on: cross-validated within them, the voters' "
-            f"F1 is {100 * f1['none']:.1f} without and {100 * max(f1['mixed'], f1['tuned']):.1f} with them."
+            f"F1 is {100 * f1['none']:.1f} without and {100 * with_them:.1f} with them."
         )
         return _Verdict(use, found[use], {"cross_validated_f1": f1}, notice)
 

@@ -13,7 +13,7 @@ from weaktag.evaluation.bootstrap import paired_p_value
 from weaktag.evaluation.scores import sentence_counts
 from weaktag.models.digests import derive_seed
 from weaktag.models.inputs.sparse_rows import SparseRows
-from weaktag.models.structure.decoding import decode
+from weaktag.models.structure.decoding import decode, with_outside_bias
 from weaktag.models.training.fit import Fit, FitResult, Stage
 
 DevUse = Literal["none", "mixed", "tuned"]
@@ -21,6 +21,8 @@ DevUse = Literal["none", "mixed", "tuned"]
 
 LEAST_ENTITIES = 15
 _FOLDS = 4
+_TUNED_WINS, _NONE_WINS = 0.15, 0.02
+"""The p-values that they need."""
 _SHIFTS = (0, 0.5, -0.5, 1, -1, 2, -2, 3, -3, 4, -4)
 _BREAK_EVEN = 0.35
 """Half of a usual F1: a span that is right more often than that raises it."""
@@ -54,17 +56,25 @@ def tuning(task: Task, fits: Sequence[Fit], results: Sequence[FitResult]) -> lis
     ]
 
 
+def without_steps(fit: Fit, outside_bias: float) -> Fit:
+    """In place of a fit from `tuning`: the voter as it was, but for a bias towards O of its own."""
+    return replace(fit, stages=(replace(fit.stages[0], name="bias", steps=0),), outside_bias=outside_bias)
+
+
 def cross_validated(
-    task: Task, runner: Runner, fits: Sequence[Fit], voters: Sequence[FitResult], bias: float
+    task: Task, runner: Runner, fits: Sequence[Fit], voters: Sequence[FitResult], estimate: float, bias: float
 ) -> dict[DevUse, list[Span]]:
-    """What the tuned ensembles find in the clean sentences, each sentence by voters that were not tuned on it."""
+    """What the tuned ensembles find in the clean sentences, each sentence by voters that were not tuned on it.
+
+    `estimate` is the bias towards O of the untuned voters alone, and `bias` that of each whole ensemble.
+    """
     assert task.dev is not None
     clean = task.dev.sentences
     # Folds are runs of neighbours, because sentences of one document share their entities.
     everything = np.arange(len(clean))
     folds, tuned = np.array_split(everything, _FOLDS), tuning(task, fits, voters)
     results = runner.run([replace(fit, subset=np.setdiff1d(everything, fold)) for fold in folds for fit in tuned])
-    before = [voter.watched() for voter in voters]
+    before = [with_outside_bias(voter.watched(), estimate) for voter in voters]
     found: dict[DevUse, list[Span]] = {"mixed": [], "tuned": []}
     for number, fold in enumerate(folds):
         after = [result.watched() for result in results[number * len(tuned) : (number + 1) * len(tuned)]]
@@ -75,13 +85,13 @@ def cross_validated(
 
 
 def choose_dev_use(counts: Mapping[DevUse, np.ndarray]) -> DevUse:
-    """The most cautious use that no bolder one clearly beats. `counts` are cross-validated, as `sentence_counts`."""
-    chosen: DevUse = "none"
-    bolder: tuple[DevUse, ...] = ("mixed", "tuned")
-    for use in bolder:
-        if paired_p_value(counts[use], counts[chosen]) < (0.15 if chosen == "none" else 0.3):
-            chosen = use
-    return chosen
+    """`mixed`, which is seldom worse than `none`, unless another clearly wins. `counts` are as `sentence_counts`.
+
+    A few sentences often share their names, and cross-validation within them then flatters `tuned`.
+    """
+    if all(paired_p_value(counts["tuned"], counts[other]) < _TUNED_WINS for other in ("mixed", "none")):
+        return "tuned"
+    return "none" if paired_p_value(counts["none"], counts["mixed"]) < _NONE_WINS else "mixed"
 
 
 def refined_bias(task: Task, voters: Sequence[FitResult], bias: float) -> float:

@@ -1,6 +1,7 @@
-"""Two faults of weak labels that the text itself gives away: "The" taken for a name, and half of a name labelled."""
+"""Faults of weak labels that the text gives away: "The" taken for a name, a missed abbreviation, and half of a name."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
+from weaktag.algorithms.abbreviations import unlabelled_abbreviations
 from weaktag.algorithms.cupul.risks import ClassRisk
 from weaktag.algorithms.protocols import Task
 from weaktag.datasets.corpus import Corpus, Span, covered
@@ -43,19 +45,32 @@ def ordinary_openers(corpus: Corpus) -> list[Span]:
     return [span for span in found if span.label in names]
 
 
-def without_openers(task: Task) -> tuple[Task, list[str]]:
-    """The task less its `ordinary_openers`, and a notice if it had any."""
-    corpus = task.corpus
-    if not (openers := ordinary_openers(corpus)):
-        return task, []
-    starts = {span.start for span in openers}
-    kept = corpus.with_entities([span for span in corpus.entities if span.start not in starts], complete=False)
-    words = Counter(corpus.sentences.words.take(sorted(starts)).to_pylist())
-    notice = (
-        f"{len(openers):,} of the {len(corpus.entities):,} labels are left out as ordinary words that open a sentence, "
-        f"such as {', '.join(repr(word) for word, _ in words.most_common(3))}. --set mend_labels=false keeps them."
-    )
-    return replace(task, corpus=replace(corpus, table=kept.table)), [notice]
+def with_mended_spans(task: Task) -> tuple[Task, list[str]]:
+    """The task less its `ordinary_openers` and with its `unlabelled_abbreviations`, and a notice of each."""
+    corpus, notices = task.corpus, []
+    if openers := ordinary_openers(corpus):
+        notices.append(
+            f"{len(openers):,} of the {len(corpus.entities):,} labels are left out as ordinary words that open a "
+            f"sentence, such as {_commonest(corpus, openers)}. --set mend_labels=false keeps them."
+        )
+        left_out = set(openers)
+        corpus = _with_spans(corpus, [span for span in corpus.entities if span not in left_out])
+    if added := unlabelled_abbreviations(corpus):
+        notices.append(
+            f"Abbreviations that the text defines for labelled terms, such as {_commonest(corpus, added)}, add "
+            f"{len(added):,} to the {len(corpus.entities):,} labels. --set mend_labels=false leaves them out."
+        )
+        corpus = _with_spans(corpus, sorted([*corpus.entities, *added], key=lambda span: span.start))
+    return replace(task, corpus=corpus), notices
+
+
+def _with_spans(corpus: Corpus, spans: Sequence[Span]) -> Corpus:
+    return replace(corpus, table=corpus.with_entities(spans, complete=False).table)
+
+
+def _commonest(corpus: Corpus, spans: Sequence[Span]) -> str:
+    words = Counter(corpus.sentences.words.take([span.start for span in spans]).to_pylist())
+    return ", ".join(repr(word) for word, _ in words.most_common(3))
 
 
 def with_open_edges(task: Task, risk: ClassRisk, entity: np.ndarray) -> ClassRisk | None:

@@ -51,11 +51,17 @@ class Scripted:
         self.fits += fits
         return [self.result(number, fit) for number, fit in enumerate(fits, len(self.fits) - len(fits))]
 
+    def emissions(self, number, fit, text):
+        if fit.steps:
+            return self.answer(number, fit, text)
+        start = self.answer(int(fit.start.key), self.fits[int(fit.start.key)], text)
+        return start + fit.outside_bias * (np.arange(start.shape[1]) == 0)
+
     def result(self, number, fit):
         arrays, last = {}, f"watched.{len(fit.stages) - 1}"
         for name, text in (("predicted", None if fit.predict is None else fit.text), (last, fit.watch)):
             if text is not None:
-                scores = scores_of(fit, text, self.answer(number, fit, text))
+                scores = scores_of(fit, text, self.emissions(number, fit, text))
                 words = text.positions(fit.predict) if name == "predicted" else slice(None)
                 arrays[f"{name}.emissions"] = scores.emissions.numpy()[words]
                 if fit.architecture.decoder == "crf":

@@ -8,6 +8,7 @@ import pytest
 
 from weaktag.algorithms import clean_sentences
 from weaktag.algorithms.catalogue import make_algorithm
+from weaktag.evaluation.coverage import Coverage
 from weaktag.models.structure.tags import SINGLE
 
 TRAIN, DEV = "|".join(["A . ."] * 170), "|".join([". A"] * 16)
@@ -42,10 +43,10 @@ def test_three_voters_with_the_crf_and_a_low_gamma_are_the_frozen_tagger(ask, la
     assert (0.16 * asked.outcome.details["gamma"], asked.outcome.trained_on_dev) == (pytest.approx(weight), False)
 
 
-@pytest.mark.parametrize(("use", "roles"), [("none", "v"), ("mixed", "vt"), ("tuned", "t")])
-def test_dev_use_chooses_the_voters_that_tag(ask, use, roles):
+@pytest.mark.parametrize(("use", "steps"), [("none", [120]), ("mixed", [0, 30]), ("tuned", [30])])
+def test_dev_use_chooses_the_voters_that_tag(ask, use, steps):
     asked = ask("auto", TRAIN, dev=DEV, layers=0, voters=1, dev_use=use)
-    assert "".join(asked.fits[int(member.checkpoint.key)].role[0] for member in asked.outcome.members) == roles
+    assert [asked.fits[int(member.checkpoint.key)].steps for member in asked.outcome.members] == steps
     assert asked.outcome.trained_on_dev == (use != "none")
 
 
@@ -56,8 +57,8 @@ def test_each_voter_goes_on_for_a_few_gentle_steps_on_the_clean_labels(ask):
     assert asked.taught() == " ".join([". A"] * 16)
 
 
-@pytest.mark.parametrize(("before", "after", "use"), [(0, 1, "mixed"), (1, 0, "none"), (1, 1, "none")])
-def test_the_dev_set_is_trained_on_only_where_that_helps(ask, before, after, use):
+@pytest.mark.parametrize(("before", "after", "use"), [(0, 1, "mixed"), (1, 0, "none"), (1, 1, "mixed")])
+def test_the_dev_set_is_trained_on_unless_that_clearly_harms(ask, before, after, use):
     details = ask("auto", TRAIN, marking(before, after), dev=DEV, layers=0, voters=1).outcome.details
     assert (details["dev_use"], details["cross_validated_f1"]) == (
         use,
@@ -72,7 +73,7 @@ def test_a_voter_that_only_memorises_the_dev_set_gains_nothing_in_cross_validati
 
     asked = ask("auto", TRAIN, memorising, dev=DEV, layers=0, voters=2)
     assert asked.outcome.details["cross_validated_f1"] == {"none": 0, "mixed": 0, "tuned": 0}
-    held_out = [sorted(set(range(16)) - set(fit.subset)) for fit in asked.fits[2::2]]
+    held_out = [sorted(set(range(16)) - set(fit.subset)) for fit in asked.fits[2:10:2]]
     assert held_out == np.arange(16).reshape(4, 4).tolist()
 
 
@@ -100,21 +101,22 @@ def test_the_teachers_are_frozen_on_every_device_and_keep_their_own_learning_rat
 @pytest.mark.parametrize("use", ["mixed", "tuned"])
 def test_tuned_voters_teach_the_student_who_also_sees_the_clean_sentences_as_a_tenth(ask, use):
     asked = ask("auto", TRAIN, marking(0, 2), dev=DEV, layers="all", voters=1, dev_use=use)
-    assert asked.taught(2) == " ".join([". . A"] * 170 + [". A"] * 16)
-    assert np.bincount(asked.fits[2].subset).tolist() == [1] * 170 + [2] * 16
-    after = [(fit.start.key, len(fit.text)) for fit in asked.fits[3:]]
+    student = [fit.role for fit in asked.fits].index("final")
+    assert asked.taught(student) == " ".join([". . A"] * 170 + [". A"] * 16)
+    assert np.bincount(asked.fits[student].subset).tolist() == [1] * 170 + [2] * 16
+    after = [(fit.start.key, len(fit.text)) for fit in asked.fits[student + 1 :]]
     assert after == ([("2", 16)] if use == "tuned" else [])
     assert [int(member.checkpoint.key) for member in asked.outcome.members] == [len(asked.fits) - 1]
 
 
 @pytest.mark.parametrize(
-    ("mixed_beats_none", "tuned_beats_none", "tuned_beats_mixed", "use"),
-    [(0.16, 0.16, 0, "none"), (0.16, 0.14, 1, "tuned"), (0.14, 0, 0.31, "mixed"), (0.14, 1, 0.29, "tuned")],
+    ("none_beats_mixed", "tuned_beats_none", "tuned_beats_mixed", "use"),
+    [(0.03, 0.16, 0, "mixed"), (0.01, 0.16, 0, "none"), (1, 0, 0.16, "mixed"), (0, 0.14, 0.14, "tuned")],
 )
 def test_the_p_values_that_a_use_of_the_dev_set_needs(
-    monkeypatch, mixed_beats_none, tuned_beats_none, tuned_beats_mixed, use
+    monkeypatch, none_beats_mixed, tuned_beats_none, tuned_beats_mixed, use
 ):
-    p = {("m", "n"): mixed_beats_none, ("t", "n"): tuned_beats_none, ("t", "m"): tuned_beats_mixed}
+    p = {("n", "m"): none_beats_mixed, ("t", "n"): tuned_beats_none, ("t", "m"): tuned_beats_mixed}
     monkeypatch.setattr(clean_sentences, "paired_p_value", lambda better, worse: p[better, worse])
     assert clean_sentences.choose_dev_use({"none": "n", "mixed": "m", "tuned": "t"}) == use
 
@@ -129,6 +131,27 @@ def test_the_mixed_ensemble_has_the_untuned_voters_too(ask):
     assert (details["dev_use"], details["cross_validated_f1"]) == ("tuned", {"none": 0, "mixed": 0, "tuned": 1})
     asked = ask("auto", TRAIN, outvoting, dev=DEV, layers="all", voters=1, dev_use="mixed")
     assert asked.taught().startswith("A . . A . .")
+
+
+def test_in_the_mixed_ensemble_only_the_untuned_voters_have_the_estimated_bias(ask, monkeypatch):
+    monkeypatch.setattr("weaktag.algorithms.auto.estimate_coverage", lambda *_: Coverage(("A",), *np.ones((2, 1))))
+    monkeypatch.setattr("weaktag.algorithms.auto.bias_to_mark", lambda *_: 9.0)
+
+    def answer(number, fit, text):
+        """All mark each sentence's second word. Voters also mark the first, unless biased; tuned, they nearly do."""
+        emissions = np.full((text.word_count, 5), -30.0)
+        emissions[:, 0] = 0
+        emissions[text.bounds[:-1], 1 + SINGLE] = 5 if fit.role == "voter" else -1
+        emissions[text.bounds[:-1] + 1, 1 + SINGLE] = 20 if fit.role == "voter" else 5
+        return emissions
+
+    asked = ask("auto", TRAIN, answer, dev=DEV, layers=0, voters=1)
+    members = [asked.fits[int(member.key)] for member in asked.outcome.members]
+    assert [(fit.steps, fit.outside_bias) for fit in members] == [(0, 9), (30, 0)]
+    assert (asked.outcome.outside_bias, asked.outcome.details["cross_validated_f1"]["mixed"]) == (0, 1)
+
+    given = ask("auto", TRAIN, answer, dev=DEV, layers=0, voters=1, dev_use="mixed", outside_bias=2)
+    assert (given.outcome.outside_bias, {fit.outside_bias for fit in given.fits}) == (2, {0})
 
 
 def test_a_partial_dev_set_is_never_trained_on(ask):

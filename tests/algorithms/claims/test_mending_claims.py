@@ -7,8 +7,9 @@ from itertools import groupby
 import numpy as np
 import pytest
 
+from weaktag.algorithms.abbreviations import unlabelled_abbreviations
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.mending import ordinary_openers, with_open_edges, without_openers
+from weaktag.algorithms.mending import ordinary_openers, with_mended_spans, with_open_edges
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.models.architecture import Architecture
 from weaktag.models.structure.tags import SINGLE
@@ -57,9 +58,43 @@ def test_a_label_is_doubted_where_only_its_place_gives_an_ordinary_word_a_capita
 
 def test_the_user_is_told_which_labels_are_left_out_and_nothing_else_changes():
     corpus = replace(written("The/ORG end", "at the end of the day", *NAMES), outside=(Span(1, 2, "O"),))
-    task, [notice] = without_openers(task_of(corpus))
+    task, [notice] = with_mended_spans(task_of(corpus))
     assert (task.corpus.entities, task.corpus.outside) == (corpus.entities[1:], corpus.outside)
     assert notice.startswith("1 of the 3 labels") and "'The'" in notice and "mend_labels=false" in notice
+
+
+@pytest.mark.parametrize(
+    ("sentences", "added"),
+    [
+        (["Wilson_disease/ILL ( WD ) is rare", "WD and wd and WDs"], "WD/ILL WD/ILL"),
+        (["in late_Wilson_disease/ILL ( WD ; 3 cases )"], "WD/ILL"),
+        (["in serum creatinine/DRUG ( SCr )"], ""),
+        (["zidovudine/DRUG ( ZDV , 5 mg )", "ZDV/ILL and ZDV"], "ZDV/DRUG ZDV/DRUG"),
+        (["Wilson disease ( WD ) is rare", "flu/ILL"], ""),
+        (["Wilson_disease/ILL ( DW ) is rare"], ""),
+        (["Wilson_disease/ILL ( IS ) is rare"], ""),  # No word starts with its first letter.
+        (["Wilson_disease/ILL ( Wd ) is rare"], ""),
+        (["Wilson_disease/ILL ( WD patients )"], ""),
+        (["Wilson_disease/ILL ( WILSONDISEASE ) is rare"], ""),
+        (["Wilson_or_any_one_of_the_other_diseases/ILL ( WD )"], ""),
+        (["Wilson_disease/ILL", "( WD ) is rare", "Wilson_disease/ILL ( WD", ") is rare"], ""),
+        (["multiple_sclerosis/ILL ( MS )", *["mass spectrometry ( MS )"] * 2], ""),
+        (["mass spectrometry ( MS )", *["multiple_sclerosis/ILL ( MS )"] * 2], "MS/ILL MS/ILL MS/ILL"),
+        (["a Wiskott_Aldrich_syndrome/ILL ( WAS )", "WHAT WAS FOUND ?"], "WAS/ILL"),
+    ],
+)
+def test_an_abbreviation_gets_the_type_of_the_label_that_defines_it(sentences, added):
+    corpus = written(*sentences)
+    found = unlabelled_abbreviations(corpus)
+    assert " ".join(f"{corpus.sentences.words[span.start]}/{span.label}" for span in found) == added
+
+
+def test_abbreviations_keep_a_terms_other_types_yield_to_o_terms_and_are_announced():
+    corpus = written("Wilson_disease/ILL ( WD ) and WD")
+    corpus = corpus.with_entities([Span(0, 2, "ILL", ("GENE",))], complete=False)
+    task, [notice] = with_mended_spans(task_of(replace(corpus, outside=(Span(6, 7, "O"),))))
+    assert task.corpus.entities == (*corpus.entities, Span(3, 4, "ILL", ("GENE",)))
+    assert "such as 'WD', add 1 to the 1 labels" in notice
 
 
 @pytest.mark.parametrize("seed", range(20))

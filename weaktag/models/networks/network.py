@@ -29,6 +29,9 @@ class Network(nn.Module):
     PRETRAINED: ClassVar[str] = "encoder."
     """The prefix of the weights that start from a pretrained model."""
 
+    head: nn.Linear
+    """Its last layer, which scores the tags."""
+
     fixed_shapes = True
     """Whether its feed can pad batches to a few shapes."""
 

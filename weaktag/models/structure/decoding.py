@@ -34,6 +34,12 @@ def best_path(prediction: Prediction, sentences: Sentences, bias: np.ndarray | f
     return _by_sentence(crf.best_path, emissions, prediction.transitions, sentences, path)
 
 
+def with_outside_bias(prediction: Prediction, bias: float) -> Prediction:
+    emissions = prediction.emissions.copy()
+    emissions[:, OUTSIDE] += bias
+    return Prediction(emissions, prediction.transitions)
+
+
 def mean_marginals(predictions: Sequence[Prediction], sentences: Sentences) -> np.ndarray:
     """[words, tags]: the ensemble's probabilities."""
     total = marginals(predictions[0], sentences)

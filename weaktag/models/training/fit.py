@@ -77,6 +77,8 @@ class Fit:
     subset: np.ndarray | None = None
     """The sentences to train on, if not all of them."""
     start: Checkpoint | None = None
+    outside_bias: float = field(default=0.0, metadata={ADDED_LATER: True})
+    """Added to the head's bias for O before the first step."""
     predict: np.ndarray | None = None
     """The sentences of `text` to predict at the end."""
     watch: Sentences | None = None

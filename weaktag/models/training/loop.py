@@ -28,6 +28,7 @@ from weaktag.models.networks.building import build
 from weaktag.models.networks.network import Network
 from weaktag.models.networks.tuned import PieceFeed, TunedNetwork
 from weaktag.models.structure.decoding import marginals
+from weaktag.models.structure.tags import OUTSIDE
 from weaktag.models.training.fit import (
     Fit,
     FitResult,
@@ -140,6 +141,8 @@ def _execute(
     trainer.step.restart()
     if start is not None:
         network.restore(start)
+    if fit.outside_bias:
+        network.head.bias.data[OUTSIDE] += fit.outside_bias
     if snapshots is not None:
         loop.resume(snapshots)
 
