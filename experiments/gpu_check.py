@@ -105,10 +105,11 @@ class Reference(InMemoryRunner):
 
 def difference(result: FitResult, expected: FitResult) -> float:
     """The larger relative difference, of the losses or of the predicted scores."""
-    losses = [np.array(each.facts["curve"])[:, 1] for each in (result, expected)]
+    losses = [np.array([loss for _, loss in each.facts["curve"]]) for each in (result, expected)]
     legal = expected.predicted.emissions > -1000
     scores = [each.predicted.emissions[legal] for each in (result, expected)]
-    return float(np.max([np.linalg.norm(found - right) / np.linalg.norm(right) for found, right in (losses, scores)]))
+    pairs = (losses, scores) if expected.facts["curve"] else (scores,)  # A fit may have no steps.
+    return float(np.max([np.linalg.norm(found - right) / np.linalg.norm(right) for found, right in pairs]))
 
 
 def graph_faults(results: Sequence[FitResult]) -> set[str]:

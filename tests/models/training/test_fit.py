@@ -54,6 +54,7 @@ def test_the_key_changes_with_each_input_that_can_change_the_weights(fit_of, toy
         "start": [Checkpoint("key", "digest"), Checkpoint("key", "other weights")],
         "predict": [np.arange(3), np.arange(3)[::-1]],
         "keep_weights": [False],
+        "outside_bias": [0.5, -0.5],
     }
     assert {*changes, "watch", "cuda_graphs"} == {field.name for field in dataclasses.fields(Fit)}
     assert set(architecture) == {field.name for field in dataclasses.fields(fit.architecture)}
