@@ -126,8 +126,8 @@ def parts(mode: str) -> Iterator[Cell]:
         "Softmax voters at CuPUL's γ": {"layers": 0, "dev_use": "none", "decoder": "softmax", "gamma": 5},
         "+ the CRF": {"layers": 0, "dev_use": "none", "gamma": 5},
         "+ a lower γ": {"layers": 0, "dev_use": "none"},
-        "+ the clean sentences": {"layers": 0},
-        "+ the student": {},
+        "+ the clean sentences": {"layers": 0, "dev_use": "tuned"},
+        "+ the student": {"dev_use": "tuned"},
     }
     without = {"outside_bias": 0, "mend_labels": False}
     for row, settings in steps.items():
