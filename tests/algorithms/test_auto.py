@@ -36,7 +36,7 @@ def test_another_use_of_the_dev_set_than_mixed_must_clearly_win(mixed, tuned, us
 def test_an_untuned_member_of_the_mixed_ensemble_is_its_voter_with_the_bias(trained, monkeypatch):
     estimate = coverage.Coverage(("LOC",), *np.ones((2, 1)))
     monkeypatch.setattr("weaktag.algorithms.auto.estimate_coverage", lambda *_: estimate)
-    monkeypatch.setattr("weaktag.algorithms.auto.bias_to_mark", lambda *_: 2.5)
+    monkeypatch.setattr("weaktag.algorithms.auto.estimated_bias", lambda *_: 2.5)
     voters, mixed = (trained("auto", steps=3, dev_use=use, **QUICK)[1].members for use in ("none", "mixed"))
     for voter, member in zip(voters, mixed, strict=False):
         moved = member.watched().emissions - voter.watched().emissions
@@ -152,7 +152,7 @@ def test_the_tagger_marks_as_many_words_as_the_coverage_asks_for(trained, places
     ],
 )
 def test_a_setting_wins_over_the_estimate(trained, places, monkeypatch, name, settings):
-    monkeypatch.setattr("weaktag.algorithms.cupul.algorithm.bias_to_mark", lambda *_: 7.0)
+    monkeypatch.setattr("weaktag.evaluation.coverage.bias_to_mark", lambda *_: 7.0)
     own = {"dev_use": "none"} if name == "auto" else {"ensemble": True}
     outcome = trained(name, corpus=places, steps=2, **own, **settings, **QUICK)[1]
     assert outcome.outside_bias == settings.get("outside_bias", 0)

@@ -32,12 +32,12 @@ from weaktag.algorithms.settings import setting
 from weaktag.datasets.corpus import Corpus, Sentences, Span
 from weaktag.evaluation.bootstrap import total_f1
 from weaktag.evaluation.confidence import fit_calibration, judged
-from weaktag.evaluation.coverage import bias_to_mark, coverage_notice, estimate_coverage
+from weaktag.evaluation.coverage import Coverage, coverage_notice, estimate_coverage, estimated_bias
 from weaktag.evaluation.scores import sentence_counts
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers
 from weaktag.models.networks.pretrained import Located
 from weaktag.models.structure.calibration import Calibration
-from weaktag.models.structure.decoding import decode
+from weaktag.models.structure.decoding import decode, with_outside_bias
 from weaktag.models.training.fit import Fit, FitResult, Stage
 
 SMALL_CORPUS = 30_000
@@ -56,14 +56,27 @@ _CALIBRATIONS: Mapping[DevUse, Calibration] = {
 
 
 @dataclass(frozen=True)
+class _Voters:
+    """Those that learnt the weak labels alone."""
+
+    fits: Sequence[Fit]
+    results: Sequence[FitResult]
+    coverage: Coverage | None
+    estimate: float
+    """The bias towards O that follows from the coverage. It is 0 where a setting decides."""
+
+
+@dataclass(frozen=True)
 class _Verdict:
     """What is to be done with the clean sentences."""
 
     use: DevUse
+    bias: float
+    """Of that whole ensemble. Tuned voters have seen how many entities there are, so the estimate is not for them."""
     held_out: Sequence[Span] = ()
     """What such voters find in clean sentences that they have not seen."""
     details: Mapping[str, Any] = field(default_factory=dict)
-    notice: str | None = None
+    notices: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,43 +145,15 @@ class Auto(Algorithm):
         networks = self.networks_for(task)
         teaching, distil = replace(task, architecture=networks[0]), len(networks) > 1
         cupul = self.voting(teaching, own_rate=not distil)
-        voters, held_out = cupul.vote(teaching, runner, hold_out=True)
-        coverage, probabilities = estimate_coverage(task.corpus, held_out), ensemble_probabilities(teaching, voters)
-        given = self.outside_bias or 0.0
-        estimate = bias_to_mark(coverage.words_to_mark, probabilities) if coverage and self.chooses_bias else 0.0
-        risk = cupul.voters_risk(teaching)
-        opened = with_open_edges(teaching, risk, 1 - probabilities[:, 0]) if self._mends(task) else None
-        fits = [cupul.voter(teaching, opened or risk, index) for index in range(self.voters)]
-        if opened:  # The bias stays, so the words that longer spans gain come on top of its count.
-            voters = runner.run(fits)
-
-        verdict = self._dev_use(teaching, runner, fits, voters, estimate)
-        use, notices = verdict.use, notices + ([verdict.notice] if verdict.notice else [])
-        bias = given + estimate if use == "none" else given  # Clean sentences show how many entities there are.
-        if use == "none" and verdict.held_out and self.chooses_bias and task.dev is not None:
-            bias = refined_bias(teaching, voters, estimate)
-            if bias != estimate:
-                found = decode([voter.watched() for voter in voters], task.dev.sentences, teaching.architecture, bias)
-                verdict = replace(verdict, held_out=found)
-                notices.append(
-                    f"The clean sentences moved the bias towards O from {estimate:.1f} to {bias:.1f}, so a score on "
-                    "them is a little too high."
-                )
-        members = voters
-        if use != "none":
-            watch = task.corpus.sentences if distil else fits[0].watch
-            further = [replace(fit, watch=watch, keep_weights=not distil) for fit in tuning(teaching, fits, voters)]
-            kept = [without_steps(fit, estimate) for fit in further] if use == "mixed" else []
-            members = runner.run(kept + further)
+        voters = self._voters(teaching, runner, cupul)
+        verdict = self._verdict(teaching, runner, voters)
+        if verdict.use == "none" and verdict.held_out and self.chooses_bias:
+            verdict = _with_refined_bias(teaching, voters, verdict)
+        use, bias = verdict.use, verdict.bias
         if distil:
-            votes = [member.predicted if use == "none" else member.watched() for member in members]
-            entities = decode(votes, task.corpus.sentences, teaching.architecture, bias)
-            entities = [span for span in entities if not task.corpus.known_outside[span.start : span.end].all()]
-            student = self._student(task, entities, clean=task.dev if use != "none" else None)
-            members = runner.run([student])
-            if use == "tuned":
-                [last] = tuning(task, [student], members)
-                members = runner.run([replace(last, role="final", keep_weights=True)])
+            members = self._taught(task, runner, _teachers_entities(teaching, runner, voters, verdict), use)
+        else:
+            members = _ensemble(teaching, runner, voters, use)
         calibration = _CALIBRATIONS[use]
         if task.dev is not None and verdict.held_out:
             calibration = fit_calibration(*judged(task.dev, verdict.held_out), calibration)
@@ -178,8 +163,8 @@ class Auto(Algorithm):
             outside_bias=0.0 if distil else bias,
             details={**verdict.details, **details, "calibration": asdict(calibration)},
             trained_on_dev=use != "none",
-            notices=[*notices, coverage_notice(coverage)],
-            coverage=coverage,
+            notices=[*notices, *verdict.notices, coverage_notice(voters.coverage)],
+            coverage=voters.coverage,
             calibration=calibration,
         )
 
@@ -198,21 +183,30 @@ class Auto(Algorithm):
         """Soft labels already say how far each span is to be doubted."""
         return self.mend_labels and not task.corpus.complete and not task.corpus.soft
 
-    def _dev_use(
-        self, task: Task, runner: Runner, fits: Sequence[Fit], voters: Sequence[FitResult], estimate: float
-    ) -> _Verdict:
+    def _voters(self, task: Task, runner: Runner, cupul: CuPUL) -> _Voters:
+        results, held_out = cupul.vote(task, runner, hold_out=True)
+        coverage, probabilities = estimate_coverage(task.corpus, held_out), ensemble_probabilities(task, results)
+        estimate = estimated_bias(coverage, probabilities) if coverage and self.chooses_bias else 0.0
+        risk = cupul.voters_risk(task)
+        opened = with_open_edges(task, risk, 1 - probabilities[:, 0]) if self._mends(task) else None
+        fits = [cupul.voter(task, opened or risk, index) for index in range(self.voters)]
+        # The bias stays, so the words that longer spans gain come on top of its count.
+        return _Voters(fits, runner.run(fits) if opened else results, coverage, estimate)
+
+    def _verdict(self, task: Task, runner: Runner, voters: _Voters) -> _Verdict:
         dev, given = task.dev, self.outside_bias or 0.0
+        unused = _Verdict("none", given + voters.estimate)
         if dev is None or self.dev_use == "none":
-            return _Verdict("none")
+            return unused
         if not dev.complete:
-            return _Verdict("none", notice="The dev set is partial, so it is not trained on.")
+            return replace(unused, notices=["The dev set is partial, so it is not trained on."])
         if self.dev_use is not None:
-            return _Verdict(self.dev_use)
-        untuned = decode([voter.watched() for voter in voters], dev.sentences, task.architecture, given + estimate)
+            return _Verdict(self.dev_use, given)
+        untuned = decode([voter.watched() for voter in voters.results], dev.sentences, task.architecture, unused.bias)
         if not enough(dev):
             notice = f"Too few clean sentences to train on: that takes {LEAST_ENTITIES} entities."
-            return _Verdict("none", untuned, notice=notice)
-        found = cross_validated(task, runner, fits, voters, estimate, given)
+            return replace(unused, held_out=untuned, notices=[notice])
+        found = cross_validated(task, runner, voters.fits, voters.results, voters.estimate, given)
         found["none"] = untuned
         counts = {use: sentence_counts(dev, found[use]) for use in get_args(DevUse)}
         use = choose_dev_use(counts)
@@ -222,7 +216,16 @@ class Auto(Algorithm):
             f"The clean sentences are {'not ' * (use == 'none')}trained on: cross-validated within them, the voters' "
             f"F1 is {100 * f1['none']:.1f} without and {100 * with_them:.1f} with them."
         )
-        return _Verdict(use, found[use], {"cross_validated_f1": f1}, notice)
+        bias = unused.bias if use == "none" else given
+        return _Verdict(use, bias, found[use], {"cross_validated_f1": f1}, [notice])
+
+    def _taught(self, task: Task, runner: Runner, entities: Sequence[Span], use: DevUse) -> list[FitResult]:
+        student = self._student(task, entities, clean=task.dev if use != "none" else None)
+        results = runner.run([student])
+        if use != "tuned":
+            return results
+        [last] = tuning(task, [student], results)
+        return runner.run([replace(last, role="final", keep_weights=True)])
 
     def _sized(self) -> "Auto":
         """With the student's batches."""
@@ -242,3 +245,36 @@ class Auto(Algorithm):
         rate = self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
         stage = Stage("student", WeightedPaths(complete_labels(task, entities, text)), sized.length(task))
         return sized.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
+
+
+def _with_refined_bias(task: Task, voters: _Voters, verdict: _Verdict) -> _Verdict:
+    assert task.dev is not None
+    bias = refined_bias(task, voters.results, voters.estimate)
+    if bias == voters.estimate:
+        return verdict
+    found = decode([voter.watched() for voter in voters.results], task.dev.sentences, task.architecture, bias)
+    notice = (
+        f"The clean sentences moved the bias towards O from {voters.estimate:.1f} to {bias:.1f}, so a score on them "
+        "is a little too high."
+    )
+    return replace(verdict, bias=bias, held_out=found, notices=[*verdict.notices, notice])
+
+
+def _ensemble(task: Task, runner: Runner, voters: _Voters, use: DevUse) -> Sequence[FitResult]:
+    """The voters that tag, where there is no student."""
+    if use == "none":
+        return voters.results
+    tuned = [replace(fit, keep_weights=True) for fit in tuning(task, voters.fits, voters.results)]
+    untuned = [without_steps(fit, voters.estimate) for fit in tuned] if use == "mixed" else []
+    return runner.run(untuned + tuned)
+
+
+def _teachers_entities(task: Task, runner: Runner, voters: _Voters, verdict: _Verdict) -> list[Span]:
+    """In the training text."""
+    corpus, votes = task.corpus, [voter.predicted for voter in voters.results]
+    if verdict.use != "none":
+        untuned = [with_outside_bias(vote, voters.estimate) for vote in votes] if verdict.use == "mixed" else []
+        tuned = runner.run([replace(fit, watch=corpus.sentences) for fit in tuning(task, voters.fits, voters.results)])
+        votes = untuned + [voter.watched() for voter in tuned]
+    found = decode(votes, corpus.sentences, task.architecture, verdict.bias)
+    return [span for span in found if not corpus.known_outside[span.start : span.end].all()]

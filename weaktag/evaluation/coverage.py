@@ -60,6 +60,11 @@ def estimate_coverage(corpus: Corpus, voters: Sequence[HeldOut]) -> Coverage | N
     return Coverage(types, np.bincount(classes, minlength=1 + len(types))[1:], missed / len(voters))
 
 
+def estimated_bias(coverage: Coverage, probabilities: np.ndarray) -> float:
+    """At which a model with these [words, 1 + types] for the training text marks as many as the coverage asks for."""
+    return bias_to_mark(coverage.words_to_mark, probabilities)
+
+
 def bias_to_mark(words: float, probabilities: np.ndarray) -> float:
     """The bias towards O after which about that many rows of [words, 1 + types] favour a type.
 

@@ -11,7 +11,7 @@ from weaktag.algorithms.auto import Auto
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.checks import collapse_warnings, language_warnings
 from weaktag.algorithms.clean_sentences import LEAST_ENTITIES, DevUse, complete_labels
-from weaktag.algorithms.cupul.algorithm import estimated_bias
+from weaktag.algorithms.cupul.algorithm import ensemble_probabilities
 from weaktag.algorithms.cupul.poll import votes_of
 from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.protocols import Runner, Task
@@ -22,7 +22,7 @@ from weaktag.evaluation.audit.labels import Suspect, missed_entities, suspect_la
 from weaktag.evaluation.audit.selection import choose_sentences, pre_annotations
 from weaktag.evaluation.audit.terms import advise
 from weaktag.evaluation.audit.votes import Votes
-from weaktag.evaluation.coverage import Coverage, HeldOut, bias_to_mark, estimate_coverage
+from weaktag.evaluation.coverage import Coverage, HeldOut, bias_to_mark, estimate_coverage, estimated_bias
 from weaktag.evaluation.excerpts import Excerpts, overlapping
 from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import default_device
@@ -211,8 +211,9 @@ class Learner:
         auto = self._auto
         voters, held_out = auto.voting(task, own_rate=True).vote(task, runner, hold_out=True)
         coverage = estimate_coverage(task.corpus, held_out)
-        bias = estimated_bias(task, voters, coverage) if coverage and auto.chooses_bias else auto.outside_bias or 0.0
-        return _Start(task, voters, held_out, bias)
+        if coverage is None or not auto.chooses_bias:
+            return _Start(task, voters, held_out, auto.outside_bias or 0.0)
+        return _Start(task, voters, held_out, estimated_bias(coverage, ensemble_probabilities(task, voters)))
 
     def _tuned(self, task: Task, runner: Runner, voters: Sequence[FitResult], clean: Clean) -> list[FitResult]:
         numbers = np.array(sorted(clean))

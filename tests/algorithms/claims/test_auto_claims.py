@@ -135,7 +135,7 @@ def test_the_mixed_ensemble_has_the_untuned_voters_too(ask):
 
 def test_in_the_mixed_ensemble_only_the_untuned_voters_have_the_estimated_bias(ask, monkeypatch):
     monkeypatch.setattr("weaktag.algorithms.auto.estimate_coverage", lambda *_: Coverage(("A",), *np.ones((2, 1))))
-    monkeypatch.setattr("weaktag.algorithms.auto.bias_to_mark", lambda *_: 9.0)
+    monkeypatch.setattr("weaktag.algorithms.auto.estimated_bias", lambda *_: 9.0)
 
     def answer(number, fit, text):
         """All mark each sentence's second word. Voters also mark the first, unless biased; tuned, they nearly do."""

@@ -19,7 +19,7 @@ from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.audit.votes import string_folds
-from weaktag.evaluation.coverage import Coverage, HeldOut, bias_to_mark, coverage_notice, estimate_coverage
+from weaktag.evaluation.coverage import Coverage, HeldOut, coverage_notice, estimate_coverage, estimated_bias
 from weaktag.models.digests import derive_seed
 from weaktag.models.structure.decoding import marginals, mean_marginals, type_probabilities
 from weaktag.models.structure.tags import OUTSIDE
@@ -136,7 +136,7 @@ class CuPUL(Algorithm):
     def bias(self, task: Task, members: Sequence[FitResult], coverage: Coverage | None) -> float:
         if coverage is None or not self._estimates:
             return self.outside_bias or 0.0
-        return estimated_bias(task, members, coverage)
+        return estimated_bias(coverage, ensemble_probabilities(task, members))
 
     @property
     def _estimates(self) -> bool:
@@ -219,11 +219,6 @@ class CuPUL(Algorithm):
         share = _MANY_TYPES_WEIGHT if len(task.architecture.types) > MANY_TYPES else 1.0
         total = self.entity_rate if self.priors is None else float(self._priors(task).sum())
         return round(share * _POSITIVE_WEIGHT[mode_of(task.architecture)] / total, 6)
-
-
-def estimated_bias(task: Task, members: Sequence[FitResult], coverage: Coverage) -> float:
-    """The bias towards O at which an ensemble marks as many words of the training text as the coverage asks for."""
-    return bias_to_mark(coverage.words_to_mark, ensemble_probabilities(task, members))
 
 
 def ensemble_probabilities(task: Task, members: Sequence[FitResult]) -> np.ndarray:
