@@ -129,9 +129,10 @@ def parts(mode: str) -> Iterator[Cell]:
         "+ the clean sentences": {"layers": 0, "dev_use": "tuned"},
         "+ the student": {"dev_use": "tuned"},
     }
-    without = {"outside_bias": 0, "mend_labels": False}
-    for row, settings in steps.items():
-        yield Cell(row, "wikigold", _weak("wikigold", test="wikigold:holdout"), "auto", settings | without)
+    rows = {row: settings | {"outside_bias": 0, "mend_labels": False} for row, settings in steps.items()}
+    rows |= {"+ mending": {"dev_use": "tuned"}, "The default, which takes `mixed`": {}}
+    for row, settings in rows.items():
+        yield Cell(row, "wikigold", _weak("wikigold", test="wikigold:holdout"), "auto", settings)
 
 
 EXPERIMENTS: dict[str, Callable[[str], Iterator[Cell]]] = {
