@@ -219,7 +219,7 @@ class Auto(Algorithm):
         bias = unused.bias if use == "none" else given
         return _Verdict(use, bias, found[use], {"cross_validated_f1": f1}, [notice])
 
-    def _taught(self, task: Task, runner: Runner, entities: Sequence[Span], use: DevUse) -> list[FitResult]:
+    def _taught(self, task: Task, runner: Runner, entities: Sequence[Span], use: DevUse) -> Sequence[FitResult]:
         student = self._student(task, entities, clean=task.dev if use != "none" else None)
         results = runner.run([student])
         if use != "tuned":

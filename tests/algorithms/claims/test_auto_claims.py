@@ -150,6 +150,9 @@ def test_in_the_mixed_ensemble_only_the_untuned_voters_have_the_estimated_bias(a
     assert [(fit.steps, fit.outside_bias) for fit in members] == [(0, 9), (30, 0)]
     assert (asked.outcome.outside_bias, asked.outcome.details["cross_validated_f1"]["mixed"]) == (0, 1)
 
+    taught = ask("auto", TRAIN, answer, dev=DEV, layers="all", voters=1, dev_use="mixed").taught()
+    assert taught.startswith(". A . . A .")
+
     given = ask("auto", TRAIN, answer, dev=DEV, layers=0, voters=1, dev_use="mixed", outside_bias=2)
     assert (given.outcome.outside_bias, {fit.outside_bias for fit in given.fits}) == (2, {0})
 
