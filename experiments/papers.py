@@ -71,7 +71,7 @@ def wrong_by_curriculum(made: Attempt) -> list[float | None] | None:
         return None
     risk = algorithm.voters_risk(task)
     curriculum = algorithm.curricula_of(task, risk.group, made.outcome.steps["voters"])[1].numpy()
-    wrong = ~(risk.target.numpy() & task.tags.known(gold, len(curriculum))).any(1)
+    wrong = ~(risk.target[:].numpy() & task.tags.known(gold, len(curriculum))).any(1)
     parts = (wrong[(risk.group.numpy() > 0) & (curriculum == number)] for number in range(algorithm.curricula))
     return [float(part.mean()) if len(part) else None for part in parts]
 
