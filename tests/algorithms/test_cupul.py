@@ -82,5 +82,5 @@ def test_empty_curricula_are_said(trained):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_has_the_papers_shared_settings_and_yields_to_explicit_ones(preset):
     algorithm = make_algorithm("cupul", {"preset": preset, "layers": "0", "steps": "7"})
-    assert (algorithm.voters, algorithm.curricula, algorithm.tau, algorithm.cut) == (5, 5, 0.5, "overall")
+    assert (algorithm.voters, algorithm.curricula, algorithm.tau, algorithm.cut) == (5, 5, 0.5, "type")
     assert (algorithm.layers, algorithm.steps, algorithm.epochs) == (0, 7, None)

@@ -15,7 +15,8 @@ TABLE_4 = {
     "learning_rate": (1e-5, 7e-5, 3e-5, 1e-5, 5e-5, 1e-5, 5e-5),
 }
 APPENDIX_D = {"batch_size": 32, "voters": 5, "curricula": 5, "tau": 0.5}
-SECTION_4 = {"layers": "all", "decoder": "softmax", "cut": "overall", "clamp": "word", "threshold": 0.5, "ramp": 0}
+SECTION_4 = {"layers": "all", "decoder": "softmax", "threshold": 0.5, "ramp": 0}
+CHOSEN_ON_VALIDATION = {"cut": "type", "clamp": "none"}
 CROSS_ENTROPY = ("twitter", "ontonotes")
 WIKIGOLD = {"PER": 417, "LOC": 379, "ORG": 456, "MISC": 346}
 PER_10_000_WORDS = {
@@ -32,6 +33,7 @@ PER_10_000_WORDS = {
 def test_a_preset_has_the_papers_settings(corpus):
     expected = {name: row[CORPORA.index(corpus)] for name, row in TABLE_4.items()} | APPENDIX_D | SECTION_4
     expected |= {"exponent": 0 if corpus in CROSS_ENTROPY else 1, "risk": "conf-mpu", "self_training": False}
+    expected |= CHOSEN_ON_VALIDATION
     algorithm = make_algorithm("cupul", {"preset": corpus})
     assert {name: getattr(algorithm, name) for name in expected} == expected
 

@@ -1,6 +1,7 @@
 """The paper's settings for each of its corpora (Table 4 and Appendix D), with the priors of its authors' code.
 
-That code has no BC5CDR, whose priors are the estimates of Conf-MPU's authors.
+That code has no BC5CDR, whose priors are the estimates of Conf-MPU's authors. The paper has `cut=overall` and
+`clamp=word`, which scored lower on validation sentences.
 """
 
 from typing import Any
@@ -22,8 +23,8 @@ _SHARED = {
     "voters": 5,
     "curricula": 5,
     "tau": 0.5,
-    "cut": "overall",
-    "clamp": "word",
+    "cut": "type",
+    "clamp": "none",
     "ramp": 0,
     "voter_learning_rate": 1e-5,
 }
