@@ -27,11 +27,10 @@ def false_starts(text: Sentences, spans: Sequence[Span], gold: Sequence[Span]) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
+    seed = parser.parse_args().seed
     cell, store = next(cell for cell in ablations("full") if cell.row == "CuPUL"), Store()
     with open_runner("local", store) as runner:
-        made = train(
-            replace(cell, settings=MODES["full"] | dict(cell.settings)), parser.parse_args().seed, runner, store
-        )
+        made = train(replace(cell, settings=MODES["full"] | dict(cell.settings)), seed, runner, store)
         found = made.dev_entities
     algorithm, task, data = made.algorithm, made.task, made.data
     assert isinstance(algorithm, CuPUL) and data.hidden is not None and data.dev is not None and found is not None
