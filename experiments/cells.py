@@ -76,6 +76,13 @@ def readings(mode: str) -> Iterator[Cell]:
             yield replace(cell, sources=sources_of(corpus, test=f"{corpus}:holdout"))
 
 
+def ramps(mode: str) -> Iterator[Cell]:
+    """The absolute error from the first step, or reached gradually. The score is on the validation sentences."""
+    for ramp in (0, 400):
+        cell = _cupul(f"ramp={ramp}", "conll03-kb", mode, ramp=ramp)
+        yield replace(cell, sources=sources_of("conll03-kb", test="conll03-kb:holdout"))
+
+
 def parameters(mode: str) -> Iterator[Cell]:
     """Figures 5 and 6, on Wikigold."""
     for name in ("voters", "curricula"):
@@ -136,5 +143,6 @@ def parts(mode: str) -> Iterator[Cell]:
 
 
 EXPERIMENTS: dict[str, Callable[[str], Iterator[Cell]]] = {
-    cells.__name__: cells for cells in (auto, parts, cupul, ablations, readings, parameters, incomplete, shares, folds)
+    cells.__name__: cells
+    for cells in (auto, parts, cupul, ablations, readings, ramps, parameters, incomplete, shares, folds)
 }
