@@ -47,7 +47,9 @@ def cupul(mode: str) -> Iterator[Cell]:
     """Tables 2, 3 and 6, and Figures 2 and 3."""
     for corpus in DISTANT:
         yield _cupul("CuPUL", corpus, mode)
-        yield _cupul("CuPUL as printed", corpus, mode, cut="overall", clamp="word")
+        yield _cupul("CuPUL as printed", corpus, mode, cut="overall", clamp="word", ramp=0)
+        if corpus == "conll03-kb":
+            yield _cupul("CuPUL without the ramp", corpus, mode, ramp=0)
         yield _cupul("CuPUL without curricula", corpus, mode, curricula=1)
         yield _cupul("CuPUL with self-training", corpus, mode, self_training=True)
         yield Cell("Early-stopped", corpus, sources_of(corpus), "simple", {"steps": 150})

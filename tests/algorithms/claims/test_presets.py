@@ -33,7 +33,7 @@ PER_10_000_WORDS = {
 def test_a_preset_has_the_papers_settings(corpus):
     expected = {name: row[CORPORA.index(corpus)] for name, row in TABLE_4.items()} | APPENDIX_D | SECTION_4
     expected |= {"exponent": 0 if corpus in CROSS_ENTROPY else 1, "risk": "conf-mpu", "self_training": False}
-    expected |= CHOSEN_ON_VALIDATION
+    expected |= CHOSEN_ON_VALIDATION | ({"ramp": 400} if corpus == "conll03-kb" else {})
     algorithm = make_algorithm("cupul", {"preset": corpus})
     assert {name: getattr(algorithm, name) for name in expected} == expected
 

@@ -43,6 +43,8 @@ _ROWS = {
 PRESETS: dict[str, dict[str, Any]] = {
     name: _SHARED | dict(zip(_COLUMNS, row, strict=True)) for name, row in _ROWS.items()
 }
+# With the absolute error from the first step, as in the paper, the model loses the rare type MISC.
+PRESETS["conll03"]["ramp"] = 400
 PRESETS["conll03-kb"] = PRESETS["conll03"]
 
 GOLD_PRIORS = (_WIKIGOLD_PRIORS, _TWITTER_PRIORS, _ONTONOTES_PRIORS)
