@@ -168,18 +168,26 @@ def test_the_ensemble_ablation_tags_with_all_the_voters(ask):
     assert [member.checkpoint.key for member in asked.outcome.members] == list("01234") and len(asked.fits) == 5
 
 
-def test_self_training_goes_on_from_the_model_on_its_sharpened_predictions_and_augmented_copies(ask):
+def test_self_training_goes_on_from_the_model_in_stages_with_augmented_copies(ask):
     asked = ask("cupul", LABELS, voters=2, steps=250, learning_rate=0.01, self_training=True)
     last = asked.fits[-1]
-    assert (last.start.key, last.learning_rate, asked.outcome.members[0].key) == ("2", pytest.approx(0.001), "3")
+    assert (last.start.key, last.learning_rate, asked.outcome.members[0].key) == ("2", pytest.approx(0.001), "4")
     assert [(stage.steps, stage.augment) for stage in last.stages] == [(100, True), (100, True), (50, True)]
-    targets = last.stages[1].objective.renewed(torch.tensor([[0.8, 0.2], [0.6, 0.4]])).targets
-    assert targets[:, 0].tolist() == pytest.approx([48 / 55, 27 / 55])
+
+
+def test_self_training_renews_the_types_but_not_how_likely_a_word_is_an_entity(ask):
+    def answer(number, fit, text):
+        return np.log([[0.5, 0.3, 0.2], [0.9, 0.05, 0.05]] if fit.role == "final" else np.ones((2, 3)))
+
+    asked = ask("cupul", "A B", answer, voters=2, outside_bias=0, self_training=True, self_training_steps=110)
+    # The types' totals are 0.7 and 0.3, so the first word is 0.16 / 0.7 against 0.01 / 0.3.
+    targets = asked.fits[-1].stages[1].objective.renewed(torch.tensor([[0.5, 0.4, 0.1], [0.5, 0.3, 0.2]])).targets
+    assert targets.numpy() == pytest.approx(np.array([[0.5, 24 / 55, 3.5 / 55], [0.9, 2.7 / 55, 2.8 / 55]]))
 
 
 def test_self_training_has_its_own_length_and_seed_and_the_models_before_it_are_scored(ask):
     asked = ask("cupul", LABELS, voters=2, self_training=True, self_training_steps=130)
-    assert (asked.fits[-1].steps, len({fit.seed for fit in asked.fits})) == (130, 4)
+    assert (asked.fits[-1].steps, len({fit.seed for fit in asked.fits if fit.steps})) == (130, 4)
     steps = {name: [fit.key for fit in fits] for name, fits in asked.outcome.steps.items()}
     assert steps == {"voters": ["0", "1"], "before self-training": ["2"]}
 

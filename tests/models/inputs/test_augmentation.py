@@ -1,8 +1,9 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
 
-from weaktag.algorithms.cupul.risks import OwnTargets
+from weaktag.algorithms.cupul.risks import OwnTypes
 from weaktag.models.inputs import augmentation
 from weaktag.models.inputs.augmentation import piece_forms, refilled
 from weaktag.models.networks.network import silent
@@ -31,8 +32,9 @@ def test_refilled_pieces_keep_capitals_and_word_starts(fit_of, network_of, tiny_
 
 def test_self_training_augments_where_there_is_a_language_model(fit_of, toy, tiny_roberta):
     fit = fit_of(toy.dev.slice(0, 6), encoder=tiny_roberta, layers="all")
+    objective = OwnTypes(torch.full((fit.text.word_count,), 0.5))
     results = [
-        execute(replace(fit, stages=(Stage("own", OwnTargets(), 1, augment),), keep_weights=False), None, id)[0]
+        execute(replace(fit, stages=(Stage("own", objective, 1, augment),), keep_weights=False), None, id)[0]
         for augment in (True, False)
     ]
     assert results[0].facts["notices"] == []

@@ -44,7 +44,7 @@ OBJECTIVES = {
     "conf-mpu-word": ("cupul", "top", CUPUL | {"clamp": "word", "exponent": 1, "ramp": 0}),
     "conf-mpu-batch": ("cupul", "top", CUPUL | {"clamp": "batch", "threshold": 1}),
     "soft-labels": ("cupul", "frozen", CUPUL | {"risk": "soft-labels"}),
-    "self-training": ("cupul", "tuned", CUPUL | {"self_training": True, "self_training_steps": 3}),
+    "own-types": ("cupul", "tuned", CUPUL | {"self_training": True, "self_training_steps": 3}),
 }
 CASES = {
     f"{name} {decoder}": (algorithm, SHARED | NETWORKS[network] | settings | {"decoder": decoder})

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from weaktag.algorithms.cupul.risks import OwnTargets
+from weaktag.algorithms.cupul.risks import OwnTypes
 from weaktag.models.training import loop, snapshots
 from weaktag.models.training.fit import Stage, StageEnded
 from weaktag.models.training.loop import execute
@@ -29,7 +29,8 @@ def after_each_step(monkeypatch):
 
 
 def with_self_training(fit):
-    stages = (replace(fit.stages[0], steps=2), Stage("self-training", OwnTargets(), 3, augment=True))
+    objective = OwnTypes(torch.full((fit.text.word_count,), 0.5))
+    stages = (replace(fit.stages[0], steps=2), Stage("self-training", objective, 3, augment=True))
     return replace(fit, stages=stages, watch=fit.text, predict=np.arange(3))
 
 

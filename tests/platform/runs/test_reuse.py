@@ -94,7 +94,13 @@ def test_a_store_of_the_first_release_is_reused_listed_and_pruned(tmp_path, monk
     store = Store(shutil.copytree(RELEASED, tmp_path / "store"))
     data = prepare(sources_of(RELEASED / "train.conll", dev=RELEASED / "dev.conll"))
     runs = json.loads((RELEASED / "runs.json").read_text())
-    for run in runs:
+    self_trained, *others = runs
+    # That release's self-training was wrong, so its last fit still opens, but only the fits before it are reused.
+    *earlier, last = self_trained["keys"]
+    result = result_of(make_algorithm("cupul", self_trained["settings"] | {"self_training": False}), data, store)
+    assert [(fit["key"], fit["reused"]) for fit in result["fits"]] == [(key, True) for key in earlier]
+    assert store.result(last).checkpoint.key == last and store.result(last).has_watched()
+    for run in others:
         result = result_of(make_algorithm(run["algorithm"], run["settings"]), data, store)
         assert [(fit["key"], fit["reused"]) for fit in result["fits"]] == [(key, True) for key in run["keys"]]
         assert result["identity"] == run["identity"]

@@ -13,7 +13,7 @@ from weaktag.algorithms.algorithm import Algorithm, Length, Mode, mode_of, soft_
 from weaktag.algorithms.cupul import presets
 from weaktag.algorithms.cupul.curricula import assign_curricula, difficulty
 from weaktag.algorithms.cupul.priors import assumed_priors, given_priors
-from weaktag.algorithms.cupul.risks import Clamp, ClassRisk, ConfMPU, OwnTargets, SoftTargets
+from weaktag.algorithms.cupul.risks import Clamp, ClassRisk, ConfMPU, OwnTypes, SoftTargets
 from weaktag.algorithms.paths import unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
@@ -23,6 +23,7 @@ from weaktag.evaluation.coverage import Coverage, HeldOut, coverage_notice, esti
 from weaktag.models.digests import derive_seed
 from weaktag.models.structure.decoding import marginals, mean_marginals, type_probabilities
 from weaktag.models.structure.tags import OUTSIDE
+from weaktag.models.training.evaluation import scoring_fit
 from weaktag.models.training.fit import Fit, FitResult, Objective, Stage
 
 MANY_TYPES = 5
@@ -115,7 +116,7 @@ class CuPUL(Algorithm):
         steps = {"voters": voters}
         if self.self_training:
             steps["before self-training"] = [model]
-            (model,) = runner.run([self._self_training(task, fit, model)])
+            (model,) = runner.run([self._self_training(task, runner, fit, model)])
         return outcome([model], steps)
 
     def vote(self, task: Task, runner: Runner, *, hold_out: bool) -> tuple[list[FitResult], list[HeldOut]]:
@@ -195,11 +196,13 @@ class CuPUL(Algorithm):
 
         return [Stage(f"curriculum {last + 1}", objective(curriculum <= last), steps) for last in range(self.curricula)]
 
-    def _self_training(self, task: Task, fit: Fit, model: FitResult) -> Fit:
+    def _self_training(self, task: Task, runner: Runner, fit: Fit, model: FitResult) -> Fit:
         """§4.5: at a tenth of the learning rate, with targets that are renewed at each stage."""
-        total = self.self_training_steps or fit.steps
+        text, total = task.corpus.sentences, self.self_training_steps or fit.steps
+        (before,) = runner.run([scoring_fit(model.checkpoint, text, task.architecture, task.device, task.precision)])
+        objective = OwnTypes(torch.from_numpy(marginals(before.predicted, text)[:, OUTSIDE].copy()))
         stages = [
-            Stage(f"self-training {number}", OwnTargets(), min(_REFRESH_STEPS, total - done), augment=True)
+            Stage(f"self-training {number}", objective, min(_REFRESH_STEPS, total - done), augment=True)
             for number, done in enumerate(range(0, total, _REFRESH_STEPS), 1)
         ]
         rate = fit.learning_rate / 10

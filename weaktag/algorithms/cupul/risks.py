@@ -111,8 +111,12 @@ def sharpened(probabilities: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class OwnTargets:
-    """Self-training: the network's own predictions, sharpened."""
+class OwnTypes:
+    """Self-training: the network's own sharpened predictions say which type a word has, if it is an entity."""
+
+    outside: Tensor
+    """[words]: the probability of O. It is never renewed, or ever more words would become entities."""
 
     def renewed(self, probabilities: Tensor) -> SoftTargets:
-        return SoftTargets(sharpened(probabilities))
+        is_outside, outside = torch.arange(probabilities.shape[1]) == OUTSIDE, self.outside.unsqueeze(1)
+        return SoftTargets(torch.where(is_outside, outside, (1 - outside) * sharpened(probabilities * ~is_outside)))
