@@ -13,7 +13,7 @@ from weaktag.datasets.options import sources_of
 from weaktag.datasets.preparation import prepare
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
-from weaktag.platform.runs.attempts import attempt, task_for
+from weaktag.platform.runs.attempts import attempt, run_identity, task_for
 from weaktag.plugin import Outcome, Stage, WeightedPaths, known_tags, only, unknown_as_outside
 
 RELEASED = Path(__file__).parents[2] / "released" / "store"
@@ -100,6 +100,7 @@ def test_a_store_of_the_first_release_is_reused_listed_and_pruned(tmp_path, monk
     result = result_of(make_algorithm("cupul", self_trained["settings"] | {"self_training": False}), data, store)
     assert [(fit["key"], fit["reused"]) for fit in result["fits"]] == [(key, True) for key in earlier]
     assert store.result(last).checkpoint.key == last and store.result(last).has_watched()
+    assert run_identity(make_algorithm("cupul", self_trained["settings"]), data, 0) == self_trained["identity"]
     for run in others:
         result = result_of(make_algorithm(run["algorithm"], run["settings"]), data, store)
         assert [(fit["key"], fit["reused"]) for fit in result["fits"]] == [(key, True) for key in run["keys"]]

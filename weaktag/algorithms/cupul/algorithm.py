@@ -199,7 +199,10 @@ class CuPUL(Algorithm):
     def _self_training(self, task: Task, runner: Runner, fit: Fit, model: FitResult) -> Fit:
         """§4.5: at a tenth of the learning rate, with targets that are renewed at each stage."""
         text, total = task.corpus.sentences, self.self_training_steps or fit.steps
-        (before,) = runner.run([scoring_fit(model.checkpoint, text, task.architecture, task.device, task.precision)])
+        before = model
+        if fit.predict is None:
+            scoring = scoring_fit(model.checkpoint, text, task.architecture, task.device, task.precision)
+            (before,) = runner.run([scoring])
         objective = OwnTypes(torch.from_numpy(marginals(before.predicted, text)[:, OUTSIDE].copy()))
         stages = [
             Stage(f"self-training {number}", objective, min(_REFRESH_STEPS, total - done), augment=True)
