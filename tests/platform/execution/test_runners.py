@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from weaktag.errors import WeaktagError
+from weaktag.models.training.evaluation import scoring_fit
 from weaktag.models.training.fit import StageEnded
 from weaktag.models.training.snapshots import Saver
 from weaktag.platform.execution.progress import ProgressObserver
@@ -29,6 +30,17 @@ def test_a_second_run_trains_only_what_is_missing(make_fit, store, observer):
     assert make_fit.processes(first) == make_fit.processes(second) == [os.getpid()]
     assert observer.missing == {second.key}
     assert (observer.about(first), observer.about(second)) == (["reused"], [0, 1, "trained"])
+
+
+def test_predicting_from_stored_weights_is_not_shown_or_counted_as_training(make_fit, store, observer):
+    fit = make_fit()
+    with open_runner("local", store, observer=observer) as runner:
+        (model,) = runner.run([fit])
+        scoring = scoring_fit(model.checkpoint, fit.text, fit.architecture, fit.device, fit.precision)
+        (scored,) = runner.run([scoring])
+
+    assert scored.key == scoring.key
+    assert (runner.trained, observer.about(scoring)) == ([(fit.role, fit.key)], [])
 
 
 def test_a_failed_fit_keeps_the_finished_ones_and_frees_its_claim(make_fit, store):

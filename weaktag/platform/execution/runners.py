@@ -12,7 +12,7 @@ from typing import Protocol
 from weaktag.errors import WeaktagError, unknown_name
 from weaktag.models.architecture import Device
 from weaktag.models.training.evaluation import with_watched
-from weaktag.models.training.fit import Event, Fit, FitResult
+from weaktag.models.training.fit import SCORING, Event, Fit, FitResult
 from weaktag.platform.execution.store import Store
 from weaktag.platform.execution.work import Observer, train_into
 
@@ -52,6 +52,8 @@ class StoreRunner:
         self._store, self._backend, self._observer = store, backend, observer
 
     def run(self, fits: Sequence[Fit]) -> list[FitResult]:
+        if {fit.role for fit in fits} == {SCORING}:
+            return self.predict(fits)
         stored, trained = self._obtain(fits, self._observer)
         for key, fit in {fit.key: fit for fit in fits}.items():
             (self.trained if key in trained else self.reused).append((fit.role, key))
