@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 from cells import MODES, ablations
-from papers import train
+from papers import curriculum_of, train
 
 from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.datasets.corpus import Sentences, Span
@@ -32,12 +32,11 @@ def main() -> None:
     with open_runner("local", store) as runner:
         made = train(replace(cell, settings=MODES["full"] | dict(cell.settings)), seed, runner, store)
         found = made.dev_entities
-    algorithm, task, data = made.algorithm, made.task, made.data
+    algorithm, data = made.algorithm, made.data
     assert isinstance(algorithm, CuPUL) and data.hidden is not None and data.dev is not None and found is not None
 
     labels = false_starts(data.train.sentences, data.train.entities, data.hidden)
-    curriculum = algorithm.curricula_of(task, algorithm.voters_risk(task).group, made.outcome.steps["voters"])[1]
-    counts = np.bincount(curriculum.numpy()[[span.start for span in labels]], minlength=algorithm.curricula)
+    counts = np.bincount(curriculum_of(made)[[span.start for span in labels]], minlength=algorithm.curricula)
     print(f"Training labels: {len(labels)} of {len(data.train.entities)}. By curriculum: {counts.tolist()}")
 
     wrong = false_starts(data.dev.sentences, found, data.dev.entities)

@@ -13,6 +13,7 @@ import typer
 from label_sets import LABEL_SETS, LabelSet
 from papers import RESULTS, saved
 
+from weaktag.algorithms.algorithm import predictions_of
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.cli import quieten_libraries
 from weaktag.datasets.corpus import Corpus
@@ -21,7 +22,6 @@ from weaktag.evaluation.confidence import calibration_error, fit_calibration, ju
 from weaktag.evaluation.scores import score, sentence_counts
 from weaktag.models.structure.calibration import Calibration
 from weaktag.models.structure.decoding import decode
-from weaktag.models.training.evaluation import scoring_fit
 from weaktag.platform.execution.runners import StoreRunner, open_runner
 from weaktag.platform.execution.store import Store
 
@@ -59,8 +59,7 @@ def measured(run: str, labels: LabelSet, seed: int, runner: StoreRunner) -> dict
     task = algorithm.task(labels.train, clean, seed, runner.device)
     outcome = algorithm.train(task, runner)
     network, text = task.architecture, gold.sentences
-    fits = [scoring_fit(fit.checkpoint, text, network, task.device, task.precision) for fit in outcome.members]
-    predictions = [result.predicted for result in runner.predict(fits)]
+    predictions = predictions_of(task, runner, outcome.members, text)
     scored = ~np.repeat(chosen, _sentences_in_records(gold))
 
     def f1(bias: float) -> float:

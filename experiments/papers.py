@@ -64,13 +64,19 @@ def summary(made: Attempt, result: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def curriculum_of(made: Attempt) -> np.ndarray:
+    """[words]: the curriculum, counted from 0, that CuPUL gave each word of the training text."""
+    algorithm, task = made.algorithm, made.task
+    assert isinstance(algorithm, CuPUL)
+    return algorithm.curricula_of(task, algorithm.voters_risk(task).group, made.outcome.steps["voters"])[1].numpy()
+
+
 def wrong_by_curriculum(made: Attempt) -> list[float | None] | None:
     """The share of each curriculum's labelled words that gold labels otherwise."""
     algorithm, task, gold = made.algorithm, made.task, made.data.hidden
     if not isinstance(algorithm, CuPUL) or algorithm.ensemble or gold is None:
         return None
-    risk = algorithm.voters_risk(task)
-    curriculum = algorithm.curricula_of(task, risk.group, made.outcome.steps["voters"])[1].numpy()
+    risk, curriculum = algorithm.voters_risk(task), curriculum_of(made)
     wrong = ~(risk.target[:].numpy() & task.tags.known(gold, len(curriculum))).any(1)
     parts = (wrong[(risk.group.numpy() > 0) & (curriculum == number)] for number in range(algorithm.curricula))
     return [float(part.mean()) if len(part) else None for part in parts]

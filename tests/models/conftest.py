@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 import torch
 
+from weaktag.algorithms.cupul.risks import OwnTypes
 from weaktag.algorithms.simple import Simple
 from weaktag.models.networks.building import build
 from weaktag.models.networks.pretrained import shared
 from weaktag.models.tagger import Tagger
+from weaktag.models.training.fit import Stage
 from weaktag.models.training.loop import execute
 
 
@@ -61,6 +63,16 @@ def fit_of(toy, tiny_encoder):
         with pytest.raises(Asked) as asked:
             algorithm.train(algorithm.task(corpus, None, seed, "cpu"), FirstFit())
         return asked.value.args[0]
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def self_training_of():
+    """A stage of self-training on a fit's text."""
+
+    def make(fit, steps, augment=True):
+        return Stage("self-training", OwnTypes(torch.full((fit.text.word_count,), 0.5)), steps, augment)
 
     return make
 

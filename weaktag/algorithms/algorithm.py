@@ -14,7 +14,7 @@ import torch
 from weaktag.algorithms.paths import only, unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import check_ranges, setting
-from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
 from weaktag.models.digests import derive_seed, digest_of_files
@@ -26,7 +26,8 @@ from weaktag.models.networks.pretrained import Located, locate
 from weaktag.models.networks.vectors import read_vectors
 from weaktag.models.structure.crf import FORBIDDEN
 from weaktag.models.structure.tags import OUTSIDE
-from weaktag.models.training.fit import Fit, Stage
+from weaktag.models.training.evaluation import scoring_fit
+from weaktag.models.training.fit import Fit, FitResult, Prediction, Stage
 
 log = logging.getLogger(__name__)
 
@@ -189,6 +190,12 @@ def within_feature_limit(algorithm: Algorithm, task: Task) -> Task:
     folder = cache_folder(identity_of(cached[0], task.device, task.precision, task.corpus.sentences))
     sample = sample_within_limit(task.corpus, sum(map(bytes_per_word, cached)), folder)
     return task if sample is None else replace(task, corpus=sample.corpus, sample=sample)
+
+
+def predictions_of(task: Task, runner: Runner, members: Sequence[FitResult], text: Sentences) -> list[Prediction]:
+    """What each of the task's trained fits makes of a text, on the device and in the precision of its training."""
+    fits = [scoring_fit(member.checkpoint, text, task.architecture, task.device, task.precision) for member in members]
+    return [result.predicted for result in runner.run(fits)]
 
 
 def known_tags(task: Task) -> torch.Tensor:

@@ -16,13 +16,10 @@ class InMemoryRunner:
 
     def run(self, fits: Sequence[Fit]) -> list[FitResult]:
         self.fits += fits
-        return with_watched(fits, self._results(fits), self._results, self.run)
-
-    def _results(self, fits: Sequence[Fit]) -> list[FitResult]:
         for fit in fits:
             if fit.key not in self.results:
                 start = None if fit.start is None else self.weights[fit.start.key]
                 self.results[fit.key], weights = execute(fit, start, lambda event: None)
                 if weights is not None:
                     self.weights[fit.key] = weights
-        return [self.results[fit.key] for fit in fits]
+        return with_watched(fits, [self.results[fit.key] for fit in fits], self.run)

@@ -1,14 +1,11 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
-from weaktag.algorithms.cupul.risks import OwnTypes
 from weaktag.models.inputs import augmentation
 from weaktag.models.inputs.augmentation import piece_forms, refilled
 from weaktag.models.networks.network import silent
 from weaktag.models.networks.pretrained import Pretrained
-from weaktag.models.training.fit import Stage
 from weaktag.models.training.loop import execute
 
 
@@ -30,11 +27,10 @@ def test_refilled_pieces_keep_capitals_and_word_starts(fit_of, network_of, tiny_
     assert batch["word"].tolist() == list(range(feed.sentences.word_count)) * 2
 
 
-def test_self_training_augments_where_there_is_a_language_model(fit_of, toy, tiny_roberta):
+def test_self_training_augments_where_there_is_a_language_model(fit_of, self_training_of, toy, tiny_roberta):
     fit = fit_of(toy.dev.slice(0, 6), encoder=tiny_roberta, layers="all")
-    objective = OwnTypes(torch.full((fit.text.word_count,), 0.5))
     results = [
-        execute(replace(fit, stages=(Stage("own", objective, 1, augment),), keep_weights=False), None, id)[0]
+        execute(replace(fit, stages=(self_training_of(fit, 1, augment),), keep_weights=False), None, id)[0]
         for augment in (True, False)
     ]
     assert results[0].facts["notices"] == []

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from weaktag.algorithms.cupul.risks import OwnTypes
 from weaktag.errors import WeaktagError
 from weaktag.models.networks import pretrained
 from weaktag.models.structure.decoding import decode
@@ -103,10 +102,12 @@ def test_predictions_come_in_the_order_asked_for_and_after_each_stage(fit_of):
 
 
 @pytest.mark.parametrize(("layers", "notice"), [(0, "needs a transformer"), ("all", "no language-model head")])
-def test_self_training_goes_on_from_a_checkpoint_and_says_why_it_cannot_augment(layers, notice, fit_of):
+def test_self_training_goes_on_from_a_checkpoint_and_says_why_it_cannot_augment(
+    layers, notice, fit_of, self_training_of
+):
     fit = fit_of(layers=layers, steps=2)
     result, weights = run(fit)
-    stages = (Stage("self-training", OwnTypes(torch.full((fit.text.word_count,), 0.5)), 2, augment=True),)
+    stages = (self_training_of(fit, 2),)
     later, later_weights = run(
         replace(fit, stages=stages, start=result.checkpoint, seed=1, learning_rate=1e-6), weights
     )

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from weaktag.algorithms.cupul.risks import OwnTypes
 from weaktag.models.training import loop, snapshots
-from weaktag.models.training.fit import Stage, StageEnded
+from weaktag.models.training.fit import StageEnded
 from weaktag.models.training.loop import execute
 
 
@@ -28,19 +27,23 @@ def after_each_step(monkeypatch):
     monkeypatch.setattr(snapshots.Saver, "due", True)
 
 
-def with_self_training(fit):
-    objective = OwnTypes(torch.full((fit.text.word_count,), 0.5))
-    stages = (replace(fit.stages[0], steps=2), Stage("self-training", objective, 3, augment=True))
-    return replace(fit, stages=stages, watch=fit.text, predict=np.arange(3))
+@pytest.fixture
+def two_stages(fit_of, self_training_of):
+    def make(**settings):
+        fit = fit_of(**settings)
+        stages = (replace(fit.stages[0], steps=2), self_training_of(fit, 3))
+        return replace(fit, stages=stages, watch=fit.text, predict=np.arange(3))
+
+    return make
 
 
 @pytest.mark.parametrize("network", ["frozen", "tuned", "bilstm"])
-def test_a_resumed_fit_ends_as_an_uninterrupted_one(network, fit_of, after_each_step, monkeypatch):
+def test_a_resumed_fit_ends_as_an_uninterrupted_one(network, two_stages, after_each_step, monkeypatch):
     monkeypatch.setattr(loop, "_CURVE_POINTS", 2)  # So that some snapshots fall between two points of the curve.
     settings = {"layers": 0, "decoder": "crf"} if network == "frozen" else {"encoder": "bilstm"}
     if network == "tuned":
         settings = {"layers": "all", "attention_dropout": True}
-    fit, kept = with_self_training(fit_of(**settings)), Kept()
+    fit, kept = two_stages(**settings), Kept()
     whole, _ = execute(fit, None, id, kept)
     assert len(kept.all) == fit.steps
 
@@ -56,8 +59,8 @@ def test_a_resumed_fit_ends_as_an_uninterrupted_one(network, fit_of, after_each_
         assert [event.stage for event in events if isinstance(event, StageEnded)] == [0, 1]
 
 
-def test_a_fit_resumed_with_another_dev_set_keeps_no_prediction_of_the_earlier_one(fit_of, toy, after_each_step):
-    fit, kept = with_self_training(fit_of(layers=0)), Kept()
+def test_a_fit_resumed_with_another_dev_set_keeps_no_prediction_of_the_earlier_one(two_stages, toy, after_each_step):
+    fit, kept = two_stages(layers=0), Kept()
     whole, _ = execute(fit, None, id, kept)
     resumed, _ = execute(replace(fit, watch=toy.train.sentences), None, id, Kept(kept.all[3]))
     assert resumed.facts["weights"] == whole.facts["weights"]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from weaktag.algorithms.algorithm import Algorithm, Length, Mode, mode_of, soft_tags, sparse_known_tags
+from weaktag.algorithms.algorithm import Algorithm, Length, Mode, mode_of, predictions_of, soft_tags, sparse_known_tags
 from weaktag.algorithms.cupul import presets
 from weaktag.algorithms.cupul.curricula import assign_curricula, difficulty
 from weaktag.algorithms.cupul.priors import assumed_priors, given_priors
@@ -23,7 +23,6 @@ from weaktag.evaluation.coverage import Coverage, HeldOut, coverage_notice, esti
 from weaktag.models.digests import derive_seed
 from weaktag.models.structure.decoding import marginals, mean_marginals, type_probabilities
 from weaktag.models.structure.tags import OUTSIDE
-from weaktag.models.training.evaluation import scoring_fit
 from weaktag.models.training.fit import Fit, FitResult, Objective, Stage
 
 MANY_TYPES = 5
@@ -199,11 +198,8 @@ class CuPUL(Algorithm):
     def _self_training(self, task: Task, runner: Runner, fit: Fit, model: FitResult) -> Fit:
         """§4.5: at a tenth of the learning rate, with targets that are renewed at each stage."""
         text, total = task.corpus.sentences, self.self_training_steps or fit.steps
-        before = model
-        if fit.predict is None:
-            scoring = scoring_fit(model.checkpoint, text, task.architecture, task.device, task.precision)
-            (before,) = runner.run([scoring])
-        objective = OwnTypes(torch.from_numpy(marginals(before.predicted, text)[:, OUTSIDE].copy()))
+        before = predictions_of(task, runner, [model], text)[0] if fit.predict is None else model.predicted
+        objective = OwnTypes(torch.from_numpy(marginals(before, text)[:, OUTSIDE].copy()))
         stages = [
             Stage(f"self-training {number}", objective, min(_REFRESH_STEPS, total - done), augment=True)
             for number, done in enumerate(range(0, total, _REFRESH_STEPS), 1)

@@ -35,7 +35,7 @@ def scoring_fit(
     )
 
 
-def with_watched(fits: Sequence[Fit], stored: Sequence[FitResult], predict: Run, train: Run) -> list[FitResult]:
+def with_watched(fits: Sequence[Fit], stored: Sequence[FitResult], run: Run) -> list[FitResult]:
     """Each stored result, with predictions of the text that its fit watches now.
 
     Those after the last stage come from the weights, if they were kept. Any other takes training the fit again,
@@ -46,10 +46,10 @@ def with_watched(fits: Sequence[Fit], stored: Sequence[FitResult], predict: Run,
         if _has_watched(result, fit.watch):
             continue
         arrays = {name: array for name, array in result.arrays.items() if not name.startswith("watched.")}
-        results[index] = replace(result, arrays=arrays, replay=None if fit.watch is None else _replay(fit, train))
+        results[index] = replace(result, arrays=arrays, replay=None if fit.watch is None else _replay(fit, run))
         if fit.watch is not None and result.facts["weights"] is not None:
             scoring[index] = scoring_fit(result.checkpoint, fit.watch, fit.architecture, fit.device, fit.precision)
-    for index, scored in zip(scoring, predict(list(scoring.values())) if scoring else (), strict=True):
+    for index, scored in zip(scoring, run(list(scoring.values())) if scoring else (), strict=True):
         last = arrays_of(f"watched.{len(fits[index].stages) - 1}", scored.predicted)
         results[index] = replace(results[index], arrays=results[index].arrays | last)
     return results
@@ -60,5 +60,5 @@ def _has_watched(result: FitResult, text: Sentences | None) -> bool:
     return text is not None and result.has_watched() and result.facts.get("watch", text.digest) == text.digest
 
 
-def _replay(fit: Fit, train: Run) -> Callable[[], FitResult]:
-    return cache(lambda: train([replace(fit, role=REPLAY, predict=None, keep_weights=False)])[0])
+def _replay(fit: Fit, run: Run) -> Callable[[], FitResult]:
+    return cache(lambda: run([replace(fit, role=REPLAY, predict=None, keep_weights=False)])[0])

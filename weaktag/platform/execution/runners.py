@@ -52,17 +52,13 @@ class StoreRunner:
         self._store, self._backend, self._observer = store, backend, observer
 
     def run(self, fits: Sequence[Fit]) -> list[FitResult]:
-        if {fit.role for fit in fits} == {SCORING}:
-            return self.predict(fits)
-        stored, trained = self._obtain(fits, self._observer)
-        for key, fit in {fit.key: fit for fit in fits}.items():
+        """Scoring fits train nothing, so they are not counted, and a call with no other fit is not observed."""
+        counted = {fit.key: fit for fit in fits if fit.role != SCORING}
+        stored, trained = self._obtain(fits, self._observer if counted else Observer())
+        for key, fit in counted.items():
             (self.trained if key in trained else self.reused).append((fit.role, key))
-        self.results.extend({result.key: result for result in stored}.values())
-        return with_watched(fits, stored, self.predict, self.run)
-
-    def predict(self, fits: Sequence[Fit]) -> list[FitResult]:
-        """Run fits made by `scoring_fit`. They train nothing, so they are neither counted nor observed."""
-        return self._obtain(fits, Observer())[0]
+        self.results.extend({result.key: result for result in stored if result.key in counted}.values())
+        return with_watched(fits, stored, self.run)
 
     def _obtain(self, fits: Sequence[Fit], observer: Observer) -> tuple[list[FitResult], set[str]]:
         """The fits' entries in the store, and the keys of those that had to be trained for that."""

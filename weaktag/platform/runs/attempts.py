@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import weaktag
-from weaktag.algorithms.algorithm import Algorithm, within_feature_limit
+from weaktag.algorithms.algorithm import Algorithm, predictions_of, within_feature_limit
 from weaktag.algorithms.checks import collapse_warnings, sentences_to_check
 from weaktag.algorithms.protocols import Outcome, Task
 from weaktag.datasets.corpus import Corpus, Sentences, Span
@@ -27,7 +27,6 @@ from weaktag.models.architecture import Device
 from weaktag.models.digests import digest_of
 from weaktag.models.structure.decoding import decode
 from weaktag.models.tagger import Tagger
-from weaktag.models.training.evaluation import scoring_fit
 from weaktag.models.training.fit import FitResult, Prediction
 from weaktag.platform.execution.runners import StoreRunner
 from weaktag.platform.execution.store import Store
@@ -69,9 +68,7 @@ class Attempt:
         """What the tagger finds, on the device and in the precision of its training. The runner must be open."""
         if not self._gpu_is_rays or not len(text):
             return self.tagger.entities(text, cache=True)
-        task, members = self.task, self.outcome.members
-        fits = [scoring_fit(fit.checkpoint, text, task.architecture, task.device, task.precision) for fit in members]
-        return self._decoded([result.predicted for result in self.runner.predict(fits)], text)
+        return self._decoded(predictions_of(self.task, self.runner, self.outcome.members, text), text)
 
     def _decoded(self, predictions: Sequence[Prediction], text: Sentences) -> list[Span]:
         return decode(predictions, text, self.task.architecture, self.outcome.outside_bias, self.outcome.calibration)
