@@ -14,35 +14,59 @@ from papers import curriculum_of, train
 from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.evaluation.scores import score
+from weaktag.models.structure.decoding import mean_marginals
+from weaktag.models.structure.tags import OUTSIDE
 from weaktag.platform.execution.runners import open_runner
 from weaktag.platform.execution.store import Store
+from weaktag.platform.runs.attempts import Attempt
+
+
+def words_of(spans: Sequence[Span]) -> set[int]:
+    return {word for span in spans for word in range(span.start, span.end)}
 
 
 def false_starts(text: Sentences, spans: Sequence[Span], gold: Sequence[Span]) -> list[Span]:
     """The spans that open a sentence and touch no gold entity."""
-    first, named = set(text.bounds.tolist()), {word for span in gold for word in range(span.start, span.end)}
+    first, named = set(text.bounds.tolist()), words_of(gold)
     return [span for span in spans if span.start in first and named.isdisjoint(range(span.start, span.end))]
+
+
+def report_labels(made: Attempt) -> None:
+    """Which false starts CuPUL trains on, and which unlabelled words Conf-MPU leaves out of the loss."""
+    algorithm, corpus, gold = made.algorithm, made.data.train, made.data.hidden
+    assert isinstance(algorithm, CuPUL) and gold is not None
+    text = corpus.sentences
+    labels = false_starts(text, corpus.entities, gold)
+    counts = np.bincount(curriculum_of(made)[[span.start for span in labels]], minlength=algorithm.curricula)
+    print(f"Training labels: {len(labels)} of {len(corpus.entities)}. By curriculum: {counts.tolist()}")
+
+    votes = mean_marginals([voter.predicted for voter in made.outcome.steps["voters"]], text)
+    left_out = set(np.flatnonzero(1 - votes[:, OUTSIDE] > algorithm.threshold).tolist()) - words_of(corpus.entities)
+    wrongly = left_out - words_of(gold)
+    first = wrongly.intersection(text.bounds.tolist())
+    print(f"Conf-MPU leaves out {len(left_out)} words: {len(wrongly)} in no entity, {len(first)} of those first words")
+
+
+def report_validation(row: str, made: Attempt) -> None:
+    dev, found = made.data.dev, made.dev_entities
+    assert dev is not None and found is not None
+    wrong = false_starts(dev.sentences, found, dev.entities)
+    print(f"{row}: {len(wrong)} of the {len(found)} spans found in the validation sentences")
+    for name, spans in (("With them", found), ("Without them", [span for span in found if span not in wrong])):
+        print(" ", name, {key: round(100 * value, 1) for key, value in score(dev, spans)["strict"].items()})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     seed = parser.parse_args().seed
-    cell, store = next(cell for cell in ablations("full") if cell.row == "CuPUL"), Store()
+    cells, store = {cell.row: cell for cell in ablations("full")}, Store()
     with open_runner("local", store) as runner:
-        made = train(replace(cell, settings=MODES["full"] | dict(cell.settings)), seed, runner, store)
-        found = made.dev_entities
-    algorithm, data = made.algorithm, made.data
-    assert isinstance(algorithm, CuPUL) and data.hidden is not None and data.dev is not None and found is not None
-
-    labels = false_starts(data.train.sentences, data.train.entities, data.hidden)
-    counts = np.bincount(curriculum_of(made)[[span.start for span in labels]], minlength=algorithm.curricula)
-    print(f"Training labels: {len(labels)} of {len(data.train.entities)}. By curriculum: {counts.tolist()}")
-
-    wrong = false_starts(data.dev.sentences, found, data.dev.entities)
-    print(f"Spans found in the validation sentences: {len(wrong)} of {len(found)}")
-    for name, spans in (("With them", found), ("Without them", [span for span in found if span not in wrong])):
-        print(name, {key: round(100 * value, 1) for key, value in score(data.dev, spans)["strict"].items()})
+        for row in ("CuPUL", "CuPUL without Conf-MPU"):
+            made = train(replace(cells[row], settings=MODES["full"] | dict(cells[row].settings)), seed, runner, store)
+            if row == "CuPUL":
+                report_labels(made)
+            report_validation(row, made)
 
 
 if __name__ == "__main__":
