@@ -4,6 +4,7 @@ import torch
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.presets import PRESETS
 from weaktag.algorithms.cupul.risks import ClassRisk, ConfMPU, SoftTargets
+from weaktag.errors import WeaktagError
 from weaktag.models.structure.decoding import marginals
 
 
@@ -67,12 +68,26 @@ def test_the_ensemble_ablation_trains_only_voters(trained, runner):
     assert len(outcome.members) == 2
 
 
-def test_self_training_continues_the_model_and_says_when_it_cannot_augment(trained, runner):
+def test_self_training_continues_the_model_and_says_when_it_cannot_augment(trained, runner, caplog):
+    caplog.set_level("INFO", "weaktag")
     _, outcome, scores = trained("cupul", voters=2, self_training=True, self_training_steps=110)
+    assert "Self-training goes on" in caplog.text
     assert runner.fits[-1].start == outcome.steps["before self-training"][0].checkpoint
     assert [stage.steps for stage in runner.fits[-1].stages] == [100, 10]
     assert "skips its augmentation" in outcome.members[0].facts["notices"][0]
     assert scores["strict"]["recall"] > 0.85
+
+
+def test_a_preset_for_other_types_says_how_to_do_without_its_priors(toy):
+    def voters_risk(**settings):
+        algorithm = make_algorithm("cupul", {"preset": "wikigold", "encoder": "bilstm"} | settings)
+        return algorithm.voters_risk(algorithm.task(toy.train, None, 0, "cpu"))
+
+    with pytest.raises(WeaktagError, match=r"A preset has the priors .* priors=auto"):
+        voters_risk()
+    with pytest.raises(WeaktagError, match=r"as in priors=FOOD:0.03,LOC:0.03\.$"):
+        voters_risk(priors="LOC:0.1")
+    assert voters_risk(priors="auto").weight.min() > 0
 
 
 def test_empty_curricula_are_said(trained):

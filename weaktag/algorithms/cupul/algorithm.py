@@ -1,5 +1,6 @@
 """CuPUL from top to bottom: voters, difficulty, curricula, baby steps, self-training."""
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,8 @@ from weaktag.models.digests import derive_seed
 from weaktag.models.structure.decoding import marginals, mean_marginals, type_probabilities
 from weaktag.models.structure.tags import OUTSIDE
 from weaktag.models.training.fit import Fit, FitResult, Objective, Stage
+
+log = logging.getLogger(__name__)
 
 MANY_TYPES = 5
 """With more types than this, a bounded loss lets every word become O."""
@@ -115,6 +118,7 @@ class CuPUL(Algorithm):
         steps = {"voters": voters}
         if self.self_training:
             steps["before self-training"] = [model]
+            log.info("Self-training goes on from that model, as a second final fit.")
             (model,) = runner.run([self._self_training(task, runner, fit, model)])
         return outcome([model], steps)
 

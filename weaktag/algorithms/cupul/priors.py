@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from weaktag.algorithms.cupul.presets import PRESETS
 from weaktag.errors import WeaktagError
 
 
@@ -22,7 +23,10 @@ def given_priors(text: str, types: tuple[str, ...]) -> Tensor:
         given = {name.strip(): float(value) for name, _, value in (item.rpartition(":") for item in text.split(","))}
         priors = torch.tensor([given[name] for name in types])
     except (ValueError, KeyError):
-        raise WeaktagError(f"priors={text} must give a share for each type, as in priors={example}.") from None
+        problem = f"priors={text} must give a share for each type, as in priors={example}."
+        if any(text == preset["priors"] for preset in PRESETS.values()):
+            problem += " A preset has the priors of its own corpus. Set priors=auto to derive them from your labels."
+        raise WeaktagError(problem) from None
     if not (priors.min() > 0 and priors.sum() < 1):
         raise WeaktagError(f"priors={text} must be above 0, and add up to less than 1.")
     return priors
