@@ -147,7 +147,9 @@ def curriculum_figure() -> str:
     (DOCS / "images").mkdir(exist_ok=True)
     figure.savefig(DOCS / "images/curricula.png", dpi=90)
     return (
-        f"![Curricula on Wikigold](images/curricula.png)\n\nWikigold, mode `{record['mode']}`, seed {record['seed']}."
+        f"![Curricula on Wikigold](images/curricula.png)\n\nWikigold, mode `{record['mode']}`, seed {record['seed']}. "
+        "From the left: each curriculum's wrong labels, its difficulty, the labelled words by difficulty, and the F1 "
+        "after each stage."
     )
 
 
