@@ -53,11 +53,11 @@ class StoreRunner:
 
     def run(self, fits: Sequence[Fit]) -> list[FitResult]:
         """Scoring fits train nothing, so they are not counted, and a call with no other fit is not observed."""
-        counted = {fit.key: fit for fit in fits if fit.role != SCORING}
-        stored, trained = self._obtain(fits, self._observer if counted else Observer())
-        for key, fit in counted.items():
+        stored, trained = self._obtain(fits, self._observer if any(fit.role != SCORING for fit in fits) else Observer())
+        counted = [(fit, result) for fit, result in zip(fits, stored, strict=True) if fit.role != SCORING]
+        for key, fit in {fit.key: fit for fit, _ in counted}.items():
             (self.trained if key in trained else self.reused).append((fit.role, key))
-        self.results.extend({result.key: result for result in stored if result.key in counted}.values())
+        self.results.extend({result.key: result for _, result in counted}.values())
         return with_watched(fits, stored, self.run)
 
     def _obtain(self, fits: Sequence[Fit], observer: Observer) -> tuple[list[FitResult], set[str]]:
