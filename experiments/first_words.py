@@ -12,7 +12,7 @@ from cells import MODES, ablations
 from papers import curriculum_of, train
 
 from weaktag.algorithms.cupul.algorithm import CuPUL
-from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.corpus import Sentences, Span, covered
 from weaktag.evaluation.scores import score
 from weaktag.models.structure.decoding import mean_marginals
 from weaktag.models.structure.tags import OUTSIDE
@@ -21,14 +21,10 @@ from weaktag.platform.execution.store import Store
 from weaktag.platform.runs.attempts import Attempt
 
 
-def words_of(spans: Sequence[Span]) -> set[int]:
-    return {word for span in spans for word in range(span.start, span.end)}
-
-
 def false_starts(text: Sentences, spans: Sequence[Span], gold: Sequence[Span]) -> list[Span]:
     """The spans that open a sentence and touch no gold entity."""
-    first, named = set(text.bounds.tolist()), words_of(gold)
-    return [span for span in spans if span.start in first and named.isdisjoint(range(span.start, span.end))]
+    first, named = set(text.bounds.tolist()), covered(gold, text.word_count)
+    return [span for span in spans if span.start in first and not named[span.start : span.end].any()]
 
 
 def report_labels(made: Attempt) -> None:
@@ -41,10 +37,10 @@ def report_labels(made: Attempt) -> None:
     print(f"Training labels: {len(labels)} of {len(corpus.entities)}. By curriculum: {counts.tolist()}")
 
     votes = mean_marginals([voter.predicted for voter in made.outcome.steps["voters"]], text)
-    left_out = set(np.flatnonzero(1 - votes[:, OUTSIDE] > algorithm.threshold).tolist()) - words_of(corpus.entities)
-    wrongly = left_out - words_of(gold)
-    first = wrongly.intersection(text.bounds.tolist())
-    print(f"Conf-MPU leaves out {len(left_out)} words: {len(wrongly)} in no entity, {len(first)} of those first words")
+    left_out = (1 - votes[:, OUTSIDE] > algorithm.threshold) & ~covered(corpus.entities, text.word_count)
+    wrongly = left_out & ~covered(gold, text.word_count)
+    first = wrongly[text.bounds[:-1]].sum()
+    print(f"Conf-MPU leaves out {left_out.sum()} words: {wrongly.sum()} in no entity, {first} of those first words")
 
 
 def report_validation(row: str, made: Attempt) -> None:

@@ -52,12 +52,12 @@ class StoreRunner:
         self._store, self._backend, self._observer = store, backend, observer
 
     def run(self, fits: Sequence[Fit]) -> list[FitResult]:
-        """Scoring fits train nothing, so they are not counted, and a call with no other fit is not observed."""
-        stored, trained = self._obtain(fits, self._observer if any(fit.role != SCORING for fit in fits) else Observer())
-        counted = [(fit, result) for fit, result in zip(fits, stored, strict=True) if fit.role != SCORING]
-        for key, fit in {fit.key: fit for fit, _ in counted}.items():
+        if all(fit.role == SCORING for fit in fits):  # They train nothing, so they are neither counted nor observed.
+            return self._obtain(fits, Observer())[0]
+        stored, trained = self._obtain(fits, self._observer)
+        for key, fit in {fit.key: fit for fit in fits}.items():
             (self.trained if key in trained else self.reused).append((fit.role, key))
-        self.results.extend({result.key: result for _, result in counted}.values())
+        self.results.extend({result.key: result for result in stored}.values())
         return with_watched(fits, stored, self.run)
 
     def _obtain(self, fits: Sequence[Fit], observer: Observer) -> tuple[list[FitResult], set[str]]:
