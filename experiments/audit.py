@@ -23,19 +23,19 @@ from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
 from weaktag.datasets.benchmarks import BENCHMARKS, load
 from weaktag.datasets.corpus import Corpus, Span
-from weaktag.datasets.dictionaries.dictionary import Dictionary
-from weaktag.datasets.dictionaries.matching import Matcher
-from weaktag.datasets.options import NONE, sources_of
-from weaktag.datasets.preparation import Data, prepare
-from weaktag.datasets.sources.gathering import read_dictionaries
 from weaktag.evaluation.audit.findings import Findings, examine
 from weaktag.evaluation.audit.terms import Term
 from weaktag.evaluation.audit.votes import Votes
 from weaktag.evaluation.excerpts import overlapping
 from weaktag.evaluation.scores import score
-from weaktag.platform.execution.runners import StoreRunner, open_runner
-from weaktag.platform.execution.store import Store
-from weaktag.platform.runs.attempts import attempt, task_for
+from weaktag.options import NONE, sources_of
+from weaktag.platform.attempts import attempt, task_for
+from weaktag.platform.runners import StoreRunner, open_runner
+from weaktag.platform.store import Store
+from weaktag.sources.dictionaries.dictionary import Dictionary
+from weaktag.sources.dictionaries.matching import Matcher
+from weaktag.sources.gathering import read_dictionaries
+from weaktag.sources.preparation import Data, prepare
 
 TOP = 100
 SCORED_SENTENCES = 1000

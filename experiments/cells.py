@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from weaktag.algorithms.cupul.presets import PRESETS
-from weaktag.datasets.options import Sources, sources_of
+from weaktag.options import Sources, sources_of
 
 DISTANT = ("conll03-kb", "twitter", "ontonotes", "wikigold", "webpage", "bc5cdr", "qtl")
 OPEN = ("conll03-kb", "twitter", "wikigold", "webpage", "bc5cdr")

@@ -29,8 +29,8 @@ from pyarrow import fs
 
 from weaktag.cli.ui import answers, server_command
 from weaktag.example import FOLDER
-from weaktag.platform.execution.ray.session import private_environment
-from weaktag.platform.execution.store import Store
+from weaktag.platform.ray.session import private_environment
+from weaktag.platform.store import Store
 from weaktag.platform.tracking.mlflow_client import Destination
 
 CHECKOUT = Path(__file__).resolve().parents[1]

@@ -16,9 +16,9 @@ from weaktag.datasets.corpus import Sentences, Span, covered
 from weaktag.evaluation.scores import score
 from weaktag.models.structure.decoding import mean_marginals
 from weaktag.models.structure.tags import OUTSIDE
-from weaktag.platform.execution.runners import open_runner
-from weaktag.platform.execution.store import Store
-from weaktag.platform.runs.attempts import Attempt
+from weaktag.platform.attempts import Attempt
+from weaktag.platform.runners import open_runner
+from weaktag.platform.store import Store
 
 
 def false_starts(text: Sentences, spans: Sequence[Span], gold: Sequence[Span]) -> list[Span]:

@@ -13,12 +13,12 @@ from itertools import accumulate
 from pathlib import Path
 
 from weaktag.datasets.corpus import Corpus, Record, Span
-from weaktag.datasets.dictionaries.dictionary import read_dictionary
-from weaktag.datasets.dictionaries.matching import Lookup, Matcher
 from weaktag.datasets.files import read_corpus
-from weaktag.datasets.options import sources_of
-from weaktag.datasets.preparation import prepare
 from weaktag.datasets.words import assemble
+from weaktag.options import sources_of
+from weaktag.sources.dictionaries.dictionary import read_dictionary
+from weaktag.sources.dictionaries.matching import Lookup, Matcher
+from weaktag.sources.preparation import prepare
 
 _MOST_RECORDS = 1200
 

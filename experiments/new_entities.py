@@ -7,9 +7,9 @@ import typer
 
 import weaktag
 from weaktag.cli import quieten_libraries
-from weaktag.datasets.dictionaries.dictionary import read_dictionary
-from weaktag.datasets.dictionaries.matching import Matcher
 from weaktag.datasets.files import read_records
+from weaktag.sources.dictionaries.dictionary import read_dictionary
+from weaktag.sources.dictionaries.matching import Matcher
 
 SHOWN = 12
 

@@ -22,8 +22,8 @@ from weaktag.evaluation.confidence import calibration_error, fit_calibration, ju
 from weaktag.evaluation.scores import score, sentence_counts
 from weaktag.models.structure.calibration import Calibration
 from weaktag.models.structure.decoding import decode
-from weaktag.platform.execution.runners import StoreRunner, open_runner
-from weaktag.platform.execution.store import Store
+from weaktag.platform.runners import StoreRunner, open_runner
+from weaktag.platform.store import Store
 
 NAME = "operating_point"
 BIASES = (-2, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8)

@@ -18,16 +18,16 @@ from cells import EXPERIMENTS, MODES, Cell
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.algorithm import CuPUL
-from weaktag.datasets.options import sources_of
-from weaktag.datasets.preparation import prepare
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.bootstrap import paired_p_value
 from weaktag.evaluation.confidence import calibration_error, judged
 from weaktag.evaluation.scores import sentence_counts
-from weaktag.platform.execution.runners import StoreRunner, open_runner
-from weaktag.platform.execution.store import Store
-from weaktag.platform.runs.attempts import Attempt, attempt, task_for
+from weaktag.options import sources_of
+from weaktag.platform.attempts import Attempt, attempt, task_for
+from weaktag.platform.runners import StoreRunner, open_runner
+from weaktag.platform.store import Store
 from weaktag.platform.tracking.tracker import tracked
+from weaktag.sources.preparation import prepare
 
 RESULTS = Path(__file__).parent / "results"
 log = logging.getLogger("papers")

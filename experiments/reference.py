@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import weaktag
-from weaktag.datasets.options import DataKeywords, LabelKeywords, ReadKeywords
 from weaktag.models.tagger import Tagger
+from weaktag.options import DataKeywords, LabelKeywords, ReadKeywords
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 OPENING = """# Python reference

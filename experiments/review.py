@@ -24,22 +24,22 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.cli import options as o
 from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
+from weaktag.commands.train import Recipe
 from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Span
-from weaktag.datasets.dictionaries.dictionary import Dictionary
 from weaktag.datasets.files import read_corpus
-from weaktag.datasets.options import NONE, sources_of
-from weaktag.datasets.preparation import Data, prepare
 from weaktag.evaluation.excerpts import overlapping
 from weaktag.evaluation.scores import score
 from weaktag.models.hardware import default_device
-from weaktag.platform.execution.runners import open_runner
-from weaktag.platform.execution.store import Store
-from weaktag.platform.execution.work import Observer
-from weaktag.platform.runs.attempts import attempt, task_for
-from weaktag.platform.runs.train import Recipe
+from weaktag.options import NONE, sources_of
+from weaktag.platform.attempts import attempt, task_for
+from weaktag.platform.runners import open_runner
+from weaktag.platform.store import Store
+from weaktag.platform.work import Observer
 from weaktag.review.answers import Kind
 from weaktag.review.questions import MIX
 from weaktag.review.session import Reply, Session
+from weaktag.sources.dictionaries.dictionary import Dictionary
+from weaktag.sources.preparation import Data, prepare
 
 CORPORA = {"wikigold": "Wikigold", "bc5cdr": "BC5CDR", "forum": "Forum posts"}
 STRATEGIES = {

@@ -23,6 +23,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import psutil
 
 import weaktag
+from weaktag.commands.distillation import Distillation
 from weaktag.datasets.benchmarks import load
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.evaluation.confidence import calibration_error, judged
@@ -31,7 +32,6 @@ from weaktag.models.distillation.students import SMALL, TINY
 from weaktag.models.exports import onnx
 from weaktag.models.exports.exported import ExportedTagger
 from weaktag.models.tagger import Tagger
-from weaktag.platform.runs.distilling import Distillation
 
 RESULTS = Path(__file__).with_name("results") / "small.jsonl"
 CORPORA = ("wikigold", "conll03-kb", "bc5cdr")
@@ -75,9 +75,9 @@ def spacy_of(corpus: str, work: Path) -> Path:
     from small_baselines import train_spacy
 
     if not (folder := work / f"{corpus}-spacy").exists():
-        from weaktag.datasets.options import sources_of
-        from weaktag.datasets.preparation import prepare
-        from weaktag.models.existing import find_tagger
+        from weaktag.options import sources_of
+        from weaktag.sources.existing import find_tagger
+        from weaktag.sources.preparation import prepare
 
         sources = sources_of(corpus, dictionary=corpus if corpus == "bc5cdr" else None, test="none")
         data = prepare(sources, 0, find_tagger=find_tagger)

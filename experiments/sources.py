@@ -26,14 +26,14 @@ from typing import Any
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.files import ReadOptions, write_records
-from weaktag.datasets.options import METHODS, NONE, sources_of
-from weaktag.datasets.preparation import Data, prepare
-from weaktag.datasets.sources.combining.combine import combine
-from weaktag.datasets.sources.labelling import MODEL, Labelling
-from weaktag.datasets.sources.span_files import SpanFile
-from weaktag.datasets.sources.summary import describe
-from weaktag.datasets.sources.text import Text
 from weaktag.evaluation.scores import score
+from weaktag.options import METHODS, NONE, sources_of
+from weaktag.sources.combining.combine import combine
+from weaktag.sources.labelling import MODEL, Labelling
+from weaktag.sources.preparation import Data, prepare
+from weaktag.sources.span_files import SpanFile
+from weaktag.sources.summary import describe
+from weaktag.sources.text import Text
 
 RESULTS = Path(__file__).parent / "results" / "sources.jsonl"
 ADDED = ("random", "twice")
@@ -146,9 +146,9 @@ def train(name: str, rows: list[str], splits: list[str], seeds: list[int], layer
     import torch
 
     from weaktag.algorithms.catalogue import make_algorithm
-    from weaktag.platform.execution.runners import open_runner
-    from weaktag.platform.execution.store import Store
-    from weaktag.platform.runs.attempts import attempt, task_for
+    from weaktag.platform.attempts import attempt, task_for
+    from weaktag.platform.runners import open_runner
+    from weaktag.platform.store import Store
 
     algorithm, store = make_algorithm("auto", {"layers": layers, "mend_labels": False}), Store()
     with open_runner("local", store) as runner:

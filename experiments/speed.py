@@ -24,14 +24,14 @@ from weaktag.algorithms.in_memory import InMemoryRunner
 from weaktag.algorithms.paths import unknown_as_outside
 from weaktag.datasets.benchmarks import load
 from weaktag.datasets.corpus import Corpus
-from weaktag.datasets.dictionaries.dictionary import Dictionary
-from weaktag.datasets.dictionaries.matching import Matcher
 from weaktag.datasets.files import write_records
 from weaktag.datasets.words import segment
 from weaktag.models.architecture import DEFAULT_ENCODER
 from weaktag.models.hardware import default_device, default_precision
 from weaktag.models.inputs.batches import shuffled
 from weaktag.models.tagger import Tagger
+from weaktag.sources.dictionaries.dictionary import Dictionary
+from weaktag.sources.dictionaries.matching import Matcher
 
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 DEVICE = default_device()

@@ -1,10 +1,10 @@
 import pytest
 
-from weaktag.datasets.dictionaries.dictionary import read_dictionary
-from weaktag.datasets.dictionaries.matching import Matcher
 from weaktag.datasets.files import read_corpus
 from weaktag.evaluation.scores import score
 from weaktag.example import FOLDER
+from weaktag.sources.dictionaries.dictionary import read_dictionary
+from weaktag.sources.dictionaries.matching import Matcher
 
 
 @pytest.mark.parametrize("name", ["dev.jsonl", "test.jsonl"])

@@ -6,7 +6,8 @@ import pytest
 import weaktag
 
 PACKAGE = Path(weaktag.__file__).parent
-LEVELS = {"datasets": 0, "models": 1, "evaluation": 1, "algorithms": 2, "platform": 3, "review": 4, "cli": 5}
+LAYERS = ("datasets", "models sources evaluation", "algorithms", "platform", "commands", "review", "cli")
+LEVELS = {name: level for level, layer in enumerate(LAYERS) for name in layer.split()}
 
 
 def imported(path):

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from weaktag.errors import WeaktagError
 
 if TYPE_CHECKING:
-    from weaktag.corpora import label, score
-    from weaktag.platform.runs.auditing import audit
-    from weaktag.platform.runs.exporting import export
-    from weaktag.platform.runs.run_folder import load
-    from weaktag.platform.runs.train import train
+    from weaktag.commands.audit import audit
+    from weaktag.commands.export import export
+    from weaktag.commands.label import label, score
+    from weaktag.commands.train import train
+    from weaktag.platform.run_folder import load
     from weaktag.platform.sweeps.driver import sweep
 
 __version__ = "0.1.0"
@@ -18,13 +18,13 @@ __all__ = ["WeaktagError", "audit", "export", "label", "load", "score", "sweep",
 
 # Imported on first use, so that `import weaktag` and `weaktag --help` do not wait for torch.
 _MODULES = {
-    "audit": "weaktag.platform.runs.auditing",
-    "export": "weaktag.platform.runs.exporting",
-    "label": "weaktag.corpora",
-    "load": "weaktag.platform.runs.run_folder",
-    "score": "weaktag.corpora",
+    "audit": "weaktag.commands.audit",
+    "export": "weaktag.commands.export",
+    "label": "weaktag.commands.label",
+    "load": "weaktag.platform.run_folder",
+    "score": "weaktag.commands.label",
     "sweep": "weaktag.platform.sweeps.driver",
-    "train": "weaktag.platform.runs.train",
+    "train": "weaktag.commands.train",
 }
 
 

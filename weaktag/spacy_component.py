@@ -25,14 +25,14 @@ class Component:
 
     @cached_property
     def tagger(self) -> "TextTagger":
-        from weaktag.platform.runs.run_folder import load
+        from weaktag.platform.run_folder import load
 
         return load(self._path)
 
     @property
     def labels(self) -> tuple[str, ...]:
         from weaktag.models.loading import types_of
-        from weaktag.platform.runs.run_folder import model_folder
+        from weaktag.platform.run_folder import model_folder
 
         try:
             return types_of(model_folder(self._path))
@@ -64,7 +64,7 @@ class Component:
         doc.ents = [*first, *(span for span in second if taken.isdisjoint(_tokens(span)))]
 
     def to_disk(self, path: str | Path, exclude: Iterable[str] = ()) -> None:
-        from weaktag.platform.runs.outputs import replaced
+        from weaktag.outputs import replaced
 
         tagger = self.tagger
         with replaced(Path(path), own=["model"]) as staged:  # It may be the folder that the tagger came from.

@@ -11,11 +11,11 @@ from weaktag.algorithms.algorithm import known_tags, labels_as_given
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.risks import ClassRisk
 from weaktag.datasets.corpus import Span
-from weaktag.datasets.sources.combining.overlaps import Overlaps
 from weaktag.models.inputs.sampling import Sample
 from weaktag.models.structure.decoding import decode
 from weaktag.models.structure.output_layers import Scores
 from weaktag.models.structure.tags import TagSet
+from weaktag.sources.combining.overlaps import Overlaps
 
 spans = st.builds(
     lambda start, size, label: Span(start, start + size, label),

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 import weaktag
-from weaktag.datasets.dictionaries.dictionary import read_dictionary
 from weaktag.datasets.files import read_corpus
 from weaktag.example import FOLDER
 from weaktag.platform.tracking import tracker as tracking
+from weaktag.sources.dictionaries.dictionary import read_dictionary
 
 HARMFUL, TEXT = "the", FOLDER / "abstracts.txt"
 

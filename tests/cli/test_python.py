@@ -13,8 +13,8 @@ import pytest
 import weaktag
 from weaktag import WeaktagError
 from weaktag.datasets.files import read_records, record_json
-from weaktag.datasets.options import DATA_OPTIONS, DataKeywords
-from weaktag.platform.runs.run_folder import Run
+from weaktag.options import DATA_OPTIONS, DataKeywords
+from weaktag.platform.run_folder import Run
 
 TEXTS = ["We grew maize in Oslo.", "Nothing here.", "Rice and maize."]
 TERMS = {"CROP": ["maize", "Rice"], "LOC": ["Oslo"]}

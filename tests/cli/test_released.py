@@ -11,7 +11,7 @@ import typer.main
 import weaktag
 from weaktag.cli import app
 from weaktag.datasets.files import read_records
-from weaktag.datasets.options import sources_of
+from weaktag.options import sources_of
 
 RELEASED = Path(__file__).parents[1] / "released"
 FILES, TRAIN, DEV = RELEASED / "files", RELEASED / "store/train.conll", RELEASED / "store/dev.conll"

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from weaktag.models.training.fit import FitResult
-from weaktag.platform.execution.store import Store
+from weaktag.platform.store import Store
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import weaktag
-from weaktag.datasets.dictionaries import patterns
-from weaktag.datasets.dictionaries.dictionary import read_dictionary
 from weaktag.platform.tracking import tracker as tracking
+from weaktag.sources.dictionaries import patterns
+from weaktag.sources.dictionaries.dictionary import read_dictionary
 
 TEXTS = ["We flew from Oslo to New York.", "York gave 5 mg of aspirin at the bank.", "Nothing happened in Oslo, Oslo."]
 

@@ -7,7 +7,7 @@ from weaktag.cli.tables import print_run
 from weaktag.datasets.files import write_records
 from weaktag.example import FOLDER
 from weaktag.models.tagger import Tagger
-from weaktag.platform.runs.outputs import claimed
+from weaktag.outputs import claimed
 from weaktag.platform.tracking import tracker as tracking
 from weaktag.platform.tracking.mlflow_client import Destination
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from weaktag.datasets.options import sources_of
+from weaktag.options import sources_of
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from weaktag.datasets.options import sources_of
-from weaktag.datasets.preparation import prepare
-from weaktag.platform.runs.train import Recipe
+from weaktag.commands.train import Recipe
+from weaktag.options import sources_of
+from weaktag.sources.preparation import prepare
 
 
 @pytest.fixture

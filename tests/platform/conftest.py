@@ -10,9 +10,9 @@ import pytest
 
 from weaktag.errors import WeaktagError
 from weaktag.models.training.fit import Fit, Progress, Stage
-from weaktag.platform.execution.ray.session import ray_session
-from weaktag.platform.execution.store import Store
-from weaktag.platform.execution.work import Observer
+from weaktag.platform.ray.session import ray_session
+from weaktag.platform.store import Store
+from weaktag.platform.work import Observer
 
 
 @pytest.fixture(scope="session")

@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from weaktag.datasets.options import sources_of
+from weaktag.commands.train import Recipe
 from weaktag.example import FOLDER
-from weaktag.platform.runs.train import Recipe
+from weaktag.options import sources_of
 from weaktag.review.server import Server, listen
 from weaktag.review.session import open_session
 

@@ -2,10 +2,10 @@ from collections import Counter
 
 import pytest
 
+from weaktag.commands.train import Recipe
 from weaktag.datasets.corpus import Span
 from weaktag.evaluation.excerpts import overlapping
-from weaktag.platform.execution.work import Observer
-from weaktag.platform.runs.train import Recipe
+from weaktag.platform.work import Observer
 from weaktag.review.learning import labels_are_poor
 from weaktag.review.session import Reply
 

@@ -8,9 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 import weaktag
-from weaktag.datasets.options import sources_of
+from weaktag.commands.train import Recipe
 from weaktag.example import FOLDER
-from weaktag.platform.runs.train import Recipe
+from weaktag.options import sources_of
 from weaktag.platform.tracking import tracker as tracking
 from weaktag.review.background import Background
 from weaktag.review.session import Reply, open_session

@@ -2,15 +2,15 @@ import json
 
 import pytest
 
-from weaktag.datasets.dictionaries.dictionary import read_dictionary
+from weaktag.commands.train import Recipe
 from weaktag.datasets.files import read_corpus
-from weaktag.datasets.options import sources_of
-from weaktag.datasets.preparation import prepare
 from weaktag.errors import WeaktagError
 from weaktag.example import FOLDER
-from weaktag.platform.runs.train import Recipe
+from weaktag.options import sources_of
 from weaktag.review import text as review_text
 from weaktag.review.session import AnsweredElsewhereError, Reply, open_session
+from weaktag.sources.dictionaries.dictionary import read_dictionary
+from weaktag.sources.preparation import prepare
 
 TEXT = "The bank is shut.\nThe Bank of Ghana is in Accra.\nAccra has a bank in 🌍 New York.\nWe saw York.\n"
 TERMS = "term\ttype\tid\nBank\tORG\t\nbank\tORG\t\nBank of Ghana\tORG\t\nAccra\tORG\tQ1\nYork\tLOC\t\n=1+1\tLOC\t\n"

@@ -54,10 +54,10 @@ def audit(
     language: o.Language = None,
 ) -> None:
     """Find wrong labels, missed entities, harmful and missing terms, and the sentences to annotate next."""
-    from weaktag.datasets.options import NONE, Matching, ReadOptions, Scoring, Sources
+    from weaktag.commands.audit import audit_labels
+    from weaktag.commands.train import Placement, Recipe
     from weaktag.datasets.words import Splitter
-    from weaktag.platform.runs.auditing import audit_labels
-    from weaktag.platform.runs.train import Placement, Recipe
+    from weaktag.options import NONE, Matching, ReadOptions, Scoring, Sources
 
     reading = ReadOptions(
         format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language)

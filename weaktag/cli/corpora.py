@@ -20,7 +20,7 @@ from weaktag.errors import WeaktagError, check_system, unknown_name
 if TYPE_CHECKING:
     from weaktag.datasets.corpus import Corpus, Record
     from weaktag.datasets.formats.source import ReadOptions
-    from weaktag.datasets.sources.gathering import Gathered
+    from weaktag.sources.gathering import Gathered
 
 log = logging.getLogger(__name__)
 
@@ -55,9 +55,9 @@ def tag(
     """Find the entities in text with a trained tagger. With sources, their spans are weighed with the tagger's."""
     from weaktag.datasets.files import ReadOptions, read_records
     from weaktag.datasets.languages import language_code
-    from weaktag.datasets.options import Matching
     from weaktag.models.loading import splitter_of
-    from weaktag.platform.runs.run_folder import RESULT, load, model_folder
+    from weaktag.options import Matching
+    from weaktag.platform.run_folder import RESULT, load, model_folder
 
     if not 0 <= threshold <= 1:
         raise WeaktagError(f"--threshold is {threshold:g}, but scores lie between 0 and 1. Try --threshold 0.9.")
@@ -72,8 +72,8 @@ def tag(
         splitter = replace(splitter, language=language_code(language))
     options = ReadOptions(format, word_column, text_column=text_column, record=record, splitter=splitter)
     if on_ray:
-        from weaktag.datasets.shards.input import LargeInput
-        from weaktag.platform.execution.ray.tagging import Labeller, write_shards
+        from weaktag.platform.ray.shards.input import LargeInput
+        from weaktag.platform.ray.tagging import Labeller, write_shards
 
         large = LargeInput.open(source, options, labels=False)
         write_shards(Labeller.of_tagger(folder, threshold), large, str(output), to)
@@ -82,10 +82,10 @@ def tag(
     first = list(islice(records, 1))  # A wrong input is refused before the model loads.
 
     if matching.given:
-        from weaktag.datasets.sources.gathering import Gatherer, read_dictionaries
-        from weaktag.datasets.sources.labelling import MODEL
-        from weaktag.datasets.sources.text import Text
-        from weaktag.models.existing import find_tagger
+        from weaktag.sources.existing import find_tagger
+        from weaktag.sources.gathering import Gatherer, read_dictionaries
+        from weaktag.sources.labelling import MODEL
+        from weaktag.sources.text import Text
 
         gatherer = Gatherer(matching, read_dictionaries(matching), splitter, find_tagger)
 
@@ -131,14 +131,14 @@ def label(
     language: o.Language = None,
 ) -> None:
     """Label text with dictionaries, patterns, files of spans and taggers, and say what each gave."""
-    from weaktag.datasets.dictionaries.dictionary import merged
-    from weaktag.datasets.dictionaries.matching import Matcher
     from weaktag.datasets.files import ReadOptions, read_records
-    from weaktag.datasets.options import SOURCE_OPTIONS, Matching
-    from weaktag.datasets.preparation import options_for
-    from weaktag.datasets.sources.gathering import Gatherer, lone_dictionary, read_dictionaries
-    from weaktag.datasets.sources.text import Text
     from weaktag.datasets.words import Splitter
+    from weaktag.options import SOURCE_OPTIONS, Matching
+    from weaktag.sources.dictionaries.dictionary import merged
+    from weaktag.sources.dictionaries.matching import Matcher
+    from weaktag.sources.gathering import Gatherer, lone_dictionary, read_dictionaries
+    from weaktag.sources.preparation import options_for
+    from weaktag.sources.text import Text
 
     matching = Matching.of(locals())
     if not matching.given:
@@ -154,8 +154,8 @@ def label(
     if on_ray:
         if not (terms := lone_dictionary(matching, {"": merged(dictionaries)} if dictionaries else {})):
             raise WeaktagError(_ONLY_LOCAL)
-        from weaktag.datasets.shards.input import LargeInput
-        from weaktag.platform.execution.ray.tagging import Labeller, write_shards
+        from weaktag.platform.ray.shards.input import LargeInput
+        from weaktag.platform.ray.tagging import Labeller, write_shards
 
         large = LargeInput.open(source, options, labels=keep_labels)
         write_shards(Labeller.of_dictionary(terms, case, matching.dictionary), large, str(output), to)
@@ -165,7 +165,7 @@ def label(
         for line in matcher.summary.lines():
             log.log(logging.INFO if matcher.summary.spans else logging.WARNING, line)
     else:
-        from weaktag.models.existing import find_tagger
+        from weaktag.sources.existing import find_tagger
 
         gatherer = Gatherer(matching, dictionaries, options.splitter, find_tagger)
         gold = _read_clean(clean, options_for(clean, source, options, None)) if clean else None
@@ -190,8 +190,8 @@ def convert(
 ) -> None:
     """Write a corpus in another format."""
     from weaktag.datasets.files import ReadOptions, read_records
-    from weaktag.datasets.preparation import incomplete_copy
     from weaktag.datasets.words import Splitter
+    from weaktag.sources.preparation import incomplete_copy
 
     options = ReadOptions(format, word_column, tag_column, text_column, utf16, partial, record, Splitter.of(language))
     check_apart([source], output)
@@ -214,8 +214,8 @@ def score(
 ) -> None:
     """Precision, recall and F1 of one file's entities against another's: strict, relaxed and by type."""
     from weaktag.datasets.files import ReadOptions, read_corpus
-    from weaktag.datasets.preparation import options_for, read_gold
     from weaktag.evaluation.scores import score_corpora
+    from weaktag.sources.preparation import options_for, read_gold
 
     check_apart([gold, predicted], None)
     options = ReadOptions(format, word_column, gold_column, utf16=utf16, partial=partial)
@@ -240,7 +240,7 @@ def _read_clean(source: str, options: "ReadOptions") -> "Corpus":
 
 def _combined(gather: Callable[[], "Gathered"], threshold: float = 0.0) -> Iterable["Record"]:
     """It starts when the writer asks for a record, so a wrong output is refused before any source runs."""
-    from weaktag.datasets.sources.summary import source_warnings
+    from weaktag.sources.summary import source_warnings
 
     gathered = gather()
     spans = [span for span in gathered.combined.entities if span.score is None or span.score >= threshold]

@@ -52,9 +52,9 @@ def review(
 ) -> None:
     """Answer questions about sentences and terms in a local page, while the tagger learns. Run it again to go on."""
     check_system("weaktag review")
-    from weaktag.datasets.options import NONE, Matching, ReadOptions, Scoring, Sources
+    from weaktag.commands.train import Recipe
     from weaktag.datasets.words import Splitter
-    from weaktag.platform.runs.train import Recipe
+    from weaktag.options import NONE, Matching, ReadOptions, Scoring, Sources
     from weaktag.review.background import Background
     from weaktag.review.server import Server, listen
     from weaktag.review.session import open_session

@@ -13,7 +13,7 @@ from weaktag.cli.tables import print_table
 from weaktag.errors import WeaktagError, check_system, unknown_name
 
 if TYPE_CHECKING:
-    from weaktag.platform.execution.store import Entry
+    from weaktag.platform.store import Entry
 
 store = typer.Typer(no_args_is_help=True, help="List or prune the finished fits and cached features.")
 
@@ -36,7 +36,7 @@ def head(
     dashboard_port: Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="For jobs.")] = 8265,
 ) -> None:
     """Run a one-node Ray cluster for `ray job submit`, until Ctrl-C."""
-    from weaktag.platform.execution.ray.session import serve_head
+    from weaktag.platform.ray.session import serve_head
 
     check_system("weaktag head")
     serve_head(port, dashboard_port)
@@ -45,7 +45,7 @@ def head(
 @store.command("list", cls=Command)
 def list_entries(keys: Annotated[bool, typer.Option("--keys", help="One line for each entry.")] = False) -> None:
     """Show what the store holds, by role."""
-    from weaktag.platform.execution.store import Store
+    from weaktag.platform.store import Store
 
     opened = Store()
     entries = opened.entries()
@@ -67,7 +67,7 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Remove entries. Saved runs do not need them; a fit that is asked for again is trained again."""
-    from weaktag.platform.execution.store import Store
+    from weaktag.platform.store import Store
 
     if older_than is None and role is None and not everything:
         raise WeaktagError("Say what to prune: --older-than DAYS, --role ROLE or --all. --dry-run shows the effect.")

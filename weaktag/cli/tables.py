@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from rich.cells import cell_len
 
 if TYPE_CHECKING:
-    from weaktag.platform.runs.auditing import Audit
-    from weaktag.platform.runs.run_folder import Run
+    from weaktag.commands.audit import Audit
+    from weaktag.platform.run_folder import Run
     from weaktag.platform.sweeps.driver import Sweep
 
 _MEASURES = ("precision", "recall", "f1")

@@ -71,9 +71,9 @@ def train(
     keep_share: o.KeepShare = None,
 ) -> None:
     """Train a tagger from text and sources of labels, or from incomplete annotations. Run it again to resume."""
-    from weaktag.datasets.options import Matching, ReadOptions, Scoring, Sources
+    from weaktag.commands.train import Placement, Recipe, train_run
     from weaktag.datasets.words import Splitter
-    from weaktag.platform.runs.train import Placement, Recipe, train_run
+    from weaktag.options import Matching, ReadOptions, Scoring, Sources
 
     reading = ReadOptions(
         format, word_column, tag_column, text_column, utf16, record=record, splitter=Splitter.of(language)

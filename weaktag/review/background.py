@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from weaktag.errors import WeaktagError
 from weaktag.models.training.fit import Event, Fit, FitResult, Progress
-from weaktag.platform.execution.work import Observer
+from weaktag.platform.work import Observer
 from weaktag.review.session import Session
 
 log = logging.getLogger(__name__)

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.datasets.preparation import Data
+from weaktag.commands.train import Recipe
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of
-from weaktag.platform.execution.runners import open_runner
-from weaktag.platform.execution.store import Store
-from weaktag.platform.execution.work import Observer
-from weaktag.platform.runs.attempts import attempt, run_identity, task_for
-from weaktag.platform.runs.outputs import check_replaceable
-from weaktag.platform.runs.run_folder import Run, publish
-from weaktag.platform.runs.train import Recipe
+from weaktag.outputs import check_replaceable
+from weaktag.platform.attempts import attempt, run_identity, task_for
+from weaktag.platform.run_folder import Run, publish
+from weaktag.platform.runners import open_runner
+from weaktag.platform.store import Store
 from weaktag.platform.tracking.tracker import tracked
+from weaktag.platform.work import Observer
 from weaktag.review.folder import LINKS, RUN
 from weaktag.review.learning import ALGORITHM
+from weaktag.sources.preparation import Data
 
 
 def train_tagger(

@@ -20,8 +20,8 @@ from filelock import FileLock, Timeout
 from weaktag.datasets.formats.destination import text_output
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of_files
-from weaktag.platform.runs.outputs import claimed
-from weaktag.platform.runs.run_folder import MODEL, REPORT, RESULT, read_marked
+from weaktag.outputs import claimed
+from weaktag.platform.run_folder import MODEL, REPORT, RESULT, read_marked
 
 log = logging.getLogger(__name__)
 

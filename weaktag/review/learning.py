@@ -15,6 +15,7 @@ from weaktag.algorithms.cupul.algorithm import ensemble_probabilities
 from weaktag.algorithms.cupul.poll import votes_of
 from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.protocols import Runner, Task
+from weaktag.commands.train import Recipe
 from weaktag.datasets.corpus import Corpus, Span, covered
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
@@ -30,10 +31,9 @@ from weaktag.models.inputs.sampling import Sample
 from weaktag.models.structure.decoding import type_probabilities
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Fit, FitResult, Objective, Prediction, Renewable, Stage
-from weaktag.platform.execution.runners import open_runner
-from weaktag.platform.execution.store import Store
-from weaktag.platform.execution.work import Observer
-from weaktag.platform.runs.train import Recipe
+from weaktag.platform.runners import open_runner
+from weaktag.platform.store import Store
+from weaktag.platform.work import Observer
 from weaktag.review.terms import Types
 from weaktag.review.text import ReviewText
 

@@ -14,29 +14,29 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from weaktag.commands.train import Recipe
 from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Record, Span
-from weaktag.datasets.dictionaries.dictionary import Dictionary, merged, write_dictionary
-from weaktag.datasets.dictionaries.term_tables import type_key
 from weaktag.datasets.files import write_records
-from weaktag.datasets.options import Sources
 from weaktag.datasets.overwriting import check_apart
-from weaktag.datasets.preparation import Data, prepare
-from weaktag.datasets.sources.gathering import read_dictionaries
 from weaktag.errors import WeaktagError, unknown_name
 from weaktag.evaluation.coverage import coverage_json
 from weaktag.evaluation.excerpts import overlapping
 from weaktag.models.digests import digest_of
-from weaktag.models.existing import find_tagger
-from weaktag.platform.execution.work import Observer
-from weaktag.platform.runs.outputs import output_folder
-from weaktag.platform.runs.run_folder import Run, read_run
-from weaktag.platform.runs.train import Recipe
+from weaktag.options import Sources
+from weaktag.outputs import output_folder
+from weaktag.platform.run_folder import Run, read_run
+from weaktag.platform.work import Observer
 from weaktag.review import folder as files
 from weaktag.review.answers import Answer, AnswerLog, Kind, Saved, Subject
 from weaktag.review.curve import Curve
 from weaktag.review.questions import MIX, Questions, answered_types, in_words
 from weaktag.review.terms import AnsweredDictionary, Occurrences, Types
 from weaktag.review.text import ReviewText
+from weaktag.sources.dictionaries.dictionary import Dictionary, merged, write_dictionary
+from weaktag.sources.dictionaries.term_tables import type_key
+from weaktag.sources.existing import find_tagger
+from weaktag.sources.gathering import read_dictionaries
+from weaktag.sources.preparation import Data, prepare
 
 if TYPE_CHECKING:
     from weaktag.review.learning import Clean, Learner, Model

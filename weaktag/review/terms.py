@@ -8,12 +8,12 @@ from itertools import pairwise
 from typing import Any
 
 from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Span
-from weaktag.datasets.dictionaries.dictionary import Dictionary
-from weaktag.datasets.dictionaries.matching import Matcher
-from weaktag.datasets.dictionaries.spelling import fold, spelling
 from weaktag.datasets.words import segment
 from weaktag.evaluation.audit.votes import word_keys
 from weaktag.evaluation.excerpts import Excerpts, overlapping
+from weaktag.sources.dictionaries.dictionary import Dictionary
+from weaktag.sources.dictionaries.matching import Matcher
+from weaktag.sources.dictionaries.spelling import fold, spelling
 
 Types = Mapping[str, str]
 """The answered terms, each with its type or O."""

@@ -57,7 +57,7 @@ def test_logged_models_share_one_encoder_and_tag_raw_text(make_fit, store, tmp_p
 
     from weaktag.models.tagger import Tagger
     from weaktag.models.training.fit import Stage
-    from weaktag.platform.execution.runners import open_runner
+    from weaktag.platform.runners import open_runner
 
     fit = make_fit(stages=(Stage("only", make_fit().stages[0].objective, 60),))
     with open_runner("local", store) as runner:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from weaktag.datasets.corpus import Record, Sentences, Span
-from weaktag.datasets.dictionaries.dictionary import Dictionary
 from weaktag.evaluation.audit.labels import Suspect, missed_entities, suspect_labels
 from weaktag.evaluation.audit.selection import choose_sentences, pre_annotations
 from weaktag.evaluation.audit.terms import Advice, Term, advise
 from weaktag.evaluation.audit.votes import Votes
 from weaktag.evaluation.excerpts import Excerpts
+from weaktag.sources.dictionaries.dictionary import Dictionary
 
 MOST_LISTED = 5000
 

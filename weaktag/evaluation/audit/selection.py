@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from weaktag.datasets.corpus import Sentences, Span
-from weaktag.datasets.dictionaries.spelling import folded_word_spelling
 from weaktag.evaluation.audit.votes import Votes, pooled
 from weaktag.evaluation.excerpts import overlapping
+from weaktag.sources.dictionaries.spelling import folded_word_spelling
 
 _OVERHEAD = 20
 """A sentence costs an annotator its words and this many more, which keeps headlines from being preferred."""

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from weaktag.datasets.corpus import Span
-from weaktag.datasets.dictionaries.dictionary import PROPOSED, Dictionary
-from weaktag.datasets.dictionaries.matching import Matcher
-from weaktag.datasets.dictionaries.spelling import fold, spelling
 from weaktag.evaluation.audit.votes import Votes
 from weaktag.evaluation.excerpts import Excerpts
+from weaktag.sources.dictionaries.dictionary import PROPOSED, Dictionary
+from weaktag.sources.dictionaries.matching import Matcher
+from weaktag.sources.dictionaries.spelling import fold, spelling
 
 _DOUBTFUL, _HARMFUL, _WORTH_ADDING = 0.5, 0.25, 0.9
 """Bounds on a term's support. The last is high because the voters find too many entities."""

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from weaktag.datasets.corpus import Corpus, Span
-from weaktag.datasets.dictionaries.spelling import folded_word_spelling
 from weaktag.evaluation.coverage import Coverage
+from weaktag.sources.dictionaries.spelling import folded_word_spelling
 
 _LEAST_STRINGS = 12
 """A type with fewer distinct strings cannot spare any: the others would not teach what the type is."""

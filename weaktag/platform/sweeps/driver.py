@@ -14,12 +14,12 @@ from weaktag.errors import WeaktagError, check_argument
 from weaktag.example import FOLDER
 from weaktag.home import home
 from weaktag.models.digests import digest_of
-from weaktag.platform.execution.progress import ProgressObserver
-from weaktag.platform.execution.runners import StoreRunner, open_runner
-from weaktag.platform.execution.store import Store
-from weaktag.platform.runs.attempts import attempt, versions
-from weaktag.platform.runs.outputs import claimed, output_folder
-from weaktag.platform.runs.run_folder import BEST, MODEL, publish, read_run
+from weaktag.outputs import claimed, output_folder
+from weaktag.platform.attempts import attempt, versions
+from weaktag.platform.progress import ProgressObserver
+from weaktag.platform.run_folder import BEST, MODEL, publish, read_run
+from weaktag.platform.runners import StoreRunner, open_runner
+from weaktag.platform.store import Store
 from weaktag.platform.sweeps.config.spec import Spec, read_spec
 from weaktag.platform.sweeps.inputs import SweepData
 from weaktag.platform.sweeps.planning import expected_voters, first_fits

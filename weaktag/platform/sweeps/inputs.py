@@ -6,12 +6,12 @@ from dataclasses import replace
 from weaktag.algorithms.algorithm import Algorithm
 from weaktag.algorithms.protocols import Task
 from weaktag.datasets.corpus import Corpus
-from weaktag.datasets.preparation import Data, prepare
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Device
-from weaktag.models.existing import find_tagger
-from weaktag.platform.runs.attempts import task_for
+from weaktag.platform.attempts import task_for
 from weaktag.platform.sweeps.config.spec import Dataset, Point, Spec
+from weaktag.sources.existing import find_tagger
+from weaktag.sources.preparation import Data, prepare
 
 
 class SweepData:

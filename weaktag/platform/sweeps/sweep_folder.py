@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from weaktag.errors import WeaktagError
-from weaktag.platform.runs.run_folder import read_marked
+from weaktag.platform.run_folder import read_marked
 from weaktag.platform.sweeps.config.spec import Point, Spec
 
 FORMAT = 1

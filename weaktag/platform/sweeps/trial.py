@@ -21,16 +21,16 @@ from weaktag.errors import WeaktagError
 from weaktag.evaluation.scores import score, sentence_counts
 from weaktag.models.structure.decoding import decode
 from weaktag.models.training.fit import Event, Fit, FitResult, Progress
-from weaktag.platform.execution.ray.backend import RayBackend
-from weaktag.platform.execution.runners import StoreRunner
-from weaktag.platform.execution.store import Store
-from weaktag.platform.execution.work import Observer
-from weaktag.platform.runs.attempts import attempt
+from weaktag.platform.attempts import attempt
+from weaktag.platform.ray.backend import RayBackend
+from weaktag.platform.runners import StoreRunner
+from weaktag.platform.store import Store
 from weaktag.platform.sweeps.config.spec import Point, Spec
 from weaktag.platform.sweeps.inputs import SweepData
 from weaktag.platform.sweeps.ranking import headlines
 from weaktag.platform.sweeps.search import TRIAL
 from weaktag.platform.sweeps.strategies import DEV_F1, PROGRESS, STAGE_F1
+from weaktag.platform.work import Observer
 
 _PROGRESS_SECONDS = 60
 log = logging.getLogger(__name__)

@@ -19,10 +19,10 @@ from ray import tune
 from ray.util.queue import Queue
 
 from weaktag.errors import WeaktagError
-from weaktag.platform.execution.ray.backend import clean_up_after
-from weaktag.platform.execution.ray.capacity import Capacity
-from weaktag.platform.execution.ray.session import on_this_node
-from weaktag.platform.execution.store import Store
+from weaktag.platform.ray.backend import clean_up_after
+from weaktag.platform.ray.capacity import Capacity
+from weaktag.platform.ray.session import on_this_node
+from weaktag.platform.store import Store
 from weaktag.platform.sweeps.config.spec import Spec
 from weaktag.platform.sweeps.inputs import SweepData
 from weaktag.platform.sweeps.search import TRIAL, Search

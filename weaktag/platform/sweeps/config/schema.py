@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, create_model, model_validator
 from pydantic_core import PydanticCustomError
 
-from weaktag.datasets.options import DATA_OPTIONS, NONE
 from weaktag.errors import unknown_name
+from weaktag.options import DATA_OPTIONS, NONE
 
 MAX_TRIALS = 2000
 

@@ -11,9 +11,9 @@ from typing import Any
 from weaktag.algorithms.algorithm import Algorithm
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.datasets import benchmarks
-from weaktag.datasets.options import NONE, Sources, sources_of
 from weaktag.errors import WeaktagError
-from weaktag.platform.runs.outputs import in_upload
+from weaktag.options import NONE, Sources, sources_of
+from weaktag.outputs import in_upload
 from weaktag.platform.sweeps.config.entries import TUNING, Entry, check_settings, located, read_entries, setting_names
 from weaktag.platform.sweeps.config.schema import MAX_TRIALS, SHARES, SweepFile
 from weaktag.platform.sweeps.config.yaml_file import Mistake, Place, at, opened

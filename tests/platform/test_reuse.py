@@ -1,0 +1,125 @@
+"""What a run takes from the store when its dev set has changed, or when an earlier release wrote the store."""
+
+import json
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pytest
+
+from weaktag.algorithms.catalogue import make_algorithm
+from weaktag.algorithms.simple import Simple
+from weaktag.options import sources_of
+from weaktag.platform.attempts import attempt, run_identity, task_for
+from weaktag.platform.runners import open_runner
+from weaktag.platform.store import Store
+from weaktag.plugin import Outcome, Stage, WeightedPaths, known_tags, only, unknown_as_outside
+from weaktag.sources.preparation import prepare
+
+RELEASED = Path(__file__).parents[1] / "released" / "store"
+"""`fits/` is a store that the first release wrote for the runs in `runs.json`, less its files of weights."""
+
+
+@pytest.fixture(scope="module")
+def data(toy):
+    return prepare(sources_of(toy.folder / "train.conll", dev=toy.folder / "dev.conll"))
+
+
+def with_dev(data, sentences):
+    """With the first few dev sentences, or with none."""
+    if not sentences:
+        return replace(data, dev=None)
+    dev = data.dev.slice(0, sentences)
+    alone = [span for span in data.alone["dev"] if span.end <= dev.sentences.word_count]
+    return replace(data, dev=dev, alone={"dev": alone})
+
+
+def result_of(algorithm, data, store):
+    with open_runner("local", store) as runner:
+        return attempt("name", algorithm, task_for(algorithm, data, 0, "cpu"), data, runner, store).result(final=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "unscored"),
+    [
+        ("cupul", {"voters": 2, "curricula": 2, "self_training": True, "layers": 0}, ""),
+        ("cupul", {"voters": 2, "curricula": 2, "encoder": "bilstm"}, "voters, earlier stages"),
+        ("kfold-soft", {"rounds": 1, "layers": 1}, ""),
+    ],
+)
+def test_another_dev_set_trains_nothing_and_gets_true_scores(name, settings, unscored, data, tiny_encoder, tmp_path):
+    algorithm = make_algorithm(name, {"encoder": tiny_encoder, "steps": 12, "batch_size": 8} | settings)
+    store = Store(tmp_path / "shared")
+    result_of(algorithm, with_dev(data, 20), store)
+    reused, without = (result_of(algorithm, with_dev(data, sentences), store) for sentences in (30, 0))
+    fresh = result_of(algorithm, data, Store(tmp_path / "fresh"))
+
+    assert (reused["fits_trained"], without["fits_trained"]) == (0, 0)
+    assert reused["fits_reused"] == fresh["fits_trained"]
+    assert reused["scores"] == fresh["scores"] | ({"steps": {}, "stages": []} if unscored else {})
+    notices = [notice for notice in reused["notices"] if "no dev score" in notice]
+    assert [notice.split(".")[0] for notice in notices] == [f"There is no dev score for: {unscored}"] * bool(unscored)
+
+
+def test_auto_reuses_its_voters_and_judges_them_on_the_new_dev_set(data, tiny_encoder, tmp_path):
+    algorithm = make_algorithm("auto", {"encoder": tiny_encoder, "steps": 8, "voters": 1, "layers": 0})
+    store = Store(tmp_path / "shared")
+    result_of(algorithm, with_dev(data, 0), store)
+    reused, fresh = (result_of(algorithm, data, each) for each in (store, Store(tmp_path / "fresh")))
+    assert [fit["reused"] for fit in reused["fits"] if fit["role"] == "voter"] == [True]
+    assert reused["details"] == fresh["details"]
+    assert "cross_validated_f1" in fresh["details"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watching(Simple):
+    """Reads what no stored weights can give: a prediction after the first of two stages."""
+
+    def train(self, task, runner):
+        stage = Stage("training", WeightedPaths(only(unknown_as_outside(known_tags(task)))), 2)
+        [model] = runner.run([self.fit(task, "final", stage, stage)])
+        return Outcome(members=[model], details={"early": model.watched(0).emissions.tolist()})
+
+
+def test_a_plugin_that_asks_for_what_a_stored_fit_lacks_has_it_trained_again_once(data, tmp_path):
+    algorithm, store = Watching(encoder="bilstm"), Store(tmp_path / "shared")
+    result_of(algorithm, with_dev(data, 20), store)
+    first, second, fresh = (result_of(algorithm, data, each) for each in (store, store, Store(tmp_path / "fresh")))
+    assert first["details"] == second["details"] == fresh["details"]
+    assert (first["fits_trained"], second["fits_trained"]) == (1, 0)
+
+
+def test_a_store_of_the_first_release_is_reused_listed_and_pruned(tmp_path, monkeypatch):
+    monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "home"))
+    store = Store(shutil.copytree(RELEASED, tmp_path / "store"))
+    data = prepare(sources_of(RELEASED / "train.conll", dev=RELEASED / "dev.conll"))
+    runs = json.loads((RELEASED / "runs.json").read_text())
+    self_trained, *others = runs
+    # That release's self-training was wrong, so its last fit still opens, but only the fits before it are reused.
+    *earlier, last = self_trained["keys"]
+    result = result_of(make_algorithm("cupul", self_trained["settings"] | {"self_training": False}), data, store)
+    assert [(fit["key"], fit["reused"]) for fit in result["fits"]] == [(key, True) for key in earlier]
+    assert store.result(last).checkpoint.key == last and store.result(last).has_watched()
+    assert run_identity(make_algorithm("cupul", self_trained["settings"]), data, 0) == self_trained["identity"]
+    for run in others:
+        result = result_of(make_algorithm(run["algorithm"], run["settings"]), data, store)
+        assert [(fit["key"], fit["reused"]) for fit in result["fits"]] == [(key, True) for key in run["keys"]]
+        assert result["identity"] == run["identity"]
+        assert result["scores"]["dev"]["strict"].items() >= run["scores"].items()
+    assert {entry.key for entry in store.entries()} == {key for run in runs for key in run["keys"]}
+    assert {entry.role for entry in store.prune()} == {"voter", "fold", "final"}
+    assert store.entries() == []
+
+
+def test_a_plugin_of_the_first_release_finds_its_fits_and_trains_as_it_did(tmp_path, monkeypatch):
+    folder = RELEASED.parent / "plugin"
+    monkeypatch.syspath_prepend(folder)
+    run = json.loads((folder / "run.json").read_text())
+    algorithm = make_algorithm("two_passes:TwoPasses", run["settings"])
+    data = prepare(sources_of(RELEASED / "train.conll", dev=RELEASED / "dev.conll"))
+    then = result_of(algorithm, data, Store(shutil.copytree(folder / "store", tmp_path / "then")))
+    assert [(fit["key"], fit["reused"]) for fit in then["fits"]] == [(key, True) for key in run["keys"]]
+    now = result_of(algorithm, data, Store(tmp_path / "now"))
+    assert (now["identity"], now["fits_trained"]) == (run["identity"], 2)
+    for fresh, stored in zip(now["fits"], then["fits"], strict=True):
+        assert dict(fresh["curve"]) == pytest.approx(dict(stored["curve"]), rel=1e-3)

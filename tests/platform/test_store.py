@@ -1,0 +1,174 @@
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+import uuid
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pyarrow import fs
+
+from weaktag.errors import WeaktagError
+from weaktag.models.training.fit import FitResult
+from weaktag.platform.store import Store
+
+WEIGHTS = {"head": np.arange(6, dtype=np.float32).reshape(2, 3).T, "count": np.array(3)}
+
+
+def finished(key, role="voter"):
+    return FitResult(key, {"role": role, "weights": "d1"}, {"predicted.emissions": np.eye(3, dtype=np.float32)})
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+
+@pytest.fixture(scope="module")
+def s3_port():
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield server.get_host_and_port()[1]
+    server.stop()
+
+
+def s3_uri(port, bucket):
+    return f"s3://user:hunter2@{bucket}/team?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
+
+
+@pytest.fixture(params=["folder", "s3"])
+def anywhere(request, tmp_path):
+    if request.param == "folder":
+        return Store(tmp_path / "my store")
+    bucket = uuid.uuid4().hex
+    uri = s3_uri(request.getfixturevalue("s3_port"), bucket)
+    fs.FileSystem.from_uri(f"{uri}&allow_bucket_creation=true")[0].create_dir(bucket)
+    return Store(uri)
+
+
+def test_a_published_fit_comes_back_in_another_copy_of_the_store(anywhere):
+    assert not anywhere.has("a")
+    anywhere.publish(finished("a"), WEIGHTS)
+    copy = pickle.loads(pickle.dumps(anywhere))
+    result = copy.result("a")
+    assert result.facts == finished("a").facts
+    np.testing.assert_array_equal(result.predicted.emissions, np.eye(3))
+    np.testing.assert_equal(copy.weights(result.checkpoint), WEIGHTS)
+
+
+def test_the_first_to_publish_wins(anywhere):
+    anywhere.publish(finished("a", "first"), None)
+    anywhere.publish(finished("a", "second"), None)
+    assert anywhere.result("a").facts["role"] == "first"
+
+
+def test_an_interrupted_write_is_no_entry_and_is_not_pruned_while_it_may_go_on(anywhere):
+    with pytest.raises(TypeError):
+        anywhere.publish(FitResult("a", {"role": object(), "weights": "d1"}, finished("a").arrays), WEIGHTS)
+    assert not anywhere.has("a")
+    assert [entry.role for entry in anywhere.entries()] == ["unfinished"]
+    assert anywhere.prune() == []
+    anywhere.publish(finished("a"), WEIGHTS)
+    assert [entry.role for entry in anywhere.entries()] == ["voter"]
+
+
+def test_fits_and_features_are_listed_and_pruned(anywhere, tmp_path):
+    features = tmp_path / "home" / "features" / "f"
+    features.mkdir(parents=True)
+    (features / "rows.f16").write_bytes(bytes(1000))
+    anywhere.publish(finished("a"), None)
+    anywhere.publish(finished("b", "final"), WEIGHTS)
+    entries = {entry.key: entry for entry in anywhere.entries()}
+    assert {key: entry.role for key, entry in entries.items()} == {"a": "voter", "b": "final", "f": "features"}
+    assert entries["f"].size == 1000
+    assert entries["b"].size > entries["a"].size
+
+    assert anywhere.prune(older_than=timedelta(days=1)) == []
+    assert len(anywhere.prune(dry_run=True)) == 3
+    assert anywhere.prune(role="voter") == [entries["a"]]
+    assert (anywhere.has("a"), anywhere.has("b")) == (False, True)
+    anywhere.prune()
+    assert anywhere.entries() == []
+    assert not features.exists()
+
+
+def test_only_the_latest_snapshot_is_kept_until_the_fit_is_published_or_pruned(anywhere):
+    assert anywhere.load_snapshot("a") is None
+    for key, step in (("a", 1), ("a", 2), ("b", 3)):
+        anywhere.save_snapshot(key, {"step": np.array(step)})
+    assert anywhere.load_snapshot("a") == {"step": 2}
+    anywhere.publish(finished("a"), None)
+    assert anywhere.load_snapshot("a") is None
+    assert [entry.key for entry in anywhere.prune(role="snapshot")] == ["b"]
+
+
+def test_a_snapshot_that_is_damaged_or_cannot_be_saved_stops_nothing(store, caplog):
+    folder = Path(store.uri) / "fits"
+    (folder / "a").mkdir(parents=True)
+    for name in ("a/snapshot.safetensors", "a/snapshot.safetensors.0.partial", "b"):
+        (folder / name).write_bytes(b"cut short")
+    assert store.load_snapshot("a") is None
+    store.save_snapshot("a", WEIGHTS)
+    assert [path.name for path in (folder / "a").iterdir()] == ["snapshot.safetensors"]
+    store.save_snapshot("b", WEIGHTS)
+    assert "could not be saved" in caplog.text
+
+
+def test_a_missing_bucket_is_explained_without_the_password(s3_port):
+    with pytest.raises(WeaktagError, match=r"Cannot write to the store s3://absent/team.*NO_SUCH_BUCKET") as caught:
+        Store(s3_uri(s3_port, "absent")).publish(finished("a"), None)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_an_unknown_kind_of_uri_is_refused():
+    with pytest.raises(WeaktagError, match="Cannot open the store s4://bucket"):
+        Store("s4://bucket")
+
+
+def test_a_newer_format_and_a_damaged_file_are_explained(store):
+    store.publish(finished("a"), WEIGHTS)
+    folder = Path(store.uri) / "fits" / "a"
+    (folder / "d1.weights.safetensors").write_bytes(b"cut short")
+    with pytest.raises(WeaktagError, match=r"d1\.weights\.safetensors is missing or damaged"):
+        store.weights(store.result("a").checkpoint)
+    (folder / "fit.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(WeaktagError, match=r"format 2.*Upgrade weaktag"):
+        store.result("a")
+    assert [entry.role for entry in store.prune()] == ["unreadable"]
+
+
+FILL = """
+import sys, numpy as np
+from weaktag.errors import WeaktagError
+from weaktag.models.training.fit import FitResult
+from weaktag.platform.store import Store
+
+def publish(key, size):
+    store.publish(FitResult(key, {"role": "final", "weights": "d"}, {}), {"w": np.ones(size, np.uint8)})
+
+store = Store(sys.argv[1])
+publish("first", 100_000)
+try:
+    publish("large", 2_000_000)
+except WeaktagError as error:
+    print(error)
+publish("later", 100_000)
+print(store.has("large"), [int(store.weights(store.result(key).checkpoint)["w"].sum()) for key in ("first", "later")])
+"""
+
+
+def test_a_full_disk_gives_one_message_and_loses_no_finished_fit(tmp_path):
+    mount = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m small "$0" && exec "$@"', str(tmp_path)]
+    if not shutil.which("unshare") or subprocess.run([*mount, "true"], capture_output=True).returncode:
+        pytest.skip("this system cannot mount a small disk for one process")
+    done = subprocess.run([*mount, sys.executable, "-c", FILL, str(tmp_path)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    message, state = done.stdout.splitlines()
+    assert f"The disk that holds the store {tmp_path} is full" in message
+    assert state == "False [100000, 100000]"

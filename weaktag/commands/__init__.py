@@ -1,0 +1,1 @@
+"""Each command as one plain function, which Python and the command line share."""

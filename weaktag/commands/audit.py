@@ -1,0 +1,202 @@
+"""`weaktag audit`: train the voters, weigh their opinion, and write the folder.
+
+audit.html       the findings, to read
+audit.json       the same as data
+dictionary.tsv   the dictionary with the advice, to edit
+annotate.jsonl   the sentences to annotate next; its ending depends on the format
+"""
+
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+from weaktag.commands.train import Placement, Recipe
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.files import write_records
+from weaktag.datasets.formats.choice import named_format
+from weaktag.datasets.in_memory import Texts
+from weaktag.datasets.overwriting import check_apart
+from weaktag.errors import WeaktagError, check_argument
+from weaktag.evaluation.audit.findings import Findings, examine
+from weaktag.evaluation.coverage import coverage_json, coverage_notice
+from weaktag.evaluation.reports.pages import audit_page
+from weaktag.options import NONE, DataKeywords, Sources, sources_of
+from weaktag.outputs import check_replaceable, claimed, digest_of_files, output_folder, replaced
+from weaktag.platform.progress import ProgressObserver
+from weaktag.platform.run_folder import is_cut_short, read_marked
+from weaktag.platform.runners import open_runner
+from weaktag.platform.store import Store
+from weaktag.sources.dictionaries.dictionary import merged, write_dictionary
+from weaktag.sources.existing import find_tagger
+from weaktag.sources.gathering import read_dictionaries
+from weaktag.sources.preparation import prepare
+from weaktag.sources.summary import source_warnings
+
+log = logging.getLogger(__name__)
+
+KIND, FORMAT = "weaktag audit", 1
+PAGE, CONTENT, DICTIONARY = "audit.html", "audit.json", "dictionary.tsv"
+ANNOTATE = {
+    "jsonl": "annotate.jsonl",
+    "prodigy": "annotate.jsonl",
+    "doccano": "annotate.jsonl",
+    "label-studio": "annotate.json",
+    "brat": "annotate",
+    "conll": "annotate.conll",
+}
+MOST_SENTENCES = 10_000
+
+
+@dataclass(frozen=True)
+class Audit:
+    folder: Path
+    result: dict[str, Any]
+    """The content of `audit.json`."""
+
+
+def audit(
+    input: Texts,
+    output: str | Path,
+    *,
+    sentences: int = 30,
+    to: str = "jsonl",
+    encoder: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    runner: str = "auto",
+    overwrite: bool = False,
+    **data_options: Unpack[DataKeywords],
+) -> Audit:
+    """Look for wrong and missing labels, and write what was found to the folder `output`.
+
+    Args:
+        input, encoder, seed, runner, data_options: As for `train`. Sentences of `clean` and `dev` are not chosen.
+        output: The audit's folder.
+        sentences: How many sentences to choose for annotation.
+        to: The format that they are written in.
+        settings: CuPUL's settings.
+        overwrite: Replace files of an earlier audit that were edited since.
+
+    Returns:
+        The audit: its `folder`, and the content of `audit.json` as `result`.
+
+    Raises:
+        WeaktagError: An input or a setting is wrong, or `output` holds something else.
+    """
+    check_argument("sentences", sentences, int)
+    check_argument("to", to, str)
+    sources, recipe = sources_of(input, **{"test": NONE, **data_options}), Recipe.of(None, encoder, settings, seed)
+    return audit_labels(sources, recipe, Placement(runner), output, overwrite, sentences=sentences, to=to)
+
+
+def audit_labels(
+    sources: Sources,
+    recipe: Recipe,
+    placement: Placement,
+    output: str | Path,
+    overwrite: bool,
+    *,
+    sentences: int,
+    to: str,
+) -> Audit:
+    if not 1 <= sentences <= MOST_SENTENCES:
+        raise WeaktagError(f"--sentences is {sentences}. Ask for 1 to {MOST_SENTENCES:,} sentences to annotate.")
+    if (to := named_format(to)) not in ANNOTATE:
+        raise WeaktagError(f"The sentences to annotate cannot be written as {to}. Use --to {'|'.join(ANNOTATE)}.")
+    folder, seed = output_folder(output, "label audit"), recipe.seed
+    written = (PAGE, CONTENT, DICTIONARY, *ANNOTATE.values())
+    check_apart([*sources.files, *recipe.files], *(folder / name for name in written))
+    with claimed(folder):
+        check_replaceable(folder)
+        if (earlier := _earlier_digests(folder)) is not None:
+            _unedited_files(folder, earlier, ANNOTATE[to], overwrite)
+        dictionaries = read_dictionaries(sources.matching, seed)
+        data = prepare(sources, seed, dictionaries, find_tagger)
+        # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
+        from weaktag.algorithms.catalogue import make_algorithm
+        from weaktag.algorithms.checks import collapse_warnings
+        from weaktag.algorithms.cupul.algorithm import CuPUL
+        from weaktag.algorithms.cupul.poll import poll, poll_after_tuning
+
+        algorithm = make_algorithm("cupul", recipe.settings)
+        assert isinstance(algorithm, CuPUL)
+        with ProgressObserver() as progress, open_runner(placement.runner, Store(), observer=progress) as fits:
+            task = algorithm.task(data.train, data.dev, seed, fits.device)
+            votes = poll(algorithm, task, fits)
+            tuned = None if data.clean is None else poll_after_tuning(algorithm, task, fits, data.clean)
+        warnings = collapse_warnings(data.train, votes.predicted, data.train.sentences)
+        if warnings:
+            warnings.append("So the voters cannot be trusted, and the dictionary is left as it is.")
+        known = [record for corpus in (data.clean, data.dev) if corpus for record in corpus.records()]
+        annotated = Sentences.of_records(known) if known else None
+        findings = examine(
+            votes,
+            sentences,
+            dictionary=merged(dictionaries) if dictionaries else None,
+            case=sources.matching.case,
+            annotated=annotated,
+            trusted=not warnings,
+            tuned=tuned,
+        )
+        described = {
+            "name": sources.name,
+            "settings": asdict(algorithm),
+            "seed": seed,
+            "model": {**asdict(task.architecture), "device": task.device, "precision": task.precision},
+            "data": data.as_json(),
+            "labels": {**coverage_json(votes.coverage), "sources": list(data.labelled_by)},
+            "warnings": [*source_warnings(data.labelled_by), *warnings],
+            "notices": [] if warnings else [coverage_notice(votes.coverage)],
+            "fits_trained": len(fits.trained),
+            "fits_reused": len(fits.reused),
+        }
+        return _publish(folder, described, findings, to, overwrite)
+
+
+def _publish(folder: Path, described: Mapping[str, Any], findings: Findings, to: str, overwrite: bool) -> Audit:
+    annotate = ANNOTATE[to]
+    own = [PAGE, CONTENT, DICTIONARY, annotate]
+    with replaced(folder, own) as staged:
+        write_dictionary(findings.advice.rows(findings.excerpts), staged / DICTIONARY)
+        write_records(findings.to_annotate, staged / annotate, to)
+        digests = {name: digest_of_files(staged / name) for name in (DICTIONARY, annotate)}
+        # Checked again, since there was time to edit them while the voters trained.
+        if (earlier := _earlier_digests(folder)) is None:
+            log.warning("The audit in %s is damaged: %s is cut short. It is written again.", folder, CONTENT)
+        own += _unedited_files(folder, digests if earlier is None else earlier, annotate, overwrite)
+        content = {"kind": KIND, "format": FORMAT, **described, "annotate": annotate, "digests": digests}
+        text = json.dumps(content | findings.as_json(), indent=2, ensure_ascii=False)
+        result = json.loads(text)
+        (staged / CONTENT).write_text(text + "\n", encoding="utf-8")
+        (staged / PAGE).write_text(audit_page(result), encoding="utf-8")
+    return Audit(folder, result)
+
+
+def _earlier_digests(folder: Path) -> dict[str, str] | None:
+    """Those of the files that an earlier audit wrote for the user to edit. None if its record of them is damaged."""
+    if not folder.exists() or not any(folder.iterdir()):
+        return {}
+    if (earlier := read_marked(folder / CONTENT, KIND, FORMAT)) is not None:
+        return dict(earlier.get("digests", {}))
+    if is_cut_short(folder / CONTENT, KIND) and (folder / PAGE).is_file():
+        return None
+    raise WeaktagError(
+        f"{folder} holds files and is not a weaktag audit, so not even --overwrite replaces it. "
+        "Choose a new or an empty folder with -o."
+    )
+
+
+def _unedited_files(folder: Path, written: Mapping[str, str], annotate: str, overwrite: bool) -> list[str]:
+    """What a new audit may take the place of. It is an error if it needs the place of the user's work."""
+    present = [name for name in dict.fromkeys([DICTIONARY, *ANNOTATE.values()]) if (folder / name).exists()]
+    edited = [name for name in present if digest_of_files(folder / name) != written.get(name)]
+    for name in (DICTIONARY, annotate):
+        if name in edited and not overwrite:
+            raise WeaktagError(
+                f"{folder / name} has been edited since the audit wrote it. Choose another folder with -o to keep "
+                "your work, or add --overwrite to replace it."
+            )
+    return [name for name in present if name not in edited]

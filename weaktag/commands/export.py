@@ -1,0 +1,175 @@
+"""`weaktag.export`: a run's tagger, or a student of it, for programs that have no weaktag."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.files import ReadOptions, read_corpus
+from weaktag.datasets.in_memory import Texts, text_source
+from weaktag.datasets.overwriting import check_apart
+from weaktag.errors import WeaktagError, check_argument, unknown_name
+from weaktag.models.exports import model_card
+from weaktag.models.exports.exported import ExportedTagger
+from weaktag.models.exports.settings import STUDENT_REPORT, is_export
+from weaktag.models.saved import Description
+from weaktag.outputs import check_replaceable, replaced
+from weaktag.platform.run_folder import MODEL, TEXT, model_folder, read_run
+
+if TYPE_CHECKING:
+    from weaktag.commands.distillation import Distillation
+    from weaktag.models.distillation.students import Student
+    from weaktag.models.tagger import Tagger
+
+log = logging.getLogger(__name__)
+
+FORMATS = ("onnx", "huggingface")
+
+
+def export(
+    run: str | Path,
+    output: str | Path,
+    *,
+    format: str | None = None,
+    small: bool = False,
+    tiny: bool = False,
+    text: Texts | None = None,
+    overwrite: bool = False,
+) -> dict[str, Path]:
+    """Write `output/onnx` and `output/huggingface`, or only the one that `format` names.
+
+    Args:
+        run: The folder of a run or of a sweep.
+        output: The folder to write in.
+        format: `onnx` or `huggingface`. Without it, one that cannot express the model is left out with a warning.
+            With `huggingface`, such a model teaches the `small` student, which it can express.
+        small: Write a student with a third of the encoder's layers, by default as int8 ONNX.
+        tiny: Write a convolutional student as int8 ONNX: far faster than `small`, and less accurate.
+        text: More text for a student to learn from, besides the run's own. It needs no labels.
+        overwrite: Replace an earlier export.
+
+    Returns:
+        The folder of each format that was written. A student's has `student.json`, with its agreement, size and speed.
+
+    Raises:
+        WeaktagError: `run` holds no tagger, the export exists, no format can express the model, or a student has no
+            text.
+    """
+    check_argument("output", output, str | PathLike)
+    check_argument("format", format, str | None)
+    for name, flag in (("small", small), ("tiny", tiny), ("overwrite", overwrite)):
+        check_argument(name, flag, bool)
+    names = _formats(format, small, tiny)
+    source, parent = model_folder(run), Path(output).expanduser().resolve()
+    if is_export(source):
+        raise WeaktagError(f"{run} is an export already. Give the folder that `weaktag train -o` wrote.")
+    more = [] if text is None else [text_source("text", text)]
+    folders = {name: parent / name for name in names}
+    check_apart([source, *more], *folders.values())
+    for folder in folders.values():
+        if folder.is_file() or parent.is_file():
+            raise WeaktagError(f"A file is in the way of the folder {folder}. Choose another place with -o.")
+        if folder.exists() and not overwrite:
+            raise WeaktagError(f"{folder} exists. Replace it with --overwrite, or choose another place with -o.")
+    options = ReadOptions(splitter=Description.read(source).splitter)
+    texts = [read_corpus(given, options, complete=False, labels=False).sentences for given in more]
+
+    from weaktag.models.distillation.students import SMALL, TINY
+    from weaktag.models.exports import huggingface
+    from weaktag.models.tagger import Tagger
+
+    tagger = Tagger.load(source, "cpu")
+    needs_student = names == ("huggingface",) and huggingface.obstacles(tagger)
+    student = TINY if tiny else SMALL if small or needs_student else None
+    if texts and student is None:
+        raise WeaktagError("--text is for a student, and this export trains none. Add --small, or leave out --text.")
+    exporter, written, refusals = _Exporter(source, tagger, student, texts), {}, []
+    for name, folder in folders.items():
+        try:
+            (exporter.onnx if name == "onnx" else exporter.huggingface)(folder)
+            written[name] = folder
+        except WeaktagError as error:
+            refusals.append(str(error) + (f" {folder} is still the earlier export." if folder.exists() else ""))
+    if not written:
+        raise WeaktagError("\n".join(refusals))
+    for refusal in refusals:
+        log.warning(refusal)
+    return written
+
+
+def _formats(format: str | None, small: bool, tiny: bool) -> tuple[str, ...]:
+    if small and tiny:
+        raise WeaktagError("--small and --tiny are two different students. Give one of them.")
+    if format is None:
+        return ("onnx",) if small or tiny else FORMATS
+    if format.lower() not in FORMATS:
+        raise unknown_name("export format", format, FORMATS)
+    if tiny and format.lower() == "huggingface":
+        raise WeaktagError("transformers has no class for the --tiny student. Use --small, or --format onnx.")
+    return (format.lower(),)
+
+
+@dataclass(frozen=True)
+class _Exporter:
+    """Each format is checked before a student is trained for it, and replaces its folder only once it is whole."""
+
+    source: Path
+    tagger: "Tagger"
+    student: "Student | None"
+    more_text: Sequence[Sentences]
+
+    def onnx(self, folder: Path) -> None:
+        from weaktag.models.exports import onnx
+
+        onnx.check(self.tagger)
+        distillation = self._distillation(folder)
+        tagger = distillation.train(bio=False) if distillation else self.tagger
+        log.info(f"Writing {folder}.")
+        with replaced(folder, own=(*onnx.FILES, STUDENT_REPORT)) as staged:
+            onnx.write(tagger, staged, int8=distillation is not None)
+            if distillation:
+                distillation.report(ExportedTagger(staged).entities, staged)
+
+    def huggingface(self, folder: Path) -> None:
+        from weaktag.models.exports import huggingface
+
+        huggingface.check(self.tagger, as_teacher=self.student is not None)
+        distillation = self._distillation(folder)
+        tagger = distillation.train(bio=True) if distillation else self.tagger
+        log.info(f"Writing {folder}.")
+        own = [*huggingface.FILES, STUDENT_REPORT]
+        if model_card.is_edited(folder):
+            log.warning(f"{folder / model_card.CARD} has been edited, so it is kept. See that it still holds.")
+        else:
+            own.append(model_card.CARD)
+        with replaced(folder, own) as staged:
+            huggingface.write(tagger, staged, bio=distillation is not None)
+            report = distillation.report(partial(huggingface.bio_entities, tagger), staged) if distillation else None
+            run = read_run(self.source.parent) if self.source.name == MODEL else None
+            result = run.result if run else None
+            model_card.write(staged, self.tagger.architecture.encoder, self.tagger.types, result, report)
+
+    def _distillation(self, folder: Path) -> "Distillation | None":
+        from weaktag.commands.distillation import Distillation
+        from weaktag.models.hardware import default_device
+        from weaktag.models.tagger import Tagger
+
+        texts = list(self.more_text)
+        # A review's `model` is a link into its run.
+        kept = (model.with_name(TEXT) for model in (self.source, self.source.resolve()) if model.name == MODEL)
+        if self.student and (own := next(filter(Path.is_file, kept), None)):
+            texts.insert(0, read_corpus(own, complete=False, labels=False).sentences)
+        if self.student and not texts:
+            raise WeaktagError(
+                f"A student learns from text, and there is no {TEXT} beside {self.source}. Give the text that the "
+                "tagger was trained on, or other text of that kind, with --text. It needs no labels."
+            )
+        check_replaceable(folder)
+        if self.student is None:
+            return None
+        teacher = self.tagger if default_device() == "cpu" else Tagger.load(self.source)
+        return Distillation(self.source, teacher, self.student, texts)

@@ -1,1 +1,0 @@
-"""Where fits train, and the store that keeps them."""

@@ -1,0 +1,142 @@
+"""The run folder.
+
+model/                  the tagger, which needs nothing else
+result.json             settings, versions, data digests, scores and times
+report.html             the scores, mistakes and plots, to read
+completed.jsonl         the training text with the entities that the algorithm recovered, if it does that
+training-text.parquet   the training text without labels, for `export` to distil on
+"""
+
+import json
+import logging
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from weaktag.datasets.corpus import Corpus, Record, attach
+from weaktag.datasets.files import write_records
+from weaktag.errors import WeaktagError, check_argument
+from weaktag.evaluation.notebook import run_html
+from weaktag.models.exports.settings import is_export
+from weaktag.models.loading import load_tagger
+from weaktag.models.text_tagger import TextTagger
+from weaktag.outputs import digest_of_files, replaced
+from weaktag.platform.run_report import write_report
+
+if TYPE_CHECKING:
+    from weaktag.platform.attempts import Attempt
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+MODEL, RESULT, REPORT, COMPLETED = "model", "result.json", "report.html", "completed.jsonl"
+TEXT = "training-text.parquet"
+FILES = (MODEL, RESULT, REPORT, COMPLETED, TEXT)
+BEST = "best"
+"""The run inside a sweep's folder."""
+ONNX = "onnx"
+"""The tagger inside an export's folder."""
+_MOST_WORDS_KEPT = 1_000_000
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    result: dict[str, Any]
+    """The content of `result.json`."""
+
+    def _repr_html_(self) -> str:
+        return run_html(self.folder, self.result)
+
+
+def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any], keep_other_model: bool = False) -> Run:
+    """Write a run. An older one in the same place stays until the new one is whole.
+
+    With `keep_other_model`, a tagger that is there and differs from the new one stays under another name.
+    """
+    text = json.dumps({"kind": "weaktag run", "format": FORMAT, **result}, indent=2, ensure_ascii=False)
+    with replaced(folder, own=FILES) as staged:
+        attempt.tagger.save(staged / MODEL)
+        if keep_other_model and digest_of_files(folder / MODEL) != digest_of_files(staged / MODEL):
+            kept = shutil.copytree(folder / MODEL, staged / f"model-{digest_of_files(folder / MODEL)[:8]}")
+            log.warning("The tagger that was in %s is not this one, so it is kept there as %s.", folder, kept.name)
+        if (completed := attempt.outcome.completed) is not None:
+            write_records(attach(attempt.data.train.records(), completed), staged / COMPLETED)
+        write_records(_text_of(attempt.task.corpus), staged / TEXT)
+        write_report(staged / REPORT, attempt, result)
+        (staged / RESULT).write_text(text + "\n", encoding="utf-8")
+    return Run(folder, json.loads(text))
+
+
+def _text_of(corpus: Corpus) -> Iterator[Record]:
+    """Its words and sentences as they were trained on. Of a large corpus, records spread evenly through it."""
+    every = max(1, -(-corpus.sentences.word_count // _MOST_WORDS_KEPT))
+    for record in Corpus(corpus.table.take(np.arange(0, len(corpus), every)), complete=False).records():
+        yield Record(record.text, record.words, record.sentence_ends)
+
+
+def read_run(folder: Path) -> Run | None:
+    """The run in a folder, or None if it holds something else."""
+    result = read_marked(folder / RESULT, "weaktag run", FORMAT)
+    return None if result is None else Run(folder, result)
+
+
+def read_marked(path: Path, kind: str, newest: int) -> dict[str, Any] | None:
+    """A JSON file that names its own `kind` and `format`, or None if it is missing or is another program's."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+        return None
+    if not isinstance(content, dict) or content.get("kind") != kind or not isinstance(content.get("format"), int):
+        return None
+    if content["format"] > newest:
+        raise WeaktagError(
+            f"{path} is in format {content['format']}, and this weaktag reads format {newest}. Upgrade weaktag."
+        )
+    return content
+
+
+def is_cut_short(path: Path, kind: str) -> bool:
+    """Whether a file is not JSON, and starts as `read_marked` expects for as far as it goes."""
+    try:
+        content = path.read_bytes()
+        json.loads(content)
+    except OSError:
+        return False
+    except ValueError:
+        opening = json.dumps({"kind": kind}, indent=2).encode()[:-2]
+        return opening.startswith(content.rstrip(b"\0")[: len(opening)])
+    return False
+
+
+def model_folder(path: str | Path) -> Path:
+    """The saved tagger that a path means: a run, a sweep's folder, an export, or the tagger's own folder."""
+    check_argument("The run's path", path, str | PathLike)
+    folder = Path(path).expanduser()
+    if not folder.is_dir():
+        cause = "is a file" if folder.exists() else "does not exist"
+        raise WeaktagError(f"{path} {cause}. Give the folder of a run, as written by `weaktag train ... -o RUN`.")
+    for run in (folder, folder / BEST):
+        if (run / MODEL).is_dir():
+            return run / MODEL
+    return folder / ONNX if is_export(folder / ONNX) else folder
+
+
+def load(path: str | Path) -> TextTagger:
+    """Load a trained tagger.
+
+    Args:
+        path: The folder of a run or of a sweep, a run's `model` folder, or an ONNX export, which needs no torch.
+
+    Returns:
+        The tagger, with its `types` and the method `tag`.
+
+    Raises:
+        WeaktagError: The folder holds no tagger, or a damaged one.
+    """
+    return load_tagger(model_folder(path))

@@ -1,0 +1,168 @@
+"""Runners map fits to results: from the store where it has them, and otherwise by training."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from importlib.util import find_spec
+from typing import Protocol
+
+from weaktag.errors import WeaktagError, unknown_name
+from weaktag.models.architecture import Device
+from weaktag.models.training.evaluation import with_watched
+from weaktag.models.training.fit import SCORING, Event, Fit, FitResult
+from weaktag.platform.store import Store
+from weaktag.platform.work import Observer, train_into
+
+KINDS = ("auto", "ray", "local")
+_POLL_SECONDS = 0.2
+log = logging.getLogger(__name__)
+
+
+class Backend(Protocol):
+    """Where fits are trained."""
+
+    name: str
+    device: Device
+    side_by_side: bool
+
+    def train(
+        self, fits: Sequence[Fit], on_event: Callable[[Fit, Event], None], on_done: Callable[[Fit], None]
+    ) -> None:
+        """Train the fits into the store. However this ends, none of them is left running."""
+        ...
+
+
+class StoreRunner:
+    """The `Runner` that algorithms are given. Get one from `open_runner`."""
+
+    def __init__(self, store: Store, backend: Backend, observer: Observer) -> None:
+        self.name = backend.name
+        """`local` or `ray`."""
+        self.device = backend.device
+        """The best device that fits can have."""
+        self.trained: list[tuple[str, str]] = []
+        """The role and key of each fit that this runner trained."""
+        self.reused: list[tuple[str, str]] = []
+        """The same for each fit that it was asked for and did not have to train."""
+        self.results: list[FitResult] = []
+        """Facts include `via` (`local`, `ray-train`, `ray-tune` or `ray-task`), `host`, `node` and `threads`."""
+        self._store, self._backend, self._observer = store, backend, observer
+
+    def run(self, fits: Sequence[Fit]) -> list[FitResult]:
+        if all(fit.role == SCORING for fit in fits):  # They train nothing, so they are neither counted nor observed.
+            return self._obtain(fits, Observer())[0]
+        stored, trained = self._obtain(fits, self._observer)
+        for key, fit in {fit.key: fit for fit in fits}.items():
+            (self.trained if key in trained else self.reused).append((fit.role, key))
+        self.results.extend({result.key: result for result in stored}.values())
+        return with_watched(fits, stored, self.run)
+
+    def _obtain(self, fits: Sequence[Fit], observer: Observer) -> tuple[list[FitResult], set[str]]:
+        """The fits' entries in the store, and the keys of those that had to be trained for that."""
+        wanted = {fit.key: fit for fit in fits}
+        results: dict[str, FitResult] = {}
+        trained: set[str] = set()
+        claims: dict[str, Callable[[], None]] = {}
+
+        def finish(fit: Fit, reused: bool = False) -> None:
+            if fit.key in claims:
+                claims.pop(fit.key)()
+            results[fit.key] = self._store.result(self._store.key_of(fit))
+            if not reused:
+                trained.add(fit.key)
+            observer.finished(fit, results[fit.key], reused)
+
+        missing = {key for key, fit in wanted.items() if not self._store.holds(fit)}
+        observer.planned(list(wanted.values()), missing)
+        for key, fit in wanted.items():
+            if key not in missing:
+                finish(fit, reused=True)
+        said = False
+        try:
+            # Claims are only held while training, never while waiting, so two runners cannot wait for each other.
+            while remaining := [fit for key, fit in wanted.items() if key not in results]:
+                for fit in remaining:
+                    if release := self._store.claim(fit.key):
+                        claims[fit.key] = release
+                        if self._store.holds(fit):
+                            finish(fit, reused=True)
+                        elif not self._backend.side_by_side:
+                            break
+                if claims:
+                    self._backend.train([wanted[key] for key in claims], observer.event, finish)
+                elif len(results) < len(wanted):
+                    if not said:
+                        log.info("Waiting for another process, which is training the same %s.", remaining[-1].role)
+                    said = True
+                    time.sleep(_POLL_SECONDS)
+        finally:
+            for release in claims.values():
+                release()
+        return [results[fit.key] for fit in fits], trained
+
+
+class _Local:
+    name = "local"
+    side_by_side = False
+
+    def __init__(self, store: Store, device: Device) -> None:
+        self._store, self.device = store, device
+
+    def train(
+        self, fits: Sequence[Fit], on_event: Callable[[Fit, Event], None], on_done: Callable[[Fit], None]
+    ) -> None:
+        for fit in fits:
+            train_into(self._store, fit, partial(on_event, fit), via="local")
+            on_done(fit)
+
+
+@contextmanager
+def open_runner(
+    kind: str,
+    store: Store,
+    *,
+    observer: Observer | None = None,
+    gpus_per_fit: float | None = None,
+    cpus_per_fit: int | None = None,
+) -> Iterator[StoreRunner]:
+    """A runner of one of `KINDS`. Ray is joined or started if need be, and left as it was found.
+
+    `gpus_per_fit` is for Ray: 1 by default where there are GPUs, 0.25 to put four fits on each, 0 for none.
+    `cpus_per_fit` is a fit's number of threads; by default, fits share out the cores that are free when they start.
+    """
+    if kind not in KINDS:
+        raise unknown_name("runner", kind, KINDS)
+    if cpus_per_fit is not None and (cpus_per_fit < 1 or cpus_per_fit != int(cpus_per_fit)):
+        raise WeaktagError(f"cpus_per_fit is {cpus_per_fit}. Give a whole number of cores, at least 1.")
+    if gpus_per_fit is not None and not 0 <= gpus_per_fit <= 1:
+        raise WeaktagError(
+            f"gpus_per_fit is {gpus_per_fit:g}, but a fit uses one GPU at most. Give 1, a share such as 0.25, or 0."
+        )
+    with ExitStack() as stack:
+        backend: Backend
+        if kind == "ray" or (kind == "auto" and _ray_would_help()):
+            if find_spec("ray") is None:
+                raise WeaktagError("Ray is not installed. Install ray[default,train,tune], or use --runner local.")
+            from weaktag.platform.ray.backend import RayBackend
+            from weaktag.platform.ray.session import ray_session
+
+            stack.enter_context(ray_session())
+            backend = stack.enter_context(closing(RayBackend(store, gpus_per_fit, cpus_per_fit)))
+        else:
+            from weaktag.models.hardware import default_device, using_threads
+
+            if cpus_per_fit:
+                stack.enter_context(using_threads(int(cpus_per_fit)))
+            backend = _Local(store, default_device())
+        yield StoreRunner(store, backend, observer or Observer())
+
+
+def _ray_would_help() -> bool:
+    if os.environ.get("RAY_ADDRESS"):  # Ray sets it inside a job, too.
+        return True
+    import torch
+
+    return torch.cuda.device_count() > 1 and find_spec("ray") is not None

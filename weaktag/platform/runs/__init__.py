@@ -1,1 +1,0 @@
-"""From a user's files to a finished folder: training, auditing and exporting."""

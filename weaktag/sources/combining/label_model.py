@@ -1,0 +1,197 @@
+"""The label model: the probability that each candidate is an entity, estimated from the sources alone.
+
+A candidate's odds come from the precision of the sources that give it, and fall with the recall of those that are
+silent. EM estimates both for each type. Two things keep it from taking one source for the truth and the others for
+noise, which is where plain EM ends when sources find different entities. A source's recall is measured only on what
+others found. And its precision stays tied to a first guess, which comes from how regularly it labels a string.
+
+The constants were chosen on the training and validation text of the four benchmarks that have several sources.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from weaktag.sources.combining.candidates import Candidates, Stance
+from weaktag.sources.combining.consistency import repeats
+from weaktag.sources.labelling import LABELS, MODEL, RULES, Labelling
+
+_ROUNDS = 10
+_BEST_GUESS = 0.95
+"""The precision that a source is first given if it labels each of its strings wherever that occurs."""
+_GUESS_WEIGHT = 0.5
+_FEW = 5
+"""How many spans a guess counts for, beside those that are observed."""
+_AGREEMENT = 2.0
+"""What a further source adds to the log odds, beside those of its own precision."""
+_SAME_EDGES = 3.0
+"""The most that a source adds which gives the same words another type. It confirms the entity, if not the type."""
+_PART = 1.5
+"""What a source adds that marks a part of the span, as a dictionary does that lacks the longer name."""
+_SILENCE = 0.5
+"""Below 1, because sources tend to miss the same entities."""
+_ALIKE = 0.7
+"""Two sources that share more than this much of their spans begin to count as one."""
+_CERTAIN = 25.0
+
+Checked = Mapping[tuple[str, str], tuple[int, int]]
+"""For a source's name and a type: how many of its spans in the clean sentences are right, and how many it has there."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Votes:
+    """One source's candidates."""
+
+    candidates: np.ndarray
+    guess: np.ndarray
+    """The first guess of each one's precision."""
+    weight: np.ndarray
+    """The share that the guess keeps in the estimate."""
+    group: np.ndarray
+    """Votes with the same type, length and regularity share an estimate."""
+    span: np.ndarray
+    """The same for the types of an ambiguous span."""
+    by_rule: bool
+    """Whether the source is a dictionary or a pattern, or labels as regularly as one."""
+
+    def precision(self, probabilities: np.ndarray) -> np.ndarray:
+        right = np.bincount(self.span, probabilities[self.candidates])[self.span]
+        sums, counts = (np.bincount(self.group, values)[self.group] for values in (right, None))
+        estimate = (sums + _FEW * self.guess) / (counts + _FEW)
+        return (self.weight * self.guess + (1 - self.weight) * estimate).clip(0.005, 0.98)
+
+
+def estimate(
+    candidates: Candidates, labellings: Sequence[Labelling], words: pa.Array, settled: np.ndarray, checked: Checked
+) -> np.ndarray:
+    """[candidates]: probabilities. `settled` is 1 for a candidate that is known to be right, and -1 for a wrong one."""
+    alike = likeness(candidates)
+    shares = 1 / alike.sum(1)
+    found_by_others = (1 - alike) @ candidates.agrees > 0.5
+    chances, taken = repeats(words, labellings, candidates)
+    sources = [
+        _votes(candidates, number, source, chances[number], taken[number], found_by_others[number], checked)
+        for number, source in enumerate(labellings)
+    ]
+    precisions, silence = [votes.guess for votes in sources], np.zeros(len(candidates))
+    for _ in range(_ROUNDS):
+        log_odds = _support(candidates, sources, precisions, shares) + silence
+        probabilities = candidates.overlaps.marginals(np.where(settled, settled * _CERTAIN, log_odds))
+        precisions = [votes.precision(probabilities) for votes in sources]
+        silence = _silence(candidates, sources, probabilities, found_by_others, shares)
+    return probabilities
+
+
+def likeness(candidates: Candidates) -> np.ndarray:
+    """[sources, sources]: 1 for two sources with the same spans, and 0 for two that are far enough apart."""
+    agrees = candidates.agrees.astype(np.float32)
+    both = (agrees @ agrees.T).astype(np.float64)
+    jaccard = both / (both.diagonal()[:, None] + both.diagonal() - both).clip(min=1)
+    return np.maximum((jaccard - _ALIKE) / (1 - _ALIKE), np.eye(len(both)))
+
+
+def _votes(
+    candidates: Candidates,
+    number: int,
+    source: Labelling,
+    chances: np.ndarray,
+    taken: np.ndarray,
+    confirmed: np.ndarray,
+    checked: Checked,
+) -> _Votes:
+    proposals = candidates.proposals[number]
+    own, first = np.unique(proposals.candidate, return_index=True)
+    span, kinds = proposals.span[first], candidates.kinds[own]
+    regular, care = np.ones(len(own)), 1.0
+    if source.kind not in (*RULES, MODEL):  # A rule that passes a string over does so for a reason.
+        density = len(source.entities) / max(1, source.seen.sum())
+        regular = _regularity(chances[own], taken[own], confirmed[own], density)
+        if (repeated := chances[own] > 0).any():  # A careless source is often wrong even where it is regular.
+            care = regular[repeated].mean()
+    scores = np.array([1.0 if it.score is None or not 0 <= it.score <= 1 else it.score for it in source.entities])[span]
+    guess, weight = _BEST_GUESS * care * regular * scores, np.full(len(own), _GUESS_WEIGHT)
+    if source.kind == MODEL:  # It gives a span only if that is likelier than none.
+        guess, weight = (1 + scores) / 2, np.ones(len(own))
+    for kind in np.unique(kinds):
+        right, total = checked.get((source.name, candidates.types[kind]), (0, 0))
+        of_type, sure = kinds == kind, total / (total + 2 * _FEW)
+        mean = guess[of_type].clip(min=0.005).mean()
+        measured = sure * right / max(1, total) + (1 - sure) * mean
+        guess[of_type] = 1 / (1 + np.exp(_logit(mean) - _logit(measured) - _logit(guess[of_type])))
+        weight[of_type] += sure * (1 - weight[of_type])
+    by_rule = source.kind in RULES or (source.kind == LABELS and _hardly_skips(chances[own], taken[own]))
+    level = np.where(chances[own] > 0, 1 + np.digitize(regular * scores, (0.2, 0.4, 0.6, 0.85)), 0)
+    return _Votes(own, guess, weight, candidates.shapes[own] * 6 + level, span, by_rule)
+
+
+def _regularity(chances: np.ndarray, taken: np.ndarray, confirmed: np.ndarray, density: float) -> np.ndarray:
+    """[votes], from 0 to 1: the share of a string's other places that the source labels, against what it can reach.
+
+    An annotator who skips half of all entities reaches a half even on the spans that other sources confirm.
+    """
+    repeated, shares = chances > 0, taken / chances.clip(min=1)
+    usual = (shares[repeated].sum() + _FEW) / (repeated.sum() + _FEW)
+    on_confirmed = (shares[repeated & confirmed].sum() + _FEW * usual) / ((repeated & confirmed).sum() + _FEW)
+    reachable = min(1.0, max(usual, on_confirmed, 0.1 + 3 * density))  # The last is beyond what chance gives.
+    chance = min(density, reachable / 3)
+    regular = ((taken + _FEW * usual) / (chances + _FEW) - chance) / (reachable - chance)
+    # An irregular source's mistakes are mostly strings that occur once.
+    return (regular ** np.where(repeated, 1, 3)).clip(0.01, 1)
+
+
+def _hardly_skips(chances: np.ndarray, taken: np.ndarray) -> bool:
+    repeated = chances > 0
+    return bool((taken[repeated] / chances[repeated]).sum() >= 0.95 * (repeated.sum() + 1))
+
+
+def _support(
+    candidates: Candidates, sources: Sequence[_Votes], precisions: Sequence[np.ndarray], shares: np.ndarray
+) -> np.ndarray:
+    """[candidates]: the log odds of the best source that gives each, plus what the others add. No vote subtracts."""
+    best = np.full(len(candidates), -_CERTAIN)
+    agreement, same_edges, parts, guess, rules_parts = np.zeros((5, len(candidates)))
+    for votes, precision, share, stances in zip(sources, precisions, shares, candidates.stances, strict=True):
+        if len(own := votes.candidates):
+            best[own] = np.maximum(best[own], log_odds := _logit(precision))
+            agreement[own] += share * (log_odds + _AGREEMENT).clip(min=0)
+            at_place = np.zeros(len(candidates))
+            at_place[candidates.places[own]] = (log_odds + _SAME_EDGES).clip(0, _SAME_EDGES)
+            same_edges += share * at_place[candidates.places] * (stances != Stance.AGREES)
+            guess[own] = np.maximum(guess[own], votes.guess)
+            parts += share * precision.mean() * (stances == Stance.PART)
+            if votes.by_rule:
+                rules_parts += share * max(0, log_odds.mean() + _AGREEMENT) * (stances == Stance.PART)
+    # Among rules the longest match wins, as it does within a dictionary: a shorter one counts for it in full.
+    by_rule = candidates.agrees[[votes.by_rule for votes in sources]].any(0)
+    further = (agreement - (best + _AGREEMENT).clip(min=0)).clip(min=0) + same_edges
+    return best + further + np.maximum(by_rule * rules_parts, _PART * parts * (guess / _BEST_GUESS).clip(max=1) ** 3)
+
+
+def _silence(
+    candidates: Candidates,
+    sources: Sequence[_Votes],
+    probabilities: np.ndarray,
+    found_by_others: np.ndarray,
+    shares: np.ndarray,
+) -> np.ndarray:
+    """[candidates]: the log probability that the silent sources would all have missed an entity."""
+    total, kinds, count = np.zeros(len(candidates)), candidates.shapes, 2 * len(candidates.types)
+    for number, stances in enumerate(candidates.stances):
+        touches, entities = stances > Stance.SILENT, probabilities * (stances != Stance.ABSTAINS)
+        known = entities * found_by_others[number]
+        recall = np.bincount(kinds, known * touches) / (np.bincount(kinds, known) + _FEW)
+        # A source that hardly ever meets another covers other ground, and says little about the other's spans.
+        met = np.zeros(len(candidates))
+        for own in (votes.candidates for other, votes in enumerate(sources) if other != number):
+            touched, right = (np.bincount(kinds[own], values[own], count) for values in (touches, entities))
+            met[own] = np.maximum(met[own], (touched / (right + _FEW))[kinds[own]])
+        missed = 1 - np.minimum(recall[kinds], met).clip(max=0.95)
+        total += _SILENCE * shares[number] * (stances == Stance.SILENT) * np.log(missed)
+    return total
+
+
+def _logit(probability: np.ndarray) -> np.ndarray:
+    bounded = np.clip(probability, 0.005, 0.995)
+    return np.log(bounded / (1 - bounded))

@@ -1,0 +1,350 @@
+"""Labelling text with a dictionary's terms, or with the strings that a corpus has labelled."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from itertools import accumulate
+from statistics import median
+from typing import Any
+
+from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Record, Sentences, Span
+from weaktag.datasets.tags import join_words
+from weaktag.datasets.words import add_spans
+from weaktag.errors import unknown_name
+from weaktag.sources.dictionaries.dictionary import Dictionary
+from weaktag.sources.dictionaries.readings import Reading, readings
+from weaktag.sources.dictionaries.spelling import fold, spelling, vowels_differ, word_spelling
+
+CASES = ("smart", "exact", "ignore")
+_SHORT = 6
+"""Under `smart`, a term of at most this many letters keeps its capitals: `US`, `Will` and `Amazon` are also words."""
+_LISTED = 10
+_LEAST_REGULAR = 0.1
+_BLANK_LINE = re.compile(r"\n\s*\n|\u2029")
+_INLINE_ITEM = re.compile(r" +(?:\d+|[A-Za-z]|[ivxIVX]+)[.)]")
+"""Sentence rules take `type 2)` for a list's next item."""
+_AFTER_A_STEM = re.compile(r"(?<=\w)[\u1100-\u11ff\uac00-\ud7a3]")
+"""Where a word starts so, it is a Korean particle."""
+
+_Variant = tuple[str, tuple[str, ...]]
+"""A term as it was typed, and its types."""
+
+
+@dataclass
+class Summary:
+    """What a matcher has labelled so far. It grows with the dictionary, never with the text."""
+
+    terms: int
+    case: str
+    sentences: int = 0
+    conflicts: int = 0
+    """Matches that lost to one that began further left and did not contain them."""
+    overruled: int = 0
+    """Matches that were dropped because they touched a span of the input."""
+    non_entities: int = 0
+    """Matches of terms of the type O."""
+    matches: Counter[_Variant] = field(default_factory=Counter)
+    other_case: Counter[str] = field(default_factory=Counter)
+    """Short terms that `smart` did not match because the text lacked their capitals."""
+    dictionaries: int = 1
+
+    @classmethod
+    def total(cls, parts: Sequence["Summary"]) -> "Summary | None":
+        """Of several dictionaries on one text."""
+        if not parts:
+            return None
+        total = cls(sum(part.terms for part in parts), parts[0].case, parts[0].sentences, dictionaries=len(parts))
+        for part in parts:
+            total.conflicts += part.conflicts
+            total.non_entities += part.non_entities
+            total.matches += part.matches
+            total.other_case += part.other_case
+        return total
+
+    @property
+    def spans(self) -> int:
+        return self.matches.total()
+
+    def as_json(self) -> dict[str, Any]:
+        ranked = sorted(self.matches.items(), key=lambda item: (-item[1], item[0]))
+        described = [{"term": term, "types": list(types), "count": count} for (term, types), count in ranked]
+        ambiguous = [match for match, ((_, types), _) in zip(described, ranked, strict=True) if len(types) > 1]
+        by_type: Counter[str] = Counter()
+        for (_, types), count in ranked:
+            by_type["|".join(types)] += count
+        return {
+            "terms": self.terms,
+            "case": self.case,
+            "sentences": self.sentences,
+            "spans": self.spans,
+            "types": dict(by_type.most_common()),
+            "matched_terms": len({term for term, _ in self.matches}),
+            "ambiguous_terms": len(ambiguous),
+            "ambiguous": ambiguous[:_LISTED],
+            "conflicts": self.conflicts,
+            "overruled": self.overruled,
+            "other_case": dict(sorted(self.other_case.items(), key=lambda item: (-item[1], item[0]))[:_LISTED]),
+            "most_frequent": described[:_LISTED],
+        }
+
+    def lines(self) -> list[str]:
+        """The summary as plain sentences, the count of spans first."""
+        facts = self.as_json()
+        who, whose = ("dictionary", "its") if self.dictionaries == 1 else (f"{self.dictionaries} dictionaries", "their")
+        lines = [f"The {who} matched {_counted(self.spans, 'span')} in {_counted(self.sentences, 'sentence')}."]
+        if self.matches:
+            by_type = ", ".join(f"{name} {count:,}" for name, count in facts["types"].items())
+            frequent = ", ".join(f"{match['term']} ({match['count']:,})" for match in facts["most_frequent"])
+            lines += [f"By type: {by_type}.", f"Most frequent: {frequent}."]
+            lines.append(f"{facts['matched_terms']:,} of {whose} {_counted(self.terms, 'term')} occurred.")
+        if facts["ambiguous"]:
+            listed = ", ".join(f"{match['term']} ({' or '.join(match['types'])})" for match in facts["ambiguous"])
+            more = ", ..." if facts["ambiguous_terms"] > _LISTED else "."
+            lines.append(f"{_counted(facts['ambiguous_terms'], 'ambiguous term')}: {listed}{more}")
+        if self.conflicts:
+            lines.append(f"{_counted(self.conflicts, 'conflict')} between overlapping terms; the leftmost was kept.")
+        if self.non_entities:
+            lines.append(f"Terms of the type O marked {_counted(self.non_entities, 'span')} as no entity.")
+        if self.overruled:
+            lines.append(f"{_counted(self.overruled, 'span')} of the dictionary gave way to the input's own labels.")
+        if self.other_case:
+            listed = ", ".join(f"{term} ({count:,})" for term, count in facts["other_case"].items())
+            lines.append(f"Not matched without their capitals: {listed}. Type them in lower case or use --case ignore.")
+        return lines
+
+
+class Matcher:
+    """Finds a dictionary's terms as whole words: the leftmost first, then the longest."""
+
+    def __init__(self, dictionary: Dictionary, case: str = "smart") -> None:
+        from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+        if case not in CASES:
+            raise unknown_name("--case", case, CASES)
+        self.summary = Summary(len(dictionary.terms), case)
+        self._case, self._ids = case, dictionary.ids
+        variants: dict[str, tuple[_Variant, ...]] = {}
+        for variant in dictionary.terms.items():
+            if spelt := spelling(variant[0]):
+                key = spelt if case == "exact" else fold(spelt)
+                variants[key] = (*variants.get(key, ()), variant)
+        self._variants = list(variants.values())
+        # The automaton sees a number for each piece, which takes fewer states than the piece's letters would.
+        self._codes: dict[str, bytes] = {}
+        patterns = (b"".join(map(self._assign_code, key.split())) for key in variants)
+        self._automaton = BytesAhoCorasick(patterns, implementation=Implementation.NoncontiguousNFA)
+        self._encoded = lru_cache(maxsize=1 << 17)(partial(_encoded, self._codes, case))
+
+    def label(self, records: Iterable[Record]) -> Iterator[Record]:
+        """Add the matches to each record. Its own spans stay, and a match that touches one is dropped.
+
+        A match joins the sentences that it crosses, as a label in a file does.
+        """
+        for record in records:
+            if matches := list(self._entities(record, _labelled_words(record))):
+                record = add_spans(record, matches)
+            self.summary.sentences += len(record.sentence_ends)
+            yield record
+
+    def proposals(self, record: Record) -> list[Span]:
+        """The matches, counted in words, with those of the type O and those that only overlap an earlier one."""
+        self.summary.sentences += len(record.sentence_ends)
+        return list(self._match(record, rivals=True))
+
+    def find(self, corpus: Corpus) -> list[Span]:
+        """What `label` finds in the corpus's text, counted in words as in `Corpus.entities`."""
+        return self._find(corpus.records())
+
+    def entities(self, sentences: Sentences) -> list[Span]:
+        """As `find`, for words without their text."""
+        return self._find(Record(*join_words(words), (len(words),)) for _, words in _with_offsets(sentences))
+
+    def _find(self, records: Iterable[Record]) -> list[Span]:
+        found: list[Span] = []
+        offset = 0
+        for record in records:
+            found += [
+                Span(offset + it.start, offset + it.end, it.label, it.alternatives) for it in self._entities(record)
+            ]
+            offset += len(record.words)
+        return found
+
+    def _assign_code(self, piece: str) -> bytes:
+        code = self._codes.get(piece)
+        if code is None:
+            code = self._codes[piece] = _code(len(self._codes) + 1)
+        return code
+
+    def _is_known(self, word: str) -> bool:
+        return _OTHER not in self._encoded(word)
+
+    def _entities(self, record: Record, taken: Sequence[bool] = ()) -> Iterator[Span]:
+        return (span for span in self._match(record, taken) if span.label != NOT_AN_ENTITY)
+
+    def _match(self, record: Record, taken: Sequence[bool] = (), rivals: bool = False) -> Iterator[Span]:
+        candidates: dict[tuple[int, int, int], list[str]] = {}
+        for reading in readings(record, self._is_known):
+            candidates |= dict.fromkeys(self._candidates(reading), reading.words)
+        reached = overruled_to = 0
+        for start, end, pattern in sorted(candidates, key=lambda found: (found[0], -found[1])):
+            if end <= reached or not _may_be_one_entity(record, start, end):
+                continue
+            words = candidates[start, end, pattern][start:end]
+            variants: Sequence[_Variant] = self._variants[pattern]
+            if not record.text.isascii():
+                variants = [variant for variant in variants if not vowels_differ(variant[0], " ".join(words))]
+                if not variants:
+                    continue
+            variant = self._choose(variants, words)
+            if variant is None:
+                self.summary.other_case[variants[0][0]] += 1
+            elif any(taken[start:end]):
+                self.summary.overruled += end > overruled_to
+                overruled_to = max(overruled_to, end)
+            elif start < reached:
+                self.summary.conflicts += 1
+                if rivals:
+                    yield self._span(start, end, variant)
+            else:
+                reached = end
+                if NOT_AN_ENTITY in variant[1]:
+                    self.summary.non_entities += 1
+                else:
+                    self.summary.matches[variant] += 1
+                yield self._span(start, end, variant)
+
+    def _span(self, start: int, end: int, variant: _Variant) -> Span:
+        types = (NOT_AN_ENTITY,) if NOT_AN_ENTITY in variant[1] else variant[1]
+        return Span(start, end, types[0], types[1:], id=self._ids.get(variant[0]))
+
+    def _candidates(self, reading: Reading) -> Iterator[tuple[int, int, int]]:
+        """Every occurrence of a term as whole words: its first word, the word after its last, and its number."""
+        codes = list(map(self._encoded, reading.words))
+        if found := self._automaton.find_matches_as_indexes(b"".join(codes), overlapping=True):
+            edges = list(accumulate(map(len, codes), initial=0))
+            for pattern, left, right in found:
+                # An invisible word has no pieces, so edges repeat: such a word is left outside the match.
+                start, end = bisect_right(edges, left) - 1, bisect_left(edges, right)
+                if edges[start] == left and edges[end] == right:
+                    yield start, reading.ends.get(end - 1, end), pattern
+
+    def _choose(self, variants: Sequence[_Variant], words: Sequence[str]) -> _Variant | None:
+        """Of the terms that have the words' key, those that suit their case, as one term with all of their types."""
+        if self._case == "smart":
+            written = "".join(map(word_spelling, words))
+            same = [variant for variant in variants if word_spelling(variant[0]) == written]
+            variants = same or [variant for variant in variants if _may_differ(word_spelling(variant[0]), written)]
+        if len(variants) > 1:
+            return variants[0][0], tuple(sorted({name for _, types in variants for name in types}))
+        return variants[0] if variants else None
+
+
+class Lookup:
+    """Finds the strings that a corpus has labelled, in their own case, each with its most frequent type.
+
+    A string that is labelled far less regularly than the others is left out: one stray label on "the" would
+    otherwise match everywhere. The bar is relative, because incomplete annotations skip every string at times.
+    """
+
+    def __init__(self, corpus: Corpus) -> None:
+        words = corpus.sentences.words.to_pylist()
+        # A trie with a level for each piece. No piece is empty, so "" holds the counts of the types that end there.
+        self._root: dict[str, Any] = {}
+
+        def string(span: Span) -> tuple[str, ...]:
+            return tuple("".join(map(word_spelling, words[span.start : span.end])).split())
+
+        for span in corpus.entities:
+            self._node(string(span)).setdefault("", Counter()).update(span.labels)
+        labelled, found = Counter(map(string, corpus.entities)), Counter(map(string, self.entities(corpus.sentences)))
+        shares = {pieces: count / max(count, found[pieces]) for pieces, count in labelled.items()}
+        usual = median(map(shares.__getitem__, labelled.elements())) if labelled else 0
+        for pieces, share in shares.items():
+            if share < _LEAST_REGULAR * usual:
+                del self._node(pieces)[""]
+
+    def _node(self, pieces: Iterable[str]) -> dict[str, Any]:
+        node = self._root
+        for piece in pieces:
+            node = node.setdefault(piece, {})
+        return node
+
+    def find(self, corpus: Corpus) -> list[Span]:
+        return self.entities(corpus.sentences)
+
+    def entities(self, sentences: Sentences) -> list[Span]:
+        """The matches, leftmost and then longest, counted in words as in `Corpus.entities`."""
+        found = []
+        for offset, words in _with_offsets(sentences):
+            pieces = [word_spelling(word).split() for word in words]
+            start = 0
+            while start < len(words):
+                end, counts = self._longest(pieces, start)
+                if counts:
+                    found.append(Span(offset + start, offset + end, max(sorted(counts), key=counts.__getitem__)))
+                start = end
+        return found
+
+    def _longest(self, pieces: Sequence[Sequence[str]], start: int) -> tuple[int, Counter[str] | None]:
+        longest: tuple[int, Counter[str] | None] = start + 1, None
+        node = self._root
+        for position in range(start, len(pieces) if pieces[start] else start):
+            for piece in pieces[position]:
+                if piece not in node:
+                    return longest
+                node = node[piece]
+            if pieces[position] and "" in node:
+                longest = position + 1, node[""]
+        return longest
+
+
+def _code(number: int) -> bytes:
+    """Four bytes of which only the first has its top bit set, so that no match can begin inside a code."""
+    return bytes((128 | number >> 21, number >> 14 & 127, number >> 7 & 127, number & 127))
+
+
+_OTHER = _code(0)
+
+
+def _encoded(codes: Mapping[str, bytes], case: str, word: str) -> bytes:
+    """The codes of the word's pieces, with `_OTHER` for a piece that no term has."""
+    key = spelling(word) if case == "exact" else fold(spelling(word))
+    return b"".join([codes.get(piece, _OTHER) for piece in key.split()])
+
+
+def _may_be_one_entity(record: Record, start: int, end: int) -> bool:
+    """Not from a particle on, and across a sentence's end only if punctuation caused it."""
+    text, words, ends = record.text, record.words, record.sentence_ends
+    if _AFTER_A_STEM.match(text, words[start][0]):
+        return False
+    for word in ends[bisect_right(ends, start) : bisect_left(ends, end)]:
+        gap = words[word - 1][1], words[word][0]
+        if _BLANK_LINE.search(text, *gap) or (text[gap[0] - 1].isalnum() and not _INLINE_ITEM.match(text, gap[0])):
+            return False
+    return True
+
+
+def _may_differ(term: str, written: str) -> bool:
+    """Whether, under `smart`, a term matches text that differs from it in case."""
+    if sum(map(str.isalpha, term)) > _SHORT:
+        return True
+    return not any(wanted.isupper() and seen.islower() for wanted, seen in zip(term, written, strict=False))
+
+
+def _labelled_words(record: Record) -> list[bool]:
+    taken = [False] * len(record.words) if record.spans else []
+    for span in record.spans:
+        first, last = (bisect_left(record.words, edge, key=lambda word: word[0]) for edge in (span.start, span.end))
+        taken[first:last] = [True] * (last - first)
+    return taken
+
+
+def _with_offsets(sentences: Sentences) -> Iterator[tuple[int, list[str]]]:
+    return ((int(sentences.bounds[index]), sentences[index]) for index in range(len(sentences)))
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,173 @@
+"""Taggers that a user already has: a weaktag run, a spaCy pipeline or a Hugging Face token classifier."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from importlib.util import find_spec
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from weaktag.datasets.corpus import Record, Sentences, Span
+from weaktag.datasets.tags import OUTSIDE, parse_tag, spans_of_tags
+from weaktag.errors import WeaktagError
+from weaktag.models.digests import digest_of_files
+from weaktag.models.exports.settings import is_export
+from weaktag.models.loading import load_tagger
+from weaktag.models.saved import DESCRIPTION
+from weaktag.sources.taggers import Existing
+from weaktag.sources.text import in_words
+
+_SENTENCES = 32
+_PIECES = 256
+
+
+def find_tagger(name: str) -> Existing:
+    """`name` is a folder, an installed spaCy pipeline, or a model on the hub."""
+    folder = Path(name).expanduser()
+    for model in (folder, folder / "model", folder / "best" / "model", folder / "onnx"):
+        if (model / DESCRIPTION).is_file() or is_export(model):
+            return _run(model)
+    if pipeline := _spacy_folder(name):
+        return _spacy(name, pipeline)
+    if folder.exists() and not (folder / "config.json").is_file():
+        raise _unusable(name, "it is a file, which --labels may read" if folder.is_file() else "it holds no model")
+    return _token_classifier(name)
+
+
+def _unusable(name: str, cause: str) -> WeaktagError:
+    return WeaktagError(
+        f"Cannot load the tagger {name!r}: {cause}. --tagger takes a weaktag run, an installed or saved spaCy "
+        "pipeline, or a Hugging Face token classifier with safetensors weights, such as dslim/bert-base-NER."
+    )
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except WeaktagError:
+        raise
+    except Exception as error:  # These libraries have no one error for a damaged or a missing model.
+        raise _unusable(name, (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")) from error
+
+
+def _digest(folder: Path) -> str:
+    return digest_of_files(path for path in folder.rglob("*") if path.is_file())
+
+
+def _by_record(records: Sequence[Record], entities: Sequence[Span]) -> list[list[Span]]:
+    """`entities` are sorted, and count words from the first record."""
+    found, taken, offset = [], 0, 0
+    for record in records:
+        first, end = taken, offset + len(record.words)
+        while taken < len(entities) and entities[taken].start < end:
+            taken += 1
+        found.append([span.moved(span.start - offset, span.end - offset) for span in entities[first:taken]])
+        offset = end
+    return found
+
+
+def _run(folder: Path) -> Existing:
+    load = cache(lambda: load_tagger(folder))
+
+    def tag(records: Sequence[Record]) -> list[list[Span]]:
+        return _by_record(records, load().entities(Sentences.of_records(records)))
+
+    return Existing("a weaktag run", _digest(folder), tag)
+
+
+def _spacy_folder(name: str) -> Path | None:
+    """An installed pipeline is loaded from its data, so that its package is never imported."""
+    folders = [Path(name).expanduser()]
+    if name.isidentifier() and (spec := find_spec(name)) and spec.origin and not folders[0].exists():
+        folders = sorted(Path(spec.origin).parent.glob(f"{name}-*"))
+    return next((folder for folder in folders if (folder / "config.cfg").is_file()), None)
+
+
+def _spacy(name: str, folder: Path) -> Existing:
+    if not find_spec("spacy"):
+        raise WeaktagError(f"The pipeline {name} needs spaCy. In weaktag's checkout: pip install '.[spacy]'.")
+
+    @cache
+    def load() -> Any:
+        import spacy
+
+        with _loading(name):
+            return spacy.load(folder)
+
+    def tag(records: Sequence[Record]) -> list[list[Span]]:
+        if (longest := max(len(record.text) for record in records)) > (most := load().max_length):
+            raise WeaktagError(f"{name} reads {most:,} characters at a time, and a record has {longest:,}. Split it.")
+        documents = load().pipe(record.text for record in records)
+        found = ([Span(it.start_char, it.end_char, it.label_) for it in document.ents] for document in documents)
+        return [in_words(record, spans) for record, spans in zip(records, found, strict=True)]
+
+    return Existing("a spaCy pipeline", _digest(folder), tag)
+
+
+def _token_classifier(name: str) -> Existing:
+    from huggingface_hub import hf_hub_download
+    from transformers import AutoConfig, AutoModelForTokenClassification, AutoTokenizer
+
+    from weaktag.models.hardware import default_device
+    from weaktag.models.networks.pretrained import quiet
+
+    folder = Path(name).expanduser()
+    with _loading(name), quiet():
+        revision = None if folder.is_dir() else Path(hf_hub_download(name, "config.json")).parent.name
+        place, safely = str(folder) if folder.is_dir() else name, {"revision": revision, "trust_remote_code": False}
+        config = AutoConfig.from_pretrained(place, **safely)
+        if not any(kind.endswith("ForTokenClassification") for kind in config.architectures or ()):
+            raise _unusable(name, "it is not a token classifier")
+
+    @cache
+    def load() -> tuple[Any, Any]:
+        with _loading(name), quiet():
+            model = AutoModelForTokenClassification.from_pretrained(place, use_safetensors=True, **safely)
+            tokenizer = AutoTokenizer.from_pretrained(place, add_prefix_space=True, **safely)
+            return tokenizer, model.float().to(default_device()).eval()
+
+    def tag(records: Sequence[Record]) -> list[list[Span]]:
+        return _by_record(records, _classified(*load(), Sentences.of_records(records)))
+
+    return Existing("a Hugging Face token classifier", f"{name}@{revision}" if revision else _digest(folder), tag)
+
+
+def _classified(tokenizer: Any, model: Any, sentences: Sentences) -> list[Span]:
+    """A word has the tag of its first piece. A long sentence goes through windows, and the most central one counts."""
+    import torch
+
+    names = {number: parse_tag(label) for number, label in model.config.id2label.items()}
+    tags, scores, margins = [OUTSIDE] * sentences.word_count, [0.0] * sentences.word_count, [-1] * sentences.word_count
+    pieces = min(_PIECES, tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 2**20) - 2)
+    order = sentences.lengths.argsort().tolist()
+    for chosen in (order[start : start + _SENTENCES] for start in range(0, len(order), _SENTENCES)):
+        encoded = tokenizer(
+            [sentences[index] for index in chosen],
+            is_split_into_words=True,
+            truncation=True,
+            max_length=pieces,
+            stride=pieces // 4,
+            return_overflowing_tokens=True,
+            padding=True,
+            return_tensors="pt",
+        )
+        for window, index in enumerate(encoded.pop("overflow_to_sample_mapping").tolist()):
+            if not window % _SENTENCES:
+                batch = {key: value[window : window + _SENTENCES].to(model.device) for key, value in encoded.items()}
+                with torch.inference_mode():
+                    best, numbers = (part.tolist() for part in model(**batch).logits.softmax(-1).max(-1))
+            words, row = encoded.word_ids(window), window % _SENTENCES
+            for piece, (before, word) in enumerate(pairwise([None, *words])):
+                if word is not None and word != before:
+                    at, margin = sentences.bounds[chosen[index]] + word, min(piece, len(words) - piece)
+                    if margin > margins[at]:
+                        tags[at], scores[at], margins[at] = names[numbers[row][piece]], best[row][piece], margin
+    found = [
+        span.moved(start + span.start, start + span.end)
+        for start, end in pairwise(sentences.bounds.tolist())
+        for span in spans_of_tags(tags[start:end])
+    ]
+    return [replace(span, score=round(min(scores[span.start : span.end]), 4)) for span in found]
