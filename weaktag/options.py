@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from weaktag.datasets import benchmarks
-from weaktag.datasets.formats.source import ReadOptions
+from weaktag.datasets.formats.input_file import ReadOptions
 from weaktag.datasets.in_memory import Terms, Texts, is_table, term_source, text_source
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError, check_argument, unknown_name

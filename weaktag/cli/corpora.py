@@ -19,7 +19,7 @@ from weaktag.errors import WeaktagError, check_system, unknown_name
 
 if TYPE_CHECKING:
     from weaktag.datasets.corpus import Corpus, Record
-    from weaktag.datasets.formats.source import ReadOptions
+    from weaktag.datasets.formats.input_file import ReadOptions
     from weaktag.sources.gathering import Gathered
 
 log = logging.getLogger(__name__)

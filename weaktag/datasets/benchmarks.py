@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from weaktag.datasets.corpus import Corpus, Record, Span
-from weaktag.datasets.formats.columns import conll
-from weaktag.datasets.formats.source import ReadOptions, Source
+from weaktag.datasets.formats import conll
+from weaktag.datasets.formats.input_file import InputFile, ReadOptions
 from weaktag.datasets.tags import join_words
 from weaktag.datasets.words import assemble, segment
 from weaktag.errors import WeaktagError, unknown_name
@@ -83,7 +83,9 @@ class Benchmark:
         return self.test if split == "test" else self.train if split in ("train", "text", "gold") else self.valid
 
     def _columns(self, path: str, tag_column: int, labels: bool) -> Iterator[Record]:
-        with Source(_fetch(self.repository, path), ReadOptions(word_column=1, tag_column=tag_column), labels) as source:
+        with InputFile(
+            _fetch(self.repository, path), ReadOptions(word_column=1, tag_column=tag_column), labels
+        ) as source:
             yield from conll.read(source, self.distant_types)
 
     def _check(self, split: str) -> None:

@@ -11,15 +11,25 @@ from typing import IO
 
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Record
-from weaktag.datasets.formats import plain
-from weaktag.datasets.formats.choice import EXTENSIONS, format_of, named_format
-from weaktag.datasets.formats.columns import conll, conllu
+from weaktag.datasets.formats import (
+    brat,
+    conll,
+    conllu,
+    docbin,
+    doccano,
+    label_studio,
+    parquet,
+    plain,
+    prodigy,
+    pubtator,
+    webanno,
+)
 from weaktag.datasets.formats.destination import binary_output, folder_output, text_output
-from weaktag.datasets.formats.records import jsonl, parquet, tables
-from weaktag.datasets.formats.records.output import json_text, record_json, write_lines, write_list
+from weaktag.datasets.formats.detection import EXTENSIONS, format_of, named_format
+from weaktag.datasets.formats.input_file import InputFile, ReadOptions, suffix_of
+from weaktag.datasets.formats.output import json_text, record_json, write_lines, write_list
+from weaktag.datasets.formats.records import jsonl, tables
 from weaktag.datasets.formats.records.rows import read_rows
-from weaktag.datasets.formats.source import ReadOptions, Source, suffix_of
-from weaktag.datasets.formats.tools import brat, docbin, doccano, label_studio, prodigy, pubtator, webanno
 from weaktag.datasets.in_memory import InMemory
 from weaktag.datasets.tags import mark_partial
 from weaktag.errors import WeaktagError, unknown_name
@@ -31,7 +41,7 @@ log = logging.getLogger(__name__)
 
 _DEFAULTS = ReadOptions()
 _ABOUT_THE_FOLDER = ("types", "readme", "license", "licence")
-_READERS: dict[str, Callable[[Source], Iterator[Record]]] = {
+_READERS: dict[str, Callable[[InputFile], Iterator[Record]]] = {
     "text": plain.read,
     "conll": conll.read,
     "conllu": conllu.read,
@@ -67,15 +77,15 @@ def read_records(source: str | Path, options: ReadOptions = _DEFAULTS, *, labels
     if options.tag_column in ("none", "NONE"):
         options, labels = replace(options, tag_column=None), False
     if isinstance(source, InMemory):
-        whole = Source(Path(source), options, labels)
+        whole = InputFile(Path(source), options, labels)
         records = _read_memory(source, whole)
     elif found := benchmarks.find(source):
-        whole = Source(Path(source), options, labels)
+        whole = InputFile(Path(source), options, labels)
         whole.format = "a benchmark"
         records = found[0].records(found[1])
         records = records if labels else map(Record.without_labels, records)
     else:
-        whole = Source(None if str(source) == "-" else _existing(source), options, labels)
+        whole = InputFile(None if str(source) == "-" else _existing(source), options, labels)
         records = _read_folder(whole.path, whole) if whole.path and whole.path.is_dir() else _read_file(whole)
     records = _accounted(records, whole)
     return map(mark_partial, records) if options.partial and labels else records
@@ -131,7 +141,7 @@ def write_records(records: Iterable[Record], destination: str | Path | None, for
 
 def folder_files(path: Path, options: ReadOptions) -> tuple[list[Path], ReadOptions]:
     """The files that reading the folder would read, in order, and the options that read each."""
-    with Source(path, options) as folder:
+    with InputFile(path, options) as folder:
         return _files_in(path, folder)
 
 
@@ -157,7 +167,7 @@ def _existing(source: str | Path) -> Path:
     raise WeaktagError(f"{source} does not exist.{hint or ' Check the path.'}")
 
 
-def _accounted(records: Iterable[Record], source: Source) -> Iterator[Record]:
+def _accounted(records: Iterable[Record], source: InputFile) -> Iterator[Record]:
     count = entities = 0
     for record in records:
         count, entities = count + 1, entities + len(record.spans)
@@ -173,13 +183,13 @@ def _amount(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun.replace('entity', 'entitie')}s"
 
 
-def _read_memory(data: InMemory, source: Source) -> Iterator[Record]:
+def _read_memory(data: InMemory, source: InputFile) -> Iterator[Record]:
     with source:
         source.format = named_format(source.options.format) if source.options.format else "Python data"
         yield from read_rows(data.rows(source.options.text_column), source, data.tag_names)
 
 
-def _read_file(source: Source, folder: Source | None = None) -> Iterator[Record]:
+def _read_file(source: InputFile, folder: InputFile | None = None) -> Iterator[Record]:
     with source:
         path, options = source.path, source.options
         in_brat = not options.format and path and source.suffix == ".txt" and brat.partner(path, ".ann")
@@ -196,13 +206,13 @@ def _read_file(source: Source, folder: Source | None = None) -> Iterator[Record]
             folder.adopt_counts(source)
 
 
-def _read_folder(path: Path, folder: Source) -> Iterator[Record]:
+def _read_folder(path: Path, folder: InputFile) -> Iterator[Record]:
     with folder:
         files, options = _files_in(path, folder)
         formats: Counter[str] = Counter()
         documents = 0
         for file in files:
-            source = Source(file, options, folder.labels)
+            source = InputFile(file, options, folder.labels)
             for record in as_part_of_folder(_read_file(source, folder), file.relative_to(path).as_posix(), documents):
                 documents = documents if record.document is None else max(documents, record.document + 1)
                 yield record
@@ -210,7 +220,7 @@ def _read_folder(path: Path, folder: Source) -> Iterator[Record]:
         folder.format = " and ".join(_amount(number, f"{name} file") for name, number in formats.items())
 
 
-def _files_in(path: Path, folder: Source) -> tuple[list[Path], ReadOptions]:
+def _files_in(path: Path, folder: InputFile) -> tuple[list[Path], ReadOptions]:
     options = folder.options
     visible = [
         file

@@ -9,7 +9,7 @@ from typing import Any
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.files import ReadOptions, read_corpus
-from weaktag.datasets.formats.source import suffix_of
+from weaktag.datasets.formats.input_file import suffix_of
 from weaktag.datasets.incomplete import keep_share
 from weaktag.errors import WeaktagError
 from weaktag.options import NONE, Sources, check_share

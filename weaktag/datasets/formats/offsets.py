@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from weaktag.datasets.corpus import Span
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.quotations import Quotations
-from weaktag.datasets.formats.source import Source, shown
 
 _NUMBER = re.compile(r" *\d{1,15}(\.\d{1,15})?([eE]\+?\d{1,2})? *")
 _TAG = re.compile(r"O|[BI]-[A-Z]{3,}")
@@ -27,7 +27,7 @@ class Annotation(NamedTuple):
 
 
 def checked_spans(
-    text: str, annotations: Iterable[Annotation], source: Source, place: str | None, *, utf16: bool | None
+    text: str, annotations: Iterable[Annotation], source: InputFile, place: str | None, *, utf16: bool | None
 ) -> list[Span]:
     """Sorted spans that do not overlap. `utf16` is None where the offsets are certain to be code points."""
     if source.options.texts is not None:
@@ -59,7 +59,7 @@ def checked_spans(
     return _flattened(spans, source)
 
 
-def _mended_spans(text: str, annotations: Sequence[Annotation], source: Source, utf16: bool) -> list[Span]:
+def _mended_spans(text: str, annotations: Sequence[Annotation], source: InputFile, utf16: bool) -> list[Span]:
     """For a source of labels, where one flawed span must not stop the file. The spans are sorted, and may overlap."""
     quotations, located = Quotations(text, source.options.splitter), _from_utf16(text if utf16 else "")
     spans: list[Span] = []
@@ -115,7 +115,7 @@ def _from_utf16(text: str) -> Callable[[Annotation], Annotation]:
     )
 
 
-def _typed(annotation: Annotation, source: Source, place: str | None) -> Annotation:
+def _typed(annotation: Annotation, source: InputFile, place: str | None) -> Annotation:
     start, end = whole_number(annotation.start), whole_number(annotation.end)
     if annotation.start is None and annotation.end is None:
         raise source.error(place, "a span has no offsets. Give each one a start and an end.")
@@ -188,7 +188,7 @@ def _cuts_a_word(text: str, start: int, end: int) -> bool:
     return any(0 < edge < len(text) and _INSIDE_WORD.match(text, edge - 1) for edge in (start, end))
 
 
-def _flattened(spans: Iterable[Span], source: Source) -> list[Span]:
+def _flattened(spans: Iterable[Span], source: InputFile) -> list[Span]:
     """Of overlapping spans the leftmost, then the longest, stays. Spans with the same edges pool their types."""
     kept: list[Span] = []
     for span in sorted(spans, key=lambda span: (span.start, -span.end)):

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.source import MAX_DOCUMENT, Source
+from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile
 
 RECORDS = ("line", "paragraph", "file")
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: InputFile) -> Iterator[Record]:
     unit = source.options.record or "line"
     source.note(f"a record for each {unit}")
     if unit == "file":
@@ -27,7 +27,7 @@ def read(source: Source) -> Iterator[Record]:
             yield source.segment(text)
 
 
-def _paragraphs(source: Source) -> Iterator[str]:
+def _paragraphs(source: InputFile) -> Iterator[str]:
     """The runs of lines between blank ones, with their line breaks."""
     lines: list[str] = []
     length = 0

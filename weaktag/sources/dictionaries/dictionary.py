@@ -14,7 +14,7 @@ from typing import Any
 
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import NOT_AN_ENTITY
-from weaktag.datasets.formats.source import ReadOptions, Source
+from weaktag.datasets.formats.input_file import InputFile, ReadOptions
 from weaktag.datasets.in_memory import InMemory
 from weaktag.errors import WeaktagError
 from weaktag.sources.dictionaries import term_formats
@@ -196,7 +196,7 @@ def _name_and_suffix(path: Path) -> tuple[str, str]:
 
 
 def _entries(path: Path, types_needed: bool, in_folder: bool) -> Iterator[Entry]:
-    with Source(path, ReadOptions()) as source:
+    with InputFile(path, ReadOptions()) as source:
         suffix, name = source.suffix, source.name
         if suffix in _UNREADABLE:
             raise source.error(None, f"a dictionary cannot be a {suffix} file. Save it as {', '.join(_SUFFIXES)}.")
@@ -215,7 +215,7 @@ def _entries(path: Path, types_needed: bool, in_folder: bool) -> Iterator[Entry]
             yield from term_formats.text_entries(_lines(source), name, types_needed=types_needed)
 
 
-def _lines(source: Source) -> list[str]:
+def _lines(source: InputFile) -> list[str]:
     text = source.text(MAX_CHARACTERS).replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > MAX_LINES:
         raise source.error(None, f"the file has more than {MAX_LINES:,} lines. Keep only the terms that you need.")

@@ -13,7 +13,7 @@ from weaktag.datasets.formats.columns.layout import (
     regular_rows,
     types_file,
 )
-from weaktag.datasets.formats.source import Source
+from weaktag.datasets.formats.input_file import InputFile
 from weaktag.datasets.tags import parse_tag
 
 _MANY = 5
@@ -29,7 +29,7 @@ class Evidence(IntEnum):
     SURE = 2
 
 
-def evidence_of_columns(rows: Sequence[Sequence[str]], source: Source, *, tabs: bool) -> Evidence:
+def evidence_of_columns(rows: Sequence[Sequence[str]], source: InputFile, *, tabs: bool) -> Evidence:
     """`tabs` says that the cells were separated in a way that the words of prose are not."""
     rows = [row[1:] if len(row) > 2 and not row[0] else row for row in rows if any(row)]
     if any(row[0] == "-DOCSTART-" for row in rows):
@@ -57,7 +57,7 @@ def evidence_of_columns(rows: Sequence[Sequence[str]], source: Source, *, tabs: 
     return min(found, Evidence.DOUBTFUL) if sentences > len(regular) / 2 else found
 
 
-def _has_tags_under_a_header(rows: Sequence[Sequence[str]], source: Source, tabs: bool) -> bool:
+def _has_tags_under_a_header(rows: Sequence[Sequence[str]], source: InputFile, tabs: bool) -> bool:
     """Prose can have both "word" and "tag" in a line, but not in a short one above lines of the same length."""
     for index, header in enumerate(rows[:10]):
         below = [row for row in rows[index + 1 :] if len(row) == len(header)]

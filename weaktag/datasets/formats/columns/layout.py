@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from weaktag.datasets.formats.source import Source, shown
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.tags import parse_tag
 
 _WORD_NAMES = ("word", "words", "token", "tokens", "form", "text")
@@ -36,23 +36,23 @@ class Layout:
         return range(self.width) if self.tag is None else (self.word, self.tag)
 
 
-def is_header(cells: Sequence[str], source: Source) -> bool:
+def is_header(cells: Sequence[str], source: InputFile) -> bool:
     names = {cell.lower() for cell in cells}
     words = {*_WORD_NAMES, str(source.options.word_column or "word").lower()}
     return any(not name.isdecimal() for name in names & words) and any(names_tags(name, source) for name in names)
 
 
-def names_tags(cell: str, source: Source) -> bool:
+def names_tags(cell: str, source: InputFile) -> bool:
     return cell.lower() in (*_TAG_NAMES, str(source.options.tag_column or "tag").lower()) and not cell.isdecimal()
 
 
-def types_file(source: Source) -> Path | None:
+def types_file(source: InputFile) -> Path | None:
     """The file that names the type numbers, if there is one."""
     path = source.path and source.path.with_name("types.txt")
     return path if path and path.is_file() else None
 
 
-def find_layout(rows: Sequence[Sequence[str]], header: Sequence[str], source: Source) -> Layout:
+def find_layout(rows: Sequence[Sequence[str]], header: Sequence[str], source: InputFile) -> Layout:
     """The layout of a file that starts with `rows`, none of which is blank."""
     regular = [row for row in rows if len(row) == len(header)] or regular_rows(rows)
     columns = list(zip(*regular, strict=True))
@@ -110,7 +110,7 @@ def column_index(choice: int | str, names: Sequence[str], width: int) -> int | N
 
 
 def _chosen(
-    choice: int | str | None, option: str, columns: Sequence[Sequence[str]], names: Sequence[str], source: Source
+    choice: int | str | None, option: str, columns: Sequence[Sequence[str]], names: Sequence[str], source: InputFile
 ) -> int | None:
     if choice is None:
         return None

@@ -5,15 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from weaktag.datasets.formats.input_file import InputFile
 from weaktag.datasets.formats.records.shapes import LABELS, MENTIONS, SPAN_FIELDS, first_key, is_type_name
-from weaktag.datasets.formats.source import Source
 
 _FIELDS = ("spans", "entities", "ents", "answer", "response", "output", "completion")
 _FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
 _OPENING = re.compile(r'\[\s*[\[\]{]|\{\s*["}]')
 
 
-def with_spans(row: dict[str, Any], source: Source, *, has_text: bool) -> dict[str, Any] | None:
+def with_spans(row: dict[str, Any], source: InputFile, *, has_text: bool) -> dict[str, Any] | None:
     """The row with its answer as a list under `spans`. None, and counted, if the request failed.
 
     A row whose labels are in none of these shapes stays as it is.

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from weaktag.datasets.formats.source import MAX_LINE, Source
+from weaktag.datasets.formats.input_file import MAX_LINE, InputFile
 
 _CUT_SHORT = "end of data"
 _ID = re.compile(r"([A-Za-z_-]{0,20})(\d{1,18})")
 
 
-def rows_of(source: Source, separator: str) -> Iterator[tuple[int, list[str]]]:
+def rows_of(source: InputFile, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each row's line number and cells.
 
     Spreadsheets quote the cells of a TSV, and scripts mostly do not. So a TSV whose quotation marks make no sense as

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.records.rows import Row, is_pair, read_rows
-from weaktag.datasets.formats.source import Source, shown
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _VALUE_START = re.compile(r"\S")
@@ -36,11 +36,11 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: InputFile) -> Iterator[Record]:
     return read_rows(_values(source), source)
 
 
-def _values(source: Source) -> Iterator[Row]:
+def _values(source: InputFile) -> Iterator[Row]:
     """Each record's place and value."""
     if source.suffix == ".json" or _SPREAD.match(source.first_line()):
         yield from _whole(source)
@@ -53,7 +53,7 @@ def _values(source: Source) -> Iterator[Row]:
             yield from _records_in(value, f"line {number}", source)
 
 
-def _whole(source: Source) -> Iterator[Row]:
+def _whole(source: InputFile) -> Iterator[Row]:
     text = source.text()
     end = count = 0
     while start := _VALUE_START.search(text, end):
@@ -63,7 +63,7 @@ def _whole(source: Source) -> Iterator[Row]:
             yield from _records_in(row, f"record {count}", source)
 
 
-def _records_in(value: Any, place: str, source: Source) -> Iterator[Row]:
+def _records_in(value: Any, place: str, source: InputFile) -> Iterator[Row]:
     """The value, unless it wraps a list of spaCy's pairs, as in {"classes": [...], "annotations": [...]}."""
     pairs = value.get("annotations") if isinstance(value, dict) and "text" not in value else None
     if not isinstance(pairs, list) or not any(map(is_pair, pairs)):
@@ -73,7 +73,7 @@ def _records_in(value: Any, place: str, source: Source) -> Iterator[Row]:
     yield from ((f"{place}, pair {number}", pair) for number, pair in enumerate(pairs, 1) if pair is not None)
 
 
-def decode(text: str, start: int, source: Source, line: int | None) -> tuple[Any, int]:
+def decode(text: str, start: int, source: InputFile, line: int | None) -> tuple[Any, int]:
     place = f"line {line}" if line else None
     try:
         value, end = _DECODER.raw_decode(text, start)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.offsets import checked_spans
 from weaktag.datasets.formats.records import units
 from weaktag.datasets.formats.records.shapes import TEXT_FIELDS, WORD_FIELDS, are_parts_of_speech, are_tags
 from weaktag.datasets.formats.records.spans import NAMED_FIELD, account_for, annotation_of, labels_of
-from weaktag.datasets.formats.source import Source, shown
 from weaktag.datasets.tags import (
     CONTRADICTED,
     UNKNOWN,
@@ -42,7 +42,7 @@ class _Text:
 
 def read_object(
     row: Mapping[str, Any],
-    source: Source,
+    source: InputFile,
     place: str,
     tag_names: Mapping[str, Sequence[str]] | None = None,
     text_field: str | None = None,
@@ -89,11 +89,11 @@ def read_object(
     return replace(record, fields=fields, document=document) if fields or document is not None else record
 
 
-def text_key_of(row: Mapping[str, Any], source: Source, place: str, text_field: str | None) -> str | None:
+def text_key_of(row: Mapping[str, Any], source: InputFile, place: str, text_field: str | None) -> str | None:
     return _key(row, text_field or source.options.text_column, TEXT_FIELDS, str, source, place)
 
 
-def _text_of(row: Mapping[str, Any], source: Source, place: str, text_field: str | None) -> _Text:
+def _text_of(row: Mapping[str, Any], source: InputFile, place: str, text_field: str | None) -> _Text:
     word_key = _key(row, source.options.word_column, WORD_FIELDS, list, source, place)
     key = text_key_of(row, source, place, text_field)
     if key is None and word_key is None:
@@ -119,7 +119,7 @@ def _text_of(row: Mapping[str, Any], source: Source, place: str, text_field: str
 
 
 def _spanned(
-    found: _Text, values: Sequence[Any], path: str, row: Mapping[str, Any], source: Source, place: str
+    found: _Text, values: Sequence[Any], path: str, row: Mapping[str, Any], source: InputFile, place: str
 ) -> Record:
     accepted = [item for item in values if not (isinstance(item, dict) and item.get("answer") in ("ignore", "reject"))]
     source.count("span", "skipped for not being accepted", len(values) - len(accepted))
@@ -183,7 +183,7 @@ def _kept(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _key(
-    row: Mapping[str, Any], chosen: int | str | None, usual: Sequence[str], kind: type, source: Source, place: str
+    row: Mapping[str, Any], chosen: int | str | None, usual: Sequence[str], kind: type, source: InputFile, place: str
 ) -> str | None:
     """The field, in any letter case, that the user chose or else that has a usual name."""
     for name in usual if chosen is None else [str(chosen)]:
@@ -198,7 +198,7 @@ def _key(
     return None
 
 
-def _tokens(values: list[Any], text: str, source: Source, place: str) -> list[str]:
+def _tokens(values: list[Any], text: str, source: InputFile, place: str) -> list[str]:
     tokens = [_spelling(value, text) if isinstance(value, dict) else value for value in values]
     for token in tokens:
         if not isinstance(token, str):
@@ -225,7 +225,7 @@ def _locate(tokens: Sequence[str], text: str) -> tuple[tuple[int, int], ...] | N
     return None if text[end:].strip() else tuple(offsets)
 
 
-def _tags(values: list[Any], names: Sequence[str] | None, count: int, source: Source, place: str) -> list[Tag]:
+def _tags(values: list[Any], names: Sequence[str] | None, count: int, source: InputFile, place: str) -> list[Tag]:
     if len(values) != count:
         raise source.error(place, f"there are {count} tokens and {len(values)} tags. Give each token one tag.")
     tags = []

@@ -6,13 +6,13 @@ from itertools import chain, count
 from typing import Any
 
 from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats import label_studio
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.records import span_rows
 from weaktag.datasets.formats.records.answers import with_spans
 from weaktag.datasets.formats.records.objects import read_object
 from weaktag.datasets.formats.records.shapes import TEXT_FIELDS, WORD_FIELDS
 from weaktag.datasets.formats.records.spans import NAMED_FIELD, labels_of
-from weaktag.datasets.formats.source import Source, shown
-from weaktag.datasets.formats.tools import label_studio
 
 Row = tuple[str, Any]
 """A row's place in its file, and its value."""
@@ -21,7 +21,7 @@ _MANY_MISSES = 10
 
 def read_rows(
     rows: Iterable[Row],
-    source: Source,
+    source: InputFile,
     tag_names: Mapping[str, Sequence[str]] | None = None,
     text_field: str | None = None,
 ) -> Iterator[Record]:
@@ -69,7 +69,7 @@ def id_key(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
-def _has_text(row: Mapping[str, Any], source: Source, text_field: str | None) -> bool:
+def _has_text(row: Mapping[str, Any], source: InputFile, text_field: str | None) -> bool:
     if row.get("text"):
         return True
     chosen = (text_field, source.options.text_column, source.options.word_column)
@@ -100,7 +100,7 @@ def is_pair(value: Any) -> bool:
     return isinstance(value, list) and len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], dict)
 
 
-def _joined(rows: Iterator[Row], source: Source, text_field: str | None) -> Iterator[Row]:
+def _joined(rows: Iterator[Row], source: InputFile, text_field: str | None) -> Iterator[Row]:
     """A row for each record. Rows that belong together may lie anywhere, so such a file is held in memory."""
     if source.suffix == ".json":  # It is in memory anyway. A task without annotations may lack the telling fields.
         every = list(rows)
@@ -128,7 +128,7 @@ def _joined(rows: Iterator[Row], source: Source, text_field: str | None) -> Iter
             yield place, row
 
 
-def _objects(rows: Iterable[Row], source: Source) -> Iterator[Row]:
+def _objects(rows: Iterable[Row], source: InputFile) -> Iterator[Row]:
     for place, row in rows:
         if not isinstance(row, dict):
             raise source.error(place, f"{shown(row)} is not a record like those before it. Mend or remove it.")

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.offsets import whole_number
 from weaktag.datasets.formats.records.objects import text_key_of
 from weaktag.datasets.formats.records.shapes import ENDS, LABELS, MENTIONS, STARTS, first_key
-from weaktag.datasets.formats.source import Source, shown
 
 Row = tuple[str, dict[str, Any]]
 
 
-def keys_of(row: Mapping[str, Any], source: Source, place: str, text_field: str | None) -> dict[str, str] | None:
+def keys_of(row: Mapping[str, Any], source: InputFile, place: str, text_field: str | None) -> dict[str, str] | None:
     """If the row has them: the keys of a span's parts, and of the `whole` text."""
     if len(row) < 4 or not (start := first_key(row, STARTS)) or not (end := first_key(row, ENDS)):
         return None
@@ -29,7 +29,7 @@ def keys_of(row: Mapping[str, Any], source: Source, place: str, text_field: str 
     return keys | ({"text": quote} if quote else {})
 
 
-def has_offsets(row: Mapping[str, Any], keys: Mapping[str, str], source: Source) -> bool:
+def has_offsets(row: Mapping[str, Any], keys: Mapping[str, str], source: InputFile) -> bool:
     """The start and end may as well be times or dates. Where labels are read, a flawed pair counts, to be refused."""
     edges = [whole_number(row.get(keys[part])) for part in ("start", "end")]
     length = len(str(row.get(keys["whole"])))
@@ -42,7 +42,7 @@ def is_blank(row: Mapping[str, Any], keys: Mapping[str, str]) -> bool:
     return all(row.get(keys[part]) in (None, "") for part in ("start", "end"))
 
 
-def joined(rows: Sequence[Row], keys: Mapping[str, str], source: Source) -> Iterator[Row]:
+def joined(rows: Sequence[Row], keys: Mapping[str, str], source: InputFile) -> Iterator[Row]:
     """A row for each text, with a list of spans. If the rows turn out not to hold offsets, they stay as they are."""
     fitting = [has_offsets(row, keys, source) for _, row in rows if not is_blank(row, keys)]
     if not (any(fitting) if source.labels else fitting and all(fitting)):

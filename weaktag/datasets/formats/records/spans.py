@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.offsets import Annotation
 from weaktag.datasets.formats.records.shapes import (
     ENDS,
@@ -18,13 +19,12 @@ from weaktag.datasets.formats.records.shapes import (
     label_paths,
     tags_each_word,
 )
-from weaktag.datasets.formats.source import Source, shown
 
 NAMED_FIELD = "labels in the field that --tag-column names"
 _ONLY_FOR_SPANS = ("spans", "entities", "ents")
 
 
-def labels_of(row: Mapping[str, Any], has_tokens: bool, source: Source, place: str) -> tuple[str | None, list[Any]]:
+def labels_of(row: Mapping[str, Any], has_tokens: bool, source: InputFile, place: str) -> tuple[str | None, list[Any]]:
     """The path of the spans, or of a tag for each token, and those. `label` and `tags` may as well hold topics."""
     chosen = source.options.tag_column
     if chosen is not None:
@@ -52,7 +52,13 @@ def labels_of(row: Mapping[str, Any], has_tokens: bool, source: Source, place: s
 
 
 def account_for(
-    fields: Mapping[str, Any], text: str, tokens: Sequence[str] | None, source: Source, place: str, *, others_read: bool
+    fields: Mapping[str, Any],
+    text: str,
+    tokens: Sequence[str] | None,
+    source: InputFile,
+    place: str,
+    *,
+    others_read: bool,
 ) -> None:
     """Labels in a shape or under a name that is not understood must not pass for a text without entities.
 
@@ -88,7 +94,7 @@ def account_for(
         source.count("record", f"with labels in the field {shown(key)} too, which were not read (see --tag-column)")
 
 
-def annotation_of(item: Any, words: Sequence[tuple[int, int]] | None, source: Source, place: str) -> Annotation:
+def annotation_of(item: Any, words: Sequence[tuple[int, int]] | None, source: InputFile, place: str) -> Annotation:
     if isinstance(item, list) and len(item) == 3:
         return Annotation(item[0], item[1], [item[2]])
     if isinstance(item, list) and len(item) == 4 and isinstance(item[3], float):

@@ -7,9 +7,10 @@ from itertools import chain, islice
 from typing import Any
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.columns import conll
+from weaktag.datasets.formats import conll
 from weaktag.datasets.formats.columns.evidence import Evidence, evidence_of_columns
 from weaktag.datasets.formats.columns.layout import column_index, is_header
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.records.cells import rows_of
 from weaktag.datasets.formats.records.jsonl import decode
 from weaktag.datasets.formats.records.rows import Row, read_rows, unique_names
@@ -22,13 +23,12 @@ from weaktag.datasets.formats.records.shapes import (
     WORD_FIELDS,
     first_key,
 )
-from weaktag.datasets.formats.source import Source, shown
 
 _TOP = 20
 """The header is looked for among this many lines."""
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: InputFile) -> Iterator[Record]:
     separator = _separator(source.head(), source)
     rows = rows_of(source, separator)
     sample = list(islice(rows, 200))
@@ -43,7 +43,7 @@ def read(source: Source) -> Iterator[Record]:
         yield from read_rows(named, source, text_field=text_name)
 
 
-def _words(rows: Iterable[conll.Row], source: Source) -> Iterator[conll.Row]:
+def _words(rows: Iterable[conll.Row], source: InputFile) -> Iterator[conll.Row]:
     for number, cells in rows:
         if any("\n" in cell.strip() for cell in cells):
             problem = 'a quotation mark opens a cell that swallows the next rows. Write a word that is one as """".'
@@ -51,7 +51,7 @@ def _words(rows: Iterable[conll.Row], source: Source) -> Iterator[conll.Row]:
         yield number, _stripped(cells)
 
 
-def _named(rows: Iterable[conll.Row], header: Sequence[str], separator: str, source: Source) -> Iterator[Row]:
+def _named(rows: Iterable[conll.Row], header: Sequence[str], separator: str, source: InputFile) -> Iterator[Row]:
     names = unique_names(header)
     for number, cells in rows:
         place = f"line {number}"
@@ -67,7 +67,7 @@ def _named(rows: Iterable[conll.Row], header: Sequence[str], separator: str, sou
         yield place, {name: _value(name, cell, source, number) for name, given, cell in columns if given or cell}
 
 
-def _separator(head: Sequence[str], source: Source) -> str:
+def _separator(head: Sequence[str], source: InputFile) -> str:
     """The separator that reveals a header, or else the one that gives most lines the same several cells."""
 
     def merit(separator: str) -> tuple[int, int]:
@@ -89,7 +89,7 @@ def _stripped(cells: Iterable[str]) -> list[str]:
     return stripped
 
 
-def _has_a_word_on_each_row(rows: Sequence[list[str]], source: Source) -> bool:
+def _has_a_word_on_each_row(rows: Sequence[list[str]], source: InputFile) -> bool:
     if source.options.text_column is not None:
         return False
     rows = [row for row in map(_stripped, rows) if row]
@@ -106,7 +106,7 @@ def _has_a_word_on_each_row(rows: Sequence[list[str]], source: Source) -> bool:
     return source.options.word_column is not None or evidence_of_columns(rows, source, tabs=not texts) >= enough
 
 
-def _text_index(cells: Sequence[str], source: Source) -> int | None:
+def _text_index(cells: Sequence[str], source: InputFile) -> int | None:
     chosen = str(source.options.text_column or "").strip().lower()
     names = [cell.strip().lower() for cell in cells]
     wanted = [chosen] if chosen and not chosen.isdecimal() else [*TEXT_FIELDS, *WORD_FIELDS]
@@ -115,7 +115,7 @@ def _text_index(cells: Sequence[str], source: Source) -> int | None:
     return next((names.index(name) for name in wanted if name in names), None)
 
 
-def _header(top: Sequence[list[str]], source: Source) -> tuple[list[str], str | None, int]:
+def _header(top: Sequence[list[str]], source: InputFile) -> tuple[list[str], str | None, int]:
     """The columns' names, the text column's, and how many rows come before the data."""
     found = [index for index, cells in enumerate(top) if _text_index(cells, source) is not None]
     width = len(_stripped(top[-1]))
@@ -143,7 +143,7 @@ def _header(top: Sequence[list[str]], source: Source) -> tuple[list[str], str | 
     return names, text_name, found[0] + 1 if found else 0
 
 
-def _value(name: str, cell: str, source: Source, line: int) -> Any:
+def _value(name: str, cell: str, source: InputFile, line: int) -> Any:
     """A column of spans, tokens or tags holds JSON; any other cell stays as it was typed."""
     chosen = (str(column).lower() for column in (source.options.word_column, source.options.tag_column))
     listed = (*WORD_FIELDS, *SPAN_FIELDS, *TAG_FIELDS, *chosen)

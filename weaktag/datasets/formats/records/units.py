@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.offsets import Annotation, whole_number
-from weaktag.datasets.formats.source import Source, shown
 
 CHARACTERS = "offsets count characters"
 SPERT = "offsets count words, without the end"
@@ -15,7 +15,7 @@ _FIXES = (
 )
 
 
-def counts_words(source: Source) -> bool:
+def counts_words(source: InputFile) -> bool:
     """Whether the user has said so."""
     return _OF_FORMAT.get(source.format) in (SPERT, GLINER)
 
@@ -25,7 +25,7 @@ def in_characters(
     text: str,
     words: Sequence[tuple[int, int]],
     usual: Sequence[str],
-    source: Source,
+    source: InputFile,
     place: str,
 ) -> list[Annotation] | None:
     """The annotations with their words turned into characters, or None if they count characters already.

@@ -12,8 +12,8 @@ from pyarrow import fs
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.files import ReadOptions, as_part_of_folder, folder_files, read_records
-from weaktag.datasets.formats.choice import format_of
-from weaktag.datasets.formats.source import Source
+from weaktag.datasets.formats.detection import format_of
+from weaktag.datasets.formats.input_file import InputFile
 from weaktag.errors import WeaktagError
 from weaktag.platform.ray.shards.location import Location
 
@@ -123,7 +123,7 @@ class LargeInput:
             end.warnings = stack.enter_context(_relayed(path, shown))
             options = self.options
             if self.is_folder and options.record:  # In a folder, --record is for those of its files that are text.
-                with Source(Path(path), options) as source:
+                with InputFile(Path(path), options) as source:
                     options = options if format_of(source) == "text" else replace(options, record=None)
             yield read_records(path, options, labels=self.labels)
 

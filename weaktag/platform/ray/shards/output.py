@@ -17,8 +17,8 @@ from typing import Any
 from pyarrow import fs
 
 from weaktag.datasets.files import write_records
-from weaktag.datasets.formats.choice import named_format
 from weaktag.datasets.formats.destination import binary_output
+from weaktag.datasets.formats.detection import named_format
 from weaktag.errors import WeaktagError
 from weaktag.platform.ray.shards.input import FileRead, Reading, Shard
 from weaktag.platform.ray.shards.location import Location

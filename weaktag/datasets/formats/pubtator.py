@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
-from weaktag.datasets.formats.source import Source, shown
 
 _PASSAGE = re.compile(r"\s*([^\s|]{1,40})\|([taTA])\|(.*)", re.DOTALL)
 _OFFSET = re.compile(r"\d{1,9}")
@@ -16,7 +16,7 @@ def looks_like_pubtator(lines: Sequence[str]) -> bool:
     return any(passage[2] in "tT" and any(map(str.isdecimal, passage[1])) for passage in passages)
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: InputFile) -> Iterator[Record]:
     name = ""
     passages: list[str] = []
     annotations: list[Annotation] = []
@@ -47,7 +47,7 @@ def read(source: Source) -> Iterator[Record]:
         yield _record(name, passages, annotations, source)
 
 
-def _record(name: str, passages: list[str], annotations: list[Annotation], source: Source) -> Record:
+def _record(name: str, passages: list[str], annotations: list[Annotation], source: InputFile) -> Record:
     text, place = " ".join(passages), f"document {name}"
     # Editors add spaces to the ends of lines, and the mentions tell whether the offsets count them.
     trimmed = " ".join(passage.rstrip() for passage in passages)

@@ -57,7 +57,7 @@ class ReadOptions:
     """
 
 
-class Source:
+class InputFile:
     """A file, or standard input if `path` is None. It is read once, so a pipe will do."""
 
     def __init__(self, path: Path | None, options: ReadOptions, labels: bool = True) -> None:
@@ -75,7 +75,7 @@ class Source:
         self._ahead: deque[str] = deque()
         self._unpacked = 0
 
-    def __enter__(self) -> "Source":
+    def __enter__(self) -> "InputFile":
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -111,7 +111,7 @@ class Source:
     def segment(self, text: str, spans: Sequence[Span] = (), fields: Mapping[str, Any] | None = None) -> Record:
         return self.options.splitter.segment(text, spans, fields)
 
-    def adopt_counts(self, part: "Source") -> None:
+    def adopt_counts(self, part: "InputFile") -> None:
         """Take over the notices of one of this input's files, so that a folder gives each notice once."""
         self._counts += part._counts
         self.passed_over += part.passed_over

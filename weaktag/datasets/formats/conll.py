@@ -7,7 +7,7 @@ from typing import IO
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.columns.layout import Layout, find_layout, is_header, types_file
-from weaktag.datasets.formats.source import MAX_DOCUMENT, ReadOptions, Source, shown
+from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile, ReadOptions, shown
 from weaktag.datasets.tags import (
     CONTRADICTED,
     OUTSIDE,
@@ -29,7 +29,7 @@ _COMMENT = re.compile(r"#\s*[\w.]+( id)? = ")
 _BREAKS = re.compile(r"[\t\r\n\0]")
 
 
-def read(source: Source, types: Sequence[str] | None = None) -> Iterator[Record]:
+def read(source: InputFile, types: Sequence[str] | None = None) -> Iterator[Record]:
     """`types` names the type numbers, from 1; by default a types.txt beside the file does."""
     return read_rows(((number, split_cells(line)) for number, line in enumerate(source.lines(), 1)), source, types)
 
@@ -44,7 +44,7 @@ def split_cells(line: str) -> list[str]:
     return [cells[0], *filter(None, cells[1:])]
 
 
-def read_rows(rows: Iterable[Row], source: Source, types: Sequence[str] | None = None) -> Iterator[Record]:
+def read_rows(rows: Iterable[Row], source: InputFile, types: Sequence[str] | None = None) -> Iterator[Record]:
     rows = iter(rows)
     sample = list(islice(rows, _SAMPLE))
     header: list[str] = []
@@ -79,7 +79,7 @@ def _sentences(
     header: list[str],
     numbers: dict[str, Tag],
     document: int | None,
-    source: Source,
+    source: InputFile,
 ) -> Iterator[Record]:
     words: list[str] = []
     tags: list[Tag] = []
@@ -126,7 +126,7 @@ def _is_comment(cells: list[str], layout: Layout) -> bool:
     return cells[0] == "#" and layout.tag is not None and layout.prefixed and not parse_tag(cells[layout.tag]).position
 
 
-def _mended(cells: list[str], layout: Layout, number: int, source: Source) -> list[str]:
+def _mended(cells: list[str], layout: Layout, number: int, source: InputFile) -> list[str]:
     """A row of another width than the rest, if it has only one reading."""
     pieces = [piece for cell in cells for piece in cell.split(" ") if piece]
     if len(pieces) == layout.width:
@@ -138,7 +138,7 @@ def _mended(cells: list[str], layout: Layout, number: int, source: Source) -> li
     )
 
 
-def _tag(cell: str, layout: Layout, numbers: dict[str, Tag], number: int, source: Source) -> Tag:
+def _tag(cell: str, layout: Layout, numbers: dict[str, Tag], number: int, source: InputFile) -> Tag:
     if layout.numbered:
         if cell in numbers:
             return numbers[cell]
@@ -154,14 +154,14 @@ def _tag(cell: str, layout: Layout, numbers: dict[str, Tag], number: int, source
     return tag
 
 
-def _types_beside(source: Source) -> list[str]:
+def _types_beside(source: InputFile) -> list[str]:
     if not (path := types_file(source)):
         problem = "its labels are numbers. Put a types.txt beside it that names type 1, 2, ... on a line each (0 is O)."
         raise source.error(None, problem)
-    return read_types(Source(path, ReadOptions()))
+    return read_types(InputFile(path, ReadOptions()))
 
 
-def read_types(source: Source) -> list[str]:
+def read_types(source: InputFile) -> list[str]:
     """The names in a types.txt. O is number 0 whether or not it is listed first."""
     with source:
         names = [line.strip() for line in source.lines() if line.strip()]

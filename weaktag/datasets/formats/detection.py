@@ -7,12 +7,12 @@ import csv
 import re
 from collections.abc import Sequence
 
-from weaktag.datasets.formats.columns.conll import split_cells
-from weaktag.datasets.formats.columns.conllu import looks_like_conllu
 from weaktag.datasets.formats.columns.evidence import Evidence, evidence_of_columns
-from weaktag.datasets.formats.source import Source, shown
-from weaktag.datasets.formats.tools.pubtator import looks_like_pubtator
-from weaktag.datasets.formats.tools.webanno import looks_like_webanno
+from weaktag.datasets.formats.conll import split_cells
+from weaktag.datasets.formats.conllu import looks_like_conllu
+from weaktag.datasets.formats.input_file import InputFile, shown
+from weaktag.datasets.formats.pubtator import looks_like_pubtator
+from weaktag.datasets.formats.webanno import looks_like_webanno
 from weaktag.errors import unknown_name
 
 FORMATS = (
@@ -48,7 +48,7 @@ def named_format(name: str) -> str:
     return spellings[spelt]
 
 
-def format_of(source: Source) -> str:
+def format_of(source: InputFile) -> str:
     options = source.options
     if options.format:
         return named_format(options.format)
@@ -85,7 +85,7 @@ def format_of(source: Source) -> str:
     return "text"
 
 
-def _columns(lines: Sequence[str], source: Source) -> tuple[Evidence, str]:
+def _columns(lines: Sequence[str], source: InputFile) -> tuple[Evidence, str]:
     """How surely the lines are words with tags, and the format that reads them so."""
     tabs = sum("\t" in line.strip() for line in lines) > len(lines) / 2
     best = evidence_of_columns(list(map(split_cells, lines)), source, tabs=tabs), "conll"

@@ -8,8 +8,8 @@ from typing import IO, Any
 import pyarrow as pa
 
 from weaktag.datasets.corpus import REQUIRED_COLUMNS, SCHEMA, Corpus, Record, record_of_row
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.records.rows import read_rows, unique_names
-from weaktag.datasets.formats.source import Source, shown
 
 VERSION = 1
 MAX_ROW_GROUP = 2_000_000_000
@@ -19,7 +19,7 @@ _KEY = b"weaktag.version"
 _ROWS = 1024
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: InputFile) -> Iterator[Record]:
     import pyarrow.parquet as pq  # Here, since it is slow to import and most commands read no Parquet.
 
     data = pa.BufferReader(source.content()) if source.path is None or source.compressed else source.path
@@ -31,7 +31,7 @@ def read(source: Source) -> Iterator[Record]:
         raise source.error(None, problem) from None
 
 
-def _records(file: Any, source: Source) -> Iterator[Record]:
+def _records(file: Any, source: InputFile) -> Iterator[Record]:
     metadata = file.schema_arrow.metadata or {}
     version = metadata.get(_KEY, b"1").decode(errors="replace")
     if version != str(VERSION):
@@ -61,7 +61,7 @@ def _records(file: Any, source: Source) -> Iterator[Record]:
         yield from read_rows(plain, source, tag_names)
 
 
-def _tag_names(description: bytes, source: Source) -> dict[str, list[str]]:
+def _tag_names(description: bytes, source: InputFile) -> dict[str, list[str]]:
     """Hugging Face describes a list of class labels as {"feature": {"names": [...]}} or as [{"names": [...]}]."""
     names = {}
     try:
@@ -74,7 +74,7 @@ def _tag_names(description: bytes, source: Source) -> dict[str, list[str]]:
     return names
 
 
-def _stored(row: dict[str, Any], source: Source, place: str) -> Record:
+def _stored(row: dict[str, Any], source: InputFile, place: str) -> Record:
     try:
         record = record_of_row(row)
         sound = _is_sound(record) and _is_sound(record.without_labels())

@@ -7,8 +7,8 @@ from typing import Any
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.offsets import to_utf16
+from weaktag.datasets.formats.output import json_text, record_for_annotation
 from weaktag.datasets.formats.records.objects import UTF16_MARK
-from weaktag.datasets.formats.records.output import json_text, record_for_annotation
 
 _RESERVED = ("label", "filename", "upload_name", "example_uuid")
 

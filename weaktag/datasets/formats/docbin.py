@@ -9,15 +9,15 @@ from typing import IO, Any
 import numpy as np
 
 from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats.input_file import FREE_EXPANSION, MAX_EXPANSION, MAX_WHOLE, InputFile
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
-from weaktag.datasets.formats.source import FREE_EXPANSION, MAX_EXPANSION, MAX_WHOLE, Source
 from weaktag.datasets.tags import OUTSIDE, UNKNOWN, Tag, spans_of_tags, with_unknown
 from weaktag.errors import WeaktagError
 
 log = logging.getLogger(__name__)
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: InputFile) -> Iterator[Record]:
     for number, (words, spaces, tags) in enumerate(_documents(source), 1):
         place = f"document {number}"
         source.check_length(place, sum(map(len, words)) + sum(spaces))
@@ -36,7 +36,7 @@ def read(source: Source) -> Iterator[Record]:
         yield with_unknown(source.segment(text, checked_spans(text, annotations, source, place, utf16=None)), missing)
 
 
-def _documents(source: Source) -> Iterator[tuple[list[str], list[bool], list[Tag]]]:
+def _documents(source: InputFile) -> Iterator[tuple[list[str], list[bool], list[Tag]]]:
     try:
         import srsly
         from spacy.attrs import IDS

@@ -7,7 +7,7 @@ import pytest
 
 from weaktag.datasets.corpus import Span
 from weaktag.datasets.files import write_records
-from weaktag.datasets.formats.tools import docbin
+from weaktag.datasets.formats import docbin
 from weaktag.datasets.tags import tags_of
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.records.output import record_for_annotation, span_json
+from weaktag.datasets.formats.output import record_for_annotation, span_json
 from weaktag.datasets.tags import covered_words
 
 # An earlier session's verdict and hashes would make Prodigy pass over the task.

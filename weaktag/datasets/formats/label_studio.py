@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.offsets import whole_number
+from weaktag.datasets.formats.output import record_for_annotation
 from weaktag.datasets.formats.records.objects import text_key_of
-from weaktag.datasets.formats.records.output import record_for_annotation
-from weaktag.datasets.formats.source import Source, shown
 
 Row = tuple[str, dict[str, Any]]
 
@@ -32,7 +32,7 @@ def is_flat(row: Mapping[str, Any]) -> bool:
     return not isinstance(spans, list) or any(isinstance(span, dict) and "labels" in span for span in spans)
 
 
-def flat_rows(rows: Iterable[Row], source: Source, text_field: str | None) -> Iterator[Row]:
+def flat_rows(rows: Iterable[Row], source: InputFile, text_field: str | None) -> Iterator[Row]:
     """A row for each task, with its last annotation."""
     source.note("Label Studio's rows")
     tasks: dict[str, list[Row]] = {}
@@ -49,7 +49,7 @@ def flat_rows(rows: Iterable[Row], source: Source, text_field: str | None) -> It
             yield place, {key: value for key, value in row.items() if key not in _BOOKKEEPING}
 
 
-def task_rows(task: Mapping[str, Any], source: Source, place: str) -> Iterator[Row]:
+def task_rows(task: Mapping[str, Any], source: InputFile, place: str) -> Iterator[Row]:
     """The task's data and spans. Nothing if nobody annotated it: it must not pass for a text without entities."""
     source.note("Label Studio's tasks")
     row = dict(task["data"])
@@ -89,7 +89,7 @@ def task_rows(task: Mapping[str, Any], source: Source, place: str) -> Iterator[R
     yield place, row | {str(source.options.tag_column or "spans"): spans}
 
 
-def _check_text(row: Mapping[str, Any], source: Source, place: str, text_field: str | None) -> None:
+def _check_text(row: Mapping[str, Any], source: InputFile, place: str, text_field: str | None) -> None:
     text = row.get(text_key_of(row, source, place, text_field) or "")
     if isinstance(text, str) and _ADDRESS.fullmatch(text):
         raise source.error(
@@ -99,7 +99,7 @@ def _check_text(row: Mapping[str, Any], source: Source, place: str, text_field: 
         )
 
 
-def _objects(value: Any, name: str, source: Source, place: str) -> list[dict[str, Any]]:
+def _objects(value: Any, name: str, source: InputFile, place: str) -> list[dict[str, Any]]:
     if value is None or (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
         return value or []
     raise source.error(place, f'"{name}" is not a list of objects. Export the project again, as JSON.')

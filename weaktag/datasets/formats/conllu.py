@@ -7,7 +7,7 @@ from itertools import chain
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.columns.layout import column_index
-from weaktag.datasets.formats.source import Source, shown
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.tags import OUTSIDE, Tag, join_words, parse_tag, tagged_record
 
 _COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
@@ -25,7 +25,7 @@ def looks_like_conllu(lines: Sequence[str]) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: InputFile) -> Iterator[Record]:
     names: Sequence[str] = _COLUMNS
     words: list[str] = []
     tags: list[Tag] = []
@@ -65,7 +65,7 @@ def read(source: Source) -> Iterator[Record]:
                 source.pass_over("contracted or elided word")
 
 
-def _tag(cells: Sequence[str], names: Sequence[str], source: Source, place: str) -> Tag:
+def _tag(cells: Sequence[str], names: Sequence[str], source: InputFile, place: str) -> Tag:
     """The last column has the tag unless a CoNLL-U Plus header, or the user, names another."""
     column = next((index for index, name in enumerate(names) if name.rpartition(":")[2] in ("NE", "NER")), -1)
     if source.options.tag_column is not None:

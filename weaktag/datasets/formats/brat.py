@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile, shown
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
-from weaktag.datasets.formats.source import MAX_DOCUMENT, Source, shown
 
 _ENTITY = re.compile(r"(T\S*)[ \t]+(\S+) +(\d{1,9} +\d{1,9}(?:; *\d{1,9} +\d{1,9})*)(?:[\t ](.*))?", re.DOTALL)
 _OTHER = re.compile(r"[REAMN#*]\S*[\t ]")
@@ -22,18 +22,18 @@ def partner(path: Path, suffix: str) -> Path | None:
     return next((other for other in map(path.with_suffix, (suffix, suffix.upper())) if other.is_file()), None)
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: InputFile) -> Iterator[Record]:
     """`source` is either file of a document."""
     if source.path is None or source.compressed:
         raise source.error(None, "brat is a folder of .txt and .ann files. Give that folder.")
     text_path = partner(source.path, ".txt")
     if text_path is None:
         raise source.error(None, f"its text, {source.path.with_suffix('.txt').name}, is missing. Put it beside it.")
-    with Source(text_path, source.options) as opened:
+    with InputFile(text_path, source.options) as opened:
         text = opened.text(MAX_DOCUMENT, untouched=True)
     spans = []
     if source.labels and (path := partner(source.path, ".ann")):
-        with Source(path, source.options) as standoff:
+        with InputFile(path, source.options) as standoff:
             annotations = _annotations(text, standoff, source, _renamed_types(path.parent))
             # Errors name the .ann file, and counts go to the source, which a folder adds up.
             spans = checked_spans(text, annotations, standoff, None, utf16=source.options.utf16)
@@ -43,7 +43,7 @@ def read(source: Source) -> Iterator[Record]:
     yield source.segment(text, spans, {"id": text_path.stem})
 
 
-def _annotations(text: str, standoff: Source, source: Source, renamed: Mapping[str, str]) -> list[Annotation]:
+def _annotations(text: str, standoff: InputFile, source: InputFile, renamed: Mapping[str, str]) -> list[Annotation]:
     """A discontinuous span covers everything from its first fragment to its last."""
     found: list[Annotation] = []
     positions: dict[str, int] = {}

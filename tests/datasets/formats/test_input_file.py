@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from weaktag.datasets.formats import source
+from weaktag.datasets.formats import input_file
 from weaktag.errors import WeaktagError
 
 
@@ -22,16 +22,16 @@ def test_gzip_is_read_and_a_cut_one_refused(read, spans):
 
 def test_a_line_past_the_limit_is_refused(read):
     with pytest.raises(WeaktagError, match="line 2: the line is longer than 20,000,000"):
-        read("a.jsonl", '"a"\n' + "x" * (source.MAX_LINE + 1))
+        read("a.jsonl", '"a"\n' + "x" * (input_file.MAX_LINE + 1))
 
 
 @pytest.mark.parametrize(("name", "shape"), [("a.txt", "{}"), ("a.jsonl", '{{"text": "{}"}}'), ("a.conll", "{} O")])
 def test_a_document_past_the_limit_is_refused(read, name, shape):
     with pytest.raises(WeaktagError, match=r"line 1.*longer than 5,000,000"):
-        read(name, shape.format("x" * (source.MAX_DOCUMENT + 1)))
+        read(name, shape.format("x" * (input_file.MAX_DOCUMENT + 1)))
 
 
 def test_an_archive_that_unpacks_too_far_is_refused(read, monkeypatch):
-    monkeypatch.setattr(source, "FREE_EXPANSION", 1000)
+    monkeypatch.setattr(input_file, "FREE_EXPANSION", 1000)
     with pytest.raises(WeaktagError, match="200 times its size"):
         read("a.json.gz", gzip.compress(b" " * 1_000_000))

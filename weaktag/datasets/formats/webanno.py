@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
-from weaktag.datasets.formats.source import Source, shown
 
 _MARK = re.compile(r'"?#FORMAT=WebAnno TSV')
 _ROW = re.compile(r"\d+-\d+(?:\.\d+)?\t(\d{1,9})-(\d{1,9})\t")
@@ -43,7 +43,7 @@ def looks_like_webanno(lines: Sequence[str]) -> bool:
     return (bool(rows) and all(map(_ROW.match, rows))) or any(map(_MARK.match, lines[:5]))
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: InputFile) -> Iterator[Record]:
     """A record is a sentence, or several if a span crosses their ends. The file does not keep the text between two."""
     for document, (columns, sentences) in enumerate(_documents(source)):
         column = _label_column(columns, sentences, source) if source.labels else None
@@ -59,7 +59,7 @@ def read(source: Source) -> Iterator[Record]:
                 first, taken = index + 1, last
 
 
-def _documents(source: Source) -> Iterator[tuple[list[_Column], list[_Sentence]]]:
+def _documents(source: InputFile) -> Iterator[tuple[list[_Column], list[_Sentence]]]:
     """One, unless files were joined."""
     columns: list[_Column] = []
     sentences: list[_Sentence] = []
@@ -98,13 +98,13 @@ def _documents(source: Source) -> Iterator[tuple[list[_Column], list[_Sentence]]
     yield columns, _complete(sentences, source)
 
 
-def _complete(sentences: list[_Sentence], source: Source) -> list[_Sentence]:
+def _complete(sentences: list[_Sentence], source: InputFile) -> list[_Sentence]:
     if sentences and not sentences[-1].rows:
         raise source.error(f"line {sentences[-1].line}", "the sentence has no tokens. Is the file cut short?")
     return sentences
 
 
-def _label_column(columns: Sequence[_Column], sentences: Sequence[_Sentence], source: Source) -> _Column | None:
+def _label_column(columns: Sequence[_Column], sentences: Sequence[_Sentence], source: InputFile) -> _Column | None:
     def is_used(column: _Column) -> bool:
         cells = {cells[column.index] for sentence in sentences for _, _, cells in sentence.rows} - {"_"}
         return any(value != "*" or not column.feature for cell in cells for value, _ in _values(cell))
@@ -137,7 +137,7 @@ def _values(cell: str) -> Iterator[tuple[str, str | None]]:
         yield (numbered[1], numbered[2]) if numbered else (part, None)
 
 
-def _marks(sentences: Sequence[_Sentence], column: _Column, source: Source) -> list[Annotation]:
+def _marks(sentences: Sequence[_Sentence], column: _Column, source: InputFile) -> list[Annotation]:
     """The annotations in order, with the document's offsets."""
     found: dict[object, Annotation] = {}
     for sentence in sentences:
@@ -156,7 +156,7 @@ def _marks(sentences: Sequence[_Sentence], column: _Column, source: Source) -> l
     return marks
 
 
-def _record(sentences: Sequence[_Sentence], marks: Sequence[Annotation], source: Source) -> Record:
+def _record(sentences: Sequence[_Sentence], marks: Sequence[Annotation], source: InputFile) -> Record:
     place, origin = f"line {sentences[0].line}", sentences[0].rows[0][0]
     units = bytearray()
     for sentence in sentences:

@@ -1,1 +1,0 @@
-"""The formats of annotation tools and of other libraries."""
