@@ -10,7 +10,7 @@ from torchcrf import CRF
 
 from weaktag.algorithms.paths import only
 from weaktag.datasets.benchmarks import load
-from weaktag.models.structure import crf
+from weaktag.models import crf
 
 Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 

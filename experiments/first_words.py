@@ -14,8 +14,7 @@ from papers import curriculum_of, train
 from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.datasets.corpus import Sentences, Span, covered
 from weaktag.evaluation.scores import score
-from weaktag.models.structure.decoding import mean_marginals
-from weaktag.models.structure.tags import OUTSIDE
+from weaktag.models.heads import OUTSIDE, mean_marginals
 from weaktag.platform.attempts import Attempt
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store

@@ -20,8 +20,8 @@ from weaktag.datasets.corpus import Corpus
 from weaktag.evaluation.bootstrap import total_f1
 from weaktag.evaluation.confidence import calibration_error, fit_calibration, judged
 from weaktag.evaluation.scores import score, sentence_counts
-from weaktag.models.structure.calibration import Calibration
-from weaktag.models.structure.decoding import decode
+from weaktag.models.heads import decode
+from weaktag.models.inference import Calibration
 from weaktag.platform.runners import StoreRunner, open_runner
 from weaktag.platform.store import Store
 

@@ -28,9 +28,9 @@ from weaktag.datasets.benchmarks import load
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.evaluation.confidence import calibration_error, judged
 from weaktag.evaluation.scores import score
-from weaktag.models.distillation.students import SMALL, TINY
+from weaktag.models.distillation import SMALL, TINY
 from weaktag.models.exports import onnx
-from weaktag.models.exports.exported import ExportedTagger
+from weaktag.models.loading import ExportedTagger
 from weaktag.models.tagger import Tagger
 
 RESULTS = Path(__file__).with_name("results") / "small.jsonl"

@@ -5,8 +5,8 @@ from weaktag.algorithms.conformance import check_algorithm
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything, unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
-from weaktag.models.structure.decoding import marginals
-from weaktag.models.structure.output_layers import Scores
+from weaktag.models.heads import marginals
+from weaktag.models.objectives import Scores
 from weaktag.models.training.fit import Stage
 
 __all__ = [

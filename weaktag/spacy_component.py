@@ -12,7 +12,7 @@ from spacy.util import minibatch
 from weaktag.errors import WeaktagError
 
 if TYPE_CHECKING:
-    from weaktag.models.text_tagger import TextTagger
+    from weaktag.models.loading import TextTagger
 
 Span.set_extension("weaktag_score", default=None, force=True)
 

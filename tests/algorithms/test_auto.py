@@ -10,7 +10,7 @@ from weaktag.algorithms.clean_sentences import choose_dev_use, refined_bias
 from weaktag.datasets.corpus import Corpus, Misfit, Span
 from weaktag.datasets.words import DEFAULT_SPLITTER
 from weaktag.evaluation import coverage
-from weaktag.models.structure.decoding import decode
+from weaktag.models.heads import decode
 
 PLACE_ENDINGS = ("ton", "ford", "ham", "wick", "bury", "dale", "port", "field")
 QUICK = {"voters": 2, "layers": 0}
@@ -39,9 +39,9 @@ def test_an_untuned_member_of_the_mixed_ensemble_is_its_voter_with_the_bias(trai
     monkeypatch.setattr("weaktag.algorithms.auto.estimated_bias", lambda *_: 2.5)
     voters, mixed = (trained("auto", steps=3, dev_use=use, **QUICK)[1].members for use in ("none", "mixed"))
     for voter, member in zip(voters, mixed, strict=False):
-        moved = member.watched().emissions - voter.watched().emissions
+        moved = member.evaluated().emissions - voter.evaluated().emissions
         assert moved == pytest.approx(np.tile([2.5] + [0] * 8, (len(moved), 1)), abs=0.05)
-        assert np.array_equal(member.watched().transitions, voter.watched().transitions)
+        assert np.array_equal(member.evaluated().transitions, voter.evaluated().transitions)
 
 
 def test_clean_sentences_correct_a_mistake_that_the_weak_labels_always_make(trained, toy):

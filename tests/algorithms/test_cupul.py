@@ -5,7 +5,7 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.presets import PRESETS
 from weaktag.algorithms.cupul.risks import ClassRisk, ConfMPU, SoftTargets
 from weaktag.errors import WeaktagError
-from weaktag.models.structure.decoding import marginals
+from weaktag.models.heads import marginals
 
 
 def test_cupul_finds_the_entities_that_the_labels_miss(trained):

@@ -13,9 +13,9 @@ from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything, u
 from weaktag.algorithms.perceptron import PartialLoss, TransductiveLoss
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.models.hardware import to_device
+from weaktag.models.heads import TagSet
 from weaktag.models.inputs.batches import Feed
-from weaktag.models.structure.output_layers import ChainDecoder
-from weaktag.models.structure.tags import TagSet
+from weaktag.models.objectives import ChainDecoder
 
 TAGS, WORDS = TagSet(("X",), bioes=True), 4
 LEGAL = [

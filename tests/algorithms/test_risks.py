@@ -19,7 +19,7 @@ from weaktag.algorithms.cupul.risks import (
     sharpened,
 )
 from weaktag.errors import WeaktagError
-from weaktag.models.structure.output_layers import Scores
+from weaktag.models.objectives import Scores
 
 seeds = st.integers(0, 10_000)
 PRIORS, GAMMA = [0.05, 0.02], 10.0

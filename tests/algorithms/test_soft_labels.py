@@ -11,10 +11,9 @@ from weaktag.algorithms.algorithm import known_tags, labels_as_given
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.risks import ClassRisk
 from weaktag.datasets.corpus import Span
+from weaktag.models.heads import TagSet, decode
 from weaktag.models.inputs.sampling import Sample
-from weaktag.models.structure.decoding import decode
-from weaktag.models.structure.output_layers import Scores
-from weaktag.models.structure.tags import TagSet
+from weaktag.models.objectives import Scores
 from weaktag.sources.combining.overlaps import Overlaps
 
 spans = st.builds(
@@ -80,7 +79,7 @@ def test_words_known_to_be_o_outweigh_fewer_labels_and_unknown_words_do_not(trai
 
     def found(corpus):
         task, outcome, _ = trained(name, corpus, **settings | ({"dev_use": "none"} if name == "auto" else {}))
-        entities = decode([it.watched() for it in outcome.members], toy.dev.sentences, task.architecture)
+        entities = decode([it.evaluated() for it in outcome.members], toy.dev.sentences, task.architecture)
         return [toy.dev.sentences.words[span.start].as_py() for span in entities]
 
     before, after = found(partly), found(vetoed)

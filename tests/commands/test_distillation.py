@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import weaktag
-from weaktag.models.distillation import students
+from weaktag.models import distillation as students
 from weaktag.platform.tracking import tracker
 
 TEXT = "We ate apple pie in Oslo last night ."

@@ -7,7 +7,7 @@ import pytest
 from weaktag.evaluation import confidence
 from weaktag.evaluation.confidence import calibration_error, fit_calibration, judged
 from weaktag.evaluation.scores import by_threshold, score_corpora
-from weaktag.models.structure.calibration import Calibration
+from weaktag.models.inference import Calibration
 
 PRIOR, TRUE = Calibration(0.4, -0.4), Calibration(0.55, -1.2)
 

@@ -7,7 +7,7 @@ import spacy
 from spacy.tokens import Doc
 
 from weaktag import WeaktagError
-from weaktag.models.structure.calibration import Calibration
+from weaktag.models.inference import Calibration
 
 TEXT = "We ate apple pie in New York last night ."
 

@@ -9,10 +9,10 @@ import pytest
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
+from weaktag.models.inference import Calibration
 from weaktag.models.inputs import batches
 from weaktag.models.loading import splitter_of
 from weaktag.models.saved import damage
-from weaktag.models.structure.calibration import Calibration
 from weaktag.models.tagger import Tagger
 
 KINDS = {

@@ -97,7 +97,7 @@ class Fits:
             "batch_size": 4,
             "learning_rate": 1e-3,
             "predict": np.arange(3),
-            "watch": self.corpus.sentences,
+            "evaluate_on": self.corpus.sentences,
             "keep_weights": True,
         }
         return Fit(role=role, seed=seed, **defaults | fields)
@@ -140,7 +140,7 @@ class Listening(Observer):
         if isinstance(event, Progress):
             self.activities.add(event.activity)
         else:
-            self.heard.append((fit.key, event.stage, event.watched.emissions))
+            self.heard.append((fit.key, event.stage, event.evaluated.emissions))
 
     def finished(self, fit, result, reused):
         self.heard.append((fit.key, "reused" if reused else "trained", None))

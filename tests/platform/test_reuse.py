@@ -72,17 +72,17 @@ def test_auto_reuses_its_voters_and_judges_them_on_the_new_dev_set(data, tiny_en
 
 
 @dataclass(frozen=True, kw_only=True)
-class Watching(Simple):
+class Evaluating(Simple):
     """Reads what no stored weights can give: a prediction after the first of two stages."""
 
     def train(self, task, runner):
         stage = Stage("training", WeightedPaths(only(unknown_as_outside(known_tags(task)))), 2)
         [model] = runner.run([self.fit(task, "final", stage, stage)])
-        return Outcome(members=[model], details={"early": model.watched(0).emissions.tolist()})
+        return Outcome(members=[model], details={"early": model.evaluated(0).emissions.tolist()})
 
 
 def test_a_plugin_that_asks_for_what_a_stored_fit_lacks_has_it_trained_again_once(data, tmp_path):
-    algorithm, store = Watching(encoder="bilstm"), Store(tmp_path / "shared")
+    algorithm, store = Evaluating(encoder="bilstm"), Store(tmp_path / "shared")
     result_of(algorithm, with_dev(data, 20), store)
     first, second, fresh = (result_of(algorithm, data, each) for each in (store, store, Store(tmp_path / "fresh")))
     assert first["details"] == second["details"] == fresh["details"]
@@ -99,7 +99,7 @@ def test_a_store_of_the_first_release_is_reused_listed_and_pruned(tmp_path, monk
     *earlier, last = self_trained["keys"]
     result = result_of(make_algorithm("cupul", self_trained["settings"] | {"self_training": False}), data, store)
     assert [(fit["key"], fit["reused"]) for fit in result["fits"]] == [(key, True) for key in earlier]
-    assert store.result(last).checkpoint.key == last and store.result(last).has_watched()
+    assert store.result(last).checkpoint.key == last and store.result(last).has_evaluated()
     assert run_identity(make_algorithm("cupul", self_trained["settings"]), data, 0) == self_trained["identity"]
     for run in others:
         result = result_of(make_algorithm(run["algorithm"], run["settings"]), data, store)

@@ -9,8 +9,7 @@ import pytest
 import torch
 
 from weaktag.errors import WeaktagError
-from weaktag.models.training.evaluation import scoring_fit
-from weaktag.models.training.fit import StageEnded
+from weaktag.models.training.fit import StageEnded, scoring_fit
 from weaktag.models.training.snapshots import Saver
 from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.runners import open_runner

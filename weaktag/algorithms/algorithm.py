@@ -17,17 +17,16 @@ from weaktag.algorithms.settings import check_ranges, setting
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
+from weaktag.models.crf import FORBIDDEN
 from weaktag.models.digests import derive_seed, digest_of_files
 from weaktag.models.hardware import training_precision
+from weaktag.models.heads import OUTSIDE
 from weaktag.models.inputs.features import bytes_per_word, cache_folder, identity_of
 from weaktag.models.inputs.sampling import sample_within_limit
-from weaktag.models.inputs.sparse_rows import SparseRows
+from weaktag.models.networks.bilstm import read_vectors
 from weaktag.models.networks.pretrained import Located, locate
-from weaktag.models.networks.vectors import read_vectors
-from weaktag.models.structure.crf import FORBIDDEN
-from weaktag.models.structure.tags import OUTSIDE
-from weaktag.models.training.evaluation import scoring_fit
-from weaktag.models.training.fit import Fit, FitResult, Prediction, Stage
+from weaktag.models.objectives import SparseRows
+from weaktag.models.training.fit import Fit, FitResult, Prediction, Stage, scoring_fit
 
 log = logging.getLogger(__name__)
 
@@ -175,7 +174,7 @@ class Algorithm:
             "batch_size": self.batch_size,
             "learning_rate": self.learning_rate or LEARNING_RATES[mode_of(task.architecture)],
             "seed": derive_seed(task.seed, role, index),
-            "watch": None if task.dev is None else task.dev.sentences,
+            "evaluate_on": None if task.dev is None else task.dev.sentences,
             "keep_weights": role == "final",
             "cuda_graphs": self.cuda_graphs,
         }

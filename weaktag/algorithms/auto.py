@@ -35,9 +35,9 @@ from weaktag.evaluation.confidence import fit_calibration, judged
 from weaktag.evaluation.coverage import Coverage, coverage_notice, estimate_coverage, estimated_bias
 from weaktag.evaluation.scores import sentence_counts
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers
+from weaktag.models.heads import decode, with_outside_bias
+from weaktag.models.inference import Calibration
 from weaktag.models.networks.pretrained import Located
-from weaktag.models.structure.calibration import Calibration
-from weaktag.models.structure.decoding import decode, with_outside_bias
 from weaktag.models.training.fit import Fit, FitResult, Stage
 
 SMALL_CORPUS = 30_000
@@ -202,7 +202,7 @@ class Auto(Algorithm):
             return replace(unused, notices=["The dev set is partial, so it is not trained on."])
         if self.dev_use is not None:
             return _Verdict(self.dev_use, given)
-        untuned = decode([voter.watched() for voter in voters.results], dev.sentences, task.architecture, unused.bias)
+        untuned = decode([voter.evaluated() for voter in voters.results], dev.sentences, task.architecture, unused.bias)
         if not enough(dev):
             notice = f"Too few clean sentences to train on: that takes {LEAST_ENTITIES} entities."
             return replace(unused, held_out=untuned, notices=[notice])
@@ -252,7 +252,7 @@ def _with_refined_bias(task: Task, voters: _Voters, verdict: _Verdict) -> _Verdi
     bias = refined_bias(task, voters.results, voters.estimate)
     if bias == voters.estimate:
         return verdict
-    found = decode([voter.watched() for voter in voters.results], task.dev.sentences, task.architecture, bias)
+    found = decode([voter.evaluated() for voter in voters.results], task.dev.sentences, task.architecture, bias)
     notice = (
         f"The clean sentences moved the bias towards O from {voters.estimate:.1f} to {bias:.1f}, so a score on them "
         "is a little too high."
@@ -274,7 +274,9 @@ def _teachers_entities(task: Task, runner: Runner, voters: _Voters, verdict: _Ve
     corpus, votes = task.corpus, [voter.predicted for voter in voters.results]
     if verdict.use != "none":
         untuned = [with_outside_bias(vote, voters.estimate) for vote in votes] if verdict.use == "mixed" else []
-        tuned = runner.run([replace(fit, watch=corpus.sentences) for fit in tuning(task, voters.fits, voters.results)])
-        votes = untuned + [voter.watched() for voter in tuned]
+        tuned = runner.run(
+            [replace(fit, evaluate_on=corpus.sentences) for fit in tuning(task, voters.fits, voters.results)]
+        )
+        votes = untuned + [voter.evaluated() for voter in tuned]
     found = decode(votes, corpus.sentences, task.architecture, verdict.bias)
     return [span for span in found if not corpus.known_outside[span.start : span.end].all()]

@@ -12,8 +12,8 @@ from weaktag.datasets.corpus import Corpus, Misfit, Sentences, Span
 from weaktag.evaluation.bootstrap import paired_p_value
 from weaktag.evaluation.scores import sentence_counts
 from weaktag.models.digests import derive_seed
-from weaktag.models.inputs.sparse_rows import SparseRows
-from weaktag.models.structure.decoding import decode, with_outside_bias
+from weaktag.models.heads import decode, with_outside_bias
+from weaktag.models.objectives import SparseRows
 from weaktag.models.training.fit import Fit, FitResult, Stage
 
 DevUse = Literal["none", "mixed", "tuned"]
@@ -74,10 +74,10 @@ def cross_validated(
     everything = np.arange(len(clean))
     folds, tuned = np.array_split(everything, _FOLDS), tuning(task, fits, voters)
     results = runner.run([replace(fit, subset=np.setdiff1d(everything, fold)) for fold in folds for fit in tuned])
-    before = [with_outside_bias(voter.watched(), estimate) for voter in voters]
+    before = [with_outside_bias(voter.evaluated(), estimate) for voter in voters]
     found: dict[DevUse, list[Span]] = {"mixed": [], "tuned": []}
     for number, fold in enumerate(folds):
-        after = [result.watched() for result in results[number * len(tuned) : (number + 1) * len(tuned)]]
+        after = [result.evaluated() for result in results[number * len(tuned) : (number + 1) * len(tuned)]]
         words = range(clean.bounds[fold[0]], clean.bounds[fold[-1] + 1])
         for use, ensemble in zip(found, (before + after, after), strict=True):
             found[use] += [span for span in decode(ensemble, clean, task.architecture, bias) if span.start in words]
@@ -101,7 +101,7 @@ def refined_bias(task: Task, voters: Sequence[FitResult], bias: float) -> float:
     sentences that were chosen for being hard.
     """
     assert task.dev is not None
-    clean, votes = task.dev, [voter.watched() for voter in voters]
+    clean, votes = task.dev, [voter.evaluated() for voter in voters]
 
     def worth(shift: float) -> float:
         found = decode(votes, clean.sentences, task.architecture, bias + shift)

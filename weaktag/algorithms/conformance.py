@@ -16,9 +16,9 @@ from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import to_device
+from weaktag.models.heads import TagSet
 from weaktag.models.inputs.batches import Feed
-from weaktag.models.structure.output_layers import ChainDecoder, SoftmaxDecoder
-from weaktag.models.structure.tags import TagSet
+from weaktag.models.objectives import ChainDecoder, SoftmaxDecoder
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Fit, Objective, Renewable
 from weaktag.models.training.step import tensors_of, with_tensors
@@ -39,7 +39,7 @@ def check_algorithm(algorithm: Algorithm) -> None:
 
     require(isinstance(outcome, Outcome) and len(outcome.members) > 0, "train must return an Outcome with members")
     require(all(member.key in runner.weights for member in outcome.members), "members must keep their weights")
-    require(all(member.has_watched() for member in outcome.members), "members must watch the dev set")
+    require(all(member.has_evaluated() for member in outcome.members), "members must be evaluated on the dev set")
     require(_is_json(dict(outcome.details)), "details must be JSON values")
     require(small.uses_dev or not outcome.trained_on_dev, "an algorithm that trains on the dev set must set uses_dev")
     for fit in runner.fits:

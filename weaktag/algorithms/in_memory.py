@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from weaktag.models.training.evaluation import with_watched
-from weaktag.models.training.fit import Fit, FitResult, Weights
+from weaktag.models.training.fit import Fit, FitResult, Weights, with_evaluations
 from weaktag.models.training.loop import execute
 
 
@@ -22,4 +21,4 @@ class InMemoryRunner:
                 self.results[fit.key], weights = execute(fit, start, lambda event: None)
                 if weights is not None:
                     self.weights[fit.key] = weights
-        return with_watched(fits, [self.results[fit.key] for fit in fits], self.run)
+        return with_evaluations(fits, [self.results[fit.key] for fit in fits], self.run)

@@ -15,11 +15,11 @@ from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.errors import WeaktagError
+from weaktag.models import heads
 from weaktag.models.architecture import Decoder
+from weaktag.models.crf import FORBIDDEN
 from weaktag.models.digests import derive_seed
-from weaktag.models.inputs.sparse_rows import SparseRows, WordRows
-from weaktag.models.structure import decoding
-from weaktag.models.structure.crf import FORBIDDEN
+from weaktag.models.objectives import SparseRows, WordRows
 from weaktag.models.training.fit import Prediction, Stage
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class HeldOut:
         for fold, prediction in zip(self.folds, self.predictions, strict=True):
             words = text.positions(fold)
             bias = constraints[words].numpy()
-            probabilities = decoding.marginals(prediction, text.select(fold), bias)
+            probabilities = heads.marginals(prediction, text.select(fold), bias)
             log_q[words] = np.minimum(np.log(probabilities.clip(min=1e-30)), bias)
         return torch.from_numpy(log_q)
 
@@ -79,7 +79,7 @@ class HeldOut:
         pairs = constraints.codes.numpy().astype(np.int64) * tags
         for fold, prediction in zip(self.folds, self.predictions, strict=True):
             words = text.positions(fold)
-            pairs[words] += decoding.best_path(prediction, text.select(fold), constraints[words].numpy())
+            pairs[words] += heads.best_path(prediction, text.select(fold), constraints[words].numpy())
         distinct = np.unique(pairs)
         on_path = ((np.arange(tags) != distinct[:, None] % tags) * FORBIDDEN).astype(np.float32)
         rows = np.minimum(on_path, constraints.rows.numpy()[distinct // tags])
@@ -90,7 +90,7 @@ class HeldOut:
         for fold, prediction in zip(self.folds, self.predictions, strict=True):
             words = text.positions(fold)
             bias = 0.0 if constraints is None else constraints[words].numpy()
-            for span in decoding.entities(prediction, text.select(fold), self.task.tags, bias):
+            for span in heads.entities(prediction, text.select(fold), self.task.tags, bias):
                 found.append(replace(span, start=int(words[span.start]), end=int(words[span.end - 1]) + 1))
         return sorted(found, key=lambda span: span.start)
 
@@ -139,7 +139,7 @@ class KFoldSoft(Algorithm):
             others = np.setdiff1d(np.arange(len(task.corpus.sentences)), fold)
             stage = Stage("training", WeightedPaths(log_q), self.length(task, len(others)))
             serial = number * len(folds) + index
-            fits.append(self.fit(task, "fold", stage, index=serial, subset=others, predict=fold, watch=None))
+            fits.append(self.fit(task, "fold", stage, index=serial, subset=others, predict=fold, evaluate_on=None))
         return HeldOut(task, folds, [result.predicted for result in runner.run(fits)])
 
 

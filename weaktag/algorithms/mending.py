@@ -13,7 +13,7 @@ from weaktag.algorithms.abbreviations import unlabelled_abbreviations
 from weaktag.algorithms.cupul.risks import ClassRisk
 from weaktag.algorithms.protocols import Task
 from weaktag.datasets.corpus import Corpus, Span, covered
-from weaktag.models.inputs.sparse_rows import SparseRows
+from weaktag.models.objectives import SparseRows
 
 _CAPITALISED = 0.8
 _DOUBT = 0.3

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from weaktag.models.inputs.sparse_rows import WordRows
-from weaktag.models.structure.crf import FORBIDDEN
-from weaktag.models.structure.output_layers import Scores
-from weaktag.models.structure.tags import OUTSIDE
+from weaktag.models.crf import FORBIDDEN
+from weaktag.models.heads import OUTSIDE
+from weaktag.models.objectives import Scores, WordRows
 
 
 @dataclass(frozen=True)

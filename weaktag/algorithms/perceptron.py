@@ -10,8 +10,7 @@ from weaktag.algorithms.paths import only, unknown_as_anything
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.models.architecture import Decoder
-from weaktag.models.inputs.sparse_rows import WordRows
-from weaktag.models.structure.output_layers import Scores
+from weaktag.models.objectives import Scores, WordRows
 from weaktag.models.training.fit import Stage
 
 

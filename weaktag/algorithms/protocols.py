@@ -7,9 +7,9 @@ from typing import Any, Protocol
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.evaluation.coverage import Coverage
 from weaktag.models.architecture import Architecture, Device, Precision
+from weaktag.models.heads import TagSet
+from weaktag.models.inference import Calibration
 from weaktag.models.inputs.sampling import Sample
-from weaktag.models.structure.calibration import Calibration
-from weaktag.models.structure.tags import TagSet
 from weaktag.models.training.fit import Fit, FitResult
 
 
@@ -43,7 +43,7 @@ class Outcome:
     """A tagger, as the fits that it is made of, and what the algorithm learnt on the way."""
 
     members: Sequence[FitResult]
-    """Fits that kept their weights and watched the dev set. The tagger averages their probabilities."""
+    """Fits that kept their weights and evaluated the dev set. The tagger averages their probabilities."""
     outside_bias: float = 0.0
     """Added to the score of O when tagging."""
     steps: Mapping[str, Sequence[FitResult]] = field(default_factory=dict)

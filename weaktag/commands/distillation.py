@@ -11,10 +11,9 @@ from typing import Any
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.models.architecture import Convolutional
 from weaktag.models.digests import digest_of_files
-from weaktag.models.distillation.students import Student
-from weaktag.models.distillation.transfer_set import TransferSet, transfer_set
-from weaktag.models.exports.settings import STUDENT_REPORT
+from weaktag.models.distillation import Student, TransferSet, transfer_set
 from weaktag.models.networks.convolutional import ConvolutionalNetwork
+from weaktag.models.saved import STUDENT_REPORT
 from weaktag.models.tagger import Tagger
 from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.runners import open_runner

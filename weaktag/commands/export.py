@@ -14,15 +14,14 @@ from weaktag.datasets.in_memory import Texts, text_source
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError, check_argument, unknown_name
 from weaktag.models.exports import model_card
-from weaktag.models.exports.exported import ExportedTagger
-from weaktag.models.exports.settings import STUDENT_REPORT, is_export
-from weaktag.models.saved import Description
+from weaktag.models.loading import ExportedTagger
+from weaktag.models.saved import STUDENT_REPORT, Description, is_export
 from weaktag.outputs import check_replaceable, replaced
 from weaktag.platform.run_folder import MODEL, TEXT, model_folder, read_run
 
 if TYPE_CHECKING:
     from weaktag.commands.distillation import Distillation
-    from weaktag.models.distillation.students import Student
+    from weaktag.models.distillation import Student
     from weaktag.models.tagger import Tagger
 
 log = logging.getLogger(__name__)
@@ -78,7 +77,7 @@ def export(
     options = ReadOptions(splitter=Description.read(source).splitter)
     texts = [read_corpus(given, options, complete=False, labels=False).sentences for given in more]
 
-    from weaktag.models.distillation.students import SMALL, TINY
+    from weaktag.models.distillation import SMALL, TINY
     from weaktag.models.exports import huggingface
     from weaktag.models.tagger import Tagger
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.evaluation.scores import right_spans
-from weaktag.models.structure.calibration import Calibration, log_odds
+from weaktag.models.inference import Calibration, log_odds
 
 _BINS = 10
 _SPREAD = np.array([0.1, 0.6])

@@ -6,28 +6,28 @@ from typing import Any
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.evaluation.scores import score
 from weaktag.models.architecture import Architecture
-from weaktag.models.structure.decoding import decode
+from weaktag.models.heads import decode
 from weaktag.models.training.fit import FitResult
 
 
 def step_scores(steps: Mapping[str, Sequence[FitResult]], dev: Corpus, architecture: Architecture) -> dict[str, Any]:
     """By name, the score of each ensemble whose fits have all predicted `dev`."""
-    watched = {name: fits for name, fits in steps.items() if all(fit.has_watched() for fit in fits)}
-    return {name: _score(fits, dev, architecture) for name, fits in watched.items()}
+    evaluated = {name: fits for name, fits in steps.items() if all(fit.has_evaluated() for fit in fits)}
+    return {name: _score(fits, dev, architecture) for name, fits in evaluated.items()}
 
 
 def stage_scores(members: Sequence[FitResult], dev: Corpus, architecture: Architecture) -> list[dict[str, Any]]:
     """The ensemble's score after each stage, if its fits have the same stages and predicted `dev` after each."""
     stages = [[stage["name"] for stage in member.facts["stages"]] for member in members]
-    if any(names != stages[0] for names in stages) or not all(member.has_watched(0) for member in members):
+    if any(names != stages[0] for names in stages) or not all(member.has_evaluated(0) for member in members):
         return []
     return [{"name": name, **_score(members, dev, architecture, index)} for index, name in enumerate(stages[0])]
 
 
 def unscored_notices(steps: Mapping[str, Sequence[FitResult]], members: Sequence[FitResult]) -> list[str]:
     """Says what `step_scores` and `stage_scores` had to leave out."""
-    lacking = [name for name, fits in steps.items() if not all(fit.has_watched() for fit in fits)]
-    lacking += [] if all(member.has_watched(0) for member in members) else ["earlier stages"]
+    lacking = [name for name, fits in steps.items() if not all(fit.has_evaluated() for fit in fits)]
+    lacking += [] if all(member.has_evaluated(0) for member in members) else ["earlier stages"]
     if not lacking:
         return []
     return [
@@ -50,4 +50,4 @@ def recovered(gold: Sequence[Span], known: Sequence[Span], completed: Sequence[S
 
 
 def _score(fits: Sequence[FitResult], dev: Corpus, architecture: Architecture, stage: int = -1) -> dict[str, Any]:
-    return score(dev, decode([fit.watched(stage) for fit in fits], dev.sentences, architecture))
+    return score(dev, decode([fit.evaluated(stage) for fit in fits], dev.sentences, architecture))

@@ -1,4 +1,4 @@
-"""What a tagger's folder says about itself. Nothing here needs torch, so commands can look before they wait."""
+"""What a saved tagger or an ONNX export says about itself. Nothing here imports torch or ONNX Runtime."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -11,7 +11,7 @@ from weaktag.datasets.word_patterns import WORD_PATTERNS
 from weaktag.datasets.words import FIRST_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, Architecture, Precision
-from weaktag.models.structure.calibration import Calibration
+from weaktag.models.inference import Calibration
 
 FORMAT_VERSION = 2
 """Version 2 added `splitter`, `precision` and `calibration`."""
@@ -102,3 +102,38 @@ def _encoder_files(folder: Path) -> list[str]:
     if not any(path.suffix in (".txt", ".model", ".spm") for path in folder.glob("*")):
         needed.add("tokenizer.json")
     return [f"encoder/{name}" for name in sorted(present | needed)]
+
+
+EXPORT_VERSION = 3
+"""Version 2 added `sentences`, and version 3 `splitter`."""
+SETTINGS, STUDENT_REPORT = "tagging.json", "student.json"
+EXPORT_FILES = ("model.onnx", "model.onnx.data", "tokenizer.json", SETTINGS, "tag.py")
+
+
+def is_export(folder: Path) -> bool:
+    return (folder / SETTINGS).is_file()
+
+
+@dataclass(frozen=True)
+class Settings:
+    types: tuple[str, ...]
+    splitter: Splitter
+
+    @classmethod
+    def read(cls, folder: Path) -> "Settings":
+        try:
+            saved = json.loads((folder / SETTINGS).read_text(encoding="utf-8"))
+            if saved["version"] > EXPORT_VERSION:
+                raise WeaktagError(f"{folder} has export format {saved['version']}. Upgrade weaktag to read it.")
+            if saved["version"] == 1:
+                splitter = FIRST_SPLITTER
+            elif saved["version"] == 2:
+                rules = saved["sentences"]
+                splitter = Splitter(None if rules["scripts"] else rules["language"], 1 if rules["inside_words"] else 2)
+            else:
+                splitter = Splitter(**saved["splitter"])
+            if splitter.version not in WORD_PATTERNS:
+                raise ValueError("its rules for splitting text are unknown")
+            return cls(tuple(dict.fromkeys(label[2:] for label in saved["labels"][1:])), splitter)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise damaged(folder, error) from error

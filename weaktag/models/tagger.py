@@ -12,14 +12,14 @@ from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
 from weaktag.models.hardware import default_device, default_precision, has_int8, out_of_memory
+from weaktag.models.heads import decode
+from weaktag.models.inference import Calibration
+from weaktag.models.loading import TextTagger
 from weaktag.models.networks.building import build
 from weaktag.models.networks.network import Network
 from weaktag.models.networks.pretrained import Pretrained, shared
 from weaktag.models.networks.tuned import TunedNetwork
 from weaktag.models.saved import DESCRIPTION, Description, damaged, member_file
-from weaktag.models.structure.calibration import Calibration
-from weaktag.models.structure.decoding import decode
-from weaktag.models.text_tagger import TextTagger
 from weaktag.models.training.fit import Prediction, Weights
 
 _BLOCK_WORDS = {"cpu": 16_384, "mps": 16_384, "cuda": 131_072}

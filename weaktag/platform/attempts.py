@@ -24,7 +24,7 @@ from weaktag.evaluation.overlap import was_seen
 from weaktag.evaluation.scores import score
 from weaktag.models.architecture import Device
 from weaktag.models.digests import digest_of
-from weaktag.models.structure.decoding import decode
+from weaktag.models.heads import decode
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import FitResult, Prediction
 from weaktag.platform.runners import StoreRunner
@@ -77,11 +77,11 @@ class Attempt:
     def dev_entities(self) -> Sequence[Span] | None:
         """The tagger's entities in the dev set, unless there is none or the tagger has seen its labels."""
         dev = self.data.dev
-        if dev is None or (self._watched is not None and self.outcome.trained_on_dev):
+        if dev is None or (self._evaluated_on is not None and self.outcome.trained_on_dev):
             return None
-        if self._watched is None:
+        if self._evaluated_on is None:
             return self.entities(dev.sentences)
-        return self._decoded([member.watched() for member in self.outcome.members], dev.sentences)
+        return self._decoded([member.evaluated() for member in self.outcome.members], dev.sentences)
 
     @cached_property
     def test_entities(self) -> Sequence[Span] | None:
@@ -108,7 +108,7 @@ class Attempt:
             "sample": None if task.sample is None else task.sample.as_json(),
             "labels": {**coverage_json(self.outcome.coverage), "sources": list(self.data.labelled_by)},
             "scores": scores,
-            "trained_on_dev": self.outcome.trained_on_dev and self._watched is not None,
+            "trained_on_dev": self.outcome.trained_on_dev and self._evaluated_on is not None,
             "seen_in_training": [
                 split
                 for split in ("dev", "test")
@@ -132,7 +132,7 @@ class Attempt:
     @property
     def notices(self) -> list[str]:
         of_fits = (notice for fit in self.fits for notice in fit.facts["notices"])
-        scored = self._watched is not None and not self.outcome.trained_on_dev
+        scored = self._evaluated_on is not None and not self.outcome.trained_on_dev
         unscored = unscored_notices(self.outcome.steps, self.outcome.members) if scored else []
         return list(dict.fromkeys([*self.outcome.notices, *of_fits, *unscored]))
 
@@ -142,7 +142,7 @@ class Attempt:
         return self.runner.name == "ray" and self.task.device == "cuda"
 
     @property
-    def _watched(self) -> Corpus | None:
+    def _evaluated_on(self) -> Corpus | None:
         """The dev set, if it is the one that the algorithm was given, so that its fits have predicted it."""
         return self.data.dev if self.task.dev is self.data.dev else None
 
@@ -152,7 +152,7 @@ class Attempt:
         splits = {name: entities for name, entities in predicted.items() if entities is not None}
         scores: dict[str, Any] = {name: score(data.corpora[name], entities) for name, entities in splits.items()}
         scores["dictionary"] = {name: score(data.corpora[name], data.alone[name]) for name in splits}
-        if (dev := self._watched) is not None and not self.outcome.trained_on_dev:
+        if (dev := self._evaluated_on) is not None and not self.outcome.trained_on_dev:
             scores["steps"] = step_scores(self.outcome.steps, dev, self.task.architecture)
             scores["stages"] = stage_scores(self.outcome.members, dev, self.task.architecture)
         if self.outcome.completed is not None and data.hidden is not None:

@@ -22,9 +22,8 @@ from weaktag.datasets.corpus import Corpus, Record, attach
 from weaktag.datasets.files import write_records
 from weaktag.errors import WeaktagError, check_argument
 from weaktag.evaluation.notebook import run_html
-from weaktag.models.exports.settings import is_export
-from weaktag.models.loading import load_tagger
-from weaktag.models.text_tagger import TextTagger
+from weaktag.models.loading import TextTagger, load_tagger
+from weaktag.models.saved import is_export
 from weaktag.outputs import digest_of_files, replaced
 from weaktag.platform.run_report import write_report
 

@@ -11,8 +11,7 @@ from typing import Protocol
 
 from weaktag.errors import WeaktagError, unknown_name
 from weaktag.models.architecture import Device
-from weaktag.models.training.evaluation import with_watched
-from weaktag.models.training.fit import SCORING, Event, Fit, FitResult
+from weaktag.models.training.fit import SCORING, Event, Fit, FitResult, with_evaluations
 from weaktag.platform.store import Store
 from weaktag.platform.work import Observer, train_into
 
@@ -58,7 +57,7 @@ class StoreRunner:
         for key, fit in {fit.key: fit for fit in fits}.items():
             (self.trained if key in trained else self.reused).append((fit.role, key))
         self.results.extend({result.key: result for result in stored}.values())
-        return with_watched(fits, stored, self.run)
+        return with_evaluations(fits, stored, self.run)
 
     def _obtain(self, fits: Sequence[Fit], observer: Observer) -> tuple[list[FitResult], set[str]]:
         """The fits' entries in the store, and the keys of those that had to be trained for that."""

@@ -27,8 +27,8 @@ from weaktag.evaluation.coverage import Coverage, HeldOut, bias_to_mark, estimat
 from weaktag.evaluation.excerpts import Excerpts, overlapping
 from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import default_device
+from weaktag.models.heads import type_probabilities
 from weaktag.models.inputs.sampling import Sample
-from weaktag.models.structure.decoding import type_probabilities
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Fit, FitResult, Objective, Prediction, Renewable, Stage
 from weaktag.platform.runners import open_runner

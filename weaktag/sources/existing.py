@@ -13,9 +13,8 @@ from weaktag.datasets.corpus import Record, Sentences, Span
 from weaktag.datasets.tags import OUTSIDE, parse_tag, spans_of_tags
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of_files
-from weaktag.models.exports.settings import is_export
 from weaktag.models.loading import load_tagger
-from weaktag.models.saved import DESCRIPTION
+from weaktag.models.saved import DESCRIPTION, is_export
 from weaktag.sources.taggers import Existing
 from weaktag.sources.text import in_words
 

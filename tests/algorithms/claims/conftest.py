@@ -10,9 +10,9 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.models.architecture import Architecture
 from weaktag.models.hardware import to_device
+from weaktag.models.heads import TagSet
 from weaktag.models.inputs.batches import Feed, padded
-from weaktag.models.structure.output_layers import ChainDecoder, SoftmaxDecoder
-from weaktag.models.structure.tags import TagSet
+from weaktag.models.objectives import ChainDecoder, SoftmaxDecoder
 from weaktag.models.training.fit import FitResult
 from weaktag.models.training.step import tensors_of, with_tensors
 from weaktag.plugin import Outcome, Task
@@ -58,8 +58,8 @@ class Scripted:
         return start + fit.outside_bias * (np.arange(start.shape[1]) == 0)
 
     def result(self, number, fit):
-        arrays, last = {}, f"watched.{len(fit.stages) - 1}"
-        for name, text in (("predicted", None if fit.predict is None else fit.text), (last, fit.watch)):
+        arrays, last = {}, f"evaluated.{len(fit.stages) - 1}"
+        for name, text in (("predicted", None if fit.predict is None else fit.text), (last, fit.evaluate_on)):
             if text is not None:
                 scores = scores_of(fit, text, self.emissions(number, fit, text))
                 words = text.positions(fit.predict) if name == "predicted" else slice(None)

@@ -12,7 +12,7 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.mending import ordinary_openers, with_mended_spans, with_open_edges
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.models.architecture import Architecture
-from weaktag.models.structure.tags import SINGLE
+from weaktag.models.heads import SINGLE
 from weaktag.plugin import Task
 
 NAMES = ["We met Acme/ORG", "We met Zenith/ORG"]

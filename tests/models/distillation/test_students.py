@@ -6,11 +6,9 @@ import torch
 
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.errors import WeaktagError
-from weaktag.models.distillation.students import SMALL, TINY, as_bio
-from weaktag.models.distillation.transfer_set import transfer_set
-from weaktag.models.distillation.variations import variations
+from weaktag.models.distillation import SMALL, TINY, as_bio, transfer_set, variations
+from weaktag.models.heads import TagSet
 from weaktag.models.networks.building import build
-from weaktag.models.structure.tags import TagSet
 
 
 def listed(text):

@@ -5,7 +5,7 @@ import weaktag
 from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
 from weaktag.models.exports import huggingface
-from weaktag.models.structure.decoding import marginals
+from weaktag.models.heads import marginals
 from weaktag.models.tagger import Tagger
 
 TEXTS = [

@@ -9,8 +9,8 @@ from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.exports import onnx, tag
+from weaktag.models.inference import Calibration
 from weaktag.models.loading import splitter_of
-from weaktag.models.structure.calibration import Calibration
 from weaktag.models.tagger import Tagger
 
 TEXTS = [

@@ -7,7 +7,7 @@ import torch
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.in_memory import InMemoryRunner
 from weaktag.models.digests import digest_of
-from weaktag.models.inputs.sparse_rows import SparseRows
+from weaktag.models.objectives import SparseRows
 from weaktag.models.training.step import tensors_of
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
-from weaktag.models.networks.vectors import read_vectors
+from weaktag.models.networks.bilstm import read_vectors
 from weaktag.models.tagger import Tagger
 
 

@@ -11,11 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weaktag.datasets.corpus import Sentences, Span
+from weaktag.models import crf
 from weaktag.models.hardware import to_device
+from weaktag.models.heads import TagSet
 from weaktag.models.inputs.batches import Feed
-from weaktag.models.structure import crf
-from weaktag.models.structure.output_layers import ChainDecoder
-from weaktag.models.structure.tags import TagSet
+from weaktag.models.objectives import ChainDecoder
 
 few = settings(max_examples=20)
 seeds = st.integers(0, 2**31)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from weaktag.datasets.corpus import Sentences, Span
-from weaktag.models.structure.decoding import decode, type_probabilities
+from weaktag.models.heads import decode, type_probabilities
 from weaktag.models.training.fit import Prediction
 
 SOFTMAX = SimpleNamespace(types=("A", "B"), decoder="softmax")

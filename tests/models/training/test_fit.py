@@ -56,11 +56,11 @@ def test_the_key_changes_with_each_input_that_can_change_the_weights(fit_of, toy
         "keep_weights": [False],
         "outside_bias": [0.5, -0.5],
     }
-    assert {*changes, "watch", "cuda_graphs"} == {field.name for field in dataclasses.fields(Fit)}
+    assert {*changes, "evaluate_on", "cuda_graphs"} == {field.name for field in dataclasses.fields(Fit)}
     assert set(architecture) == {field.name for field in dataclasses.fields(fit.architecture)}
     keys = [fit.key, *(replace(fit, **{name: value}).key for name in changes for value in changes[name])]
     assert len(set(keys)) == len(keys)
-    assert replace(fit, watch=toy.train.sentences, cuda_graphs=False).key == fit.key
+    assert replace(fit, evaluate_on=toy.train.sentences, cuda_graphs=False).key == fit.key
 
 
 def test_the_key_does_not_depend_on_how_the_inputs_lie_in_memory_or_where_home_is(fit_of, monkeypatch, tmp_path):

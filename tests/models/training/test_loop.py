@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from weaktag.errors import WeaktagError
+from weaktag.models.heads import decode
 from weaktag.models.networks import pretrained
-from weaktag.models.structure.decoding import decode
 from weaktag.models.training import loop
 from weaktag.models.training.fit import Stage, StageEnded
 from weaktag.models.training.loop import execute, rate_share
@@ -50,8 +50,8 @@ def test_a_fit_gives_the_same_weights_whatever_ran_before_it(settings, fit_of, t
 @pytest.mark.parametrize("layers", ["all", 1, 0])
 def test_an_encoder_that_cannot_be_packed_trains_on_padded_batches(layers, fit_of, tiny_distilbert, toy):
     fit = fit_of(encoder=tiny_distilbert, layers=layers, steps=60, learning_rate=1e-2)
-    result, weights = run(replace(fit, watch=toy.dev.sentences))
-    found = {(s.start, s.end, s.label) for s in decode([result.watched()], toy.dev.sentences, fit.architecture)}
+    result, weights = run(replace(fit, evaluate_on=toy.dev.sentences))
+    found = {(s.start, s.end, s.label) for s in decode([result.evaluated()], toy.dev.sentences, fit.architecture)}
     assert len(found & {(s.start, s.end, s.label) for s in toy.dev.entities}) >= 0.8 * len(toy.dev.entities)
     tuned = [any(f".layer.{number}." in name for name in weights) for number in (0, 1)]
     assert tuned == {"all": [True, True], 1: [False, True], 0: [False, False]}[layers]
@@ -93,11 +93,11 @@ def test_labels_outside_the_subset_do_not_reach_the_weights(fit_of):
 
 def test_predictions_come_in_the_order_asked_for_and_after_each_stage(fit_of):
     fit, order, events = fit_of(layers=0, decoder="crf"), np.array([7, 0, 3]), []
-    fit = replace(fit, stages=fit.stages * 2, predict=order, watch=fit.text)
+    fit = replace(fit, stages=fit.stages * 2, predict=order, evaluate_on=fit.text)
     result, _ = execute(fit, None, events.append)
-    expected = result.watched().emissions[fit.text.positions(order)]
+    expected = result.evaluated().emissions[fit.text.positions(order)]
     np.testing.assert_allclose(result.predicted.emissions, expected, atol=1e-4)
-    assert not np.allclose(result.watched(0).emissions, result.watched(1).emissions)
+    assert not np.allclose(result.evaluated(0).emissions, result.evaluated(1).emissions)
     assert [event.stage for event in events if isinstance(event, StageEnded)] == [0, 1]
 
 

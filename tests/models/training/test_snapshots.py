@@ -32,7 +32,7 @@ def two_stages(fit_of, self_training_of):
     def make(**settings):
         fit = fit_of(**settings)
         stages = (replace(fit.stages[0], steps=2), self_training_of(fit, 3))
-        return replace(fit, stages=stages, watch=fit.text, predict=np.arange(3))
+        return replace(fit, stages=stages, evaluate_on=fit.text, predict=np.arange(3))
 
     return make
 
@@ -62,10 +62,10 @@ def test_a_resumed_fit_ends_as_an_uninterrupted_one(network, two_stages, after_e
 def test_a_fit_resumed_with_another_dev_set_keeps_no_prediction_of_the_earlier_one(two_stages, toy, after_each_step):
     fit, kept = two_stages(layers=0), Kept()
     whole, _ = execute(fit, None, id, kept)
-    resumed, _ = execute(replace(fit, watch=toy.train.sentences), None, id, Kept(kept.all[3]))
+    resumed, _ = execute(replace(fit, evaluate_on=toy.train.sentences), None, id, Kept(kept.all[3]))
     assert resumed.facts["weights"] == whole.facts["weights"]
-    assert not resumed.has_watched(0)
-    assert len(resumed.watched().emissions) == toy.train.sentences.word_count
+    assert not resumed.has_evaluated(0)
+    assert len(resumed.evaluated().emissions) == toy.train.sentences.word_count
 
 
 def test_a_short_fit_saves_no_snapshot(fit_of):

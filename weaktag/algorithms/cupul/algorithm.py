@@ -22,8 +22,7 @@ from weaktag.errors import WeaktagError
 from weaktag.evaluation.audit.votes import string_folds
 from weaktag.evaluation.coverage import Coverage, HeldOut, coverage_notice, estimate_coverage, estimated_bias
 from weaktag.models.digests import derive_seed
-from weaktag.models.structure.decoding import marginals, mean_marginals, type_probabilities
-from weaktag.models.structure.tags import OUTSIDE
+from weaktag.models.heads import OUTSIDE, marginals, mean_marginals, type_probabilities
 from weaktag.models.training.fit import Fit, FitResult, Objective, Stage
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from weaktag.algorithms.protocols import Runner, Task
 from weaktag.datasets.corpus import Corpus, covered
 from weaktag.evaluation.audit.votes import Votes
 from weaktag.evaluation.coverage import HeldOut, estimate_coverage
-from weaktag.models.structure.decoding import decode, type_probabilities
+from weaktag.models.heads import decode, type_probabilities
 from weaktag.models.training.fit import Prediction
 
 
@@ -30,8 +30,10 @@ def poll_after_tuning(algorithm: CuPUL, task: Task, runner: Runner, clean: Corpu
     if not (clean.complete and enough(clean) and fits[0].leaves_weights):
         return None
     further = tuning(replace(task, dev=clean), fits, runner.run(fits))
-    tuned = runner.run([replace(fit, watch=task.corpus.sentences) for fit in further])
-    return replace(votes_of(task, [voter.watched() for voter in tuned], (), algorithm.outside_bias or 0.0), tuned=True)
+    tuned = runner.run([replace(fit, evaluate_on=task.corpus.sentences) for fit in further])
+    return replace(
+        votes_of(task, [voter.evaluated() for voter in tuned], (), algorithm.outside_bias or 0.0), tuned=True
+    )
 
 
 def votes_of(task: Task, predictions: Sequence[Prediction], held_out: Sequence[HeldOut], bias: float) -> Votes:

@@ -13,9 +13,9 @@ from weaktag.datasets.corpus import Sentences, Span
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
 from weaktag.models.exports.tokenizer import for_text
+from weaktag.models.heads import OUTSIDE
 from weaktag.models.networks.pretrained import quiet
 from weaktag.models.networks.tuned import TunedNetwork
-from weaktag.models.structure.tags import OUTSIDE
 from weaktag.models.tagger import Tagger
 
 FILES = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")

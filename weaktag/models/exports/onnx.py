@@ -20,15 +20,15 @@ from weaktag.datasets.languages import OPENING, SCRIPTS
 from weaktag.datasets.words import WINDOW, Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
-from weaktag.models.exports import settings
 from weaktag.models.exports.tokenizer import for_words, word_pattern
+from weaktag.models.heads import OUTSIDE
+from weaktag.models.inference import EDGE
 from weaktag.models.networks.frozen import FrozenNetwork
-from weaktag.models.structure.calibration import EDGE
-from weaktag.models.structure.output_layers import ChainDecoder
-from weaktag.models.structure.tags import OUTSIDE
+from weaktag.models.objectives import ChainDecoder
+from weaktag.models.saved import EXPORT_FILES, EXPORT_VERSION, SETTINGS
 from weaktag.models.tagger import Tagger
 
-FILES = (*settings.FILES, "__pycache__")
+FILES = (*EXPORT_FILES, "__pycache__")
 _INPUTS = ("input_ids", "attention_mask", "word_pieces")
 _CANNOT = "The model cannot be written as ONNX"
 _OTHER_ENCODER = f"For one that can, train with --encoder {DEFAULT_ENCODER}."
@@ -63,7 +63,7 @@ def write(tagger: Tagger, folder: Path, int8: bool = False) -> None:
     if int8:
         _quantise(folder / "model.onnx")
     for_words(tagger.pretrained.tokenizer).save(str(folder / "tokenizer.json"), pretty=False)
-    (folder / settings.SETTINGS).write_text(json.dumps(_description(tagger)), encoding="utf-8")
+    (folder / SETTINGS).write_text(json.dumps(_description(tagger)), encoding="utf-8")
     shutil.copyfile(Path(__file__).with_name("tag.py"), folder / "tag.py")
 
 
@@ -143,7 +143,7 @@ def _description(tagger: Tagger) -> dict[str, Any]:
     chains = [network.decoder for network in tagger.networks if isinstance(network.decoder, ChainDecoder)]
     described: dict[str, Any] = {
         "format": "weaktag-onnx",
-        "version": settings.FORMAT_VERSION,
+        "version": EXPORT_VERSION,
         "labels": ["O", *(f"{part}-{name}" for name in tags.types for part in ("BIES" if chains else "I"))],
         "word_pattern": word_pattern(tagger.splitter),
         "sentences": _sentence_rules(tagger.splitter),

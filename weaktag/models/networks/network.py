@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from weaktag.datasets.corpus import Sentences
 from weaktag.models.architecture import Architecture, Device, Precision
 from weaktag.models.hardware import computing_in, to_device
+from weaktag.models.heads import TagSet
 from weaktag.models.inputs.batches import Batch, Feed, by_size
 from weaktag.models.inputs.features import Report
-from weaktag.models.structure.output_layers import ChainDecoder, Scores, SoftmaxDecoder
-from weaktag.models.structure.tags import TagSet
+from weaktag.models.objectives import ChainDecoder, Scores, SoftmaxDecoder
 from weaktag.models.training.fit import Prediction, Weights
 
 PREDICTION_BATCH = {"cpu": 2048, "mps": 4096, "cuda": 32768}
@@ -20,7 +20,7 @@ PREDICTION_BATCH = {"cpu": 2048, "mps": 4096, "cuda": 32768}
 
 
 def silent(activity: str, done: int, total: int) -> None:
-    """A `Report` for work that nobody watches."""
+    """A `Report` that reports nothing."""
 
 
 class Network(nn.Module):

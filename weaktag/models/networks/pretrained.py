@@ -183,7 +183,7 @@ class Pretrained:
 
     @cached_property
     def int8_model(self) -> Any:
-        from weaktag.models.networks.int8 import quantised
+        from weaktag.models.networks.transformer import quantised
 
         return quantised(self.model)
 

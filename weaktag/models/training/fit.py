@@ -1,7 +1,7 @@
 """A fit: one unit of training, whose fields are all of its inputs."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -9,20 +9,18 @@ import numpy as np
 
 from weaktag.datasets.corpus import Sentences
 from weaktag.models.architecture import Architecture, Device, Precision
-from weaktag.models.digests import ADDED_LATER, digest_of
+from weaktag.models.digests import digest_of
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from weaktag.models.structure.output_layers import Scores
+    from weaktag.models.objectives import Scores
 
 FIT_VERSION = 1
 """Part of every key. Raise it when the same fields would train a different model."""
 
 SCORING = "scoring"
 """The role of a fit that takes no step, and only predicts a text from another's weights."""
-REPLAY = "replay"
-"""The role of a fit that repeats another, only to watch a text that the other did not."""
 
 
 class Objective(Protocol):
@@ -77,17 +75,17 @@ class Fit:
     subset: np.ndarray | None = None
     """The sentences to train on, if not all of them."""
     start: Checkpoint | None = None
-    outside_bias: float = field(default=0.0, metadata={ADDED_LATER: True})
+    outside_bias: float = 0.0
     """Added to the head's bias for O before the first step."""
     predict: np.ndarray | None = None
     """The sentences of `text` to predict at the end."""
-    watch: Sentences | None = None
+    evaluate_on: Sentences | None = None
     """Sentences to predict after each stage, so that the caller can score them. Their labels stay with the caller.
 
     They change nothing that is learnt, so they are not part of the key.
     """
     keep_weights: bool = False
-    cuda_graphs: bool = field(default=True, metadata={ADDED_LATER: True})
+    cuda_graphs: bool = True
     """Whether a GPU replays the step as a graph. It is not part of the key either."""
 
     @property
@@ -97,23 +95,14 @@ class Fit:
     @property
     def leaves_weights(self) -> bool:
         """A head on a frozen encoder is small, so it is kept for later dev sets, unless no run scores it."""
-        return self.keep_weights or (self.architecture.layers == 0 and self.role not in ("fold", SCORING, REPLAY))
+        return self.keep_weights or (self.architecture.layers == 0 and self.role not in ("fold", SCORING))
 
     @cached_property
     def key(self) -> str:
-        if self.watch is None or self.role == REPLAY:
-            return self.key_with_watch
-        return replace(self, watch=None).key
-
-    @cached_property
-    def key_with_watch(self) -> str:
-        """The key under which the first release stored this fit."""
-        return digest_of([FIT_VERSION, replace(self, cuda_graphs=True)])
+        return digest_of([FIT_VERSION, replace(self, evaluate_on=None, cuda_graphs=True)])
 
     def usable_keys(self) -> Iterator[str]:
-        """Of the results that can stand for this fit: the first release's, its own, and a voter's that kept weights."""
-        if self.watch is not None:
-            yield self.key_with_watch
+        """The keys of the results that can stand for this fit: its own, and that of the same voter with weights."""
         yield self.key
         if self.role == "voter" and not self.leaves_weights:
             yield replace(self, keep_weights=True).key
@@ -137,11 +126,9 @@ class FitResult:
     facts: dict[str, Any]
     """JSON values: `role`, `stages` (each one's `name`, `steps` and `seconds`), `curve` (pairs of step and mean
     loss), `started` and `ended` (the clock at the first and the last step), `weights` (their digest, if kept),
-    `watch` (the digest of that text), `resumed_at` (the step, if it went on from a snapshot), `notices` and whatever
-    the runner adds."""
+    `evaluate_on` (the digest of that text), `resumed_at` (the step, if it went on from a snapshot), `notices` and
+    whatever the runner adds."""
     arrays: dict[str, np.ndarray]
-    replay: Callable[[], "FitResult"] | None = None
-    """Trains the fit again, if it was trained while it watched another text."""
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -154,17 +141,20 @@ class FitResult:
         """For the sentences in `Fit.predict`, in that order."""
         return self._prediction("predicted")
 
-    def watched(self, stage: int = -1) -> Prediction:
-        """For `Fit.watch`, after a stage. Unless `has_watched(stage)`, this has the runner train the fit again."""
-        if self.replay is not None and not self.has_watched(stage):
-            return self.replay().watched(stage)
-        return self._prediction(self._watched_name(stage))
+    def evaluated(self, stage: int = -1) -> Prediction:
+        """The predictions for `Fit.evaluate_on` after a stage.
 
-    def has_watched(self, stage: int = -1) -> bool:
-        return f"{self._watched_name(stage)}.emissions" in self.arrays
+        A stored fit may have been evaluated on another text. It then has only the last stage's, from its weights.
+        """
+        if not self.has_evaluated(stage):
+            raise ValueError("The fit has no such predictions. Set its evaluate_on and keep_weights.")
+        return self._prediction(self._evaluation_name(stage))
 
-    def _watched_name(self, stage: int) -> str:
-        return f"watched.{range(len(self.facts['stages']))[stage]}"
+    def has_evaluated(self, stage: int = -1) -> bool:
+        return f"{self._evaluation_name(stage)}.emissions" in self.arrays
+
+    def _evaluation_name(self, stage: int) -> str:
+        return f"evaluated.{range(len(self.facts['stages']))[stage]}"
 
     def _prediction(self, name: str) -> Prediction:
         return prediction_in(self.arrays, name)
@@ -193,9 +183,50 @@ class Progress:
 class StageEnded:
     key: str
     stage: int
-    watched: Prediction | None
+    evaluated: Prediction | None
 
 
 Event = Progress | StageEnded
 Listener = Callable[[Event], None]
 Weights = dict[str, np.ndarray]
+
+
+def scoring_fit(
+    checkpoint: Checkpoint, text: Sentences, architecture: Architecture, device: Device, precision: Precision
+) -> Fit:
+    """Predicts a text from stored weights. As a fit of no steps, it runs wherever fits do, on a GPU that is its own."""
+    return Fit(
+        role=SCORING,
+        architecture=architecture,
+        device=device,
+        precision=precision,
+        text=text,
+        stages=(),
+        batch_size=1,
+        learning_rate=0.0,
+        seed=0,
+        start=checkpoint,
+        predict=np.arange(len(text)),
+    )
+
+
+def with_evaluations(
+    fits: Sequence[Fit], stored: Sequence[FitResult], run: Callable[[Sequence[Fit]], list[FitResult]]
+) -> list[FitResult]:
+    """Each stored result, with predictions for the text that its fit asks for now and for no other.
+
+    That text is not part of a fit's key. If the stored fit saw another one, its weights predict the new one.
+    """
+    results, scoring = list(stored), {}
+    for index, (fit, result) in enumerate(zip(fits, stored, strict=True)):
+        text = fit.evaluate_on
+        if text is not None and result.facts["evaluate_on"] == text.digest:
+            continue
+        arrays = {name: array for name, array in result.arrays.items() if not name.startswith("evaluated.")}
+        results[index] = replace(result, arrays=arrays)
+        if text is not None and result.facts["weights"] is not None:
+            scoring[index] = scoring_fit(result.checkpoint, text, fit.architecture, fit.device, fit.precision)
+    for index, scored in zip(scoring, run(list(scoring.values())) if scoring else (), strict=True):
+        last = arrays_of(f"evaluated.{len(fits[index].stages) - 1}", scored.predicted)
+        results[index] = replace(results[index], arrays=results[index].arrays | last)
+    return results

@@ -19,6 +19,7 @@ from weaktag.home import home
 from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
 from weaktag.models.digests import digest_of
 from weaktag.models.hardware import out_of_memory, to_device
+from weaktag.models.heads import OUTSIDE, marginals
 from weaktag.models.inputs.augmentation import refilled
 from weaktag.models.inputs.batches import Arrays, Feed, shuffled
 from weaktag.models.inputs.features import Report
@@ -27,8 +28,6 @@ from weaktag.models.networks.bilstm import tables_for
 from weaktag.models.networks.building import build
 from weaktag.models.networks.network import Network
 from weaktag.models.networks.tuned import PieceFeed, TunedNetwork
-from weaktag.models.structure.decoding import marginals
-from weaktag.models.structure.tags import OUTSIDE
 from weaktag.models.training.fit import (
     Fit,
     FitResult,
@@ -132,7 +131,7 @@ def _execute(
         trainer = _kept_trainer(fit.architecture, fit.device, fit.precision)
     network, report = trainer.network, _reporter(fit.key, listener)
     feed = network.feed(fit.text, cache=True, report=report)
-    watch = None if fit.watch is None else network.feed(fit.watch, cache=True, report=report)
+    evaluation = None if fit.evaluate_on is None else network.feed(fit.evaluate_on, cache=True, report=report)
     loop = _Loop(fit, trainer, feed, report)
 
     # Seeded only now: whether an encoder had to be loaded above must not change the result.
@@ -151,13 +150,13 @@ def _execute(
     capturing = captured.capture_seconds if captured else 0.0
     started = ended = time.time() - position.seconds - sum(stage["seconds"] for stage in position.stages)
     for index, stage in enumerate(fit.stages):
-        name = f"watched.{index}"
+        name = f"evaluated.{index}"
         if index == len(position.stages):
             loop.run(stage)
             ended = time.time()
-            position.arrays |= {} if watch is None else arrays_of(name, network.predict(watch))
-        watched = prediction_in(position.arrays, name) if f"{name}.emissions" in position.arrays else None
-        listener(StageEnded(fit.key, index, watched))
+            position.arrays |= {} if evaluation is None else arrays_of(name, network.predict(evaluation))
+        evaluated = prediction_in(position.arrays, name) if f"{name}.emissions" in position.arrays else None
+        listener(StageEnded(fit.key, index, evaluated))
     predicted = {} if fit.predict is None else arrays_of("predicted", network.predict(feed, fit.predict, report))
     weights = network.weights() if fit.leaves_weights else None
     facts: dict[str, Any] = {
@@ -168,7 +167,7 @@ def _execute(
         "ended": ended,
         "capture_seconds": captured.capture_seconds - capturing if captured else 0.0,
         "weights": None if weights is None else digest_of(weights),
-        "watch": position.watch,
+        "evaluate_on": position.evaluate_on,
         "resumed_at": resumed_at or None,
         "notices": loop.notices + (captured.notices if captured else []),
     }
@@ -186,7 +185,7 @@ class _Loop:
         self._unread: list[tuple[int, torch.Tensor]] = []
         """Steps and sums of losses for the curve, left on the device because reading one would wait for it."""
         self.captured = trainer.captured if fit.cuda_graphs else None
-        self.position = Position(watch=None if fit.watch is None else fit.watch.digest)
+        self.position = Position(evaluate_on=None if fit.evaluate_on is None else fit.evaluate_on.digest)
         self.notices: list[str] = []
         self._with_copies = self._augmenter() if any(stage.augment for stage in fit.stages) else None
 
@@ -198,8 +197,8 @@ class _Loop:
             return
         log.info(f"Resuming a {self._fit.role} fit from step {position.done:,} of {self._fit.steps:,}.")
         Snapshot(arrays).restore(self._trainer.step)
-        if position.watch != self.position.watch:
-            position.watch = self.position.watch
+        if position.evaluate_on != self.position.evaluate_on:
+            position.evaluate_on = self.position.evaluate_on
             position.arrays = {name: array for name, array in position.arrays.items() if name == "own"}
         self.position = position
         for _ in range(sum(stage["steps"] for stage in position.stages)):

@@ -35,10 +35,10 @@ class Position:
     stages: list[dict[str, Any]] = field(default_factory=list)
     """The finished ones, as in `FitResult.facts`."""
     curve: list[tuple[int, float]] = field(default_factory=list)
-    watch: str | None = None
-    """The digest of the text that the `watched` arrays predict."""
+    evaluate_on: str | None = None
+    """The digest of the text that the `evaluated` arrays predict."""
     arrays: Arrays = field(default_factory=dict)
-    """The `watched` predictions so far, and the `own` predictions that the current stage's objective is made of."""
+    """The `evaluated` predictions so far, and the `own` predictions that the current stage's objective is made of."""
 
 
 @dataclass(frozen=True)

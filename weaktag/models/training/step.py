@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from weaktag.models.inputs.batches import Batch
-from weaktag.models.inputs.sparse_rows import SparseRows
 from weaktag.models.networks.network import Network
+from weaktag.models.objectives import SparseRows
 from weaktag.models.training.fit import Objective
 
 _WEIGHT_DECAY = 0.01

@@ -19,7 +19,7 @@ from ray.util.queue import Queue
 from weaktag.datasets.corpus import Corpus
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.scores import score, sentence_counts
-from weaktag.models.structure.decoding import decode
+from weaktag.models.heads import decode
 from weaktag.models.training.fit import Event, Fit, FitResult, Progress
 from weaktag.platform.attempts import attempt
 from weaktag.platform.ray.backend import RayBackend
@@ -125,8 +125,8 @@ class _Reporter(Observer):
             if time.monotonic() - self._said >= _PROGRESS_SECONDS:
                 self._said = time.monotonic()
                 log.info("%s fit, %s %.0f%%", fit.role, event.activity, 100 * event.done / max(event.total, 1))
-        elif self.dev and event.watched and fit.keep_weights and len(self._stage_f1) == event.stage < last:
-            f1 = score(self.dev, decode([event.watched], self.dev.sentences, fit.architecture))["strict"]["f1"]
+        elif self.dev and event.evaluated and fit.keep_weights and len(self._stage_f1) == event.stage < last:
+            f1 = score(self.dev, decode([event.evaluated], self.dev.sentences, fit.architecture))["strict"]["f1"]
             self._stage_f1.append(f1)
             self.save(stage_f1=self._stage_f1, stages=len(fit.stages))
             tune.report({DEV_F1: f1, STAGE_F1: f1, PROGRESS: round(100 * (event.stage + 1) / len(fit.stages))})

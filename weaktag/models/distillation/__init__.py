@@ -1,1 +1,0 @@
-"""A tagger labels text for a smaller or simpler network, which an export then holds."""

@@ -1,1 +1,0 @@
-"""From a network's scores to entities: tags, the CRF and decoding."""
