@@ -2,6 +2,7 @@ import gzip
 
 import pytest
 
+from weaktag.datasets.files import read_records
 from weaktag.datasets.formats import input_file
 from weaktag.errors import WeaktagError
 
@@ -31,7 +32,19 @@ def test_a_document_past_the_limit_is_refused(read, name, shape):
         read(name, shape.format("x" * (input_file.MAX_DOCUMENT + 1)))
 
 
-def test_an_archive_that_unpacks_too_far_is_refused(read, monkeypatch):
-    monkeypatch.setattr(input_file, "FREE_EXPANSION", 1000)
-    with pytest.raises(WeaktagError, match="200 times its size"):
-        read("a.json.gz", gzip.compress(b" " * 1_000_000))
+@pytest.mark.parametrize(
+    ("name", "unit", "count"),
+    [
+        ("a.txt.gz", b"\n", 4_000_000),
+        ("a.csv.gz", b"\r", 4_000_000),
+        ("a.conll.gz", b"a O\n\n", 800_000),
+        ("a.txt.gz", b"a " * 5000 + b"\n", 1000),
+        ("a.json.gz", b'"" ', 3_000_000),
+    ],
+    ids=["newlines", "returns", "sentences", "words", "records"],
+)
+@pytest.mark.parametrize("padding", [0, 20_000])
+def test_a_gzip_bomb_is_refused_before_its_first_record(tmp_path, name, unit, count, padding):
+    (tmp_path / name).write_bytes(gzip.compress(unit * count) + bytes(padding))
+    with pytest.raises(WeaktagError, match="unpack it first"):
+        next(read_records(tmp_path / name))

@@ -5,11 +5,12 @@ import io
 import logging
 import sys
 import zlib
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,7 +28,10 @@ MAX_WHOLE = 500_000_000
 """Characters or bytes in a file that cannot be read piece by piece."""
 MAX_EXPANSION = 200
 """How many times its own size a compressed file may unpack to, once past `FREE_EXPANSION` bytes."""
-FREE_EXPANSION = 50_000_000
+FREE_EXPANSION = 5_000_000
+MAX_ROWS_PER_BYTE = 5
+"""How many lines or rows it may unpack to, once past `FREE_ROWS`. Each costs time, however short it is."""
+FREE_ROWS = 500_000
 
 _MARK = "\ufeff"
 """A byte-order mark. Files that were joined each bring one, at the start of a line."""
@@ -72,7 +76,7 @@ class InputFile:
         self.passed_over: Counter[str] = Counter()
         self._counts: Counter[tuple[str, str]] = Counter()
         self._open = ExitStack()
-        self._ahead: deque[str] = deque()
+        self._ahead: list[str] = []
         self._unpacked = 0
 
     def __enter__(self) -> "InputFile":
@@ -127,25 +131,30 @@ class InputFile:
         if self._unpacked > MAX_WHOLE:
             raise self.error(None, f"the file is longer than {MAX_WHOLE:,} characters. Split it into several files.")
 
+    def check_expansion(self, packed: int, *, size: int = 0, rows: int = 0, fix: str = "unpack it first") -> None:
+        """Refuse `packed` bytes that unpack to far more bytes or rows than real data does."""
+        if size > max(FREE_EXPANSION, MAX_EXPANSION * packed):
+            raise self.error(None, f"it unpacks to over {MAX_EXPANSION} times its size. If that is right, {fix}.")
+        if rows > max(FREE_ROWS, MAX_ROWS_PER_BYTE * packed):
+            raise self.error(None, f"its {packed:,} bytes unpack to {rows:,} rows or more. If that is right, {fix}.")
+
     def first_line(self) -> str:
         """The first line that is not blank, without using it up."""
         while not (self._ahead and self._ahead[-1].strip()) and len(self._ahead) < _HEAD_LINES and self._look_ahead():
             pass
-        return next(filter(None, (line.removeprefix(_MARK).strip() for line in self._ahead)), "")
+        return next(filter(None, (line.strip() for line in self._ahead)), "")
 
     def head(self) -> list[str]:
         """The first lines, without using them up."""
         size = sum(map(len, self._ahead))
         while len(self._ahead) < _HEAD_LINES and size < _HEAD_CHARACTERS and self._look_ahead():
             size += len(self._ahead[-1])
-        return [line.removeprefix(_MARK) for line in self._ahead]
+        return list(self._ahead)
 
     def lines(self) -> Iterator[str]:
         """Every line, with its line end."""
-        while self._ahead:
-            yield self._ahead.popleft().removeprefix(_MARK)
-        for line in self._lines:
-            yield line.removeprefix(_MARK)
+        ahead, self._ahead = self._ahead, []
+        return chain(ahead, self._lines)
 
     def text(self, limit: int = MAX_WHOLE, *, untouched: bool = False) -> str:
         """All of the text, with its line ends as they are. `untouched` is for a text that offsets point into."""
@@ -153,7 +162,9 @@ class InputFile:
         size = sum(map(len, parts))
         with self._reading():
             while size <= limit and (part := self._text.read(1 << 20)):
-                parts.append(self._checked(part))
+                self._check_start(part)
+                parts.append(part)
+                self._unpacked += len(part)
                 size += len(part)
         if size > limit:
             raise self.error(None, f"the file is longer than {limit:,} characters. Split it into several files.")
@@ -166,7 +177,7 @@ class InputFile:
         with self._reading():
             while self._unpacked <= MAX_WHOLE and (part := self._bytes.read(1 << 20)):
                 parts.append(part)
-                self._grow(len(part))
+                self._unpacked += len(part)
         if self._unpacked > MAX_WHOLE:
             raise self.error(None, f"the file is larger than {MAX_WHOLE:,} bytes. Split it into several files.")
         return b"".join(parts)
@@ -178,21 +189,33 @@ class InputFile:
 
     @cached_property
     def _lines(self) -> Iterator[str]:
-        def read() -> Iterator[str]:
-            with self._reading():
-                for number, line in enumerate(iter(lambda: self._text.readline(MAX_LINE + 1), ""), 1):
-                    if len(line) > MAX_LINE:
-                        problem = f"the line is longer than {MAX_LINE:,} characters. Put each document on its own line."
-                        raise self.error(f"line {number}", problem)
-                    yield self._checked(line)
-
-        return read()
+        with self._reading():
+            for number, line in enumerate(iter(partial(self._text.readline, MAX_LINE + 1), ""), 1):
+                if number == 1:
+                    self._check_start(line)
+                if len(line) > MAX_LINE:
+                    problem = f"the line is longer than {MAX_LINE:,} characters. Put each document on its own line."
+                    raise self.error(f"line {number}", problem)
+                self._unpacked += len(line)
+                yield line.removeprefix(_MARK)
 
     @cached_property
     def _bytes(self) -> Any:
         if self.path is None:
             return sys.stdin.buffer
-        return self._open.enter_context(gzip.open(self.path) if self.compressed else self.path.open("rb"))
+        stream: IO[bytes] = self._open.enter_context(self.path.open("rb"))
+        if not self.compressed:
+            return stream
+        stream = stream if stream.seekable() else io.BytesIO(stream.read(MAX_WHOLE))
+        packed, size, lines = stream.seek(0, io.SEEK_END), 0, 0
+        stream.seek(0)
+        # Unpacking is a hundred times quicker than parsing, so a bomb is measured before any of it is parsed.
+        unpacked = self._open.enter_context(gzip.GzipFile(fileobj=stream))
+        while part := unpacked.read(1 << 20):
+            size, lines = size + len(part), lines + max(part.count(b"\n"), part.count(b"\r"))
+            self.check_expansion(packed, size=size, rows=lines)
+        unpacked.rewind()
+        return unpacked
 
     @cached_property
     def _text(self) -> IO[str]:
@@ -201,22 +224,9 @@ class InputFile:
         self._open.callback(text.detach)
         return text
 
-    @cached_property
-    def _allowance(self) -> float:
-        if self.path is None or not self.compressed:
-            return float("inf")
-        return max(FREE_EXPANSION, MAX_EXPANSION * self.path.stat().st_size)
-
-    def _checked(self, text: str) -> str:
+    def _check_start(self, text: str) -> None:
         if not self._unpacked and "\0" in text[:100]:
             raise self.error(None, "it holds NUL bytes, so it is binary or UTF-16. Save it as UTF-8 text.")
-        self._grow(len(text))
-        return text
-
-    def _grow(self, size: int) -> None:
-        self._unpacked += size
-        if self._unpacked > self._allowance:
-            raise self.error(None, f"it unpacks to over {MAX_EXPANSION} times its size. If that is right, unpack it.")
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -10,8 +10,8 @@ from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats import conll
 from weaktag.datasets.formats.columns.evidence import Evidence, evidence_of_columns
 from weaktag.datasets.formats.columns.layout import column_index, is_header
+from weaktag.datasets.formats.delimited import split_rows
 from weaktag.datasets.formats.input_file import InputFile, shown
-from weaktag.datasets.formats.records.cells import rows_of
 from weaktag.datasets.formats.records.jsonl import decode
 from weaktag.datasets.formats.records.rows import Row, read_rows, unique_names
 from weaktag.datasets.formats.records.shapes import (
@@ -30,7 +30,7 @@ _TOP = 20
 
 def read(source: InputFile) -> Iterator[Record]:
     separator = _separator(source.head(), source)
-    rows = rows_of(source, separator)
+    rows = split_rows(source, separator)
     sample = list(islice(rows, 200))
     rows = chain(sample, rows)
     if _has_a_word_on_each_row([cells for _, cells in sample], source):

@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+from weaktag.datasets.formats.delimited import find_separator, find_table, plain_name, split_rows
+from weaktag.datasets.formats.input_file import InputFile, ReadOptions
 from weaktag.errors import WeaktagError
 
 
@@ -56,3 +58,38 @@ def test_what_a_spreadsheet_quotes_is_read_as_typed(read, name, separator):
         content = io.StringIO()
         csv.writer(content, delimiter=separator).writerows([("id", "text"), *enumerate(texts)])
         assert [record.text for record in read(name, content.getvalue())] == texts
+
+
+@pytest.fixture
+def table(tmp_path):
+    def is_header(cells):
+        return "term" in map(plain_name, cells)
+
+    def table(content):
+        (tmp_path / "a.csv").write_text(content, newline="")
+        with InputFile(tmp_path / "a.csv", ReadOptions()) as file:
+            rows = split_rows(file, find_separator(file.head(), is_header), by_hand=True)
+            header, _, rows = find_table(rows, is_header, file)
+            return header, list(rows)
+
+    return table
+
+
+def test_titles_empty_rows_and_a_repeated_header_are_no_rows(table):
+    content = "\ufeffTerm\r\nsep=;\r\n;\r\nTERM ; type;\r\n2,4-D;X;\r\n;;\r\nTERM;type\r\nrye;Y\r\n"
+    assert table(content) == (["TERM", "type"], [(5, ["2,4-D", "X"]), (8, ["rye", "Y"])])
+
+
+@pytest.mark.parametrize("header", ["", "term\n"])
+def test_a_comma_on_a_few_lines_is_no_separator(table, header):
+    assert [cells for _, cells in table(f"{header}rye\n2,4-D\noats\n")[1]] == [["rye"], ["2,4-D"], ["oats"]]
+
+
+def test_a_stray_quotation_mark_that_was_typed_by_hand_is_text(table):
+    content = '"rye\ngrass",X\n"Big" Apple,"X"\n"open,X\n"Paris, Texas",X\n'
+    assert table(content)[1] == [
+        (1, ["rye\ngrass", "X"]),
+        (3, ['"Big" Apple', "X"]),
+        (4, ['"open', "X"]),
+        (5, ["Paris, Texas", "X"]),
+    ]
