@@ -23,10 +23,10 @@ from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
 from weaktag.datasets.benchmarks import BENCHMARKS, load
 from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.spans import Spans
 from weaktag.evaluation.audit.findings import Findings, examine
 from weaktag.evaluation.audit.terms import Term
 from weaktag.evaluation.audit.votes import Votes
-from weaktag.evaluation.excerpts import overlapping
 from weaktag.evaluation.scores import score
 from weaktag.options import NONE, sources_of
 from weaktag.platform.attempts import attempt, task_for
@@ -59,7 +59,7 @@ class Audited:
         return any(gold.label in span.labels for gold in self.touching(span))
 
     def touching(self, span: Span) -> Sequence[Span]:
-        return overlapping(self.gold, span.start, span.end)
+        return Spans(self.gold).overlapping(span.start, span.end)
 
     def mostly(self, terms: Sequence[Term], judge: Callable[[Span], bool]) -> list[bool]:
         """For each term, whether more than half of its matches pass."""
@@ -165,8 +165,8 @@ def _mended(audit: Audited, top: int | None) -> list[Span]:
             del labels[suspect.span.start]
         elif suspect.suggestion and audit.exact(suspect.suggestion):
             right.append(suspect.suggestion)
-    added = sorted({Span(span.start, span.end, span.label) for span in right}, key=lambda span: span.start)
-    kept = [span for span in labels.values() if not overlapping(added, span.start, span.end)]
+    added = Spans({Span(span.start, span.end, span.label) for span in right})
+    kept = [span for span in labels.values() if not added.overlapping(span.start, span.end)]
     return sorted([*kept, *added], key=lambda span: span.start)
 
 

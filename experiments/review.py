@@ -27,7 +27,7 @@ from weaktag.cli.tables import print_table
 from weaktag.commands.train import Recipe
 from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Span
 from weaktag.datasets.files import read_corpus
-from weaktag.evaluation.excerpts import overlapping
+from weaktag.datasets.spans import Spans
 from weaktag.evaluation.scores import score
 from weaktag.models.hardware import default_device
 from weaktag.options import NONE, sources_of
@@ -85,13 +85,13 @@ class User:
         else:
             self.words += len(question["words"])
             whole = text.sentence(text.numbers[reply.text])
-            gold = [it for it in overlapping(self._gold, whole.start, whole.end) if it.label in text.whole.types]
+            gold = [it for it in Spans(self._gold).overlapping(whole.start, whole.end) if it.label in text.whole.types]
             within = [it for it in gold if whole.start <= it.start and it.end <= whole.end]
             spans = tuple((it.start - whole.start, it.end - whole.start, it.label) for it in within)
             self._session.answer(replace(reply, spans=spans))
 
     def _type(self, match: Span) -> str | None:
-        if not (touched := overlapping(self._gold, match.start, match.end)):
+        if not (touched := Spans(self._gold).overlapping(match.start, match.end)):
             return NOT_AN_ENTITY
         exact = (touched[0].start, touched[0].end) == (match.start, match.end)
         return touched[0].label if exact and touched[0].label in self._session.text.whole.types else None

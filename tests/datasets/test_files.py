@@ -84,7 +84,7 @@ def test_columns_keep_words_documents_unknown_words_and_alternatives(originals):
 @given(st.lists(records(), min_size=1, max_size=4))
 def test_annotation_tools_lose_no_span(name, format, originals):
     def essence(records):
-        return [(record.text, [(span.start, span.end, span.labels) for span in record.spans]) for record in records]
+        return [(it.text, [(*span.edges, name) for span in it.spans for name in span.labels]) for it in records]
 
     assert essence(round_trip(originals, name, format)) == essence(originals)
 

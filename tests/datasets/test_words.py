@@ -1,4 +1,3 @@
-import sys
 from itertools import pairwise
 
 import pytest
@@ -6,7 +5,6 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from weaktag.datasets import words
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.datasets.word_patterns import WORD_PATTERNS
 from weaktag.datasets.words import FIRST_SPLITTER, Splitter, segment, split_words
@@ -123,16 +121,6 @@ def test_a_span_joins_the_sentences_that_it_crosses():
 def test_a_long_line_has_the_same_sentences_as_its_parts():
     found = sentences(segment("Dr. Berg sailed to Oslo at 3.30 today. " * 1500))
     assert found == ["Dr . Berg sailed to Oslo at 3.30 today ."] * 1500
-
-
-def test_without_sentencex_a_record_is_one_sentence(monkeypatch, caplog):
-    monkeypatch.setitem(sys.modules, "sentencex", None)
-    words._splitter.cache_clear()
-    try:
-        assert [len(sentences(segment("It rains. It pours."))) for _ in range(2)] == [1, 1]
-    finally:
-        words._splitter.cache_clear()
-    assert caplog.text.count("sentencex is not installed") == 1
 
 
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)

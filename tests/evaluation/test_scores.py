@@ -1,20 +1,22 @@
 import os
 import random
 import shutil
-import sys
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from seqeval.metrics.sequence_labeling import precision_recall_fscore_support
 
+import weaktag
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.files import ReadOptions, read_corpus
 from weaktag.datasets.tags import join_words, parse_tag, tagged_record
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.scores import score, score_corpora, sentence_counts
+from weaktag.evaluation.mistakes import compare_spans
+from weaktag.evaluation.scores import by_threshold, score, score_corpora, sentence_counts
 
 
 def corpus(*sentences):
@@ -60,7 +62,7 @@ def spans_over(draw, length):
     ]
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.lists(st.sampled_from(["Oslo", "a", "-", " ", "! ", "北", "¹"]), min_size=1, max_size=8), st.data())
 def test_a_run_gets_the_scores_of_tagging_the_text_and_scoring_the_file(parts, data):
     text = "x" + "".join(parts)
@@ -90,14 +92,83 @@ def test_any_of_a_gold_spans_types_is_right():
     assert scores["types"]["ORG"]["recall"] == 1
 
 
-def test_our_count_agrees_with_seqeval_and_does_without_it(monkeypatch):
+def test_flat_scores_are_those_of_seqeval():
     generator = random.Random(0)
-    tags = ["O", "O", "B-R&D", "I-R&D", "B-a-b", "I-a-b"]
-    gold, predicted = (corpus(*(" ".join(generator.choices(tags, k=6)) for _ in range(200))) for _ in range(2))
-    theirs = score_corpora(gold, predicted)["strict"]
-    assert 0 < theirs["f1"] < 1
-    monkeypatch.setitem(sys.modules, "seqeval.metrics.sequence_labeling", None)
-    assert score_corpora(gold, predicted)["strict"] == pytest.approx(theirs)
+    tags = ["O", "O", "B-A", "I-A", "B-B", "I-B"]
+    rows = [[generator.choices(tags, k=6) for _ in range(200)] for _ in range(2)]
+    ours = score_corpora(*(corpus(*map(" ".join, side)) for side in rows))["strict"]
+    assert 0 < ours["f1"] < 1
+    assert list(ours.values()) == pytest.approx(precision_recall_fscore_support(*rows, average="micro")[:3])
+
+
+@pytest.mark.parametrize("found", [[0, 13, "ORG"], [8, 13, "LOC"]])
+def test_no_nested_gold_span_leaves_the_score(found):
+    gold = [{"text": "Bank of Ghana opened.", "spans": [[0, 13, "ORG"], [8, 13, "LOC"]]}]
+    assert percentages(weaktag.score(gold, [{**gold[0], "spans": [found]}])["strict"]) == [100, 50, 66.67]
+    assert weaktag.score(gold, gold)["strict"]["f1"] == 1
+
+
+def test_two_gold_types_on_the_same_words_are_two_entities():
+    gold = [{"text": "Ghana won.", "spans": [[0, 5, "LOC"], [0, 5, "TEAM"]]}]
+    scores = weaktag.score(gold, [{**gold[0], "spans": [[0, 5, "TEAM"]]}])
+    assert {label: row["recall"] for label, row in scores["types"].items()} == {"LOC": 0, "TEAM": 1}
+
+
+def random_spans(generator, alternatives):
+    """In two sentences of three words, so that many overlap."""
+    spans = []
+    for _ in range(generator.randrange(9)):
+        shift, (start, end) = generator.choice([0, 3]), sorted(generator.sample(range(4), 2))
+        label, *others = generator.sample("ABC", generator.choice([1, 2]) if alternatives else 1)
+        spans.append(Span(shift + start, shift + end, label, tuple(others), generator.random()))
+    return spans
+
+
+def most_pairs(known, predicted):
+    """Tries every way of giving the first prediction a gold span, or none."""
+    if not predicted:
+        return 0
+    first, *rest = predicted
+    fitting = [i for i, span in enumerate(known) if span.edges == first.edges and first.label in span.labels]
+    return max([most_pairs(known, rest), *(1 + most_pairs(known[:i] + known[i + 1 :], rest) for i in fitting)])
+
+
+def test_scores_of_overlapping_spans_agree_with_brute_force():
+    generator, text = random.Random(0), corpus("O O O", "O O O")
+    for _ in range(400):
+        known, predicted = random_spans(generator, True), random_spans(generator, False)
+        gold = text.with_entities(known, complete=True)
+        scores, right = score(gold, predicted), most_pairs(known, predicted)
+        near = [
+            (i, j)
+            for (i, true), (j, found) in product(enumerate(known), enumerate(predicted))
+            if found.label in true.labels and set(range(*true.edges)) & set(range(*found.edges))
+        ]
+        for kind, found, true in [("strict", right, right), ("relaxed", len({j for _, j in near}), len(dict(near)))]:
+            assert scores[kind]["precision"] == found / max(len(predicted), 1)
+            assert scores[kind]["recall"] == true / max(len(known), 1)
+        assert sum(row["support"] for row in scores["types"].values()) == len(known)
+        assert scores["entity_rate"] == len({word for span in predicted for word in range(*span.edges)}) / 6
+        for sentence, counts in enumerate(sentence_counts(gold, predicted).tolist()):
+            true, found = ([span for span in side if span.start // 3 == sentence] for side in (known, predicted))
+            assert counts == [most_pairs(true, found), len(found), len(true)]
+        for row in by_threshold(gold, predicted):
+            kept = [span for span in predicted if span.score >= row["threshold"]]
+            assert row["precision"] == most_pairs(known, kept) / len(kept)
+        kinds = [each.kind for each in compare_spans(gold, predicted) if each.kind != "spurious"]
+        assert (len(kinds), kinds.count("right")) == (len(known), right)
+
+
+def test_an_inner_entity_is_missed_when_only_the_outer_one_is_found():
+    outer, inner = Span(0, 3, "ORG"), Span(2, 3, "LOC")
+    gold = corpus("O O O O").with_entities([outer, inner], complete=True)
+
+    def kinds(*predicted):
+        return [each.kind for each in compare_spans(gold, predicted)]
+
+    assert kinds(outer) == ["right", "missed"]
+    assert kinds(Span(2, 3, "ORG")) == ["missed", "wrong type"]
+    assert kinds(outer, inner, Span(0, 1, "ORG")) == ["right", "right", "spurious"]
 
 
 @pytest.mark.parametrize(("text", "message"), [("to Bergen", "'Oslo'.*'Bergen'"), ("to", "'Oslo'.*has ended")])

@@ -4,7 +4,7 @@ import pytest
 
 from weaktag.commands.train import Recipe
 from weaktag.datasets.corpus import Span
-from weaktag.evaluation.excerpts import overlapping
+from weaktag.datasets.spans import Spans
 from weaktag.platform.work import Observer
 from weaktag.review.learning import labels_are_poor
 from weaktag.review.session import Reply
@@ -18,9 +18,11 @@ def test_labels_are_poor_once_many_are_wrong_or_missing_in_the_answered_sentence
     text = review().text
     corpus, clean = text.corpus, {}
     for number, whole in enumerate(map(text.sentence, range(sentences))):
-        labels = list(overlapping(corpus.entities, whole.start, whole.end))
+        labels = list(Spans(corpus.entities).overlapping(whole.start, whole.end))
         others = [
-            Span(it, it + 1, "CROP") for it in range(whole.start, whole.end) if not overlapping(labels, it, it + 1)
+            Span(it, it + 1, "CROP")
+            for it in range(whole.start, whole.end)
+            if not Spans(labels).overlapping(it, it + 1)
         ]
         answers = {"nothing": labels, "a few": labels * bool(number % 3), "wrong": [], "missed": labels + others[:5]}
         clean[number] = answers[changed]
@@ -50,7 +52,7 @@ def test_terms_hardly_move_other_words_and_good_labels_keep_their_voters_until_f
 
     for number in sorted({*range(30)} - {*text.scoring}):
         whole = text.sentence(number)
-        labels = overlapping(text.corpus.entities, whole.start, whole.end)
+        labels = Spans(text.corpus.entities).overlapping(whole.start, whole.end)
         spans = tuple((it.start - whole.start, it.end - whole.start, it.label) for it in labels)
         session.answer(Reply("sentence", text.texts[number], spans))
     assert len(session.retrain(terms=False).tagger.networks) == 2

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from weaktag.datasets.spans import NOT_AN_ENTITY, Misfit, Span, Spans, covered  # noqa: F401
+
 _BLOCK = 2048
 _SPAN = pa.struct(
     [
@@ -39,49 +41,15 @@ SCHEMA = pa.schema(
 REQUIRED_COLUMNS = SCHEMA.names[:-1]
 """Those that every stored corpus has, however old."""
 
-NOT_AN_ENTITY = "O"
-"""As the type of a term or a pattern: what it matches is known to be no entity."""
-
 Splitting = tuple[Sequence[tuple[int, int]], Sequence[int]]
 """A record's `words` and `sentence_ends`."""
-
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    """An entity from `start` up to `end`: code points in a record, word positions in `Corpus.entities`."""
-
-    start: int
-    end: int
-    label: str
-    alternatives: tuple[str, ...] = ()
-    """Other types that the span may have, as for an ambiguous dictionary term."""
-    score: float | None = None
-    id: str | None = field(default=None, kw_only=True)
-    """That of the term or the pattern that matched."""
-    sources: tuple[str, ...] = field(default=(), kw_only=True)
-    """The names of the sources that gave it, where there are several."""
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return (self.label, *self.alternatives)
-
-    def moved(self, start: int, end: int) -> "Span":
-        return Span(start, end, self.label, self.alternatives, self.score, id=self.id, sources=self.sources)
-
-
-@dataclass(frozen=True, slots=True)
-class Misfit(Span):
-    """A gold entity that no tagger can give, counted in the words that it touches."""
-
-    whole_words: bool = False
-    """If so, it crosses the end of a sentence. If not, it starts or ends where no word does."""
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
     """One unit of an input file: a line of text, a JSON object, or a sentence of a column file.
 
-    Spans are sorted, do not overlap, start and end at the edges of words, and stay within a sentence.
+    Spans are sorted as in `Spans`, start and end at the edges of words, and stay within a sentence. They may overlap.
     """
 
     text: str
@@ -211,22 +179,22 @@ class Corpus:
         return Sentences.of_records(self.records())
 
     @cached_property
-    def entities(self) -> tuple[Span, ...]:
-        """Every span, in order, counted in words from the start of the corpus."""
+    def entities(self) -> Spans:
+        """Every span, counted in words from the start of the corpus. They may overlap."""
         found: list[Span] = []
         offset = 0
         for record in self.records():
             if record.spans:
                 first = {start: offset + i for i, (start, _) in enumerate(record.words)}
                 last = {end: offset + i + 1 for i, (_, end) in enumerate(record.words)}
-                found.extend(replace(span, start=first[span.start], end=last[span.end]) for span in record.spans)
+                found.extend(span.moved(first[span.start], last[span.end]) for span in record.spans)
             offset += len(record.words)
-        return tuple(found)
+        return Spans(found)
 
     @cached_property
-    def gold(self) -> tuple[Span, ...]:
-        """What a score counts: the entities and the misfits, in order."""
-        return tuple(sorted((*self.entities, *self.misfits), key=lambda span: (span.start, span.end)))
+    def gold(self) -> Spans:
+        """What a score counts: the entities and the misfits."""
+        return Spans((*self.entities, *self.misfits)) if self.misfits else self.entities
 
     @cached_property
     def known_outside(self) -> np.ndarray:
@@ -251,7 +219,7 @@ class Corpus:
     @cached_property
     def digest(self) -> str:
         """Identifies the words, sentences, documents and labels, whatever file they came from."""
-        labels = [(span.start, span.end, span.labels) for span in self.entities]
+        labels = sorted((span.start, span.end, span.labels) for span in self.entities)
         labels += [(span.start, span.end, (*span.labels, str(span.whole_words))) for span in self.misfits]
         labels += [(span.start, span.end, (span.label, str(span.score))) for span in (*self.outside, *self.soft)]
         described = json.dumps([self.sentences.digest, labels, self.complete]).encode()
@@ -259,7 +227,7 @@ class Corpus:
 
     def with_entities(self, entities: Iterable[Span], *, complete: bool) -> "Corpus":
         """The same text with other spans, given as in `entities`."""
-        return Corpus.of(attach(self.records(), entities), complete=complete)
+        return Corpus.of(attach(self.records(), Spans(entities)), complete=complete)
 
     def for_scoring(self) -> "Corpus":
         """The text split as `tag` would split it. The spans that then do not fit become `misfits`."""
@@ -310,14 +278,6 @@ def attach(records: Iterable[Record], entities: Iterable[Span]) -> Iterator[Reco
             span = next(remaining, None)
         offset += len(record.words)
         yield replace(record, spans=tuple(spans), unknown=())
-
-
-def covered(spans: Iterable[Span], words: int) -> np.ndarray:
-    """[words]: whether the word is in one of the spans, which count words."""
-    inside = np.zeros(words, dtype=bool)
-    for span in spans:
-        inside[span.start : span.end] = True
-    return inside
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -2,13 +2,15 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from weaktag.datasets.corpus import Record, Span
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span, Spans, warn_left_out
+from weaktag.datasets.words import assemble
 
 UNTYPED = "ENTITY"
 """The type of entities that are tagged just B and I."""
@@ -94,7 +96,7 @@ def tagged_record(
 
 
 def tags_of(record: Record) -> list[str]:
-    """The record's IOB2 tags: `?` for an unknown word, `B-LOC|B-ORG` for a span of either type."""
+    """A flat record's IOB2 tags: `?` for an unknown word, `B-LOC|B-ORG` for a span of either type."""
     tags = ["O"] * len(record.words)
     for index in record.unknown:
         tags[index] = "?"
@@ -128,5 +130,31 @@ def with_unknown(record: Record, ranges: Sequence[Sequence[int]]) -> Record:
     for start, end in sorted(map(tuple, ranges)):
         marked.update(range(bisect_left(starts, max(start, reached)), bisect_left(starts, end)))
         reached = max(reached, end)
-    tags = tags_of(record)
-    return replace(record, unknown=tuple(index for index in sorted(marked) if tags[index] in ("O", "?")))
+    return replace(record, unknown=tuple(sorted(marked.difference(*covered_words(record)))))
+
+
+def flat_record(record: Record) -> Record:
+    """The record as if it had only the spans that `Spans.flat` keeps: the others cut no word and join no sentences."""
+    if len(record.spans) < 2 or (spans := Spans(record.spans)).is_flat:
+        return record
+    plain = record.without_labels()
+    breaks = [plain.words[end][0] for end in plain.sentence_ends[:-1]]
+    flat = assemble(record.text, plain.words, breaks, spans.flat(), record.fields, presplit=record.presplit)
+    return with_unknown(replace(flat, document=record.document), [record.words[index] for index in record.unknown])
+
+
+def flat_records(records: Iterable[Record], consumer: str) -> Iterator[Record]:
+    """Each record's `flat_record`. At the end, a warning says how many spans were left out of `consumer`."""
+    left_out = 0
+    for record in records:
+        flat = flat_record(record)
+        left_out += len(record.spans) - len(flat.spans)
+        yield flat
+    warn_left_out(left_out, consumer)
+
+
+def flat_corpus(corpus: Corpus, consumer: str) -> Corpus:
+    """A corpus as it was read, after `flat_records`. One that is flat already is returned itself."""
+    if not corpus.span_count or corpus.entities.is_flat:
+        return corpus
+    return Corpus.of(flat_records(corpus.records(), consumer), complete=corpus.complete)

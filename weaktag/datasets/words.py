@@ -1,21 +1,20 @@
 """Split text into words and sentences, with offsets into the untouched text."""
 
-import logging
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from typing import Any
 
 import regex
+import sentencex
 
-from weaktag.datasets.corpus import Record, Span
+from weaktag.datasets.corpus import Record
 from weaktag.datasets.languages import language_code, language_of
+from weaktag.datasets.spans import Span, Spans
 from weaktag.datasets.word_patterns import ASCII_WORD, BEYOND_VERSION_1, WORD_PATTERNS
-
-log = logging.getLogger(__name__)
 
 _ASCII_WORD = re.compile(ASCII_WORD)
 _NEEDS_LATEST = re.compile(BEYOND_VERSION_1)
@@ -43,7 +42,7 @@ class Splitter:
         return [match.span() for match in pattern.finditer(text)]
 
     def segment(self, text: str, spans: Sequence[Span] = (), fields: Mapping[str, Any] | None = None) -> Record:
-        """The record of `text`. `spans` are sorted and do not overlap; words and sentences give way to them."""
+        """The record of `text`. Words are cut at the edges of `spans`, and sentences are joined where one crosses."""
         words = self.words(text)
         breaks = list(_breaks(text, self.language or language_of(text)))
         if self.version > 1:
@@ -69,7 +68,7 @@ def assemble(
     """A record of the given words, cut at the spans' edges, whose sentences end at `breaks` unless a span crosses."""
     plain = fitted = tuple(words), _sentence_ends(words, breaks, ())
     if spans:
-        pieces = _fit(words, spans)
+        spans, pieces = Spans(spans), _fit(words, spans)
         fitted = tuple(pieces), _sentence_ends(pieces, breaks, spans)
     uncut = None if fitted == plain else plain
     return Record(text, *fitted, tuple(spans), fields=fields or {}, uncut=uncut, presplit=presplit)
@@ -87,7 +86,7 @@ def add_spans(record: Record, spans: Sequence[Span]) -> Record:
         unknown = tuple(word for word in unknown if word not in matched)
     placed = [span.moved(words[span.start][0], words[span.end - 1][1]) for span in spans]
     if record.spans:
-        placed = sorted([*record.spans, *placed], key=lambda span: span.start)
+        placed = list(Spans([*record.spans, *placed]))
     return replace(record, sentence_ends=ends, spans=tuple(placed), unknown=unknown, uncut=uncut)
 
 
@@ -100,14 +99,13 @@ def cut(words: Sequence[tuple[int, int]], places: Sequence[int]) -> list[tuple[i
 
 
 def _sentence_ends(words: Sequence[tuple[int, int]], breaks: Sequence[int], spans: Sequence[Span]) -> tuple[int, ...]:
-    span_starts = [span.start for span in spans]
+    spans = Spans(spans)
     ends = {len(words)}
     for place in breaks:
         count = bisect_left(words, (place, 0))
-        if count < len(words):
-            before = bisect_left(span_starts, words[count][0])
-            if not before or spans[before - 1].end <= words[count][0]:
-                ends.add(count)
+        # An empty range overlaps the spans that start before it and end after it.
+        if count < len(words) and not (spans and spans.overlapping(words[count][0], words[count][0])):
+            ends.add(count)
     return tuple(sorted(ends - {0}))
 
 
@@ -119,12 +117,12 @@ def _inside_a_word(place: int, words: Sequence[tuple[int, int]]) -> bool:
 
 def _breaks(text: str, language: str) -> Iterator[int]:
     """The offsets at which a new sentence starts."""
-    if not (splitter := _splitter()):
-        return
     start = 0
     while start < len(text):
         window = text[start : start + WINDOW]
-        found = [start + sentence["start_index"] for sentence in splitter(language, window)[1:]]
+        found = [
+            start + sentence["start_index"] for sentence in sentencex.get_sentence_boundaries(language, window)[1:]
+        ]
         if start + WINDOW >= len(text):
             yield from found
             return
@@ -149,13 +147,3 @@ def _fit(words: Sequence[tuple[int, int]], spans: Sequence[Span]) -> Sequence[tu
 @cache
 def _compiled(version: int) -> regex.Pattern[str]:
     return regex.compile(WORD_PATTERNS[version], regex.V1)
-
-
-@cache
-def _splitter() -> Callable[..., Any] | None:
-    try:
-        import sentencex
-    except ImportError:
-        log.warning("sentencex is not installed, so each record counts as one sentence (pip install sentencex).")
-        return None
-    return sentencex.get_sentence_boundaries

@@ -1,7 +1,6 @@
 """Spans that count words, shown in the user's own text."""
 
 import json
-from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span, Spans
 
 _NAMING_FIELDS = ("id", "file")
 
@@ -42,11 +42,11 @@ class Excerpts:
         return {**self._origin(span.start), **place, "before": opening + before, "after": after + closing}
 
     def marked(self, around: Span, spans: Sequence[Span], reach: int = 15) -> list[tuple[str, str | None]]:
-        """The words around a span as pieces of text, each with its type if it is in one of the sorted `spans`."""
+        """The words around a span as pieces of text, each with its type if it is in one of the flattened `spans`."""
         first, last, opening, closing = self._window(around, reach)
         text, reached = self._texts[self._row(first)], self._starts[first]
         pieces: list[tuple[str, str | None]] = [(opening, None)]
-        for span in overlapping(spans, first, last):
+        for span in Spans(Spans(spans).overlapping(first, last)).flat():
             start, end = self._starts[max(span.start, first)], self._ends[min(span.end, last) - 1]
             pieces += [(text[reached:start], None), (text[start:end], "|".join(span.labels))]
             reached = end
@@ -56,14 +56,14 @@ class Excerpts:
     def sentence(self, number: int) -> Span:
         return Span(int(self._bounds[number]), int(self._bounds[number + 1]), "")
 
-    def record(self, number: int, spans: Sequence[Span]) -> Record:
-        """A sentence as a record of its own, with those of the sorted `spans` that are in it."""
+    def record(self, number: int, spans: Sequence[Span] = ()) -> Record:
+        """A sentence as a record of its own, with those of `spans` that are in it. Give many as `Spans`."""
         whole = self.sentence(number)
         edges = np.stack([self._starts[whole.start : whole.end], self._ends[whole.start : whole.end]], axis=1)
         words = [(start, end) for start, end in (edges - edges[0, 0]).tolist()]
         own = [
             replace(span, start=words[span.start - whole.start][0], end=words[span.end - whole.start - 1][1])
-            for span in overlapping(spans, whole.start, whole.end)
+            for span in Spans(spans).overlapping(whole.start, whole.end)
         ]
         # Not under the names themselves: annotation tools want an `id` to be unique, and brat names files by `file`.
         fields = {f"source_{name}": value for name, value in self._origin(whole.start).items()}
@@ -84,6 +84,4 @@ class Excerpts:
 
 
 def overlapping(spans: Sequence[Span], start: int, end: int) -> Sequence[Span]:
-    """Those of the sorted spans that have a word from `start` up to `end`."""
-    first = bisect_right(spans, start, key=lambda span: span.end)
-    return spans[first : bisect_left(spans, end, first, key=lambda span: span.start)]
+    return Spans(spans).overlapping(start, end)

@@ -1,15 +1,14 @@
 """Precision, recall and F1 of predicted entities: strict, relaxed and by type."""
 
 import logging
-from bisect import bisect_right
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus, Misfit, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Misfit, Span, Spans, covered
 from weaktag.datasets.words import assemble, cut
 from weaktag.errors import WeaktagError
 
@@ -19,13 +18,15 @@ THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
 def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
-    """Score spans that count words, as `Corpus.entities` does. Incomplete gold gives recall, and never an F1."""
+    """Score spans that count words, as `Corpus.entities` does. Incomplete gold gives recall, and never an F1.
+
+    Spans may overlap on either side, and every one counts.
+    """
     known = gold.gold
-    matches = _matches(known, predicted)
+    matches = {number: predicted[found].label for number, found in strict_matches(known, predicted).items()}
     # A gold span that allows several types counts under the one predicted for it, or else under its first.
-    found = {(span.start, span.end): span.label for span in matches}
-    support = Counter(found.get((s.start, s.end), s.label) if has_word_edges(s) else s.label for s in known)
-    correct = Counter(span.label for span in matches)
+    support = Counter(matches.get(number, span.label) for number, span in enumerate(known))
+    correct = Counter(matches.values())
     rate = _entity_rate(predicted, gold)
     if not gold.complete:
         return {
@@ -37,10 +38,12 @@ def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
             "entity_rate": rate,
         }
     made = Counter(span.label for span in predicted)
-    touching, touched = _overlaps(known, predicted)
     return {
         "strict": _measures(_ratio(len(matches), len(predicted)), _ratio(len(matches), len(known))),
-        "relaxed": _measures(_ratio(touching, len(predicted)), _ratio(touched, len(known))),
+        "relaxed": _measures(
+            _overlapped(predicted, known, lambda found, true: found.label in true.labels),
+            _overlapped(known, Spans(predicted), lambda true, found: found.label in true.labels),
+        ),
         "types": {
             label: _measures(_ratio(correct[label], made[label]), _ratio(correct[label], support[label]))
             | {"support": support[label]}
@@ -51,7 +54,7 @@ def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
 
 
 def score_corpora(gold: Corpus, predicted: Corpus) -> dict[str, Any]:
-    """Score one corpus against another with the same words. The strict scores are seqeval's."""
+    """Score one corpus against another with the same words."""
     rate = _entity_rate(predicted.entities, predicted)  # Before the gold's edges cut any word in two.
     gold, predicted = _aligned(gold, predicted)
     if gold.types and predicted.types and not set(gold.types) & set(predicted.types):
@@ -59,8 +62,6 @@ def score_corpora(gold: Corpus, predicted: Corpus) -> dict[str, Any]:
     scores = score(gold, predicted.entities) | {"entity_rate": rate}
     if rows := by_threshold(gold, predicted.entities):
         scores["thresholds"] = rows
-    if gold.complete and (gold.entities or predicted.entities):
-        scores["strict"] = _seqeval(gold, predicted.entities) or scores["strict"]
     return scores
 
 
@@ -77,9 +78,38 @@ def by_threshold(gold: Corpus, predicted: Sequence[Span]) -> list[dict[str, floa
     return rows
 
 
+def strict_matches(known: Sequence[Span], predicted: Sequence[Span]) -> dict[int, int]:
+    """For each gold span that was found, by its position, the position of the prediction that found it.
+
+    A prediction finds a gold span with its edges that allows its type. Each is in at most one pair, and there are as
+    many pairs as can be. Higher scores go first, so the pairs above a threshold are also as many as can be.
+    """
+    at_edges: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for number, span in enumerate(known):
+        if has_word_edges(span):
+            at_edges[span.edges].append(number)
+    matches: dict[int, int] = {}
+
+    def pair(prediction: int, tried: set[int]) -> bool:
+        """Take a gold span that is free, or whose prediction can move on to another: an augmenting path."""
+        span = predicted[prediction]
+        for number in at_edges.get(span.edges, ()):
+            if span.label in known[number].labels and number not in tried:
+                tried.add(number)
+                if number not in matches or pair(matches[number], tried):
+                    matches[number] = prediction
+                    return True
+        return False
+
+    for prediction in sorted(range(len(predicted)), key=lambda number: -(predicted[number].score or 0)):
+        pair(prediction, set())
+    return matches
+
+
 def right_spans(gold: Corpus, predicted: Sequence[Span]) -> list[bool]:
-    matches = set(_matches(gold.gold, predicted))
-    return [span in matches for span in predicted]
+    """For each prediction, whether the strict score counts it as right."""
+    right = set(strict_matches(gold.gold, predicted).values())
+    return [number in right for number in range(len(predicted))]
 
 
 def sentence_counts(gold: Corpus, predicted: Sequence[Span]) -> np.ndarray:
@@ -90,7 +120,8 @@ def sentence_counts(gold: Corpus, predicted: Sequence[Span]) -> np.ndarray:
         sentences = np.searchsorted(bounds[1:-1], [span.start for span in spans], side="right")
         return np.bincount(sentences, minlength=len(bounds) - 1)
 
-    return np.stack([counted(_matches(gold.gold, predicted)), counted(predicted), counted(gold.gold)], axis=1)
+    right = [predicted[number] for number in strict_matches(gold.gold, predicted).values()]
+    return np.stack([counted(right), counted(predicted), counted(gold.gold)], axis=1)
 
 
 def has_word_edges(span: Span) -> bool:
@@ -99,26 +130,15 @@ def has_word_edges(span: Span) -> bool:
 
 
 def _entity_rate(spans: Sequence[Span], corpus: Corpus) -> float:
-    return _ratio(sum(span.end - span.start for span in spans), corpus.sentences.word_count)
+    """The share of the words that are in a span."""
+    words = corpus.sentences.word_count
+    return _ratio(int(covered(spans, words).sum()), words)
 
 
-def _matches(known: Sequence[Span], predicted: Sequence[Span]) -> list[Span]:
-    allowed = {(span.start, span.end): span.labels for span in known if has_word_edges(span)}
-    return [span for span in predicted if span.label in allowed.get((span.start, span.end), ())]
-
-
-def _overlaps(known: Sequence[Span], predicted: Sequence[Span]) -> tuple[int, int]:
-    """How many predicted spans overlap a gold span of their type, and how many gold spans are so overlapped."""
-    ends = [span.end for span in known]
-    touching, touched = set(), set()
-    for number, span in enumerate(predicted):
-        index = bisect_right(ends, span.start)
-        while index < len(known) and known[index].start < span.end:
-            if span.label in known[index].labels:
-                touching.add(number)
-                touched.add(index)
-            index += 1
-    return len(touching), len(touched)
+def _overlapped(spans: Sequence[Span], others: Spans, agree: Callable[[Span, Span], bool]) -> float:
+    """The share of `spans` that overlap one of `others` with which they agree."""
+    count = sum(any(agree(span, other) for other in others.overlapping(span.start, span.end)) for span in spans)
+    return _ratio(count, len(spans))
 
 
 def _ratio(part: float, whole: float) -> float:
@@ -127,28 +147,6 @@ def _ratio(part: float, whole: float) -> float:
 
 def _measures(precision: float, recall: float) -> dict[str, float]:
     return {"precision": precision, "recall": recall, "f1": _ratio(2 * precision * recall, precision + recall)}
-
-
-def _seqeval(gold: Corpus, predicted: Sequence[Span]) -> dict[str, float] | None:
-    """None without seqeval, where the count in `score`, which gives the same numbers, has to do."""
-    try:
-        from seqeval.metrics.sequence_labeling import precision_recall_fscore_support
-    except ImportError:
-        return None
-    found = {(span.start, span.end): span.label for span in _matches(gold.entities, predicted)}
-    settled = [replace(span, label=found.get((span.start, span.end), span.label)) for span in gold.entities]
-    # seqeval misreads bare types and some names, so it gets IOB2 tags with numbers for types.
-    numbers: dict[str, int] = {}
-
-    def tags(spans: Sequence[Span]) -> list[list[str]]:
-        row = ["O"] * gold.sentences.word_count
-        for span in spans:
-            number = numbers.setdefault(span.label, len(numbers))
-            row[span.start : span.end] = [f"B-{number}"] + [f"I-{number}"] * (span.end - span.start - 1)
-        return [row]
-
-    measures = precision_recall_fscore_support(tags(settled), tags(predicted), average="micro", zero_division=0)
-    return dict(zip(("precision", "recall", "f1"), map(float, measures[:3]), strict=True))
 
 
 def _aligned(gold: Corpus, predicted: Corpus) -> tuple[Corpus, Corpus]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.spans import Spans
 from weaktag.models import crf
 from weaktag.models.architecture import Architecture
 from weaktag.models.inference import Calibration
@@ -73,7 +74,7 @@ class TagSet:
             tags = tuple(first[label] + part for label in span.labels if label in first)
             return numbers.setdefault(tags, len(numbers))
 
-        for span in entities:
+        for span in Spans(entities).flat():
             if not self.bioes or span.end - span.start == 1:
                 codes[span.start : span.end] = code(span, SINGLE if self.bioes else 0)
             else:

@@ -18,9 +18,9 @@ from weaktag.commands.train import Recipe
 from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Record, Span
 from weaktag.datasets.files import write_records
 from weaktag.datasets.overwriting import check_apart
+from weaktag.datasets.spans import Spans
 from weaktag.errors import WeaktagError, unknown_name
 from weaktag.evaluation.coverage import coverage_json
-from weaktag.evaluation.excerpts import overlapping
 from weaktag.models.digests import digest_of
 from weaktag.options import Sources
 from weaktag.outputs import output_folder
@@ -242,8 +242,8 @@ class Session:
         asked = [self.text.numbers[text] for is_term, text in answers if not is_term and text in self.text.numbers]
         barred = [*self.text.scoring, *asked]
         model = self.learner.learn(*self._lessons(answers), barred, observer or Observer(), terms=terms)
-        set_aside = map(self.text.sentence, self.text.scoring)
-        found = [span for sentence in set_aside for span in overlapping(model.predicted, sentence.start, sentence.end)]
+        set_aside, predicted = map(self.text.sentence, self.text.scoring), Spans(model.predicted)
+        found = [span for sentence in set_aside for span in predicted.overlapping(sentence.start, sentence.end)]
         self._curve.add(len(_given(answers, "sentence")) + len(_given(answers, "term")), found)
         self.model, self._learnt = model, _teaching(answers)
         return model
@@ -272,12 +272,12 @@ class Session:
         if self._score[0] != (state := (given, left, self._curve.rounds)):
             placed = filter(None, map(self.text.placed, given))
             scored = {self.text.sentence(number): spans for number, spans in placed if number in self.text.scoring}
-            labels = self.model.labels if self.model else self.text.corpus.entities
+            labels = Spans(self.model.labels if self.model else self.text.corpus.entities)
             labelled = sum(
                 any((it.start, it.end) == (span.start, span.end) and span.label in it.labels for it in touched)
                 for spans in scored.values()
                 for span in spans
-                for touched in [overlapping(labels, span.start, span.end)]
+                for touched in [labels.overlapping(span.start, span.end)]
             )
             self._score = state, self._curve.describe(scored, len(scored) + left) | {"labelled": labelled}
         return self._score[1]

@@ -8,9 +8,10 @@ from itertools import pairwise
 from typing import Any
 
 from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Span
+from weaktag.datasets.spans import Spans
 from weaktag.datasets.words import segment
 from weaktag.evaluation.audit.votes import word_keys
-from weaktag.evaluation.excerpts import Excerpts, overlapping
+from weaktag.evaluation.excerpts import Excerpts
 from weaktag.sources.dictionaries.dictionary import Dictionary
 from weaktag.sources.dictionaries.matching import Matcher
 from weaktag.sources.dictionaries.spelling import fold, spelling
@@ -31,28 +32,29 @@ class Occurrences:
         self.corpus, self.excerpts, self.case = corpus, Excerpts(corpus), case
         keys, bounds = word_keys(corpus), corpus.sentences.bounds.tolist()
         self._letters = ["".join(keys[start:end]).replace(" ", "") for start, end in pairwise(bounds)]
-        self._found: dict[str, list[Span]] = {}
+        self._found: dict[str, Spans] = {}
 
-    def of(self, term: str) -> list[Span]:
+    def of(self, term: str) -> Spans:
         if term not in self._found:
             matcher, key = _matcher(term, self.case), term_key(term)
-            self._found[term] = [
+            self._found[term] = Spans(
                 Span(first + span.start, first + span.end, "")
                 for number, letters in enumerate(self._letters)
                 if key in letters
                 for first in [self.excerpts.sentence(number).start]
-                for span in matcher.proposals(self.excerpts.record(number, ()))
-            ]
+                for span in matcher.proposals(self.excerpts.record(number))
+            )
         return self._found[term]
 
     def mend(self, entities: Sequence[Span], types: Types, within: Span | None = None) -> list[Span]:
         """The entities after the answers, everywhere or `within` one sentence. Spans of the type O are among them."""
+        entities = Spans(entities)
         if within is not None:
-            entities = overlapping(entities, within.start, within.end)
+            entities = Spans(entities.overlapping(within.start, within.end))
         matches = [
             Span(span.start, span.end, label)
             for term, label in reversed(list(types.items()))  # Of two spellings of a term, the later answer wins.
-            for span in (self.of(term) if within is None else overlapping(self.of(term), within.start, within.end))
+            for span in (self.of(term) if within is None else self.of(term).overlapping(within.start, within.end))
             if stands_alone(span, entities)
         ]
         applied: list[Span] = []
@@ -75,13 +77,15 @@ class Occurrences:
             soft=tuple(sorted(soft, key=lambda span: span.start)) if corpus.soft else (),
         )
         # Both are known, and reading them back from the table would take a second of each round.
-        vars(mended).update(sentences=corpus.sentences, entities=tuple(without_outside(spans)))
+        vars(mended).update(sentences=corpus.sentences, entities=Spans(without_outside(spans)))
         return mended
 
 
 def stands_alone(match: Span, entities: Sequence[Span]) -> bool:
     """Whether no entity reaches out of the match. An answer about `bank` leaves `Bank of Ghana` as it is."""
-    return all(match.start <= it.start and it.end <= match.end for it in overlapping(entities, match.start, match.end))
+    return all(
+        match.start <= it.start and it.end <= match.end for it in Spans(entities).overlapping(match.start, match.end)
+    )
 
 
 def without_outside(spans: Sequence[Span]) -> list[Span]:
@@ -124,4 +128,5 @@ def _matcher(term: str, case: str) -> Matcher:
 
 
 def _apart_from(spans: Sequence[Span], others: Sequence[Span]) -> list[Span]:
-    return [span for span in spans if not overlapping(others, span.start, span.end)]
+    others = Spans(others)
+    return [span for span in spans if not others.overlapping(span.start, span.end)]

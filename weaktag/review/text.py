@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from weaktag.datasets.corpus import Corpus, Record, Span
-from weaktag.evaluation.excerpts import Excerpts, overlapping
+from weaktag.datasets.spans import Spans
+from weaktag.evaluation.excerpts import Excerpts
 from weaktag.models.inputs.sampling import Sample
 from weaktag.review.answers import Answer
 from weaktag.review.terms import Occurrences
@@ -78,7 +79,7 @@ class ReviewText:
         """A sentence as a record of its own, with those of the sorted `spans` that are in it."""
         own, there = self.sentence(number), int(self._in_whole[number])
         shift = self._excerpts.sentence(there).start - own.start
-        moved = [it.moved(it.start + shift, it.end + shift) for it in overlapping(spans, own.start, own.end)]
+        moved = [it.moved(it.start + shift, it.end + shift) for it in Spans(spans).overlapping(own.start, own.end)]
         return self._excerpts.record(there, moved)
 
     def placed(self, answer: Answer) -> tuple[int, list[Span]] | None:

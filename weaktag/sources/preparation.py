@@ -11,6 +11,7 @@ from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.files import ReadOptions, read_corpus
 from weaktag.datasets.formats.input_file import suffix_of
 from weaktag.datasets.incomplete import keep_share
+from weaktag.datasets.tags import flat_corpus
 from weaktag.errors import WeaktagError
 from weaktag.options import NONE, Sources, check_share
 from weaktag.sources.dictionaries.dictionary import Dictionary, merged
@@ -179,7 +180,7 @@ def read_gold(source: str, options: ReadOptions) -> Corpus:
 def incomplete_copy(source: str, options: ReadOptions, share: float, seed: int) -> tuple[Corpus, Sequence[Span]]:
     """`--keep-share`: a complete corpus with only some of its entities, and all of them."""
     check_share("keep_share", share)
-    corpus = read_corpus(source, options, complete=True)
+    corpus = flat_corpus(read_corpus(source, options, complete=True), "the training labels")
     found = benchmarks.find(source)
     if not corpus.complete or not corpus.entities or (found and not found[0].is_complete(found[1])):
         fix = f"Use {found[0].name}:gold." if found and "gold" in found[0].splits else "Give fully annotated text."
@@ -214,6 +215,7 @@ def _training_set(sources: Sources, seed: int) -> tuple[Corpus, Sequence[Span] |
     found = benchmarks.find(sources.input)
     afresh = found is not None and bool(sources.matching.given)
     corpus = read_corpus(sources.input, sources.reading, complete=False, labels=not afresh)
+    corpus = flat_corpus(corpus, "the training labels")
     if found and found[1] in ("train", "text") and "gold" in found[0].splits:
         gold = benchmarks.load(f"{found[0].name}:gold")
         if gold.sentences.digest == corpus.sentences.digest:

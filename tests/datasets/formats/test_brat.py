@@ -15,11 +15,10 @@ def test_either_file_or_the_folder_names_a_document(read, spans, tmp_path):
     assert spans(read_records(tmp_path / "a.txt")) == spans(read_records(tmp_path)) == [(7, 11, "LOC")]
 
 
-def test_a_discontinuous_span_covers_its_gaps_and_nested_ones_are_counted(read, spans, tmp_path, caplog):
+def test_a_discontinuous_span_evicts_no_other(read, spans, tmp_path, caplog):
     (tmp_path / "a.txt").write_text("lung and skin cancer")
-    assert spans(read("a.ann", "T1\tD 0 4;14 20\tlung cancer\nT2\tD 9 20\tskin cancer\n")) == [(0, 20, "D")]
+    assert (9, 20, "D") in spans(read("a.ann", "T1\tD 0 4;14 20\tlung cancer\nT2\tD 9 20\tskin cancer\n"))
     assert "1 discontinuous span extended" in caplog.text
-    assert "1 span dropped" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -30,10 +30,9 @@ def test_a_part_of_a_token_can_be_a_span(read):
     assert found(read("a.tsv", f"{HEADER}#Text=Oslofjord\n{rows}")) == [("Oslo", "LOC")]
 
 
-def test_a_stacked_span_and_one_without_a_label_are_counted(read, caplog):
+def test_a_stacked_span_is_kept_and_one_without_a_label_is_counted(read, caplog):
     content = FILE.replace("York\t*[1]\tLOC[1]", "York\t*[1]|*[2]\tLOC[1]|PER[2]").replace("To\t_\t_", "To\t*\t*")
-    assert found(read("a.tsv", content)) == [("New York", "LOC")]
-    assert "1 span dropped for overlapping" in caplog.text
+    assert found(read("a.tsv", content)) == [("New York", "LOC"), ("York", "PER")]
     assert "1 span passed over for having no text or no label" in caplog.text
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from weaktag.evaluation.mistakes import verdicts
+from weaktag.evaluation.mistakes import compare_spans
 from weaktag.evaluation.reports.report import Tagged, report_page
 
 RESULT = {
@@ -37,7 +37,7 @@ def report(corpus, page):
     ],
 )
 def test_each_difference_from_the_gold_has_one_name(corpus, gold, predicted, kinds):
-    assert [each.kind for each in verdicts(corpus(gold, complete=True), corpus(predicted).entities)] == kinds
+    assert [each.kind for each in compare_spans(corpus(gold, complete=True), corpus(predicted).entities)] == kinds
 
 
 def test_a_report_has_scores_beside_the_dictionarys_and_the_mistakes(report):

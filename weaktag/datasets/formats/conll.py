@@ -13,6 +13,7 @@ from weaktag.datasets.tags import (
     OUTSIDE,
     Tag,
     contradictions,
+    flat_records,
     join_words,
     parse_tag,
     tagged_record,
@@ -171,7 +172,7 @@ def read_types(source: InputFile) -> list[str]:
 def write(records: Iterable[Record], output: IO[str]) -> None:
     previous: int | None = None
     # Marks are needed once any document has several sentences. Look as far ahead as the reader will.
-    ahead, records = tee(records)
+    ahead, records = tee(flat_records(records, "CoNLL"))
     grouped = any(map(_is_grouped, islice((record for record in ahead if record.words), _SAMPLE)))
     del ahead
     for index, record in enumerate(records):

@@ -11,7 +11,7 @@ import numpy as np
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.input_file import FREE_EXPANSION, MAX_EXPANSION, MAX_WHOLE, InputFile
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
-from weaktag.datasets.tags import OUTSIDE, UNKNOWN, Tag, spans_of_tags, with_unknown
+from weaktag.datasets.tags import OUTSIDE, UNKNOWN, Tag, flat_records, spans_of_tags, with_unknown
 from weaktag.errors import WeaktagError
 
 log = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ def write(records: Iterable[Record], output: IO[bytes]) -> None:
         raise WeaktagError("Writing a DocBin needs spaCy. In weaktag's checkout: pip install '.[spacy]'.") from None
     vocabulary, docs = Vocab(), DocBin(attrs=["ENT_IOB", "ENT_TYPE", "SENT_START"])
     ambiguous = 0
-    for record in records:
+    for record in flat_records(records, "doc.ents"):
         tokens = _tokens(record)
         places = {start: index for index, (start, _, _) in enumerate(tokens)}
         ends = {end: index + 1 for index, (_, end, _) in enumerate(tokens)}

@@ -1,4 +1,4 @@
-"""Check the character offsets that an annotation tool exported, and settle overlaps."""
+"""Check the character offsets that an annotation tool exported, and turn them into spans."""
 
 import re
 from bisect import bisect_left
@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from weaktag.datasets.corpus import Span
 from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.quotations import Quotations
+from weaktag.datasets.spans import Span, Spans
 
 _NUMBER = re.compile(r" *\d{1,15}(\.\d{1,15})?([eE]\+?\d{1,2})? *")
 _TAG = re.compile(r"O|[BI]-[A-Z]{3,}")
@@ -24,12 +24,14 @@ class Annotation(NamedTuple):
     quote: Any = None
     """The span's text, where the file repeats it."""
     score: Any = None
+    id: Any = None
+    """What the span refers to, such as a MeSH id. It is not the number that a tool gives each annotation."""
 
 
 def checked_spans(
     text: str, annotations: Iterable[Annotation], source: InputFile, place: str | None, *, utf16: bool | None
 ) -> list[Span]:
-    """Sorted spans that do not overlap. `utf16` is None where the offsets are certain to be code points."""
+    """Sorted spans, which may overlap. `utf16` is None where the offsets are certain to be code points."""
     if source.options.texts is not None:
         return _mended_spans(text, list(annotations), source, bool(utf16))
     annotations = [_typed(annotation, source, place) for annotation in annotations]
@@ -53,10 +55,11 @@ def checked_spans(
         # Without a quotation, this is the only sign of offsets that count bytes or words, or include the end.
         unsure = utf16 is not None and annotation.quote is None and _cuts_a_word(text, start, end)
         source.count("span", "with an edge inside a word: if that is not meant, check what the offsets count", unsure)
-        spans.append(Span(start, end, annotation.labels[0], tuple(annotation.labels[1:]), annotation.score))
+        label, *alternatives = annotation.labels
+        spans.append(Span(start, end, label, tuple(alternatives), annotation.score, id=annotation.id))
     if utf16 is False and _reads_better_as_utf16(text, annotations):
         raise source.error(place, "its spans cut words, and fit them if the offsets count UTF-16 units. Use --utf16.")
-    return _flattened(spans, source)
+    return _distinct(spans)
 
 
 def _mended_spans(text: str, annotations: Sequence[Annotation], source: InputFile, utf16: bool) -> list[Span]:
@@ -70,7 +73,7 @@ def _mended_spans(text: str, annotations: Sequence[Annotation], source: InputFil
         if not labels:
             source.count("span", "skipped for having no type")
             continue
-        blank = Span(0, 0, labels[0], labels[1:], _score(given.score))
+        blank = Span(0, 0, labels[0], labels[1:], _score(given.score), id=_id(given.id))
         start, end = whole_number(given.start), whole_number(given.end)
         if start is not None and end is not None and 0 <= start < end:
             placed = located(Annotation(start, end, labels, quote))
@@ -94,7 +97,7 @@ def _mended_spans(text: str, annotations: Sequence[Annotation], source: InputFil
             reached = place[1]
     for blank, places in quoted:
         spans += [blank.moved(*place) for place in outermost.intersection(places) or places]
-    return sorted(dict.fromkeys(spans), key=lambda span: (span.start, -span.end))
+    return list(Spans(dict.fromkeys(spans)))
 
 
 def to_utf16(text: str) -> Callable[[int], int]:
@@ -131,11 +134,15 @@ def _typed(annotation: Annotation, source: InputFile, place: str | None) -> Anno
             raise source.error(place, f"the span {start}..{end} has no label. Give it a type, or remove it.")
     labels = tuple(dict.fromkeys(label.strip() for label in annotation.labels))
     quote = annotation.quote if isinstance(annotation.quote, str) else None
-    return Annotation(start, end, labels, quote, _score(annotation.score))
+    return Annotation(start, end, labels, quote, _score(annotation.score), _id(annotation.id))
 
 
 def _score(value: Any) -> float | None:
     return value if type(value) in (int, float) and abs(value) < 1e9 else None
+
+
+def _id(value: Any) -> str | None:
+    return str(value).strip() or None if type(value) in (str, int) else None
 
 
 def whole_number(value: Any) -> int | None:
@@ -188,15 +195,12 @@ def _cuts_a_word(text: str, start: int, end: int) -> bool:
     return any(0 < edge < len(text) and _INSIDE_WORD.match(text, edge - 1) for edge in (start, end))
 
 
-def _flattened(spans: Iterable[Span], source: InputFile) -> list[Span]:
-    """Of overlapping spans the leftmost, then the longest, stays. Spans with the same edges pool their types."""
-    kept: list[Span] = []
-    for span in sorted(spans, key=lambda span: (span.start, -span.end)):
-        if not kept or kept[-1].end <= span.start:
-            kept.append(span)
-        elif (kept[-1].start, kept[-1].end) != (span.start, span.end):
-            source.count("span", "dropped for overlapping one that starts earlier or is longer")
-        elif added := tuple(label for label in span.labels if label not in kept[-1].labels):
-            kept[-1] = replace(kept[-1], alternatives=kept[-1].alternatives + added)
-            source.count("span", "merged with one of another type on the same words, which may then have either")
-    return kept
+def _distinct(spans: Iterable[Span]) -> list[Span]:
+    """Sorted, with one span for each set of edges and types. Different ids of one span are joined by bars."""
+    found: dict[object, Span] = {}
+    for span in Spans(spans):
+        first = found.setdefault(key := (span.edges, frozenset(span.labels)), span)
+        if span.id not in (None, first.id):
+            ids = (part for given in (first.id, span.id) if given for part in given.split("|"))
+            found[key] = replace(first, id="|".join(dict.fromkeys(ids)))
+    return list(found.values())

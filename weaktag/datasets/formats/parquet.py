@@ -10,6 +10,7 @@ import pyarrow as pa
 from weaktag.datasets.corpus import REQUIRED_COLUMNS, SCHEMA, Corpus, Record, record_of_row
 from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.records.rows import read_rows, unique_names
+from weaktag.datasets.spans import Spans
 
 VERSION = 1
 MAX_ROW_GROUP = 2_000_000_000
@@ -99,7 +100,7 @@ def _is_sound(record: Record) -> bool:
         and edges == sorted(edges)
         and bounds[-1] == len(record.words)
         and all(start < end for start, end in (*record.words, *covered, *pairwise(bounds)))
-        and all(one[1] <= other[0] for one, other in pairwise(covered))
+        and tuple(record.spans) == Spans(record.spans)
         and all(inner.isdisjoint(range(start + 1, end)) for start, end in covered)
         and all(isinstance(label, str) and label for span in record.spans for label in span.labels)
         and all(0 <= index < len(record.words) for index in record.unknown)

@@ -8,6 +8,7 @@ from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
 
 _PASSAGE = re.compile(r"\s*([^\s|]{1,40})\|([taTA])\|(.*)", re.DOTALL)
+_NO_CONCEPT = ("-", "-1")
 _OFFSET = re.compile(r"\d{1,9}")
 
 
@@ -40,7 +41,8 @@ def read(source: InputFile) -> Iterator[Record]:
         elif not cells[1][:1].isalpha():  # A relation has its kind, such as CID, where a mention has its start.
             if len(cells) < 5 or not _OFFSET.fullmatch(cells[1]):
                 raise source.error(f"line {number}", "a mention needs an ID, a start, an end, its text and its type.")
-            annotations.append(Annotation(cells[1], cells[2], [cells[4]], cells[3]))
+            concept = cells[5] if len(cells) > 5 and cells[5] not in _NO_CONCEPT else None
+            annotations.append(Annotation(cells[1], cells[2], [cells[4]], cells[3], id=concept))
         else:
             source.pass_over("relation")
     if passages:

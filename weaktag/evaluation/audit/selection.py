@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.spans import Spans
 from weaktag.evaluation.audit.votes import Votes, pooled
-from weaktag.evaluation.excerpts import overlapping
 from weaktag.sources.dictionaries.spelling import folded_word_spelling
 
 _OVERHEAD = 20
@@ -58,18 +58,18 @@ def choose_sentences(
     return chosen
 
 
-def pre_annotations(votes: Votes, doubted: Sequence[Span]) -> list[Span]:
+def pre_annotations(votes: Votes, doubted: Sequence[Span]) -> Spans:
     """A start for the annotator: the labels that are not in doubt, and between them the voters' entities.
 
     Tuned voters know better than the labels, so then it is their entities alone.
     """
     if votes.tuned:
-        return [Span(span.start, span.end, span.label) for span in votes.predicted]
+        return Spans(Span(span.start, span.end, span.label) for span in votes.predicted)
     dropped = {span.start for span in doubted}
-    kept = [Span(s.start, s.end, votes.likeliest(s)) for s in votes.corpus.entities if s.start not in dropped]
+    kept = Spans(Span(s.start, s.end, votes.likeliest(s)) for s in votes.corpus.entities if s.start not in dropped)
     found = [
         Span(span.start, span.end, span.label)
         for span in votes.predicted
-        if not overlapping(kept, span.start, span.end) and votes.support(span, unseen=True) > 0.5
+        if not kept.overlapping(span.start, span.end) and votes.support(span, unseen=True) > 0.5
     ]
-    return sorted([*kept, *found], key=lambda span: span.start)
+    return Spans([*kept, *found])

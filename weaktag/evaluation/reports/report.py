@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.spans import Span, Spans
 from weaktag.evaluation.bootstrap import interval
-from weaktag.evaluation.excerpts import Excerpts, overlapping
-from weaktag.evaluation.mistakes import BOUNDARY_KINDS, Verdict, verdicts
+from weaktag.evaluation.excerpts import Excerpts
+from weaktag.evaluation.mistakes import BOUNDARY_KINDS, Comparison, compare_spans
 from weaktag.evaluation.overlap import CHANCE_OVERLAP, shared_sentences
 from weaktag.evaluation.reports.figures import plots
 from weaktag.evaluation.reports.pages import render
@@ -60,22 +61,22 @@ def opening_of(corpus: Corpus) -> Corpus:
 
 def _analysis(tagged: Tagged, trained_on: Sequence[Corpus]) -> dict[str, Any]:
     gold = tagged.corpus
-    judged = verdicts(gold, tagged.entities)
+    judged = compare_spans(gold, tagged.entities)
     matched = {(span.start, span.end) for span in tagged.alone}
-    entities = [verdict for verdict in judged if verdict.kind != "spurious"]
-    inside = [verdict for verdict in entities if (verdict.span.start, verdict.span.end) in matched]
-    outside = [verdict for verdict in entities if (verdict.span.start, verdict.span.end) not in matched]
+    entities = [each for each in judged if each.kind != "spurious"]
+    inside = [each for each in entities if (each.span.start, each.span.end) in matched]
+    outside = [each for each in entities if (each.span.start, each.span.end) not in matched]
     by_type: dict[str, Counter[str]] = defaultdict(Counter)
-    for verdict in judged:
-        by_type[verdict.span.label]["boundary" if verdict.kind in BOUNDARY_KINDS else verdict.kind] += 1
-    kinds = Counter(verdict.kind for verdict in judged)
-    confused = Counter((verdict.span.label, verdict.predicted) for verdict in judged if verdict.kind == "wrong type")
+    for each in judged:
+        by_type[each.span.label]["boundary" if each.kind in BOUNDARY_KINDS else each.kind] += 1
+    kinds = Counter(each.kind for each in judged)
+    confused = Counter((each.span.label, each.predicted) for each in judged if each.kind == "wrong type")
     groups = {
-        "Found, though not in the dictionary": [verdict for verdict in outside if verdict.kind == "right"],
-        "Wrong type": [verdict for verdict in judged if verdict.kind == "wrong type"],
-        "Wrong boundary": [verdict for verdict in judged if verdict.kind in BOUNDARY_KINDS],
-        "Missed": [verdict for verdict in judged if verdict.kind == "missed"],
-        "Spurious": [verdict for verdict in judged if verdict.kind == "spurious"],
+        "Found, though not in the dictionary": [each for each in outside if each.kind == "right"],
+        "Wrong type": [each for each in judged if each.kind == "wrong type"],
+        "Wrong boundary": [each for each in judged if each.kind in BOUNDARY_KINDS],
+        "Missed": [each for each in judged if each.kind == "missed"],
+        "Spurious": [each for each in judged if each.kind == "spurious"],
     }
     excerpts, shared = Excerpts(gold), shared_sentences(gold.sentences, trained_on)
     return {
@@ -98,19 +99,24 @@ def _analysis(tagged: Tagged, trained_on: Sequence[Corpus]) -> dict[str, Any]:
     }
 
 
-def _recall(judged: Sequence[Verdict]) -> tuple[int, int]:
-    return sum(verdict.kind == "right" for verdict in judged), len(judged)
+def _recall(judged: Sequence[Comparison]) -> tuple[int, int]:
+    return sum(each.kind == "right" for each in judged), len(judged)
 
 
-def _examples(tagged: Tagged, excerpts: Excerpts, judged: Sequence[Verdict]) -> list[dict[str, Any]]:
+def _examples(tagged: Tagged, excerpts: Excerpts, judged: Sequence[Comparison]) -> list[dict[str, Any]]:
     """Spread over the whole set, so that they are not all from its first document."""
     spans = [judged[i].span for i in np.unique(np.linspace(0, len(judged) - 1, _EXAMPLES).astype(int))]
-    sides = {"Tagger": tagged.entities}
+    sides = {"Tagger": Spans(tagged.entities)}
     if judged[0].kind != "right":
         sides = {"Gold": tagged.corpus.entities, **sides}
+
+    def shown(span: Span, side: Spans) -> list[Span]:
+        """The entity itself if that side has it, so that one around it does not hide it."""
+        touching = side.overlapping(span.start, span.end)
+        return [span] if span in touching else [other for other in touching if other.edges == span.edges] or touching
+
     return [
-        {name: excerpts.marked(span, overlapping(side, span.start, span.end), reach=10) for name, side in sides.items()}
-        for span in spans
+        {name: excerpts.marked(span, shown(span, side), reach=10) for name, side in sides.items()} for span in spans
     ]
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.spans import Spans
 from weaktag.errors import WeaktagError
 
 LIMIT = "WEAKTAG_FEATURES_GB"
@@ -59,13 +60,13 @@ class Sample:
                     unknown=[index for index, word in enumerate(words) if word in unknown],
                 )
 
-    def in_whole(self, entities: Sequence[Span]) -> list[Span]:
+    def in_whole(self, entities: Sequence[Span]) -> Spans:
         """The sample's entities at their places in the whole corpus, with the known ones of the other sentences."""
         words = self.whole.sentences.positions(self.sentences)
         moved = [replace(span, start=int(words[span.start]), end=int(words[span.end - 1]) + 1) for span in entities]
         sampled = np.isin(_sentences_of(self.whole), self.sentences)
         others = [replace(span, score=1.0) for span, has in zip(self.whole.entities, sampled, strict=True) if not has]
-        return sorted([*moved, *others], key=lambda span: span.start)
+        return Spans([*moved, *others])
 
     def as_json(self) -> dict[str, Any]:
         labelled = np.unique(_sentences_of(self.whole))

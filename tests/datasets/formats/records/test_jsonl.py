@@ -79,10 +79,10 @@ def test_prodigy_rows_that_were_not_accepted_are_skipped_and_counted(read, spans
     assert len(read("a.jsonl", content, labels=False)) == 4
 
 
-def test_of_overlapping_spans_the_leftmost_then_longest_stays(read, spans, caplog):
-    labels = [[8, 12, "LOC"], [0, 4, "X"], [0, 12, "ORG"], [8, 17, "Y"], [0, 12, "FAC"]]
-    assert spans(read("a.jsonl", lines({"text": "Bank of Oslo town", "label": labels}))) == [(0, 12, "ORG", "FAC")]
-    assert "3 spans dropped" in caplog.text
+def test_overlapping_spans_are_all_kept_and_a_repeated_one_counts_once(read, spans):
+    labels = [[8, 12, "LOC"], [0, 4, "X"], [0, 12, "ORG"], [8, 17, "Y"], [0, 12, "FAC"], [0, 4, "X"]]
+    found = spans(read("a.jsonl", lines({"text": "Bank of Oslo town", "label": labels})))
+    assert found == [(0, 12, "ORG"), (0, 12, "FAC"), (0, 4, "X"), (8, 17, "Y"), (8, 12, "LOC")]
 
 
 def test_the_output_keeps_other_fields(read):
