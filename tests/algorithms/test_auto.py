@@ -93,22 +93,24 @@ def test_the_student_ends_on_the_clean_sentences_where_only_tuned_voters_teach(t
     ("copies", "clean", "dev_use", "layers"),
     [(1, 0, "auto", 2), (1, 3, "auto", 2), (1, 30, "none", 2), (1, 30, "auto", "all"), (40, 30, "auto", 0)],
 )
-def test_a_cpu_fine_tunes_only_on_a_small_corpus_and_wholly_only_with_clean_sentences(
+def test_on_every_device_only_a_small_corpus_gets_a_student_and_only_clean_sentences_a_whole_one(
     toy, copies, clean, dev_use, layers
 ):
     algorithm = make_algorithm("auto", {"encoder": "sentence-transformers/all-MiniLM-L6-v2", "dev_use": dev_use})
     corpus = Corpus.of([*toy.train.records()] * copies, complete=False)
     dev = toy.dev.slice(0, clean) if clean else None
-    assert algorithm.task(corpus, dev, 0, "cpu").architecture.layers == layers
+    on_cpu, on_cuda, on_mps = (algorithm.task(corpus, dev, 0, on).architecture for on in ("cpu", "cuda", "mps"))
+    assert on_cpu.layers == layers
+    assert on_cpu == on_cuda == on_mps
 
 
 @pytest.mark.parametrize(
     ("settings", "layers"),
-    [({"effort": "quick"}, 0), ({"effort": "best"}, "all"), ({"effort": "best", "layers": 1}, 1), ({}, "all")],
+    [({"effort": "quick"}, 0), ({"effort": "best"}, "all"), ({"effort": "best", "layers": 1}, 1)],
 )
-def test_effort_decides_the_student_and_a_gpu_keeps_the_voters_frozen(toy, tiny_encoder, settings, layers):
+def test_effort_decides_the_student_and_the_voters_stay_frozen(toy, tiny_encoder, settings, layers):
     algorithm = make_algorithm("auto", {"encoder": tiny_encoder, "precision": "float32", **settings})
-    task = algorithm.task(toy.train, None, 0, "cpu" if settings else "cuda")
+    task = algorithm.task(toy.train, None, 0, "cuda")
     assert (task.architecture.layers, algorithm.networks_for(task)[0].layers) == (layers, 0)
 
 

@@ -1,9 +1,5 @@
-import pytest
-
-from weaktag.algorithms.checks import collapse_warnings, language_warnings
-from weaktag.datasets.corpus import Corpus, Span
-from weaktag.datasets.words import DEFAULT_SPLITTER
-from weaktag.models.architecture import DEFAULT_ENCODER
+from weaktag.algorithms.checks import collapse_warnings
+from weaktag.datasets.corpus import Span
 
 
 def test_plausible_predictions_get_no_warning(toy):
@@ -25,16 +21,3 @@ def test_nearly_nothing_but_entities_is_said(toy):
     everything = [Span(i, i + 1, ("LOC", "FOOD")[i % 2]) for i in range(toy.dev.sentences.word_count)]
     (warning,) = collapse_warnings(toy.train, everything, toy.dev.sentences)
     assert "100% of all words" in warning
-
-
-@pytest.mark.parametrize(
-    ("text", "encoder", "warned"),
-    [
-        ("El tren a Madrid sale a las doce y no espera a nadie .", DEFAULT_ENCODER, True),
-        ("El tren a Madrid sale a las doce y no espera a nadie .", "FacebookAI/xlm-roberta-base", False),
-        ("The train to Madrid leaves at noon and waits for nobody .", DEFAULT_ENCODER, False),
-    ],
-)
-def test_text_in_another_language_than_the_default_encoders_is_noticed(text, encoder, warned):
-    corpus = Corpus.of([DEFAULT_SPLITTER.segment(text)] * 30, complete=False)
-    assert ["xlm-roberta-base" in warning for warning in language_warnings(corpus, encoder)] == [True] * warned

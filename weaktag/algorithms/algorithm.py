@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 import torch
 
+from weaktag.algorithms.language import is_english
 from weaktag.algorithms.paths import only, unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import check_ranges, setting
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 Mode = Literal["frozen", "top", "full", "bilstm"]
 MOST_TYPES = 200
+MULTILINGUAL_ENCODER = "FacebookAI/xlm-roberta-base"
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def mode_of(architecture: Architecture) -> Mode:
 class Algorithm:
     """A subclass adds its own settings as fields, and implements `train`. A setting that is None is derived."""
 
-    encoder: str = DEFAULT_ENCODER
+    encoder: str | None = None
     layers: int | Literal["all"] | None = setting(None, least=0)
     decoder: Decoder = "softmax"
     epochs: float | None = setting(None, above=0, most=10_000)
@@ -105,7 +107,11 @@ class Algorithm:
         if self.device not in (None, "cpu", device):
             raise WeaktagError(f"device={self.device} is not available here. Use device={device}, or leave it out.")
         device = self.device or device
-        located = self._locate()
+        encoder, notices = self.encoder_for(corpus), []
+        if encoder == MULTILINGUAL_ENCODER and self.encoder is None:
+            notices.append(f"The text is not English, so the encoder is {encoder}. --encoder chooses another.")
+            _say_once(notices[0])
+        located, fully = self._locate(encoder), self.fine_tunes_fully(device)
         architecture = Architecture(
             encoder=located.encoder,
             revision=located.revision,
@@ -115,20 +121,38 @@ class Algorithm:
             decoder=self.decoder,
             types=corpus.types,
             vectors=self.vectors and str(Path(self.vectors).expanduser().resolve()),
-            train_embeddings=device != "cpu" if self.train_embeddings is None else self.train_embeddings,
-            attention_dropout=device != "cpu" if self.attention_dropout is None else self.attention_dropout,
+            train_embeddings=fully if self.train_embeddings is None else self.train_embeddings,
+            attention_dropout=fully if self.attention_dropout is None else self.attention_dropout,
         )
         precision = "float32" if located.encoder == BILSTM else self.precision
         words = corpus.sentences.word_count if architecture.layers == 0 else 0
         precision = training_precision(precision, device, located.packable, frozen_words=words)
-        _announce(self.encoder, architecture.layers, located.packable, device, precision)
-        return Task(corpus=corpus, dev=dev, seed=seed, architecture=architecture, device=device, precision=precision)
+        _announce(encoder, architecture.layers, located.packable, device, precision)
+        return Task(
+            corpus=corpus,
+            dev=dev,
+            seed=seed,
+            architecture=architecture,
+            device=device,
+            precision=precision,
+            notices=notices,
+        )
 
-    def _locate(self) -> Located:
-        if self.encoder.lower() != BILSTM:
+    def encoder_for(self, corpus: Corpus) -> str:
+        """The user's encoder, or else the default for the language of the training text."""
+        if self.encoder is not None:
+            return self.encoder
+        return DEFAULT_ENCODER if is_english(corpus.sentences) else MULTILINGUAL_ENCODER
+
+    def fine_tunes_fully(self, device: Device) -> bool:
+        """Whether the whole encoder trains by default, as in the papers. On a CPU that would take hours."""
+        return device != "cpu"
+
+    def _locate(self, encoder: str) -> Located:
+        if encoder.lower() != BILSTM:
             if self.vectors:
-                raise WeaktagError(f"vectors are for --encoder {BILSTM}; {self.encoder} has its own embeddings.")
-            return locate(self.encoder)
+                raise WeaktagError(f"vectors are for --encoder {BILSTM}; {encoder} has its own embeddings.")
+            return locate(encoder)
         files = [Path(self.vectors).expanduser()] if self.vectors else []
         for file in files:
             read_vectors(file, most=100)
@@ -140,11 +164,11 @@ class Algorithm:
                 raise WeaktagError(f"layers={self.layers} is for transformers. The BiLSTM always trains whole.")
             return "all"
         if isinstance(self.layers, int) and self.layers > located.depth:
-            raise WeaktagError(f"layers={self.layers}, but {self.encoder} has {located.depth}. Use layers=all.")
+            raise WeaktagError(f"layers={self.layers}, but {located.encoder} has {located.depth}. Use layers=all.")
         return self.default_layers(located, corpus, dev, device) if self.layers is None else self.layers
 
     def default_layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
-        return 0 if device == "cpu" else "all"
+        return "all" if self.fine_tunes_fully(device) else 0
 
     def networks_for(self, task: Task) -> Sequence[Architecture]:
         """Every kind of network that `train` will run over the whole text."""
@@ -222,6 +246,11 @@ def labels_as_given(task: Task) -> SparseRows:
     if (soft := soft_tags(task)) is not None:
         return soft.map(lambda rows: rows.log().clamp(min=FORBIDDEN))
     return sparse_known_tags(task).map(unknown_as_outside).map(only)
+
+
+@lru_cache(maxsize=1)
+def _say_once(message: str) -> None:
+    log.info(message)
 
 
 @lru_cache(maxsize=1)  # Once, not for each seed or trial.

@@ -41,7 +41,7 @@ from weaktag.models.networks.pretrained import Located
 from weaktag.models.training.fit import Fit, FitResult, Stage
 
 SMALL_CORPUS = 30_000
-"""Up to this many words, a CPU fine-tunes the student."""
+"""Up to this many words there is a student. On more text it has mostly scored below its voters."""
 _CLEAN_SHARE = 0.1
 _STUDENT_BATCH = 16
 _WEIGHT, _MANY_TYPES_WEIGHT = 0.5, 0.25
@@ -111,10 +111,14 @@ class Auto(Algorithm):
     def chooses_bias(self) -> bool:
         return self.outside_bias is None and self.gamma is None
 
+    def fine_tunes_fully(self, device: Device) -> bool:
+        """The recipe is the same on every device."""
+        return False
+
     def default_layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
         if self.effort == "quick":
             return 0
-        if self.effort == "best" or device != "cpu":
+        if self.effort == "best":
             return "all"
         if not located.packable or corpus.sentences.word_count > SMALL_CORPUS:
             return 0

@@ -6,13 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from weaktag.datasets.corpus import Corpus, Sentences, Span
-from weaktag.models.architecture import DEFAULT_ENCODER
 
 _CHECKED_SENTENCES = 300
 _CHECKED_FOR_EACH_TYPE = 20
-_ENGLISH = frozenset({"the", "and", "with", "that", "this", "from", "for", "of", "you", "it", "by", "are", "were"})
-_LEAST_ENGLISH = 0.03
-"""The share of such words below which a text is not taken for English."""
 _EXPECTED_MENTIONS = 8
 """A type is missed only if the text, at the labels' rate, would hold this many of its mentions."""
 
@@ -51,18 +47,3 @@ def sentences_to_check(corpus: Corpus) -> Sentences:
         starts = [span.start for span in corpus.entities if label in span.labels][:_CHECKED_FOR_EACH_TYPE]
         chosen.append(np.searchsorted(corpus.sentences.bounds, starts, side="right") - 1)
     return corpus.sentences.select(np.unique(np.concatenate(chosen)))
-
-
-def language_warnings(corpus: Corpus, encoder: str) -> list[str]:
-    """The default encoder reads any language without complaint, and learns only English well."""
-    if encoder != DEFAULT_ENCODER:
-        return []
-    count = corpus.sentences.word_count
-    sample = corpus.sentences.words.take(np.linspace(0, count - 1, min(count, 20_000), dtype=np.int64)).to_pylist()
-    words = [word.lower() for word in sample if word.isalpha()]
-    if len(words) < 200 or sum(word in _ENGLISH for word in words) >= _LEAST_ENGLISH * len(words):
-        return []
-    return [
-        f"The text does not look like English, the only language that {encoder} knows. If it is another, use "
-        "--encoder FacebookAI/xlm-roberta-base, or an encoder of that language."
-    ]

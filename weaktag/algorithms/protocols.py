@@ -26,6 +26,8 @@ class Task:
     precision: Precision
     sample: Sample | None = None
     """Set if `corpus` is only a sample of the training text."""
+    notices: Sequence[str] = ()
+    """What was chosen for the user and is worth a line in the run's report."""
 
     @property
     def tags(self) -> TagSet:

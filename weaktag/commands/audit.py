@@ -149,7 +149,7 @@ def audit_labels(
             "data": data.as_json(),
             "labels": {**coverage_json(votes.coverage), "sources": list(data.labelled_by)},
             "warnings": [*source_warnings(data.labelled_by), *warnings],
-            "notices": [] if warnings else [coverage_notice(votes.coverage)],
+            "notices": [*task.notices, *([] if warnings else [coverage_notice(votes.coverage)])],
             "fits_trained": len(fits.trained),
             "fits_reused": len(fits.reused),
         }

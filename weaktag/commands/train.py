@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
@@ -121,7 +121,6 @@ def train_run(sources: Sources, recipe: Recipe, placement: Placement, output: st
         data = prepare(sources, seed, find_tagger=find_tagger)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
         from weaktag.algorithms.catalogue import DEFAULT, make_algorithm
-        from weaktag.algorithms.checks import language_warnings
         from weaktag.platform.attempts import attempt, run_identity, task_for
 
         name = recipe.algorithm or DEFAULT
@@ -131,9 +130,6 @@ def train_run(sources: Sources, recipe: Recipe, placement: Placement, output: st
                 f"With these settings, {name} cannot train on --clean. Use the default algorithm, auto, or give those "
                 "sentences as --dev to have them scored."
             )
-        if foreign := language_warnings(data.train, chosen.encoder):
-            log.warning(foreign[0])
-            data = replace(data, warnings=[*data.warnings, *foreign])
         identity = run_identity(chosen, data, seed)
         if existing and not overwrite and existing.result["identity"] != identity and (folder / MODEL).is_dir():
             raise _other_run(existing, name, chosen, data, seed)

@@ -116,7 +116,7 @@ class Attempt:
             ],
             "trained_on_gold": self.algorithm.uses_gold,
             "warnings": [*self.data.warnings, *([task.sample.notice] if task.sample else []), *warnings],
-            "notices": self.notices,
+            "notices": [*task.notices, *self.notices],
             "details": dict(self.outcome.details),
             "fits_trained": len(self.trained),
             "fits_reused": len(self.fits) - len(self.trained),

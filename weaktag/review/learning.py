@@ -9,7 +9,7 @@ import numpy as np
 from weaktag.algorithms.algorithm import LEARNING_RATES
 from weaktag.algorithms.auto import Auto
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.checks import collapse_warnings, language_warnings
+from weaktag.algorithms.checks import collapse_warnings
 from weaktag.algorithms.clean_sentences import LEAST_ENTITIES, DevUse, complete_labels
 from weaktag.algorithms.cupul.algorithm import ensemble_probabilities
 from weaktag.algorithms.cupul.poll import votes_of
@@ -85,13 +85,16 @@ class Learner:
     def __init__(self, text: ReviewText, recipe: Recipe, splitter: Splitter) -> None:
         algorithm = make_algorithm(ALGORITHM, recipe.settings)
         assert isinstance(algorithm, Auto)
-        if algorithm.encoder.lower() == BILSTM:
+        if (algorithm.encoder or "").lower() == BILSTM:
             raise WeaktagError("A review retrains on a frozen transformer, so --encoder cannot be bilstm.")
         self._text, self._seed, self._splitter = text, recipe.seed, splitter
         # CUDA graphs only if asked for: their capture fails if another thread uses the GPU meanwhile, as Try it does.
         self._auto = replace(algorithm, cuda_graphs="cuda_graphs" in recipe.settings and algorithm.cuda_graphs)
         if algorithm.layers != 0:  # These settings are then the student's, which only Finish trains.
             self._auto = replace(self._auto, layers=0, decoder="crf", learning_rate=None)
+        # The whole text decides the encoder, as it will for Finish.
+        self._notices = self._auto.task(text.whole, None, self._seed, default_device()).notices
+        self._auto = replace(self._auto, encoder=self._auto.encoder_for(text.whole))
         self._given = self._auto.task(text.corpus, None, self._seed, default_device())
         self._start: _Start | None = None
         self._mended: tuple[Types, Task, Sequence[FitResult]] | None = None
@@ -136,7 +139,7 @@ class Learner:
             terms=self._terms(votes, suspects) if terms else [],
             coverage=estimate_coverage(corpus, held_out),
             warnings=[
-                *language_warnings(corpus, self._auto.encoder),
+                *self._notices,
                 *collapse_warnings(votes.corpus, votes.predicted, votes.corpus.sentences),
             ],
         )
