@@ -1,5 +1,6 @@
 """Train named-entity taggers from a dictionary or from incomplete annotations."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["WeaktagError", "audit", "export", "label", "load", "score", "sweep", "train"]
+
+# Here, since torch and transformers may import ONNX Runtime too, and it reads this only once.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Imported on first use, so that `import weaktag` and `weaktag --help` do not wait for torch.
 _MODULES = {

@@ -6,9 +6,11 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+import weaktag
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
+from weaktag.models import hardware
 from weaktag.models.inference import Calibration
 from weaktag.models.inputs import batches
 from weaktag.models.loading import splitter_of
@@ -188,6 +190,50 @@ def test_a_tagger_keeps_the_precision_and_language_that_it_was_given(precision, 
     Tagger.of(trained.architecture, members, device="cpu", precision=precision, splitter=german).save(tmp_path)
     loaded = Tagger.load(tmp_path, "cpu")
     assert (loaded.networks[0].precision, loaded.splitter, splitter_of(tmp_path)) == (precision, german, german)
+
+
+@pytest.mark.parametrize(
+    ("trained_in", "usual", "expected"),
+    [
+        ("bfloat16", "float32", "float32"),
+        ("float32", "bfloat16", "bfloat16"),
+        ("int8", "bfloat16", "bfloat16"),
+        ("int8", "float32", "int8"),
+    ],
+)
+def test_without_a_users_choice_each_machine_tags_in_its_fastest_precision(
+    trained_in, usual, expected, saved, tmp_path, monkeypatch
+):
+    trained = Tagger.load(saved)
+    Tagger.of(trained.architecture, [trained.networks[0].weights()], trained_in=trained_in).save(tmp_path)
+    monkeypatch.setattr(hardware, "default_precision", lambda device: usual)
+    monkeypatch.setattr(hardware, "has_int8", lambda device: True)
+    assert Tagger.load(tmp_path).networks[0].precision == expected
+
+
+@pytest.mark.parametrize("chosen", [None, "float32"])
+def test_a_run_stores_only_the_precision_that_its_user_chose(chosen, toy, tiny_distilbert, tmp_path, monkeypatch):
+    monkeypatch.setattr("weaktag.algorithms.algorithm.training_precision", lambda asked, *_, **__: asked or "bfloat16")
+    monkeypatch.setattr(hardware, "default_precision", lambda device: "float32")
+    options = {"algorithm": "simple", "encoder": tiny_distilbert, "settings": {"steps": 1, "precision": chosen}}
+    weaktag.train(toy.folder / "dev.conll", tmp_path / "run", runner="local", **options)
+    assert json.loads((tmp_path / "run/model/tagger.json").read_text())["precision"] == chosen
+
+
+@pytest.mark.parametrize(
+    ("cause", "message"),
+    [
+        ("CUDA-capable device(s) is/are busy or unavailable", "GPU cannot take .* busy or unavailable. Try again"),
+        ("out of memory", "does not fit in the free memory"),
+    ],
+)
+def test_a_gpu_that_fails_is_not_taken_for_a_damaged_model(cause, message, saved, monkeypatch):
+    def to(module, device):
+        raise RuntimeError(f"CUDA error: {cause}\nCompile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.")
+
+    monkeypatch.setattr("torch.nn.Module.to", to)
+    with pytest.raises(WeaktagError, match=f"{message}.*CUDA_VISIBLE_DEVICES"):
+        Tagger.load(saved, "cuda")
 
 
 def test_a_tagger_from_a_gpu_that_this_machine_lacks_runs_on_the_cpu(tagger_of, monkeypatch):

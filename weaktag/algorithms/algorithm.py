@@ -22,7 +22,7 @@ from weaktag.models.crf import FORBIDDEN
 from weaktag.models.digests import derive_seed, digest_of_files
 from weaktag.models.hardware import training_precision
 from weaktag.models.heads import OUTSIDE
-from weaktag.models.inputs.features import bytes_per_word, cache_folder, identity_of
+from weaktag.models.inputs.features import bytes_per_word
 from weaktag.models.inputs.sampling import sample_within_limit
 from weaktag.models.networks.bilstm import read_vectors
 from weaktag.models.networks.pretrained import Located, locate
@@ -206,12 +206,8 @@ class Algorithm:
 
 
 def within_feature_limit(algorithm: Algorithm, task: Task) -> Task:
-    """The task itself, or the same on a sample of its text if the features of all of it would take too much disk."""
-    cached = [network for network in algorithm.networks_for(task) if bytes_per_word(network)]
-    if not cached:
-        return task
-    folder = cache_folder(identity_of(cached[0], task.device, task.precision, task.corpus.sentences))
-    sample = sample_within_limit(task.corpus, sum(map(bytes_per_word, cached)), folder)
+    """The task itself, or the same on a sample of its text if the features of all of it exceed the user's limit."""
+    sample = sample_within_limit(task.corpus, sum(map(bytes_per_word, algorithm.networks_for(task))))
     return task if sample is None else replace(task, corpus=sample.corpus, sample=sample)
 
 

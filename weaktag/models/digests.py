@@ -14,7 +14,6 @@ import numpy as np
 from weaktag.datasets.corpus import Sentences
 
 ADDED_LATER = "added_later"
-"""In a dataclass field's metadata: digests leave the field out while it has its default, so older ones still match."""
 
 
 def digest_of(value: Any) -> str:
@@ -46,23 +45,13 @@ def source_digest(kind: type) -> str | None:
         return None
 
 
-def digested_fields(value: Any) -> dict[str, Any]:
-    """The fields of a dataclass that its digest covers."""
-    return {
-        field.name: getattr(value, field.name)
-        for field in dataclasses.fields(value)
-        if not (field.metadata.get(ADDED_LATER) and getattr(value, field.name) == field.default)
-    }
-
-
 def _describe(value: Any) -> Any:
     if isinstance(value, Sentences):
         return value.digest
-    if hasattr(type(value), "dense_description"):  # `SparseRows`, which cannot be imported without torch.
-        return value.dense_description
     if dataclasses.is_dataclass(value):
         kind: type = type(value)
-        return [kind.__qualname__, source_digest(kind), digested_fields(value)]
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return [kind.__qualname__, source_digest(kind), fields]
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, np.generic):

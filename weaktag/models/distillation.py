@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -22,6 +21,7 @@ from weaktag.models.networks.pretrained import Pretrained
 from weaktag.models.objectives import Scores
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Fit, Stage
+from weaktag.throttle import Throttle
 
 SWAPPED = 0.5
 """The share of the entities that give way to another of their type."""
@@ -168,12 +168,10 @@ def _runs(probabilities: np.ndarray, text: Sentences, teacher: Tagger) -> list[S
 
 
 def _reporter() -> Report:
-    said = time.monotonic()
+    throttle = Throttle(_SECONDS_BETWEEN_LINES)
 
     def report(activity: str, done: int, total: int) -> None:
-        nonlocal said
-        if time.monotonic() - said >= _SECONDS_BETWEEN_LINES:
-            said = time.monotonic()
+        if throttle.due():
             log.info(f"  labelling {done / total:.0%}")
 
     return report

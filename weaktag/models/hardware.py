@@ -45,6 +45,13 @@ def training_precision(asked: Precision | None, device: Device, packable: bool, 
     return asked or ("int8" if possible and usual == "float32" and frozen_words > _MOST_FLOAT32_WORDS else usual)
 
 
+def tagging_precision(asked: Precision | None, device: Device, trained_in: Precision | None) -> Precision:
+    """The user's choice, or the device's usual one. A network trained in int8 takes that instead of float32."""
+    usual = default_precision(device)
+    wanted = asked or ("int8" if trained_in == "int8" and usual == "float32" else usual)
+    return usual if wanted == "int8" and not has_int8(device) else wanted
+
+
 @contextmanager
 def computing_in(precision: Precision, device: Device) -> Iterator[None]:
     with (
@@ -65,7 +72,7 @@ def using_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def out_of_memory(error: Exception) -> bool:
+def out_of_memory(error: BaseException) -> bool:
     """Of torch's allocators only CUDA's has an error class for it. cuBLAS and cuDNN allocate for themselves."""
     signs = ("out of memory", "can't allocate memory", "Invalid buffer size", "_ALLOC_FAILED", "_ALLOCATION_FAILED")
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(sign in str(error) for sign in signs)

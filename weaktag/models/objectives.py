@@ -1,9 +1,7 @@
 """What a training objective holds, and the scores that its loss is given."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,8 +11,6 @@ from torch import Tensor, nn
 from weaktag.models import crf
 from weaktag.models.heads import TagSet
 from weaktag.models.inputs.batches import Batch
-
-_WORDS_AT_ONCE = 65_536
 
 WordRows = Tensor | Any
 """The type of an objective's field that may be given as `SparseRows`, and is a tensor by the time of `loss`."""
@@ -45,14 +41,6 @@ class SparseRows:
 
     def to(self, device: str) -> "SparseRows":
         return SparseRows(self.rows.to(device), self.codes.to(device))
-
-    @cached_property
-    def dense_description(self) -> list[object]:
-        """What `digest_of` makes of the dense tensor, so that a fit has the same key with either."""
-        rows, codes, digest = self.rows.numpy(), self.codes.numpy(), hashlib.sha256()
-        for start in range(0, len(codes), _WORDS_AT_ONCE):
-            digest.update(rows.take(codes[start : start + _WORDS_AT_ONCE], axis=0).data)
-        return [rows.dtype.name, (len(codes), *rows.shape[1:]), digest.hexdigest()]
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,9 @@ class Description:
     outside_bias: float
     splitter: Splitter
     precision: Precision | None
-    """Given only if it is not the usual one of the machine that wrote the tagger."""
+    """The user's choice. Without one, each machine tags in its usual precision."""
     calibration: Calibration | None
+    trained_in: Precision | None
 
     def write(self, folder: Path) -> None:
         described = {"format": "weaktag-tagger", "version": FORMAT_VERSION, **asdict(self)}
@@ -90,7 +91,9 @@ def _parsed(folder: Path) -> Description:
     line = described.get("calibration")
     calibration = None if line is None else Calibration(float(line["slope"]), float(line["intercept"]))
     bias = float(described["outside_bias"])
-    return Description(architecture, described["members"], bias, splitter, precision, calibration)
+    return Description(
+        architecture, described["members"], bias, splitter, precision, calibration, described.get("trained_in")
+    )
 
 
 def _encoder_files(folder: Path) -> list[str]:

@@ -11,7 +11,7 @@ from weaktag.datasets.corpus import Sentences, Span
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
-from weaktag.models.hardware import default_device, default_precision, has_int8, out_of_memory
+from weaktag.models.hardware import default_device, out_of_memory, tagging_precision
 from weaktag.models.heads import decode
 from weaktag.models.inference import Calibration
 from weaktag.models.loading import TextTagger
@@ -37,6 +37,7 @@ class Tagger(TextTagger):
         precision: Precision | None = None,
         splitter: Splitter = DEFAULT_SPLITTER,
         calibration: Calibration | None = None,
+        trained_in: Precision | None = None,
     ) -> None:
         self.architecture = architecture
         self.pretrained = pretrained
@@ -44,8 +45,8 @@ class Tagger(TextTagger):
         self.splitter = splitter
         self.calibration = calibration
         self.networks: list[Network] = []
-        if precision is None or (precision == "int8" and not has_int8(pretrained.device)):
-            precision = default_precision(pretrained.device)
+        self.chosen_precision, self.trained_in = precision, trained_in
+        precision = tagging_precision(precision, pretrained.device, trained_in)
         for weights in members:
             self.networks.append(build(architecture, pretrained, precision, weights))
             self.networks[-1].restore(weights)
@@ -61,13 +62,14 @@ class Tagger(TextTagger):
         precision: Precision | None = None,
         splitter: Splitter = DEFAULT_SPLITTER,
         calibration: Calibration | None = None,
+        trained_in: Precision | None = None,
     ) -> "Tagger":
-        """By default on the best device here, in its usual precision."""
+        """By default on the best device here. `precision` is only for a user's choice, since it is saved."""
         device = device or default_device()
         if device != "cpu" and device != default_device():  # A cluster's head may lack its workers' GPU.
-            device, precision = "cpu", "float32" if precision == "float32" else None
+            device = "cpu"
         pretrained = shared(architecture.encoder, architecture.revision, device)
-        return cls(architecture, pretrained, members, outside_bias, precision, splitter, calibration)
+        return cls(architecture, pretrained, members, outside_bias, precision, splitter, calibration, trained_in)
 
     @property
     def types(self) -> tuple[str, ...]:
@@ -101,20 +103,24 @@ class Tagger(TextTagger):
                 save_file(own, folder / member_file(index))
         except SafetensorError as error:
             raise WeaktagError(f"Cannot write the model to {folder}: {error}. Is the disk full?") from None
-        # Kept so that `tag` computes as the run's scores were computed.
-        chosen = None if first.precision == default_precision(first.device) else first.precision
-        members = len(self.networks)
-        Description(self.architecture, members, self.outside_bias, self.splitter, chosen, self.calibration).write(
-            folder
-        )
+        Description(
+            self.architecture,
+            len(self.networks),
+            self.outside_bias,
+            self.splitter,
+            self.chosen_precision,
+            self.calibration,
+            self.trained_in,
+        ).write(folder)
         for path in folder.rglob("*.safetensors"):  # safetensors makes its files readable by their owner alone.
             path.chmod((folder / DESCRIPTION).stat().st_mode)
 
     @classmethod
     def load(cls, folder: Path, device: Device | None = None) -> "Tagger":
         saved = Description.read(folder)
+        device = device or default_device()
         try:
-            pretrained = Pretrained(str((folder / "encoder").resolve()), None, device or default_device())
+            pretrained = Pretrained(str((folder / "encoder").resolve()), None, device)
             if saved.architecture.encoder != BILSTM:
                 _load_now(pretrained)
             members = (load_file(folder / member_file(index)) for index in range(saved.members))
@@ -126,11 +132,21 @@ class Tagger(TextTagger):
                 saved.precision,
                 saved.splitter,
                 saved.calibration,
+                saved.trained_in,
             )
-        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-            if isinstance(error, RuntimeError) and out_of_memory(error):
-                raise WeaktagError(f"The model in {folder} does not fit in the free memory.") from None
-            raise damaged(folder, error) from error
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError, MemoryError, SafetensorError) as error:
+            raise _load_failure(folder, device, error) from error
+
+
+def _load_failure(folder: Path, device: Device, error: Exception) -> WeaktagError:
+    """torch raises RuntimeError for a device's failures. A damaged file raises other errors before it reaches a GPU."""
+    use_cpu = " To tag on the CPU, set CUDA_VISIBLE_DEVICES to an empty value." if device == "cuda" else ""
+    if isinstance(error, RuntimeError | MemoryError) and out_of_memory(error):
+        return WeaktagError(f"The model in {folder} does not fit in the free memory.{use_cpu}")
+    if isinstance(error, RuntimeError) and device != "cpu":
+        cause = str(error).partition("\n")[0].rstrip(".")
+        return WeaktagError(f"The GPU cannot take the model in {folder}: {cause}. Try again when it is free.{use_cpu}")
+    return damaged(folder, error)
 
 
 def _load_now(pretrained: Pretrained) -> None:
@@ -140,4 +156,6 @@ def _load_now(pretrained: Pretrained) -> None:
     try:
         _ = pretrained.tokenizer, pretrained.model
     except WeaktagError as error:
+        if error.__cause__ and out_of_memory(error.__cause__):
+            raise MemoryError from error
         raise ValueError(f"encoder/: {error.__cause__}".splitlines()[0]) from error

@@ -59,7 +59,8 @@ class Attempt:
             weights,
             self.outcome.outside_bias,
             device="cpu" if self._gpu_is_rays else self.task.device,
-            precision=self.task.precision,
+            precision=self.algorithm.precision,
+            trained_in=self.task.precision,
             splitter=self.data.sources.reading.splitter,
             calibration=self.outcome.calibration,
         )

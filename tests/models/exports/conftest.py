@@ -15,5 +15,5 @@ def documented():
 @pytest.fixture(autouse=True)
 def as_exports_compute(monkeypatch, tmp_path):
     """In float32, and in an empty folder."""
-    monkeypatch.setattr("weaktag.models.tagger.default_precision", lambda device: "float32")
+    monkeypatch.setattr("weaktag.models.hardware.default_precision", lambda device: "float32")
     monkeypatch.chdir(tmp_path)

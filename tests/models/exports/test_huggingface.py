@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from huggingface_hub import ModelCard
+from markdown_it import MarkdownIt
 
 import weaktag
 from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
-from weaktag.models.exports import huggingface
+from weaktag.models.exports import huggingface, model_card
 from weaktag.models.heads import marginals
 from weaktag.models.tagger import Tagger
 
@@ -47,3 +49,30 @@ def test_the_documented_pipeline_finds_the_taggers_spans(encoder, layers, reques
 def test_a_model_that_the_pipeline_cannot_run_is_refused_with_a_way_out(settings, message, tagger_of, tiny_distilbert):
     with pytest.raises(WeaktagError, match=message):
         huggingface.check(tagger_of(**{"encoder": tiny_distilbert, "steps": 1} | settings))
+
+
+def test_markup_in_a_types_name_stays_text_in_the_card(tmp_path):
+    names = [
+        "<img src=x onerror=alert(1)>",
+        "a|b",
+        "[link](http://x) *b* `c` _d_ &amp; \\",
+        "Dish_Name",
+        "\x1b[2J\n# Z",
+    ]
+    each = dict.fromkeys(("precision", "recall", "f1"), 0.5)
+    result = {
+        "algorithm": "simple",
+        "data": {"train": {"sentences": 1, "words": 2, "entities": 1}},
+        "labels": {"sources": [{"name": "<b>terms.tsv"}]},
+        "trained_on_dev": False,
+        "scores": {"test": {"strict": each, "types": dict.fromkeys(names, each)}},
+    }
+    model_card.write(tmp_path, "FacebookAI/roberta-base", names, result, None)
+    card = ModelCard.load(tmp_path / "README.md")
+    assert (card.data.base_model, model_card.is_edited(tmp_path)) == ("FacebookAI/roberta-base", False)
+
+    lines = [token.children for token in MarkdownIt().enable("table").parse(card.text) if token.type == "inline"]
+    assert {part.type for line in lines for part in line} == {"text", "code_inline"}
+    texts, shown = [line[0].content for line in lines], [*names[:-1], r"\x1b[2J\n# Z"]
+    assert texts[0] == f"A tagger of {', '.join(shown)}"
+    assert set(shown) <= set(texts)

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -92,3 +93,23 @@ def test_a_missing_extra_is_named(tagger_of, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     with pytest.raises(WeaktagError, match=r"needs onnxscript\. .*pip install '\.\[onnx\]'"):
         onnx.check(tagger)
+
+
+STOP_AT_ONNX_RUNTIME = """
+import os, sys
+class Finder:
+    def find_spec(self, name, *_):
+        if name == "onnxruntime":
+            print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+            os._exit(0)
+sys.meta_path.insert(0, Finder())
+"""
+
+
+@pytest.mark.parametrize(
+    "route", ["import weaktag, onnxruntime", "import runpy; runpy.run_path('tag.py', run_name='__main__')"]
+)
+def test_telemetry_is_off_before_onnx_runtime_is_imported(route, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    shutil.copy(tag.__file__, "tag.py")
+    assert subprocess.check_output([sys.executable, "-c", STOP_AT_ONNX_RUNTIME + route], text=True) == "1\n"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from weaktag.errors import WeaktagError
-from weaktag.models.inputs.features import cache_folder, cached_rows, computed_rows
+from weaktag.models.inputs.features import cache_folder, cached_rows, computed_rows, is_cached
 from weaktag.models.networks.network import silent
 
 BOUNDS = np.arange(0, 30_001, 1000)
@@ -52,6 +52,21 @@ def test_what_a_cache_has_lost_is_computed_again(left, again):
 
     rows = cached_rows(["cut", left], 2, lambda: BOUNDS, noting, lambda _, done, total: said.append(done))
     assert (asked, said) == (again, list(range(4 - len(again), 4)))
+    assert np.array_equal(rows[np.arange(30_000)], computed_rows(BOUNDS, 2, compute))
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_chunk_that_was_zeroed_in_part_is_computed_again_and_no_other(finished):
+    identity, asked = ["zeroed", finished], []
+    cached_rows(identity, 2, lambda: BOUNDS, compute, silent)
+    with (cache_folder(identity) / "rows.f16").open("r+b") as file:
+        file.seek(40_000)
+        file.write(bytes(2))
+    if not finished:
+        (cache_folder(identity) / "whole.json").unlink()
+    assert not is_cached(identity)
+    rows = cached_rows(identity, 2, lambda: BOUNDS, lambda some: asked.append(some[0]) or compute(some), silent)
+    assert (asked, is_cached(identity)) == ([9], True)
     assert np.array_equal(rows[np.arange(30_000)], computed_rows(BOUNDS, 2, compute))
 
 

@@ -1,8 +1,11 @@
+import json
+import re
 import shutil
 from types import SimpleNamespace
 
 import pytest
 
+import weaktag
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.errors import WeaktagError
 from weaktag.models.inputs.sampling import LIMIT, sample_within_limit
@@ -25,44 +28,43 @@ def mentions(corpus, entities):
     return [(corpus.sentences.words[span.start : span.end].to_pylist(), span.label) for span in entities]
 
 
-def with_free(monkeypatch, megabytes):
-    monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=megabytes * MB))
-
-
-def test_a_sample_fills_the_limit_and_keeps_every_labelled_sentence(corpus, tmp_path, monkeypatch):
+def test_a_sample_fills_the_limit_and_keeps_every_labelled_sentence(corpus, monkeypatch):
     monkeypatch.setenv(LIMIT, "0.8")
-    assert sample_within_limit(corpus, MB, tmp_path) is None
+    assert sample_within_limit(corpus, MB) is None
     monkeypatch.setenv(LIMIT, "0.301")
-    sample = sample_within_limit(corpus, MB, tmp_path)
+    sample = sample_within_limit(corpus, MB)
     assert sample.corpus.sentences.word_count == sample.as_json()["words"] == 300
     assert sample.corpus.sentences.digest == corpus.sentences.select(sample.sentences).digest
     assert mentions(sample.corpus, sample.corpus.entities) == mentions(corpus, corpus.entities)
 
 
-def test_where_the_labelled_sentences_are_too_many_a_rare_type_stays(corpus, tmp_path, monkeypatch):
+def test_where_the_labelled_sentences_are_too_many_a_rare_type_stays(corpus, monkeypatch):
     monkeypatch.setenv(LIMIT, "0.044")
-    sample = sample_within_limit(corpus, MB, tmp_path)
+    sample = sample_within_limit(corpus, MB)
     assert (sample.corpus.types, len(sample.corpus.entities)) == (("RARE", "X"), 22)
     assert "22 of the 100 labelled sentences" in sample.notice
     assert mentions(corpus, sample.in_whole(sample.corpus.entities)) == mentions(corpus, corpus.entities)
 
 
-@pytest.mark.parametrize(("first", "words"), [(1000, None), (400, 268)])
-def test_the_choice_stays_when_the_free_disk_changes(first, words, corpus, tmp_path, monkeypatch):
-    for free in (first, 100, 5000):
-        with_free(monkeypatch, free)
-        sample = sample_within_limit(corpus, MB, tmp_path / "text")
-        assert (sample and sample.corpus.sentences.word_count) == words
+def test_a_small_disk_is_refused_with_a_limit_that_works_and_leaves_no_trace(toy, tiny_encoder, tmp_path, monkeypatch):
+    monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "home"))
 
+    def sample(name):
+        options = {"algorithm": "simple", "encoder": tiny_encoder, "settings": {"steps": 1, "layers": 0}}
+        weaktag.train(toy.folder / "train.conll", tmp_path / name, runner="local", **options)
+        return json.loads((tmp_path / name / "result.json").read_text())["sample"]
 
-def test_features_that_are_cached_already_need_no_more_room(corpus, tmp_path, monkeypatch):
-    with_free(monkeypatch, 0)
-    (tmp_path / "rows.f16").write_bytes(bytes(8000))
-    assert sample_within_limit(corpus, 10, tmp_path) is None
+    with monkeypatch.context() as small_disk:
+        small_disk.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=MB))
+        with pytest.raises(WeaktagError, match="WEAKTAG_HOME") as refused:
+            sample("refused")
+        small_disk.setenv(LIMIT, re.search(rf"{LIMIT}=(\S+),", str(refused.value))[1])
+        assert sample("sampled")["words"] < toy.train.sentences.word_count
+    assert sample("whole") is None
 
 
 @pytest.mark.parametrize("limit", ["50GB", "0", "-1", "nan", "inf", "0.001"])
-def test_an_unusable_limit_is_refused(limit, corpus, tmp_path, monkeypatch):
+def test_an_unusable_limit_is_refused(limit, corpus, monkeypatch):
     monkeypatch.setenv(LIMIT, limit)
     with pytest.raises(WeaktagError, match=LIMIT):
-        sample_within_limit(corpus, MB, tmp_path)
+        sample_within_limit(corpus, MB)

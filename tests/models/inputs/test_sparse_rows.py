@@ -12,13 +12,14 @@ from weaktag.models.training.step import tensors_of
 
 
 @pytest.mark.parametrize("distinct", [1, 256, 257])
-def test_sparse_rows_have_the_rows_and_the_digest_of_the_dense_table(distinct):
+def test_sparse_rows_have_the_rows_of_the_dense_table(distinct):
     random = np.random.default_rng(distinct)
     rows, codes = random.random((distinct, 3), dtype=np.float32), random.integers(distinct, size=70_000)
     sparse, dense = pickle.loads(pickle.dumps(SparseRows.of(rows, codes))), torch.from_numpy(rows[codes])
     words = torch.from_numpy(random.integers(len(codes), size=2000))
     assert torch.equal(sparse[words], dense[words])
-    assert digest_of(sparse) == digest_of(dense) != digest_of(sparse.map(torch.neg))
+    variants = [sparse, sparse.map(torch.neg), SparseRows.of(rows, codes[1:])]
+    assert len(set(map(digest_of, variants))) == 3
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from safetensors.numpy import load_file, save_file
 
 from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
-from weaktag.models.digests import digest_of_files
 from weaktag.models.networks.pretrained import Pretrained, locate
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.loop import execute
@@ -84,9 +83,8 @@ def test_words_get_the_pieces_of_running_text_though_the_tokenizer_ignores_the_r
         assert pieces(pretrained, "leaves", "Oslo") == ["Ġleaves", "ĠOslo"]
 
 
-def test_what_was_trained_without_the_spaces_keeps_its_pieces_and_is_not_reused(unspaced):
+def test_a_tagger_that_was_trained_without_the_spaces_keeps_its_pieces(unspaced):
     assert "ĠOslo" not in pieces(Pretrained(unspaced, None, "cpu"), "leaves", "Oslo")
-    assert locate(unspaced).revision != digest_of_files(Path(unspaced).iterdir())
 
 
 @pytest.mark.parametrize("layers", [0, 1])

@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from weaktag.algorithms.settings import setting
 from weaktag.datasets.corpus import Sentences
 from weaktag.models.digests import digest_of
 from weaktag.models.training.fit import Checkpoint, Fit
@@ -18,8 +17,8 @@ def test_the_key_changes_with_each_input_that_can_change_the_weights(fit_of, toy
     fit = fit_of(layers=0)
     (stage,) = fit.stages
     sentences = [fit.text[index] for index in range(len(fit.text))]
-    one_label_less = stage.objective.log_q[:]
-    one_label_less[-1] = 0
+    one_label_less = replace(stage.objective.log_q, codes=stage.objective.log_q.codes.clone())
+    one_label_less.codes[one_label_less.codes.argmax()] = 0
     architecture = {
         "encoder": "another",
         "revision": "another",
@@ -68,7 +67,7 @@ def test_the_key_does_not_depend_on_how_the_inputs_lie_in_memory_or_where_home_i
     key, (stage,) = fit.key, fit.stages
     monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    by_columns = replace(stage.objective, log_q=stage.objective.log_q[:].T.contiguous().T)
+    by_columns = replace(stage.objective, log_q=stage.objective.log_q.map(lambda rows: rows.T.contiguous().T))
     same = {
         "stages": (replace(stage, objective=by_columns),),
         "text": fit.text.select(np.arange(len(fit.text))),
@@ -89,11 +88,3 @@ def test_digests_are_the_same_in_another_process():
 def test_a_value_that_has_no_digest_is_refused():
     with pytest.raises(TypeError, match="not function"):
         digest_of([lambda: None])
-
-
-def test_a_setting_added_later_is_in_a_digest_only_once_it_is_changed():
-    def settings(*fields):
-        return dataclasses.make_dataclass("Settings", [("old", int, 1), *fields], frozen=True)
-
-    before, after = settings(), settings(("new", int, setting(2, added_later=True)))
-    assert digest_of(before()) == digest_of(after()) != digest_of(after(new=3))

@@ -1,6 +1,6 @@
 """The README of a Hugging Face folder: what the model finds, what it learnt from, how good it is and where it fails."""
 
-import json
+import html
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,14 +10,27 @@ from weaktag.models.digests import digest_of
 
 CARD = "README.md"
 _MARK = re.compile(r"<!-- weaktag (\w+) -->\n\Z")
+_MARKDOWN = re.compile(r"[\\`*\[\]|#~$:@]|(?<![^\W_])_|_(?![^\W_])")
+"""An underscore inside a word is no markup."""
 
 Facts = Mapping[str, Any]
 
 
 def write(folder: Path, encoder: str, types: Sequence[str], result: Facts | None, student: Facts | None) -> None:
     """`result` is the run's `result.json`, and `student` the report of a distillation. No full path is published."""
-    text = "\n\n".join(_paragraphs(encoder, types, result, student)) + "\n\n"
-    (folder / CARD).write_text(f"{text}<!-- weaktag {digest_of(text)} -->\n", encoding="utf-8")
+    from huggingface_hub import ModelCard, ModelCardData
+
+    local = Path(encoder).is_absolute()
+    data = ModelCardData(
+        library_name="transformers",
+        pipeline_tag="token-classification",
+        base_model=None if local else encoder,
+        tags=["weaktag"],
+    )
+    body = "\n\n".join(_paragraphs(Path(encoder).name if local else encoder, types, result, student))
+    card = ModelCard(f"---\n{data}\n---\n\n{body}\n\n")
+    card.text += f"<!-- weaktag {digest_of(card.content)} -->\n"
+    card.save(folder / CARD)
 
 
 def is_edited(folder: Path) -> bool:
@@ -28,12 +41,15 @@ def is_edited(folder: Path) -> bool:
     return not (mark := _MARK.search(text)) or mark[1] != digest_of(text[: mark.start()])
 
 
+def _as_text(name: str) -> str:
+    """Markdown that shows a user's name as it is, with control characters spelt out."""
+    visible = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)
+    return html.escape(_MARKDOWN.sub(r"\\\g<0>", visible), quote=False)
+
+
 def _paragraphs(encoder: str, types: Sequence[str], result: Facts | None, student: Facts | None) -> Iterator[str]:
-    local = Path(encoder).is_absolute()
-    base = "" if local else f"base_model: {json.dumps(encoder)}\n"
-    yield f"---\nlibrary_name: transformers\npipeline_tag: token-classification\n{base}tags: [weaktag]\n---"
-    yield f"# A tagger of {', '.join(types)}"
-    yield f"weaktag trained this named-entity tagger from the encoder `{Path(encoder).name if local else encoder}`."
+    yield f"# A tagger of {', '.join(map(_as_text, types))}"
+    yield f"weaktag trained this named-entity tagger from the encoder {_as_text(encoder)}."
     yield (
         "```python\nfrom transformers import pipeline\n\n"
         'ner = pipeline("token-classification", "THIS_FOLDER", aggregation_strategy="first")\n```'
@@ -66,7 +82,7 @@ def _paragraphs(encoder: str, types: Sequence[str], result: Facts | None, studen
 
 def _data(result: Facts) -> str:
     data, labels = result["data"], result.get("labels") or {}
-    train, sources = data["train"], [Path(source["name"]).name for source in labels.get("sources", ())]
+    train, sources = data["train"], [_as_text(Path(source["name"]).name) for source in labels.get("sources", ())]
     said = (
         f"The algorithm `{result['algorithm']}` learnt from {train['sentences']:,} sentences ({train['words']:,} "
         f"words) with {train['entities']:,} labelled entities{' from ' * bool(sources)}{', '.join(sources)}."
@@ -87,7 +103,7 @@ def _scores(result: Facts | None, distilled: bool) -> Iterator[str]:
     whose = "the run's tagger, not of this student," if distilled else "this model in weaktag"
     yield f"Strict scores of {whose} on the run's {split} set:"
     rows = [
-        f"| {name} | " + " | ".join(f"{100 * each[measure]:.1f}" for measure in ("precision", "recall", "f1")) + " |"
+        f"| {_as_text(name)} | {100 * each['precision']:.1f} | {100 * each['recall']:.1f} | {100 * each['f1']:.1f} |"
         for name, each in (*scores[split]["types"].items(), ("All", scores[split]["strict"]))
     ]
     yield "\n".join(["| Type | Precision | Recall | F1 |", "|---|---|---|---|", *rows])

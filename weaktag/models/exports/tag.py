@@ -14,18 +14,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
 PIECES_IN_A_BATCH, WORDS_IN_A_BATCH = 512, 8192
 """For the network, whose activations should fit a core's cache, and for decoding."""
 WORDS_REMEMBERED = 200_000
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 
 class Model:
     """From sentences of words to entities."""
 
     def __init__(self, folder: str | Path = Path(__file__).parent) -> None:
+        import onnxruntime  # Only now, since it reports to Microsoft unless its telemetry is turned off first.
+
         self.settings = json.loads(Path(folder, "tagging.json").read_text(encoding="utf-8"))
         self.tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
         self.tokenizer.encode_special_tokens = True  # "<s>" in a text is only text.

@@ -2,7 +2,10 @@
 
 import json
 import shutil
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -19,7 +22,7 @@ from weaktag.models.inputs.sampling import LIMIT
 Report = Callable[[str, int, int], None]
 """Takes an activity, how much of it is done, and the total."""
 
-_VERSION = 1
+_VERSION = 2
 _CHUNK_ROWS = 8192
 _ROWS, _WHOLE = "rows.f16", "whole.json"
 
@@ -68,7 +71,7 @@ def cache_folder(identity: object) -> Path:
 
 
 def is_cached(identity: object) -> bool:
-    return _is_whole(cache_folder(identity) / _ROWS, cache_folder(identity) / _WHOLE)
+    return _is_whole(cache_folder(identity))
 
 
 def computed_rows(bounds: np.ndarray, width: int, compute: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -88,57 +91,70 @@ def cached_rows(
 ) -> CachedRows:
     """Window `i` has the rows from `bounds()[i]` up to the next, and `compute` gives those of consecutive windows.
 
-    Neither is called once the cache is whole. Processes that want the same rows share the chunks out between them,
-    and a chunk is marked only after it is written, so an interrupted computation goes on where it stopped.
+    Neither is called while the cache is whole. Processes that want the same rows share the chunks out between them.
+    Each chunk's checksum is written after it, so a chunk that is missing or damaged is computed again, and no other.
     """
     folder = cache_folder(identity)
-    path, whole = folder / _ROWS, folder / _WHOLE
-    if _is_whole(path, whole):
-        whole.touch()
+    path = folder / _ROWS
+    if _is_whole(folder):
+        (folder / _WHOLE).touch()  # Pruning goes by the time of the last use.
         return CachedRows(path, width)
 
     edges = bounds()
     chunks = _chunks(edges)
+    offsets = [int(row) * width * 2 for row in edges[chunks]]
     folder.mkdir(parents=True, exist_ok=True)
-    whole.unlink(missing_ok=True)
-    path.touch()
-    marks = [folder / f"{index}.done" for index in range(len(chunks) - 1)]
-    done = {mark for mark in marks if mark.exists()}
-    size = path.stat().st_size  # Read after the marks, so that it covers every chunk that was marked by then.
-    for mark, last in zip(marks, chunks[1:], strict=True):
-        if mark in done and int(edges[last]) * width * 2 > size:  # The file has been cut short.
-            mark.unlink(missing_ok=True)
-            done.remove(mark)
-    needed = int(edges[-1]) * width * 2
-    if shutil.disk_usage(folder).free < needed - size:
-        raise WeaktagError(
-            f"The encoder's features need {needed / 1e9:.1f} GB in {folder.parent}, and its disk has less free. Run "
-            f"`weaktag store prune`, set WEAKTAG_HOME to a larger disk, or lower {LIMIT} to train on a sample."
-        )
+    path.open("ab").close()
+    _check_room(path, offsets[-1])
+    checksums: dict[int, int] = {}
+    count = len(chunks) - 1
     for patience in (0, -1):  # First the chunks that nobody else is at, then wait for the others.
-        for mark, (first, last) in zip(marks, pairwise(chunks), strict=True):
-            try:
-                with FileLock(mark.with_suffix(".lock"), timeout=patience):
-                    if not mark.exists():
-                        report("features", len(done), len(marks))
-                        rows = compute(np.arange(first, last))
-                        with path.open("r+b") as file:
-                            file.seek(int(edges[first]) * width * 2)
-                            file.write(rows.data)
-                        mark.touch()
-                    done.add(mark)
-            except Timeout:
-                continue
-    whole.write_text(json.dumps({"rows": int(edges[-1]), "width": width}))
+        for index in sorted(set(range(count)) - set(checksums)):
+            mark, (start, end) = folder / f"{index}.crc", offsets[index : index + 2]
+            with suppress(Timeout), FileLock(mark.with_suffix(".lock"), timeout=patience):
+                checksum = _checksum(path, start, end) if mark.exists() else None
+                if checksum is None or mark.read_bytes() != b"%d" % checksum:
+                    report("features", len(checksums), count)
+                    rows = compute(np.arange(*chunks[index : index + 2]))
+                    with path.open("r+b") as file:
+                        file.seek(start)
+                        file.write(rows.data)
+                    checksum = zlib.crc32(rows.data)
+                    mark.write_bytes(b"%d" % checksum)
+                checksums[index] = checksum
+    (folder / _WHOLE).write_text(json.dumps([[*offsets[i : i + 2], checksums[i]] for i in range(count)]))
     return CachedRows(path, width)
 
 
-def _is_whole(path: Path, whole: Path) -> bool:
+def _check_room(path: Path, needed: int) -> None:
+    """A small disk is refused. Taking a sample instead would make the result depend on the free space."""
+    free = shutil.disk_usage(path.parent).free
+    if free < needed - path.stat().st_size:
+        raise WeaktagError(
+            f"The encoder's features need {needed / 1e9:.3g} GB in {path.parent.parent}, and its disk has "
+            f"{free / 1e9:.3g} GB free. Run `weaktag store prune`, or set WEAKTAG_HOME to a larger disk. Or set "
+            f"{LIMIT}={0.8 * free / 1e9:.2g}, with which `train` and `sweep` use a sample of the text."
+        )
+
+
+def _is_whole(folder: Path) -> bool:
     try:
-        shape = json.loads(whole.read_text())
-        return path.stat().st_size == shape["rows"] * shape["width"] * 2
+        stat = (folder / _ROWS).stat()
+        return _has_checksums(folder / _ROWS, (folder / _WHOLE).read_bytes(), stat.st_size, stat.st_ctime_ns)
     except (FileNotFoundError, ValueError):
         return False
+
+
+@lru_cache
+def _has_checksums(path: Path, listed: bytes, size: int, changed: int) -> bool:
+    """The size and the time are arguments so that a process reads an unchanged file once, not for each fit."""
+    return all(_checksum(path, start, end) == checksum for start, end, checksum in json.loads(listed))
+
+
+def _checksum(path: Path, start: int, end: int) -> int:
+    with path.open("rb") as file:
+        file.seek(start)
+        return zlib.crc32(file.read(end - start))
 
 
 def _chunks(bounds: np.ndarray) -> np.ndarray:

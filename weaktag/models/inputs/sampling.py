@@ -1,14 +1,11 @@
-"""Training on a sample of a text whose features would not fit on the disk, or within a stated limit."""
+"""Training on a sample of a text, when the user limits the size of its cached features."""
 
-import json
 import math
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +15,6 @@ from weaktag.datasets.spans import Spans
 from weaktag.errors import WeaktagError
 
 LIMIT = "WEAKTAG_FEATURES_GB"
-_SHARE_OF_DISK = 0.9
 _FIRST_FOR_EACH_TYPE = 20
 
 
@@ -87,19 +83,17 @@ class Sample:
             f"Training on a sample: {counts['words']:,} of the {counts['of_words']:,} words, with "
             f"{counts['labelled_sentences']:,} of the {counts['of_labelled_sentences']:,} labelled sentences. The "
             f"encoder's features for the whole text need {counts['of_words'] * self.bytes_per_word / 1e9:.3g} GB, and "
-            f"may take {counts['limit_gb']:.3g} GB. {LIMIT} sets that limit, which otherwise follows the free disk."
+            f"may take {counts['limit_gb']:.3g} GB, as {LIMIT} says."
         )
 
 
-def sample_within_limit(corpus: Corpus, bytes_per_word: int, folder: Path) -> Sample | None:
-    """None if all of the corpus fits. `folder` is where its features would be cached.
+def sample_within_limit(corpus: Corpus, bytes_per_word: int) -> Sample | None:
+    """None if no limit is set, or if the features of the whole corpus are within it.
 
     Labelled sentences are taken first. The order does not depend on a run's seed, so that seeds share their features.
     """
-    text = corpus.sentences
-    needed = text.word_count * bytes_per_word
-    limit = _stated_limit() or _disk_limit(needed, folder)
-    if needed <= limit:
+    text, limit = corpus.sentences, _stated_limit()
+    if limit is None or text.word_count * bytes_per_word <= limit:
         return None
     order = np.random.default_rng(0).permutation(len(text))
     priority, sentence_of = np.full(len(text), 2), _sentences_of(corpus)
@@ -112,7 +106,7 @@ def sample_within_limit(corpus: Corpus, bytes_per_word: int, folder: Path) -> Sa
     if count < np.sum(priority == 0):
         raise WeaktagError(
             f"The encoder's features may take {limit / 1e9:.3g} GB, which is too little for even a few sentences of "
-            f"each type. Raise {LIMIT}, run `weaktag store prune`, or set WEAKTAG_HOME to a larger disk."
+            f"each type. Raise {LIMIT}."
         )
     return Sample(corpus, np.sort(order[:count]), bytes_per_word, limit)
 
@@ -131,23 +125,3 @@ def _stated_limit() -> int | None:
     except (ValueError, OverflowError):
         pass
     raise WeaktagError(f"{LIMIT} is {stated!r}. Give a number of gigabytes above 0, such as 50.")
-
-
-def _disk_limit(needed: int, folder: Path) -> int:
-    """Decided once for a text and noted beside its features, since a resumed run finds less of the disk free."""
-    note = folder / "limit.json"
-    if note.exists():
-        note.touch()
-        return int(json.loads(note.read_text())["bytes"])
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    cached = sum(path.stat().st_size for path in folder.glob("*.f16"))
-    room = int(_SHARE_OF_DISK * shutil.disk_usage(folder.parent).free) + cached
-    if needed <= room / 10 or room < 1:  # Far from the limit, or with no room for the note.
-        return room
-    # Rounded down to a power of two, so that another machine with much the same disk takes the same sample.
-    limit = needed if needed <= room else 1 << (room.bit_length() - 1)
-    folder.mkdir(exist_ok=True)
-    partial = folder / f"limit.{os.getpid()}"
-    partial.write_text(json.dumps({"bytes": limit}))
-    partial.replace(note)
-    return limit

@@ -75,7 +75,7 @@ class Network(nn.Module):
         """Pretrained tensors that `weights` leaves out stay as they are."""
         for name, tensor in self.learnt().items():
             if name in weights or not name.startswith(self.PRETRAINED):
-                tensor.copy_(torch.tensor(weights[name]).view_as(tensor))
+                tensor.copy_(torch.tensor(weights[name].reshape(tensor.shape)))
 
     @torch.no_grad()
     def predict(self, feed: Feed, sentences: np.ndarray | None = None, report: Report = silent) -> Prediction:

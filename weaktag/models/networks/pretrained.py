@@ -21,8 +21,6 @@ log = logging.getLogger(__name__)
 _PACKABLE = {"bert", "roberta", "xlm-roberta", "camembert"}
 _TEXTS_KEPT = 4
 _FEWEST_POSITIONS = 16
-_SPACED = "+spaced"
-"""Ends the revision of an encoder whose tokenizer is corrected, so that nothing stored without that is reused."""
 _PROBE = ("The", "ferry", "leaves", "Oslo", "today")
 
 
@@ -58,12 +56,8 @@ def _locate_on_hub(encoder: str) -> Located:
 def _located(encoder: str, revision: str) -> Located:
     with _loading(encoder):
         config = _config(encoder, revision)
-        tokenizer = _tokenizer(encoder, revision)
-        if not _gives_running_text(tokenizer):
-            revision += _SPACED
-            _add_spaces(tokenizer)
-            if not _gives_running_text(tokenizer):
-                raise ValueError("its tokenizer gives single words other pieces than it gives running text")
+        if not _gives_running_text(_with_spaces(_tokenizer(encoder, revision))):
+            raise ValueError("its tokenizer gives single words other pieces than it gives running text")
     return Located(encoder, revision, config.hidden_size, config.num_hidden_layers, can_pack(config))
 
 
@@ -115,17 +109,18 @@ def _gives_running_text(tokenizer: Any) -> bool:
     return pieces(" ".join(_PROBE))[-len(apart) :] == apart
 
 
-def _add_spaces(tokenizer: Any) -> None:
+def _with_spaces(tokenizer: Any) -> Any:
     """Do what `add_prefix_space` asks of a tokenizer that ignores it, as ModernBERT's does. Saving keeps this."""
     from tokenizers import normalizers, pre_tokenizers
 
-    if not tokenizer.is_fast:
-        return
+    if not tokenizer.is_fast or _gives_running_text(tokenizer):
+        return tokenizer
     backend = tokenizer.backend_tokenizer
     if isinstance(backend.pre_tokenizer, pre_tokenizers.ByteLevel):
         backend.pre_tokenizer.add_prefix_space = True
     else:
         backend.normalizer = normalizers.Sequence([normalizers.Prepend(" "), *filter(None, [backend.normalizer])])
+    return tokenizer
 
 
 def needs_float32(config: Any) -> bool:
@@ -148,13 +143,15 @@ def layers_of(model: Any) -> Any | None:
 
 
 class Pretrained:
-    """A tokenizer and frozen weights, each loaded when first needed."""
+    """A tokenizer and frozen weights, each loaded when first needed.
+
+    Without a revision, the folder is a saved tagger's, and its tokenizer stays exactly as it was in training.
+    """
 
     def __init__(self, encoder: str, revision: str | None, device: Device) -> None:
         self.encoder = encoder
         self.device = device
-        self._spaced = revision is not None and revision.endswith(_SPACED)
-        self._revision = revision and revision.removesuffix(_SPACED)
+        self._revision = revision
         self._options = {"revision": self._revision, "trust_remote_code": False}
         self._pieces: dict[str, Pieces] = {}
 
@@ -162,9 +159,7 @@ class Pretrained:
     def tokenizer(self) -> Any:
         with _loading(self.encoder):
             tokenizer = _tokenizer(self.encoder, self._revision)
-        if self._spaced:
-            _add_spaces(tokenizer)
-        return tokenizer
+        return tokenizer if self._revision is None else _with_spaces(tokenizer)
 
     @cached_property
     def model(self) -> Any:

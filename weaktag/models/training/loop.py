@@ -44,6 +44,7 @@ from weaktag.models.training.fit import (
 from weaktag.models.training.graphs import CapturedStep, CudaRecorder
 from weaktag.models.training.snapshots import Position, Saver, Snapshot, Snapshots
 from weaktag.models.training.step import Step, tensors_of, with_tensors
+from weaktag.throttle import Throttle
 
 WARM_UP = 0.1
 _CURVE_POINTS = 50
@@ -267,12 +268,10 @@ class _Loop:
 
 
 def _reporter(key: str, listener: Listener) -> Report:
-    last = 0.0
+    throttle = Throttle(_SECONDS_BETWEEN_REPORTS)
 
     def report(activity: str, done: int, total: int) -> None:
-        nonlocal last
-        if done == 0 or time.monotonic() - last >= _SECONDS_BETWEEN_REPORTS:
-            last = time.monotonic()
+        if throttle.due() or done == 0:
             listener(Progress(key, activity, done, total))
 
     return report
