@@ -11,8 +11,8 @@ import pytest
 from weaktag.errors import WeaktagError
 from weaktag.models.training.fit import Fit, Progress, Stage
 from weaktag.platform.ray.session import ray_session
+from weaktag.platform.runners import Observer
 from weaktag.platform.store import Store
-from weaktag.platform.work import Observer
 
 
 @pytest.fixture(scope="session")

@@ -10,8 +10,7 @@ from weaktag.errors import WeaktagError
 from weaktag.models.training.loop import execute
 from weaktag.options import sources_of
 from weaktag.platform.attempts import attempt, task_for
-from weaktag.platform.runners import StoreRunner, open_runner
-from weaktag.platform.work import Observer
+from weaktag.platform.runners import Observer, StoreRunner, open_runner
 from weaktag.sources.preparation import prepare
 
 

@@ -4,7 +4,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -12,9 +14,8 @@ from weaktag.errors import WeaktagError
 from weaktag.models.training.fit import StageEnded, scoring_fit
 from weaktag.models.training.snapshots import Saver
 from weaktag.platform.progress import ProgressObserver
-from weaktag.platform.runners import open_runner
+from weaktag.platform.runners import open_runner, train_into
 from weaktag.platform.store import Store
-from weaktag.platform.work import train_into
 
 
 def test_a_second_run_trains_only_what_is_missing(make_fit, store, observer):
@@ -31,6 +32,22 @@ def test_a_second_run_trains_only_what_is_missing(make_fit, store, observer):
     assert (observer.about(first), observer.about(second)) == (["reused"], [0, 1, "trained"])
 
 
+@pytest.mark.parametrize("name", ["*.weights.safetensors", "*.arrays.safetensors", "fit.json"])
+@pytest.mark.parametrize("damage", ["zeroed in part", "deleted"])
+def test_a_damaged_fit_is_trained_again(make_fit, store, name, damage):
+    fit = make_fit()
+    with open_runner("local", store) as runner:
+        [first] = runner.run([fit])
+        weights = store.weights(first.checkpoint)
+        [file] = Path(store.uri, "fits", fit.key).glob(name)
+        file.write_bytes(file.read_bytes()[:-64] + bytes(64))
+        if damage == "deleted":
+            file.unlink()
+        [second] = runner.run([fit])
+    assert len(make_fit.processes(fit)) == 2
+    np.testing.assert_equal((second.arrays, store.weights(second.checkpoint)), (first.arrays, weights))
+
+
 def test_predicting_from_stored_weights_is_not_shown_or_counted_as_training(make_fit, store, observer):
     fit = make_fit()
     with open_runner("local", store, observer=observer) as runner:
@@ -42,13 +59,13 @@ def test_predicting_from_stored_weights_is_not_shown_or_counted_as_training(make
     assert (runner.trained, observer.about(scoring)) == ([(fit.role, fit.key)], [])
 
 
-def test_a_failed_fit_keeps_the_finished_ones_and_frees_its_claim(make_fit, store):
+def test_a_failed_fit_keeps_the_finished_ones_and_frees_its_lock(make_fit, store):
     good, bad = make_fit(), make_fit(fault="refuse")
     with open_runner("local", store) as runner, pytest.raises(WeaktagError, match="contradict"):
         runner.run([good, bad])
     assert store.has(good.key)
     assert not store.has(bad.key)
-    assert store.claim(bad.key)
+    assert store.lock(bad.key)
 
 
 def test_two_runners_that_want_one_fit_train_it_once(make_fit, store, eventually, caplog):
@@ -70,15 +87,15 @@ def test_two_runners_that_want_one_fit_train_it_once(make_fit, store, eventually
     assert len(make_fit.processes(fit)) == 1
 
 
-def test_a_claim_dies_with_its_holder(store):
-    code = "import pickle, sys; held = pickle.load(sys.stdin.buffer).claim('key'); print(flush=True); input()"
+def test_a_lock_dies_with_its_holder(store):
+    code = "import pickle, sys; held = pickle.load(sys.stdin.buffer).lock('key'); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         pickle.dump(store, holder.stdin)
         holder.stdin.flush()
         holder.stdout.readline()
-        assert store.claim("key") is None
+        assert store.lock("key") is None
         holder.kill()
-    assert store.claim("key")
+    assert store.lock("key")
 
 
 def test_cpus_per_fit_sets_the_threads_only_while_the_runner_is_open(make_fit, store):
@@ -133,7 +150,7 @@ def test_an_interrupted_fit_goes_on_from_its_snapshot_in_the_store(make_fit, sto
     monkeypatch.setattr(Saver, "due", True)
     with pytest.raises(KeyboardInterrupt):
         train_into(store, fit, interrupt, via="local")
-    assert not store.holds(fit)
+    assert not store.find(fit)
     assert [entry.role for entry in store.entries() if entry.key == fit.key] == ["snapshot"]
 
     for _ in range(2):

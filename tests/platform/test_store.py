@@ -12,6 +12,7 @@ import pytest
 from pyarrow import fs
 
 from weaktag.errors import WeaktagError
+from weaktag.models.digests import digest_of
 from weaktag.models.training.fit import FitResult
 from weaktag.platform.store import Store
 
@@ -19,7 +20,9 @@ WEIGHTS = {"head": np.arange(6, dtype=np.float32).reshape(2, 3).T, "count": np.a
 
 
 def finished(key, role="voter"):
-    return FitResult(key, {"role": role, "weights": "d1"}, {"predicted.emissions": np.eye(3, dtype=np.float32)})
+    return FitResult(
+        key, {"role": role, "weights": digest_of(WEIGHTS)}, {"predicted.emissions": np.eye(3, dtype=np.float32)}
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -120,22 +123,43 @@ def test_a_snapshot_that_is_damaged_or_cannot_be_saved_stops_nothing(store, capl
     assert "could not be saved" in caplog.text
 
 
+def test_a_snapshot_that_is_zeroed_in_part_counts_as_none(store):
+    store.save_snapshot("a", {"weights": np.ones(1000)})
+    file = Path(store.uri) / "fits" / "a" / "snapshot.safetensors"
+    file.write_bytes(file.read_bytes()[:4000] + bytes(100) + file.read_bytes()[4100:])
+    assert store.load_snapshot("a") is None
+
+
+@pytest.mark.parametrize("anywhere", ["s3"], indirect=True)
+def test_a_snapshot_too_large_for_s3_to_copy_is_saved(anywhere, monkeypatch):
+    from moto.s3.exceptions import InvalidRequest
+    from moto.s3.models import S3Backend
+
+    def refuse(*arguments, **options):  # As S3 does above 5 GiB.
+        raise InvalidRequest("CopyObject")
+
+    monkeypatch.setattr(S3Backend, "copy_object", refuse)
+    large = {"weights": np.arange(3_000_000, dtype=np.float32)}  # Large enough to be uploaded in parts.
+    anywhere.save_snapshot("a", large)
+    np.testing.assert_equal(anywhere.load_snapshot("a"), large)
+
+
 def test_a_missing_bucket_is_explained_without_the_password(s3_port):
-    with pytest.raises(WeaktagError, match=r"Cannot write to the store s3://absent/team.*NO_SUCH_BUCKET") as caught:
+    with pytest.raises(WeaktagError, match=r"Cannot write s3://absent/team.*NO_SUCH_BUCKET") as caught:
         Store(s3_uri(s3_port, "absent")).publish(finished("a"), None)
     assert "hunter2" not in str(caught.value)
 
 
 def test_an_unknown_kind_of_uri_is_refused():
-    with pytest.raises(WeaktagError, match="Cannot open the store s4://bucket"):
+    with pytest.raises(WeaktagError, match=r"Cannot open s4://bucket.*WEAKTAG_STORE"):
         Store("s4://bucket")
 
 
 def test_a_newer_format_and_a_damaged_file_are_explained(store):
     store.publish(finished("a"), WEIGHTS)
     folder = Path(store.uri) / "fits" / "a"
-    (folder / "d1.weights.safetensors").write_bytes(b"cut short")
-    with pytest.raises(WeaktagError, match=r"d1\.weights\.safetensors is missing or damaged"):
+    next(folder.glob("*.weights.safetensors")).write_bytes(b"cut short")
+    with pytest.raises(WeaktagError, match=r"\.weights\.safetensors is missing or damaged"):
         store.weights(store.result("a").checkpoint)
     (folder / "fit.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(WeaktagError, match=r"format 2.*Upgrade weaktag"):
@@ -146,11 +170,13 @@ def test_a_newer_format_and_a_damaged_file_are_explained(store):
 FILL = """
 import sys, numpy as np
 from weaktag.errors import WeaktagError
+from weaktag.models.digests import digest_of
 from weaktag.models.training.fit import FitResult
 from weaktag.platform.store import Store
 
 def publish(key, size):
-    store.publish(FitResult(key, {"role": "final", "weights": "d"}, {}), {"w": np.ones(size, np.uint8)})
+    weights = {"w": np.ones(size, np.uint8)}
+    store.publish(FitResult(key, {"role": "final", "weights": digest_of(weights)}, {}), weights)
 
 store = Store(sys.argv[1])
 publish("first", 100_000)
@@ -170,5 +196,6 @@ def test_a_full_disk_gives_one_message_and_loses_no_finished_fit(tmp_path):
     done = subprocess.run([*mount, sys.executable, "-c", FILL, str(tmp_path)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     message, state = done.stdout.splitlines()
-    assert f"The disk that holds the store {tmp_path} is full" in message
+    assert message.startswith(f"Cannot write {tmp_path}/fits/large/")
+    assert "the disk is full. Finished fits are safe" in message
     assert state == "False [100000, 100000]"

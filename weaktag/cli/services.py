@@ -13,7 +13,7 @@ from weaktag.cli.tables import print_table
 from weaktag.errors import WeaktagError, check_system, unknown_name
 
 if TYPE_CHECKING:
-    from weaktag.platform.store import Entry
+    from weaktag.platform.store import StoredItem
 
 store = typer.Typer(no_args_is_help=True, help="List or prune the finished fits and cached features.")
 
@@ -80,7 +80,7 @@ def prune(
     print(f"{'Would remove' if dry_run else 'Removed'} {_amount(removed)} from {opened.uri}.")
 
 
-def _print_by_role(entries: Sequence["Entry"]) -> None:
+def _print_by_role(entries: Sequence["StoredItem"]) -> None:
     roles = defaultdict(list)
     for entry in entries:
         roles[entry.role].append(entry)
@@ -91,9 +91,9 @@ def _print_by_role(entries: Sequence["Entry"]) -> None:
     print_table([["role", "entries", "MB", "oldest", "newest"], *rows])
 
 
-def _megabytes(entries: Sequence["Entry"]) -> str:
+def _megabytes(entries: Sequence["StoredItem"]) -> str:
     return f"{sum(entry.size for entry in entries) / 1e6:,.1f}"
 
 
-def _amount(entries: Sequence["Entry"]) -> str:
+def _amount(entries: Sequence["StoredItem"]) -> str:
     return f"{len(entries):,} {'entry' if len(entries) == 1 else 'entries'}, {_megabytes(entries)} MB"

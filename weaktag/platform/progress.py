@@ -10,7 +10,8 @@ from rich import progress
 from rich.console import Console
 
 from weaktag.models.training.fit import Event, Fit, FitResult, Progress
-from weaktag.platform.work import Observer
+from weaktag.platform.runners import Observer
+from weaktag.throttle import Throttle
 
 _LINE_SECONDS = 15
 
@@ -42,7 +43,7 @@ class ProgressObserver(Observer, AbstractContextManager["ProgressObserver"]):
         self._missing: set[str] = set()
         self._done: set[str] = set()
         self._name = ""
-        self._began = self._said = time.monotonic()
+        self._began, self._lines = time.monotonic(), Throttle(_LINE_SECONDS)
 
     def __exit__(self, *_: object) -> None:
         self._clear()
@@ -50,7 +51,8 @@ class ProgressObserver(Observer, AbstractContextManager["ProgressObserver"]):
     def planned(self, fits: Sequence[Fit], missing_keys: Collection[str]) -> None:
         self._clear()
         self._missing, self._done = set(missing_keys), set()
-        self._began = self._said = time.monotonic()
+        self._began = time.monotonic()
+        self._lines.restart()
         self._name = _counted([fit for fit in fits if fit.key in self._missing])
         if stored := [fit for fit in fits if fit.key not in self._missing]:
             self._console.print(f"Reusing {_counted(stored)} from the store.")
@@ -69,8 +71,7 @@ class ProgressObserver(Observer, AbstractContextManager["ProgressObserver"]):
         # Every fit trains, but features are computed by whichever needs them first.
         total = len(self._missing) if event.activity == "training" else len(bar.shares)
         self._display.update(bar.task, completed=sum(bar.shares.values()), total=total)
-        if not self._console.is_terminal and time.monotonic() - self._said >= _LINE_SECONDS:
-            self._said = time.monotonic()
+        if not self._console.is_terminal and self._lines.due():
             [task] = [task for task in self._display.tasks if task.id == bar.task]
             left = f", about {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
             self._console.print(f"  {task.description} {task.percentage:.0f}%{left}")

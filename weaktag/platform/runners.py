@@ -2,22 +2,36 @@
 
 import logging
 import os
+import socket
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Protocol
 
 from weaktag.errors import WeaktagError, unknown_name
 from weaktag.models.architecture import Device
-from weaktag.models.training.fit import SCORING, Event, Fit, FitResult, with_evaluations
+from weaktag.models.training.fit import SCORING, Event, Fit, FitResult, Listener, with_evaluations
 from weaktag.platform.store import Store
-from weaktag.platform.work import Observer, train_into
 
 KINDS = ("auto", "ray", "local")
-_POLL_SECONDS = 0.2
+_RETRY_LOCK_SECONDS = 0.2
 log = logging.getLogger(__name__)
+
+
+class Observer:
+    """Hears about fits, in the thread that called `run`. If a method raises, the fits in progress are cancelled."""
+
+    def planned(self, fits: Sequence[Fit], missing_keys: Collection[str]) -> None:
+        """An algorithm has asked for these fits, of which the store lacks `missing_keys`."""
+
+    def event(self, fit: Fit, event: Event) -> None:
+        """From a fit that this runner trains. Each `StageEnded` comes once, in order, and before `finished`."""
+
+    def finished(self, fit: Fit, result: FitResult, reused: bool) -> None:
+        """`reused` says that the store had it, or that another process trained it meanwhile."""
 
 
 class Backend(Protocol):
@@ -60,47 +74,60 @@ class StoreRunner:
         return with_evaluations(fits, stored, self.run)
 
     def _obtain(self, fits: Sequence[Fit], observer: Observer) -> tuple[list[FitResult], set[str]]:
-        """The fits' entries in the store, and the keys of those that had to be trained for that."""
+        """The fits' results from the store, and the keys of those that had to be trained first."""
         wanted = {fit.key: fit for fit in fits}
-        results: dict[str, FitResult] = {}
+        results = {key: found for key, fit in wanted.items() if (found := self._store.find(fit))}
+        observer.planned(list(wanted.values()), wanted.keys() - results.keys())
+        for key, result in results.items():
+            observer.finished(wanted[key], result, True)
         trained: set[str] = set()
-        claims: dict[str, Callable[[], None]] = {}
+        locks: dict[str, Callable[[], None]] = {}
 
-        def finish(fit: Fit, reused: bool = False) -> None:
-            if fit.key in claims:
-                claims.pop(fit.key)()
-            results[fit.key] = self._store.result(self._store.key_of(fit))
-            if not reused:
+        def finish(fit: Fit, found: FitResult | None = None) -> None:
+            locks.pop(fit.key)()
+            results[fit.key] = found or self._store.result(fit.key)
+            if not found:
                 trained.add(fit.key)
-            observer.finished(fit, results[fit.key], reused)
+            observer.finished(fit, results[fit.key], bool(found))
 
-        missing = {key for key, fit in wanted.items() if not self._store.holds(fit)}
-        observer.planned(list(wanted.values()), missing)
-        for key, fit in wanted.items():
-            if key not in missing:
-                finish(fit, reused=True)
         said = False
         try:
-            # Claims are only held while training, never while waiting, so two runners cannot wait for each other.
+            # Locks are only held while training, never while waiting, so two runners cannot wait for each other.
             while remaining := [fit for key, fit in wanted.items() if key not in results]:
                 for fit in remaining:
-                    if release := self._store.claim(fit.key):
-                        claims[fit.key] = release
-                        if self._store.holds(fit):
-                            finish(fit, reused=True)
+                    if release := self._store.lock(fit.key):
+                        locks[fit.key] = release
+                        if found := self._store.find(fit):  # Another process has trained it meanwhile.
+                            finish(fit, found)
                         elif not self._backend.side_by_side:
                             break
-                if claims:
-                    self._backend.train([wanted[key] for key in claims], observer.event, finish)
+                if locks:
+                    self._backend.train([wanted[key] for key in locks], observer.event, finish)
                 elif len(results) < len(wanted):
                     if not said:
                         log.info("Waiting for another process, which is training the same %s.", remaining[-1].role)
                     said = True
-                    time.sleep(_POLL_SECONDS)
+                    time.sleep(_RETRY_LOCK_SECONDS)
         finally:
-            for release in claims.values():
+            for release in locks.values():
                 release()
         return [results[fit.key] for fit in fits], trained
+
+
+def train_into(store: Store, fit: Fit, listener: Listener, *, via: str, node: str | None = None) -> None:
+    """Train a fit in this process and publish it, with facts on where it was trained.
+
+    It is safe to call again after any failure: a finished fit is skipped, and a long one resumes from its snapshot.
+    """
+    if store.has(fit.key):
+        return
+    import torch
+
+    from weaktag.models.training.loop import execute
+
+    result, weights = execute(fit, store.weights(fit.start) if fit.start else None, listener, store)
+    place = {"via": via, "host": socket.gethostname(), "node": node, "threads": torch.get_num_threads()}
+    store.publish(replace(result, facts={**result.facts, **place}), weights)
 
 
 class _Local:
@@ -126,11 +153,14 @@ def open_runner(
     observer: Observer | None = None,
     gpus_per_fit: float | None = None,
     cpus_per_fit: int | None = None,
+    device: Device | None = None,
 ) -> Iterator[StoreRunner]:
     """A runner of one of `KINDS`. Ray is joined or started if need be, and left as it was found.
 
     `gpus_per_fit` is for Ray: 1 by default where there are GPUs, 0.25 to put four fits on each, 0 for none.
     `cpus_per_fit` is a fit's number of threads; by default, fits share out the cores that are free when they start.
+    `device` is that of an earlier runner, as a sweep's trials take their driver's. On Ray, fits then wait for it even
+    if no node has it at the moment. By default the runner takes the best device that there is.
     """
     if kind not in KINDS:
         raise unknown_name("runner", kind, KINDS)
@@ -149,13 +179,13 @@ def open_runner(
             from weaktag.platform.ray.session import ray_session
 
             stack.enter_context(ray_session())
-            backend = stack.enter_context(closing(RayBackend(store, gpus_per_fit, cpus_per_fit)))
+            backend = stack.enter_context(closing(RayBackend(store, gpus_per_fit, cpus_per_fit, device)))
         else:
             from weaktag.models.hardware import default_device, using_threads
 
             if cpus_per_fit:
                 stack.enter_context(using_threads(int(cpus_per_fit)))
-            backend = _Local(store, default_device())
+            backend = _Local(store, device or default_device())
         yield StoreRunner(store, backend, observer or Observer())
 
 

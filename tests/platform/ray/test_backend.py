@@ -14,10 +14,9 @@ import ray
 from weaktag.errors import WeaktagError
 from weaktag.models.training.fit import Stage, StageEnded
 from weaktag.platform.ray import backend, capacity
-from weaktag.platform.ray.serialization import pickled
-from weaktag.platform.runners import open_runner
+from weaktag.platform.ray.backend import pickled
+from weaktag.platform.runners import Observer, open_runner
 from weaktag.platform.store import Store
-from weaktag.platform.work import Observer
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
@@ -86,14 +85,14 @@ def test_errors_arrive_from_workers_and_are_not_retried(make_fit, store):
 
 def test_a_store_that_workers_cannot_see_is_refused_before_training(make_fit, store):
     fit = make_fit()
-    # Without a claim the folder is not there, just as on a node with its own disk.
+    # Without a lock the folder is not there, just as on a node with its own disk.
     with pytest.raises(WeaktagError, match=r"does not share.*WEAKTAG_STORE"):
         backend.RayBackend(store, None, None).train([fit], print, print)
     assert make_fit.processes(fit) == []
 
 
 @pytest.mark.parametrize("role", ["final", "fold"])
-def test_an_observer_that_raises_cancels_the_fit_and_frees_its_claim(make_fit, store, eventually, monkeypatch, role):
+def test_an_observer_that_raises_cancels_the_fit_and_frees_its_lock(make_fit, store, eventually, monkeypatch, role):
     monkeypatch.setattr(backend, "_GRACE_SECONDS", 1)
 
     class Impatient(Observer):
@@ -107,7 +106,7 @@ def test_an_observer_that_raises_cancels_the_fit_and_frees_its_claim(make_fit, s
             runner.run([fit])
         eventually(all_cores_are_free)
         assert not store.has(fit.key)
-        assert store.claim(fit.key)
+        assert store.lock(fit.key)
 
 
 def test_waiting_for_cores_is_said_aloud(make_fit, store, caplog, monkeypatch, eventually):
@@ -181,7 +180,7 @@ def test_a_killed_worker_is_replaced_and_finished_voters_are_kept(make_fit, stor
 
 
 def test_a_fit_that_keeps_killing_its_worker_is_given_up(make_fit, store, monkeypatch):
-    monkeypatch.setattr(backend, "RETRIES", 1)
+    monkeypatch.setattr(backend, "ATTEMPTS", 2)
     fit = make_fit(fault="die")
     with open_runner("ray", store) as runner, pytest.raises(WeaktagError, match=r"after 2 attempts.*batch_size"):
         runner.run([fit])
@@ -197,7 +196,7 @@ with open_runner("auto", store) as runner:
 """
 
 
-def test_a_killed_caller_leaves_no_worker_reservation_or_claim(make_fit, store, ray_cluster, eventually):
+def test_a_killed_caller_leaves_no_worker_reservation_or_lock(make_fit, store, ray_cluster, eventually):
     fit = make_fit("voter", fault="hang once")
     assert not store.has(fit.key)
     caller = subprocess.Popen(
@@ -208,9 +207,9 @@ def test_a_killed_caller_leaves_no_worker_reservation_or_claim(make_fit, store, 
         caller.stdin.close()
         # Ray Train has reserved the cores and is still starting its worker: it would not clean up by itself.
         eventually(lambda: not all_cores_are_free() or caller.poll() is not None)
-        assert store.claim(fit.key) is None
+        assert store.lock(fit.key) is None
     finally:
         caller.send_signal(signal.SIGKILL)
         caller.wait()
     eventually(all_cores_are_free)
-    assert store.claim(fit.key)
+    assert store.lock(fit.key)

@@ -2,16 +2,18 @@
 
 import logging
 import pickle
-import secrets
+import site
 import sys
 import time
-import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import ray
+from ray import cloudpickle
 from ray.util.queue import Empty, Queue
 
 from weaktag.errors import WeaktagError
@@ -19,13 +21,13 @@ from weaktag.models.architecture import Device
 from weaktag.models.training.fit import Event, Fit, StageEnded
 from weaktag.platform.ray import workers
 from weaktag.platform.ray.capacity import Capacity
-from weaktag.platform.ray.serialization import pickled
-from weaktag.platform.ray.session import autoscaler_report, on_this_node
+from weaktag.platform.ray.session import ATTEMPTS, autoscaler_report, free_reservations, on_this_node
 from weaktag.platform.store import Store
+from weaktag.throttle import Throttle
 
-RETRIES = 3
 PATIENCE_SECONDS = 60.0
 _GRACE_SECONDS = 5.0
+_FREEING_SECONDS = 5.0
 log = logging.getLogger(__name__)
 
 
@@ -33,18 +35,16 @@ class RayBackend:
     name = "ray"
     side_by_side = True
 
-    def __init__(self, store: Store, gpus_per_fit: float | None, cpus_per_fit: int | None, owner: str = "") -> None:
-        """If this process may be killed while its job goes on, name it as `owner` and then call `clean_up_after`."""
-        capacity = Capacity.now()
-        capacity.check(cpus_per_fit, gpus_per_fit or 0)
-        self.device: Device = "cuda" if capacity.most_gpus and gpus_per_fit != 0 else "cpu"
-        if sys.platform == "darwin" and gpus_per_fit != 0:  # A Mac is a cluster of one node, whose GPU all fits share.
-            from weaktag.models.hardware import default_device
-
-            self.device = default_device()
+    def __init__(
+        self, store: Store, gpus_per_fit: float | None, cpus_per_fit: int | None, device: Device | None = None
+    ) -> None:
+        """The arguments are `open_runner`'s. The device stays as it is given or chosen here, whatever nodes go."""
+        self.device = device or _best_device(gpus_per_fit, cpus_per_fit)
         self._store, self._gpus, self._cpus = store, gpus_per_fit or 1, cpus_per_fit and int(cpus_per_fit)
-        self._owner = owner or secrets.token_hex(8)
         self._events: Queue | None = None
+        self._launcher: Any = None
+        self._run: ray.ObjectRef | None = None
+        """The launcher's Train or Tune run, if one is going on."""
         self._tasks: list[ray.ObjectRef] = []
 
     def train(
@@ -63,19 +63,25 @@ class RayBackend:
 
     def close(self) -> None:
         """Cancel whatever is running."""
-        events, tasks, self._events, self._tasks = self._events, self._tasks, None, []
+        events, launcher, run, tasks = self._events, self._launcher, self._run, self._tasks
+        self._events, self._launcher, self._run, self._tasks = None, None, None, []
+        running = [run] if run else tasks
         if events is not None:
             events.shutdown(force=True)
         # Cancelling a task just as it ends aborts this process (Ray 2.61). Without the queue a fit ends at its next
         # event, and its Train or Tune run with it, so only what is still silent after that is cancelled.
-        ended, silent = ray.wait(tasks, num_returns=len(tasks), timeout=_GRACE_SECONDS) if tasks else ([], [])
-        for task in silent:
+        silent = ray.wait(running, num_returns=len(running), timeout=_GRACE_SECONDS)[1] if running else []
+        if launcher is not None:
+            ray.kill(launcher)
+        for task in set(silent) - {run}:
             ray.cancel(task, force=True)  # Ray's gentle way is SIGINT, which a shell's background jobs ignore.
-        for task in (*ended, *silent):
+        for task in running:
             with suppress(ray.exceptions.RayError):
                 ray.get(task, timeout=_GRACE_SECONDS)  # Or Ray would print its error as unhandled.
-        if silent:
-            clean_up_after(self._owner)
+        if run in silent:  # It may leave a reservation, and Ray Train's controller dies a moment after the launcher.
+            deadline = Throttle(_GRACE_SECONDS)
+            while not free_reservations() and not deadline.due():
+                time.sleep(0.1)
 
     def _submit(self, role: str, fits: Sequence[Fit], gpus: float) -> workers.Batch:
         # By default, all of it would be put in the placement group of a trial that calls this.
@@ -83,22 +89,24 @@ class RayBackend:
         if self._events is None:
             self._events = Queue(actor_options=here)
         capacity = Capacity.now() if self._cpus or gpus else Capacity.settled()
-        capacity.check(self._cpus, gpus)
+        if gpus and self.device != "cuda":
+            capacity.check(self._cpus, gpus)
         cpus = self._cpus or (1 if gpus else capacity.cores_for_each(len(fits)))
         jobs = {fit.key: ray.put(pickled(self._store, fit)) for fit in fits}
-        token = _token(self._owner)
-        batch = workers.Batch(fits=jobs, cpus=cpus, gpus=gpus, retries=RETRIES, events=self._events, token=token)
-        launcher: Any = ray.remote(max_retries=RETRIES, **here)
+        batch = workers.Batch(fits=jobs, cpus=cpus, gpus=gpus, events=self._events)
+        if role and self._launcher is None:
+            launcher: Any = ray.remote(max_restarts=ATTEMPTS - 1, max_task_retries=ATTEMPTS - 1, **here)
+            self._launcher = launcher(workers.Launcher).remote()
         if role == "voter":
-            self._tasks = [launcher(workers.train_voters).remote(batch, capacity.train_workers(len(fits), cpus, gpus))]
+            self._run = self._launcher.train_voters.remote(batch, capacity.train_workers(len(fits), cpus, gpus))
         elif role == "fold":
-            self._tasks = [launcher(workers.train_folds).remote(batch)]
+            self._run = self._launcher.train_folds.remote(batch)
         else:
             # A worker stays for the next fit with its encoder loaded, unless it has a GPU, whose memory it would keep.
             task = ray.remote(
                 num_cpus=cpus,
                 num_gpus=gpus,
-                max_retries=RETRIES,
+                max_retries=ATTEMPTS - 1,
                 scheduling_strategy="DEFAULT",
                 runtime_env={"env_vars": {"WEAKTAG_WORKER": "1"}},  # Or Ray would use up the worker for an actor.
             )(workers.train_fit)
@@ -106,32 +114,42 @@ class RayBackend:
         return batch
 
     def _wait_for(self, batch: workers.Batch, relay: "_Relay") -> None:
-        heard = time.monotonic()
+        running = [self._run] if self._run else self._tasks
+        patience, freeing = Throttle(PATIENCE_SECONDS), Throttle(_FREEING_SECONDS)
         while relay.remaining:
             with suppress(Empty):
                 relay.receive(*batch.events.get(timeout=0.5))
-                heard = time.monotonic()
+                patience.restart()
             try:
-                ray.get(ray.wait(self._tasks, num_returns=len(self._tasks), timeout=0)[0])
+                ray.get(ray.wait(running, num_returns=len(running), timeout=0)[0])
             except ray.exceptions.RayError as error:
-                raise WeaktagError(
-                    f"Ray gave up on a {relay.role} fit after {batch.retries + 1} attempts. If its workers died, the "
-                    "likely cause is lack of memory: lower batch_size, or raise cpus_per_fit so that fewer fits run at "
-                    f"once. Finished fits are kept. Ray said: {str(error).strip()[-400:]}"
-                ) from error
-            if time.monotonic() - heard >= PATIENCE_SECONDS:
-                heard = time.monotonic()
+                raise _given_up(relay.role, f" Ray said: {str(error).strip()[-400:]}") from error
+            if freeing.due():  # A killed trial may hold what these fits wait for.
+                free_reservations()
+            if patience.due():
                 _explain_wait(relay, batch)
-        ray.wait(self._tasks, num_returns=len(self._tasks))  # Until a Train or Tune run has freed its cores.
-        self._tasks = []
+        ray.wait(running, num_returns=len(running))  # Until a Train or Tune run has freed its cores.
+        self._run, self._tasks = None, []
 
 
-def clean_up_after(owner: str) -> None:
-    workers.remove_placement_groups(_token(owner))
+def _best_device(gpus_per_fit: float | None, cpus_per_fit: int | None) -> Device:
+    """Of the cluster at its largest. Fits that could never start on it are refused."""
+    capacity = Capacity.now()
+    gpus = int(capacity.most_gpus > 0) if gpus_per_fit is None else gpus_per_fit
+    capacity.check(cpus_per_fit, gpus)
+    if sys.platform == "darwin" and gpus_per_fit != 0:  # A Mac is a cluster of one node, whose GPU all fits share.
+        from weaktag.models.hardware import default_device
+
+        return default_device()
+    return "cuda" if gpus else "cpu"
 
 
-def _token(owner: str) -> int:
-    return 10_000 + zlib.crc32(owner.encode()) % 1_000_000
+def _given_up(role: str, detail: str = "") -> WeaktagError:
+    return WeaktagError(
+        f"Ray gave up on a {role} fit after {ATTEMPTS} attempts. If its workers died, the likely cause is lack of "
+        "memory: lower batch_size, or raise cpus_per_fit so that fewer fits run at once. Finished fits are "
+        f"kept.{detail}"
+    )
 
 
 def _explain_wait(relay: "_Relay", batch: workers.Batch) -> None:
@@ -140,7 +158,7 @@ def _explain_wait(relay: "_Relay", batch: workers.Batch) -> None:
     needs = f"{batch.cpus} core(s)" + (f" and {batch.gpus:g} GPU" if batch.gpus else "")
     if not any(node.slots(batch.cpus, batch.gpus) for node in capacity.nodes):
         log.warning("A %s fit needs %s, and no node that is up has that. %s", relay.role, needs, autoscaler_report())
-    elif relay.started.isdisjoint(relay.remaining):
+    elif relay.starts.keys().isdisjoint(relay.remaining):
         log.info("A %s fit is waiting for %s. %s", relay.role, needs, capacity)
 
 
@@ -152,7 +170,7 @@ class _Relay:
     ) -> None:
         self.role = fits[0].role
         self.remaining = {fit.key: fit for fit in fits}
-        self.started: set[str] = set()
+        self.starts: Counter[str] = Counter()
         self._on_event, self._on_done = on_event, on_done
         self._stages: set[tuple[str, int]] = set()
 
@@ -161,9 +179,12 @@ class _Relay:
             return
         match kind:
             case "started":
-                if key in self.started:
+                # Ray does not count the workers that it kills for lack of memory, and would retry those for ever.
+                if self.starts[key] == ATTEMPTS:
+                    raise _given_up(fit.role)
+                if self.starts[key]:
                     log.warning("A Ray worker or its node was lost, so a %s fit starts again.", fit.role)
-                self.started.add(key)
+                self.starts[key] += 1
             case "event":
                 event = pickle.loads(content)
                 if isinstance(event, StageEnded):
@@ -177,3 +198,36 @@ class _Relay:
                 raise WeaktagError(content)
             case "failed":
                 raise RuntimeError(f"A {fit.role} fit failed in its Ray worker:\n{content}")
+
+
+def pickled(store: Store, fit: Fit) -> bytes:
+    """A fit with the code of the user's own modules inside it, since workers may be unable to import them."""
+    modules = [
+        module for module in _own_modules(fit) if module.__name__ not in cloudpickle.list_registry_pickle_by_value()
+    ]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps((store, fit))
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _own_modules(fit: Fit) -> list[ModuleType]:
+    """The packages that define the fit's objectives and are not installed, and those imported from beside them."""
+    packages = {name: module for name, module in list(sys.modules.items()) if "." not in name and name != "weaktag"}
+    defining = {type(stage.objective).__module__.split(".")[0] for stage in fit.stages} & packages.keys()
+    if not defining:
+        return []
+    installed = {Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())}
+    folders = {Path.cwd(), *(_imported_from(packages[name]) for name in defining)} - installed - {None}
+    return [
+        module for name, module in packages.items() if _imported_from(module) in folders and module.__name__ == name
+    ]
+
+
+def _imported_from(module: ModuleType) -> Path | None:
+    attributes = getattr(module, "__dict__", {})
+    place = next(iter(attributes.get("__path__", ())), None) or attributes.get("__file__")
+    return Path(place).resolve().parent if isinstance(place, str) and Path(place).is_absolute() else None

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import ray
-import yaml
 
 from weaktag.errors import WeaktagError
+from weaktag.platform.ray.session import cluster_description
 
 
 @dataclass(frozen=True)
@@ -40,10 +39,7 @@ class Capacity:
     @classmethod
     def now(cls) -> "Capacity":
         nodes = tuple(Machine.of(node["Resources"]) for node in ray.nodes() if node["Alive"])
-        # `ray up` leaves the cluster's description on the head, where jobs run.
-        path = Path.home() / "ray_bootstrap_config.yaml"
-        config = yaml.safe_load(path.read_text(encoding="utf-8")) if path.exists() else None
-        return cls(nodes, Machine.of(ray.available_resources()), largest_size(config or {}))
+        return cls(nodes, Machine.of(ray.available_resources()), largest_size(cluster_description()))
 
     @classmethod
     def settled(cls) -> "Capacity":

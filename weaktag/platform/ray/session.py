@@ -1,6 +1,7 @@
 """The one place that starts or joins Ray. A Ray started here listens on loopback and contacts nothing else.
 
-Only this module uses Ray's private names, since no public one keeps a Ray that is already imported on loopback.
+Only this module uses Ray's private names: no public one keeps a Ray that is already imported on loopback, or says who
+made a placement group.
 """
 
 import logging
@@ -20,8 +21,11 @@ from typing import Any
 from weaktag.errors import WeaktagError
 from weaktag.home import home
 
+ATTEMPTS = 4
+"""How often a fit or a shard is started before its lost workers end the command."""
 RAY_COMMAND = (sys.executable, "-m", "ray.scripts.scripts")
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # Despite its name, this is what binds Ray to loopback.
+_DESCRIPTION = "ray_bootstrap_config.yaml"  # Where `ray up` leaves cluster.yaml, in the head's home.
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 log = logging.getLogger(__name__)
 
@@ -50,12 +54,39 @@ def on_this_node() -> dict[str, str]:
     return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
+def cluster_description() -> dict[str, Any]:
+    """The `cluster.yaml` of the cluster that this process has joined, or nothing if `ray up` did not start it."""
+    return {} if _on_loopback() else _description_on_head()
+
+
+def free_reservations(*, also_own: bool = False) -> bool:
+    """Remove this job's placement groups whose creator is a dead actor, and say whether there were any.
+
+    A killed Train or Tune run leaves such a group. Ray removes it only when the whole job ends, and Ray Train's own
+    cleaner needs the dashboard. With `also_own`, those of the calling actor go too.
+    """
+    import ray
+    from ray._private.state import actors, state
+    from ray.core.generated.gcs_pb2 import PlacementGroupTableData as Group
+    from ray.util.placement_group import PlacementGroup
+
+    context, freed = ray.get_runtime_context(), False
+    for group in map(Group.FromString, state._connect_and_get_accessor().get_placement_group_table()):
+        if group.state == Group.REMOVED or group.is_detached or group.creator_job_id.hex() != context.get_job_id():
+            continue
+        creator = group.creator_actor_id.hex()
+        if actors(creator).get("State") == "DEAD" or (also_own and creator == context.get_actor_id()):
+            ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID(group.placement_group_id)))
+            freed = True
+    return freed
+
+
 def autoscaler_report() -> str:
     """What `ray status` says of nodes that are starting or failed to start, as for want of a cloud's quota."""
     import ray
 
     address = ray.get_runtime_context().gcs_address
-    variables = {**os.environ, **(_LOOPBACK if address.startswith("127.") else {})}
+    variables = {**os.environ, **(_LOOPBACK if _on_loopback() else {})}
     said = subprocess.run([*RAY_COMMAND, "status", "-v", "--address", address], env=variables, capture_output=True)
     nodes = said.stdout.decode().partition("\nPending:")[2].partition("\nResources")[0]
     return f"`ray status` says:\nPending:{nodes}".strip() if nodes else "See `ray status`."
@@ -68,7 +99,7 @@ def private_environment() -> Iterator[dict[str, str]]:
     with tempfile.TemporaryDirectory(prefix="weaktag-") as folder:
         # A head asks the clouds' metadata addresses where it is, unless it finds this file in its home. The links
         # keep everything else that workers may look for there, such as credentials for the store.
-        Path(folder, "ray_bootstrap_config.yaml").write_text("{}\n")
+        Path(folder, _DESCRIPTION).write_text("{}\n")
         for entry in user.glob("*"):
             with suppress(FileExistsError):
                 Path(folder, entry.name).symlink_to(entry)
@@ -131,6 +162,20 @@ def serve_head(port: int = 6379, dashboard_port: int = 8265) -> None:
             head.communicate()
 
 
+def _on_loopback() -> bool:
+    """Such a Ray is this machine alone, and no node can join it."""
+    import ray
+
+    return ray.get_runtime_context().gcs_address.startswith("127.")
+
+
+def _description_on_head() -> dict[str, Any]:
+    import yaml
+
+    path = Path.home() / _DESCRIPTION
+    return (yaml.safe_load(path.read_text(encoding="utf-8")) if path.exists() else None) or {}
+
+
 def _join(stack: ExitStack, given: str) -> None:
     import ray
     from ray._private.utils import read_ray_address
@@ -162,6 +207,11 @@ def _start(stack: ExitStack) -> None:
     import psutil
     import ray
 
+    if _description_on_head():
+        log.warning(
+            "This is the head of a Ray cluster, but RAY_ADDRESS is not set, so only this machine is used. "
+            "To use the cluster, send the command to it with `ray job submit -- ...`."
+        )
     _stay_on_loopback(stack)
     if "RAY_AUTH_TOKEN_PATH" not in os.environ and not (Path.home() / ".ray" / "auth_token").exists():
         # For the rest of this process, because Ray reads a token only once.

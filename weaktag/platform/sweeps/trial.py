@@ -23,14 +23,13 @@ from weaktag.models.heads import decode
 from weaktag.models.training.fit import Event, Fit, FitResult, Progress
 from weaktag.platform.attempts import attempt
 from weaktag.platform.ray.backend import RayBackend
-from weaktag.platform.runners import StoreRunner
+from weaktag.platform.runners import Observer, StoreRunner
 from weaktag.platform.store import Store
 from weaktag.platform.sweeps.config.spec import Point, Spec
 from weaktag.platform.sweeps.inputs import SweepData
 from weaktag.platform.sweeps.ranking import headlines
 from weaktag.platform.sweeps.search import TRIAL
 from weaktag.platform.sweeps.strategies import DEV_F1, PROGRESS, STAGE_F1
-from weaktag.platform.work import Observer
 
 _PROGRESS_SECONDS = 60
 log = logging.getLogger(__name__)
@@ -88,8 +87,7 @@ def _train(shared: Shared, point: Point, reporter: "_Reporter") -> dict[str, Any
     # The defaults are the baseline, so they report their stages only when it is too late to stop them.
     if spec.searching and not spec.is_default(point) and not algorithm.uses_dev:
         reporter.dev = data.dev
-    owner = tune.get_context().get_trial_id()
-    with closing(RayBackend(shared.store, spec.file.gpus_per_fit, spec.file.cpus_per_fit, owner)) as backend:
+    with closing(RayBackend(shared.store, spec.file.gpus_per_fit, spec.file.cpus_per_fit)) as backend:
         task = shared.sweep_data.task(algorithm, point, backend.device)
         logging.getLogger("weaktag").setLevel(logging.INFO)  # Only now: the driver has said which model this is.
         runner = StoreRunner(shared.store, backend, reporter)

@@ -19,7 +19,6 @@ from ray import tune
 from ray.util.queue import Queue
 
 from weaktag.errors import WeaktagError
-from weaktag.platform.ray.backend import clean_up_after
 from weaktag.platform.ray.capacity import Capacity
 from weaktag.platform.ray.session import on_this_node
 from weaktag.platform.store import Store
@@ -95,11 +94,7 @@ class _Recorder(tune.Callback):
     def on_trial_start(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
         self._starts.setdefault(trial.trial_id, time.monotonic())
 
-    def on_trial_recover(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        clean_up_after(trial.trial_id)
-
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        clean_up_after(trial.trial_id)
         self._record(trial, {"error": _DIED, "fits": []})
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
