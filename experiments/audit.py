@@ -18,7 +18,6 @@ import typer
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.algorithms.cupul.poll import poll
-from weaktag.cli import options as o
 from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
 from weaktag.datasets.benchmarks import BENCHMARKS, load
@@ -28,7 +27,7 @@ from weaktag.evaluation.audit.findings import Findings, examine
 from weaktag.evaluation.audit.terms import Term
 from weaktag.evaluation.audit.votes import Votes
 from weaktag.evaluation.scores import score
-from weaktag.options import NONE, sources_of
+from weaktag.options import NONE, DataOptions, parse_settings
 from weaktag.platform.attempts import attempt, task_for
 from weaktag.platform.runners import StoreRunner, open_runner
 from weaktag.platform.store import Store
@@ -39,6 +38,7 @@ from weaktag.sources.preparation import Data, prepare
 
 TOP = 100
 SCORED_SENTENCES = 1000
+Settings = Annotated[list[str] | None, typer.Option("--set")]
 Seeds = Annotated[int, typer.Option(help="How many seeds, from 0.")]
 app = typer.Typer(help=__doc__, add_completion=False)
 
@@ -75,11 +75,11 @@ class Audited:
 
 
 @contextmanager
-def audited(name: str, seed: int, settings: o.Settings, sentences: int = 30) -> Iterator[Audited]:
+def audited(name: str, seed: int, settings: Settings, sentences: int = 30) -> Iterator[Audited]:
     """As `weaktag audit NAME`, with the benchmark's dictionary if it has one. Of `settings` it takes only the bias."""
-    bias = o.parse_settings(settings).get("outside_bias")
-    sources = sources_of(name, dictionary=name if BENCHMARKS[name].dictionary_files else None, test=NONE)
-    dictionaries = read_dictionaries(sources.matching, seed)
+    bias = parse_settings(settings).get("outside_bias")
+    sources = DataOptions.of(name, dictionary=name if BENCHMARKS[name].dictionary_files else None, test=NONE)
+    dictionaries = read_dictionaries(sources, seed)
     dictionary = dictionaries.get(name)
     data, algorithm = prepare(sources, seed, dictionaries), CuPUL(outside_bias=None if bias is None else float(bias))
     if data.hidden is None:
@@ -90,7 +90,7 @@ def audited(name: str, seed: int, settings: o.Settings, sentences: int = 30) -> 
 
 
 @app.command()
-def ranking(benchmarks: list[str], settings: o.Settings = None, seeds: Seeds = 1) -> None:
+def ranking(benchmarks: list[str], settings: Settings = None, seeds: Seeds = 1) -> None:
     for name in benchmarks:
         table = defaultdict(list)
         for seed in range(seeds):
@@ -137,7 +137,7 @@ def _cleanlab(votes: Votes) -> np.ndarray:
 
 
 @app.command()
-def accept(benchmark: str, algorithm: str = "auto", settings: o.Settings = None, seeds: Seeds = 1) -> None:
+def accept(benchmark: str, algorithm: str = "auto", settings: Settings = None, seeds: Seeds = 1) -> None:
     """One audit, and then a run without a dev set for each seed and each way of taking its advice."""
     with audited(benchmark, 0, settings) as audit:
         train, rows = audit.data.train, []
@@ -151,7 +151,7 @@ def accept(benchmark: str, algorithm: str = "auto", settings: o.Settings = None,
         gold = train.with_entities(audit.gold, complete=True)
         for name, labels in variants.items():
             corpus = train.with_entities(labels, complete=False)
-            runs = [audit.f1(algorithm, o.parse_settings(settings), s, corpus, None) for s in range(seeds)]
+            runs = [audit.f1(algorithm, parse_settings(settings), s, corpus, None) for s in range(seeds)]
             rows.append([name, f"{100 * score(gold, labels)['strict']['f1']:.1f}", _spread(runs)])
         print_table([[f"{benchmark}'s labels", "their F1", f"{algorithm}'s F1"], *rows])
 
@@ -184,7 +184,7 @@ def _rematched(audit: Audited, *, reviewed: bool) -> list[Span]:
 
 
 @app.command()
-def sentences(benchmark: str, count: int = 30, settings: o.Settings = None, seeds: Seeds = 3) -> None:
+def sentences(benchmark: str, count: int = 30, settings: Settings = None, seeds: Seeds = 3) -> None:
     """One audit, and then `auto` with gold labels for its sentences, or for as many drawn anew for each seed."""
     with audited(benchmark, 0, settings, count) as audit:
         train, table = audit.data.train, defaultdict(list)
@@ -192,7 +192,7 @@ def sentences(benchmark: str, count: int = 30, settings: o.Settings = None, seed
             drawn = np.random.default_rng(seed).choice(len(train.sentences), count, replace=False).tolist()
             for name, numbers in (("chosen", audit.findings.sentences), ("random", drawn)):
                 dev = Corpus.of((audit.findings.excerpts.record(n, audit.gold) for n in numbers), complete=True)
-                f1 = audit.f1("auto", o.parse_settings(settings), seed, train, dev)
+                f1 = audit.f1("auto", parse_settings(settings), seed, train, dev)
                 table[name].append((dev.sentences.word_count, len(dev.entities), f1))
         rows = [[name, *map(_spread, zip(*runs, strict=True))] for name, runs in table.items()]
         print_table([[f"{count} sentences of {benchmark}", "words", "entities", "auto's F1"], *rows])

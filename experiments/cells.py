@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from weaktag.algorithms.cupul.presets import PRESETS
-from weaktag.options import Sources, sources_of
+from weaktag.options import DataOptions
 
 DISTANT = ("conll03-kb", "twitter", "ontonotes", "wikigold", "webpage", "bc5cdr", "qtl")
 OPEN = ("conll03-kb", "twitter", "wikigold", "webpage", "bc5cdr")
@@ -29,7 +29,7 @@ MODES: dict[str, dict[str, Any]] = {
 class Cell:
     row: str
     column: str
-    sources: Sources
+    sources: DataOptions
     algorithm: str
     settings: Mapping[str, Any] = field(default_factory=dict)
     rival: str | None = None
@@ -40,7 +40,7 @@ def _cupul(row: str, corpus: str, mode: str, **settings: Any) -> Cell:
     papers: dict[str, Any] = {"preset": corpus} if mode == "full" else {"outside_bias": 0}
     if mode == "full" and (count := settings.get("curricula")):  # As many steps in all, for a fair comparison.
         papers["stage_epochs"] = PRESETS[corpus]["stage_epochs"] * PRESETS[corpus]["curricula"] / count
-    return Cell(row, corpus, sources_of(corpus), "cupul", papers | settings)
+    return Cell(row, corpus, DataOptions.of(corpus), "cupul", papers | settings)
 
 
 def cupul(mode: str) -> Iterator[Cell]:
@@ -52,9 +52,9 @@ def cupul(mode: str) -> Iterator[Cell]:
             yield _cupul("CuPUL without the ramp", corpus, mode, ramp=0)
         yield _cupul("CuPUL without curricula", corpus, mode, curricula=1)
         yield _cupul("CuPUL with self-training", corpus, mode, self_training=True)
-        yield Cell("Early-stopped", corpus, sources_of(corpus), "simple", {"steps": 150})
+        yield Cell("Early-stopped", corpus, DataOptions.of(corpus), "simple", {"steps": 150})
         if corpus not in ("webpage", "qtl"):
-            yield Cell("Fully supervised", corpus, sources_of(corpus), "complete", {"decoder": "softmax"})
+            yield Cell("Fully supervised", corpus, DataOptions.of(corpus), "complete", {"decoder": "softmax"})
 
 
 def ablations(mode: str) -> Iterator[Cell]:
@@ -67,7 +67,9 @@ def ablations(mode: str) -> Iterator[Cell]:
         "Ensembled labels": {"risk": "soft-labels"},
     }
     for row, settings in changes.items():
-        yield replace(_cupul(row, "wikigold", mode, **settings), sources=sources_of("wikigold", dev="wikigold:holdout"))
+        yield replace(
+            _cupul(row, "wikigold", mode, **settings), sources=DataOptions.of("wikigold", dev="wikigold:holdout")
+        )
 
 
 def readings(mode: str) -> Iterator[Cell]:
@@ -75,14 +77,14 @@ def readings(mode: str) -> Iterator[Cell]:
     for corpus in ("twitter", "wikigold", "webpage"):
         for cut, clamp in product(("overall", "type"), ("word", "batch", "none")):
             cell = _cupul(f"cut={cut}, clamp={clamp}", corpus, mode, cut=cut, clamp=clamp)
-            yield replace(cell, sources=sources_of(corpus, test=f"{corpus}:holdout"))
+            yield replace(cell, sources=DataOptions.of(corpus, test=f"{corpus}:holdout"))
 
 
 def ramps(mode: str) -> Iterator[Cell]:
     """The absolute error from the first step, or reached gradually. The score is on the validation sentences."""
     for ramp in (0, 400):
         cell = _cupul(f"ramp={ramp}", "conll03-kb", mode, ramp=ramp)
-        yield replace(cell, sources=sources_of("conll03-kb", test="conll03-kb:holdout"))
+        yield replace(cell, sources=DataOptions.of("conll03-kb", test="conll03-kb:holdout"))
 
 
 def parameters(mode: str) -> Iterator[Cell]:
@@ -94,7 +96,7 @@ def parameters(mode: str) -> Iterator[Cell]:
 
 def _partial(algorithm: str, corpus: str, mode: str, share: float = 0.5, **settings: Any) -> Cell:
     settings |= {"decoder": "crf"} | ({} if mode == "bilstm" else {"encoder": ENCODERS[corpus]})
-    sources = sources_of(corpus, dev="none", keep_share=share)
+    sources = DataOptions.of(corpus, dev="none", keep_share=share)
     return Cell(algorithm, corpus, sources, algorithm, settings, "kfold-hard" if algorithm == "kfold-soft" else None)
 
 
@@ -116,8 +118,8 @@ def folds(mode: str) -> Iterator[Cell]:
         yield replace(_partial("kfold-soft", "conll03", mode, folds=count), column=str(count), rival=None)
 
 
-def _weak(corpus: str, **options: Any) -> Sources:
-    return sources_of(corpus, dictionary=corpus if corpus == "bc5cdr" else None, **options)
+def _weak(corpus: str, **options: Any) -> DataOptions:
+    return DataOptions.of(corpus, dictionary=corpus if corpus == "bc5cdr" else None, **options)
 
 
 def auto(mode: str) -> Iterator[Cell]:
@@ -125,7 +127,7 @@ def auto(mode: str) -> Iterator[Cell]:
         yield Cell("auto", corpus, _weak(corpus), "auto")
         yield Cell("auto, best effort", corpus, _weak(corpus), "auto", {"effort": "best"})
         yield Cell("simple", corpus, _weak(corpus), "simple")
-        alone = sources_of(f"{corpus}:dev", dev="none")
+        alone = DataOptions.of(f"{corpus}:dev", dev="none")
         yield Cell("The clean sentences alone", corpus, alone, "simple", {"decoder": "crf", "steps": 100})
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.datasets.files import read_corpus
 from weaktag.datasets.words import assemble
-from weaktag.options import sources_of
+from weaktag.options import DataOptions
 from weaktag.sources.dictionaries.dictionary import read_dictionary
 from weaktag.sources.dictionaries.matching import Lookup, Matcher
 from weaktag.sources.preparation import prepare
@@ -32,7 +32,7 @@ class LabelSet:
 
 
 def _benchmark(name: str, **options: object) -> LabelSet:
-    data = prepare(sources_of(name, dev="none", test="none", **options))
+    data = prepare(DataOptions.of(name, dev="none", test="none", **options))
     validation = read_corpus(f"{name}:valid", complete=True).slice(0, _MOST_RECORDS)
     return LabelSet(data.train, validation, Lookup(data.train).find)
 

@@ -22,7 +22,7 @@ from weaktag.errors import WeaktagError
 from weaktag.evaluation.bootstrap import paired_p_value
 from weaktag.evaluation.confidence import calibration_error, judged
 from weaktag.evaluation.scores import sentence_counts
-from weaktag.options import sources_of
+from weaktag.options import DataOptions
 from weaktag.platform.attempts import Attempt, attempt, task_for
 from weaktag.platform.runners import StoreRunner, open_runner
 from weaktag.platform.store import Store
@@ -98,7 +98,7 @@ def chosen_cells(options: argparse.Namespace) -> list[Cell]:
         if (name := sources.input) in files:
             column = 2 if cell.algorithm == "complete" else 3
             own = {"input": files[name], "tag_column": column, "dev": f"{name}:dev", "test": f"{name}:test"}
-            sources = sources_of(**sources.flat() | own)
+            sources = DataOptions.of(**sources.as_json() | own)
         elif name in ("ontonotes", "qtl"):
             log.info("Leaving out %s on %s, which needs --train-file %s=PATH.", cell.row, name, name)
             continue

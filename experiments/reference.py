@@ -1,6 +1,5 @@
-"""Write `docs/reference.md` from the public functions' signatures and docstrings: `python experiments/reference.py`."""
+"""Write the end of `docs/reference.md` from the options and the public functions: `python experiments/reference.py`."""
 
-import ast
 import inspect
 import re
 import textwrap
@@ -9,24 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import weaktag
+from weaktag.cli import commands
+from weaktag.cli.flags import flags, metavar
+from weaktag.commands import options
 from weaktag.models.tagger import Tagger
-from weaktag.options import DataKeywords, LabelKeywords, ReadKeywords
+from weaktag.options import AnnotatedOptions, Options, ReadingOptions, SourceOptions, TrainingOptions
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
-OPENING = """# Python reference
-
-[Python](python.md) shows these functions at work. `python experiments/reference.py` writes this page from the code.
-`Texts` is a path or [data in memory](python.md#data-in-memory), and `Terms` a path or a mapping of terms.
-"""
-
-
-def definition(value: Any) -> Any:
-    return ast.parse(textwrap.dedent(inspect.getsource(value))).body[0]
+MARK = "<!-- `python experiments/reference.py` writes the rest of this page from the code. -->\n\n## Options\n"
+GROUPS = (SourceOptions, AnnotatedOptions, TrainingOptions, ReadingOptions)
 
 
 def function_lines(name: str, function: Callable[..., Any]) -> Iterator[str]:
     header = textwrap.dedent(inspect.getsource(function)).split(':\n    """')[0]
-    yield f"## {name}\n\n```python\n{header}: ...\n```\n"
+    yield f"### {name}\n\n```python\n{header}: ...\n```\n"
     summary, *sections = re.split(r"\n\n(?=\w+:\n)", inspect.getdoc(function) or "")
     yield f"{summary}\n"
     for section in sections:
@@ -39,22 +34,48 @@ def function_lines(name: str, function: Callable[..., Any]) -> Iterator[str]:
             yield f"**{title}.** {' '.join(items)}\n"
 
 
-def keyword_lines(keywords: type) -> Iterator[str]:
-    node = definition(keywords)
-    base = ast.unparse(node.bases[0])
-    yield f"### {node.name}\n" + (f"\nThose of `{base}`, and:\n" if base != "TypedDict" else "")
-    yield "```python"
-    yield from (ast.unparse(line) for line in node.body if isinstance(line, ast.AnnAssign))
-    yield "```\n"
+def option_lines() -> Iterator[str]:
+    """Each shared group of options once, and then what each command adds or lacks."""
+    for group in GROUPS:
+        yield f"### {group.__doc__}\n"
+        yield from table(group, group.names())
+    for name, model in vars(options).items():
+        if name.endswith("Options") and model.__module__ == options.__name__ and model.ARGUMENTS:
+            command, groups = name.removesuffix("Options").lower(), [it for it in GROUPS if issubclass(model, it)]
+            shared = {(key, field.description) for it in groups for key, field in it.model_fields.items()}
+            yield f"### weaktag {command}\n\n{getattr(commands, command).__doc__}\n"
+            yield from table(
+                model, [key for key in model.names() if (key, model.model_fields[key].description) not in shared]
+            )
+            if groups:
+                unused = ", ".join(f"`{flag(model, key)}`" for key in model.UNUSED)
+                links = ", ".join(
+                    f"[{title}](#{title.replace(' ', '-')})" for it in groups for title in [str(it.__doc__).lower()]
+                )
+                yield f"It also takes the options for {links}{f', except {unused}' if unused else ''}.\n"
+
+
+def table(model: type[Options], names: list[str]) -> Iterator[str]:
+    yield "| Option | Meaning |\n|---|---|"
+    for name in names:
+        field = model.model_fields[name]
+        typed = metavar(field) if name in model.ARGUMENTS else f"{flag(model, name)} {metavar(field)}".strip()
+        default = f" Default: `{field.default}`." if field.default and not field.is_required() else ""
+        yield f"| `{typed.replace('|', chr(92) + '|')}` | {str(field.description).replace('<', '&lt;')}{default} |"
+    yield ""
+
+
+def flag(model: type[Options], name: str) -> str:
+    return ", ".join(flags(name, model.model_fields[name]))
 
 
 def page() -> str:
     functions = {name: getattr(weaktag, name) for name in weaktag.__all__ if name.islower()} | {
         "tagger.tag": Tagger.tag
     }
-    lines = [OPENING, *(line for name, function in functions.items() for line in function_lines(name, function))]
-    lines.append("## Keywords\n\nEach is the [command's option](cli.md) of the same name, with underscores.\n")
-    lines += (line for keywords in (ReadKeywords, LabelKeywords, DataKeywords) for line in keyword_lines(keywords))
+    lines = [*option_lines(), "## Python\n"]
+    lines += (line for name, function in functions.items() for line in function_lines(name, function))
+    lines.insert(0, PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK)
     return "\n".join(lines)
 
 

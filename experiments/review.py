@@ -21,16 +21,14 @@ import typer
 from label_sets import LABEL_SETS
 
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.cli import options as o
 from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
-from weaktag.commands.train import Recipe
 from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Span
 from weaktag.datasets.files import read_corpus
 from weaktag.datasets.spans import Spans
 from weaktag.evaluation.scores import score
 from weaktag.models.hardware import default_device
-from weaktag.options import NONE, sources_of
+from weaktag.options import NONE, DataOptions, TrainingOptions, parse_settings
 from weaktag.platform.attempts import attempt, task_for
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store
@@ -100,19 +98,19 @@ class User:
 def corpus_of(name: str, split: str) -> tuple[Data, Corpus]:
     """The weakly labelled text with its gold entities as `hidden`, and the sentences to score."""
     if name != "forum":
-        data = prepare(sources_of(name, dev=NONE, test=NONE, dictionary=name if name == "bc5cdr" else None))
+        data = prepare(DataOptions.of(name, dev=NONE, test=NONE, dictionary=name if name == "bc5cdr" else None))
         return data, read_corpus(f"{name}:{split}", complete=True).slice(0, _MOST_SCORED)
     folder = Path(os.environ["WEAKTAG_MIRROR"], "explosion/projects/tutorials/ner_drugs/assets")
     labels, posts = LABEL_SETS[CORPORA[name]](), folder / "drugs_training.jsonl"
     gold = read_corpus(posts, complete=True).slice(0, len(labels.train)).for_scoring()
-    data = Data(sources=sources_of(posts), train=labels.train, dev=None, test=None, hidden=gold.entities)
+    data = Data(sources=DataOptions.of(posts), train=labels.train, dev=None, test=None, hidden=gold.entities)
     if split == "test":
         return data, read_corpus(folder / "drugs_eval.jsonl", complete=True).for_scoring()
     return data, labels.validation
 
 
 @contextmanager
-def new_session(data: Data, recipe: Recipe) -> Iterator[tuple[Session, User]]:
+def new_session(data: Data, recipe: TrainingOptions) -> Iterator[tuple[Session, User]]:
     assert data.hidden is not None
     with TemporaryDirectory() as folder:
         session = Session(data, Dictionary({}), recipe, Path(folder))
@@ -120,7 +118,7 @@ def new_session(data: Data, recipe: Recipe) -> Iterator[tuple[Session, User]]:
 
 
 def simulate(
-    data: Data, recipe: Recipe, scored: Corpus, strategies: Sequence[str], budgets: Sequence[int]
+    data: Data, recipe: TrainingOptions, scored: Corpus, strategies: Sequence[str], budgets: Sequence[int]
 ) -> Iterator[Point]:
     """The chosen sentences come first, and the other strategies read as many words. `scored` reaches no algorithm."""
 
@@ -160,11 +158,13 @@ def _alone(session: Session, scored: Corpus) -> Sequence[Span]:
     if (clean := session.answered_data().clean) is None:
         return []
     shared = {name: value for name, value in session.recipe.settings.items() if name in ("encoder", "steps")}
-    recipe = replace(session.recipe, settings={"steps": _ALONE_STEPS, "layers": 0, "decoder": "crf", **shared})
+    recipe = TrainingOptions.of(
+        seed=session.recipe.seed, settings={"steps": _ALONE_STEPS, "layers": 0, "decoder": "crf", **shared}
+    )
     return _found("simple", recipe, replace(session.data, train=clean), scored)
 
 
-def _found(name: str, recipe: Recipe, data: Data, scored: Corpus) -> Sequence[Span]:
+def _found(name: str, recipe: TrainingOptions, data: Data, scored: Corpus) -> Sequence[Span]:
     algorithm, store = make_algorithm(name, recipe.settings), Store()
     with open_runner("local", store) as runner:
         task = task_for(algorithm, data, recipe.seed, runner.device)
@@ -179,16 +179,16 @@ def run(
     split: Annotated[str, typer.Option(help="What is scored: valid, or at the very end test.")] = "valid",
     rounds: Annotated[str, typer.Option(help="After how many chosen sentences a round comes.")] = "10,20,50,100",
     seed: Annotated[list[int] | None, typer.Option(help="Repeat it. By default 0, 1 and 2.")] = None,
-    settings: o.Settings = None,
+    settings: Annotated[list[str] | None, typer.Option("--set")] = None,
 ) -> None:
     """Answer from the gold labels, and score the model of each round."""
     if corpus not in CORPORA or split not in ("valid", "test") or not set(strategy or ()) <= STRATEGIES.keys():
         raise typer.BadParameter("The corpus, the split or a strategy is unknown. See --help.")
-    (data, scored), given = corpus_of(corpus, split), o.parse_settings(settings)
+    (data, scored), given = corpus_of(corpus, split), parse_settings(settings)
     budgets = sorted(map(int, rounds.split(",")))
     for number in seed or range(3):
         about = {"corpus": corpus, "split": split, "seed": number}
-        recipe = Recipe(None, {"cuda_graphs": True, **given}, number)
+        recipe = TrainingOptions.of(settings={"cuda_graphs": True, **given}, seed=number)
         for point in simulate(data, recipe, scored, strategy or list(STRATEGIES), budgets):
             with output.open("a") as file:
                 print(json.dumps(about | asdict(point) | {"device": default_device(), "settings": given}), file=file)

@@ -75,11 +75,11 @@ def spacy_of(corpus: str, work: Path) -> Path:
     from small_baselines import train_spacy
 
     if not (folder := work / f"{corpus}-spacy").exists():
-        from weaktag.options import sources_of
+        from weaktag.options import DataOptions
         from weaktag.sources.existing import find_tagger
         from weaktag.sources.preparation import prepare
 
-        sources = sources_of(corpus, dictionary=corpus if corpus == "bc5cdr" else None, test="none")
+        sources = DataOptions.of(corpus, dictionary=corpus if corpus == "bc5cdr" else None, test="none")
         data = prepare(sources, 0, find_tagger=find_tagger)
         assert data.dev is not None
         train_spacy([data.train, *[data.dev] * round(0.1 * len(data.train) / len(data.dev))], folder, seed=0)

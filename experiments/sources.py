@@ -27,7 +27,7 @@ from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.files import ReadOptions, write_records
 from weaktag.evaluation.scores import score
-from weaktag.options import METHODS, NONE, sources_of
+from weaktag.options import NONE, DataOptions
 from weaktag.sources.combining.combine import combine
 from weaktag.sources.labelling import MODEL, Labelling
 from weaktag.sources.preparation import Data, prepare
@@ -36,6 +36,7 @@ from weaktag.sources.summary import describe
 from weaktag.sources.text import Text
 
 RESULTS = Path(__file__).parent / "results" / "sources.jsonl"
+METHODS = ("estimate", "vote", "union")
 ADDED = ("random", "twice")
 
 
@@ -126,7 +127,7 @@ def data_of(name: str, row: str) -> Data:
             files.append(str(Path(folder, f"{row}.parquet")))
             write_records(labellings_of(name, "gold")[1].labelled(added_source(row, name, "gold").spans), files[-1])
         method = row if row in METHODS else METHODS[0]
-        return prepare(sources_of(name, labels=files, combine=method, dev=NONE, test=NONE))
+        return prepare(DataOptions.of(name, labels=files, combine=method, dev=NONE, test=NONE))
 
 
 def scores_of(name: str, row: str, split: str, entities: Sequence[Span]) -> dict[str, float]:

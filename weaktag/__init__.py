@@ -9,7 +9,7 @@ from weaktag.errors import WeaktagError
 if TYPE_CHECKING:
     from weaktag.commands.audit import audit
     from weaktag.commands.export import export
-    from weaktag.commands.label import label, score
+    from weaktag.commands.records import label, score
     from weaktag.commands.train import train
     from weaktag.platform.run_folder import load
     from weaktag.platform.sweeps.driver import sweep
@@ -24,9 +24,9 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 _MODULES = {
     "audit": "weaktag.commands.audit",
     "export": "weaktag.commands.export",
-    "label": "weaktag.commands.label",
+    "label": "weaktag.commands.records",
     "load": "weaktag.platform.run_folder",
-    "score": "weaktag.commands.label",
+    "score": "weaktag.commands.records",
     "sweep": "weaktag.platform.sweeps.driver",
     "train": "weaktag.commands.train",
 }

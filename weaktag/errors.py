@@ -3,26 +3,38 @@
 import platform
 from collections.abc import Iterable
 from difflib import get_close_matches
-from types import UnionType
-from typing import get_args
 
 
 class WeaktagError(Exception):
     """A problem that the user can mend. The message names the place, the cause and the fix."""
 
 
+class OptionError(WeaktagError):
+    """A wrong value of an option or a setting.
+
+    `place` holds the keys and positions that lead to it. With `given`, the message starts with its name and value.
+    """
+
+    def __init__(self, place: tuple[str | int, ...], problem: str, given: str | None = None) -> None:
+        super().__init__(place, problem, given)
+        self.place, self.problem, self.given = place, problem, given
+
+    @property
+    def name(self) -> str:
+        return next((step for step in reversed(self.place) if isinstance(step, str)), "The value")
+
+    def message(self, name: str) -> str:
+        """With the option called by another name, such as its flag."""
+        return self.problem if self.given is None else f"{name} is {self.given}. {self.problem}"
+
+    def __str__(self) -> str:
+        return self.message(self.name)
+
+
 def check_system(what: str) -> None:
     """Training and serving rely on POSIX signals, process groups and symbolic links."""
     if platform.system() == "Windows":
         raise WeaktagError(f"{what} needs Linux or macOS. On Windows, install weaktag under WSL 2.")
-
-
-def check_argument(name: str, value: object, kind: type | UnionType) -> None:
-    """Refuse a Python caller's value of the wrong type. A whole number will do for a float or a flag."""
-    kinds = get_args(kind) or (kind,)
-    if not isinstance(value, kind) and not (isinstance(value, int) and {float, bool} & set(kinds)):
-        wanted = " or ".join(each.__name__ for each in kinds if each is not type(None))
-        raise WeaktagError(f"{name} is {value!r:.60}. Give a value of the type {wanted}.")
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> WeaktagError:

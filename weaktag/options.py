@@ -1,233 +1,285 @@
-"""What a user says about the data of a run, as typed values.
+"""The options that several commands share, as typed models.
 
-The command line builds them from its flags. Python's keywords, a sweep file's `data:` and `result.json` have the
-same options side by side: `sources_of` and `Sources.flat` translate.
+A field is a flag on the command line, a keyword in Python, a key under `data:` in a sweep file and an entry in
+`result.json`. A new option is one field. A model's docstring is its heading in `--help`, and `commands/options.py`
+puts the models together for each command. This module imports nothing heavy, so that `--help` is quick.
 """
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from weaktag.datasets import benchmarks
-from weaktag.datasets.formats.input_file import ReadOptions
-from weaktag.datasets.in_memory import Terms, Texts, is_table, term_source, text_source
-from weaktag.datasets.words import Splitter
-from weaktag.errors import WeaktagError, check_argument, unknown_name
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
+
+from weaktag.datasets.in_memory import Input, is_table, terms_input, texts_input
+from weaktag.errors import unknown_name
+from weaktag.validation import validated
+
+if TYPE_CHECKING:
+    from weaktag.datasets.files import ReadOptions
 
 NONE = "none"
 """As `dev` or `test`: do without the one that a benchmark would bring."""
-METHODS = ("estimate", "vote", "union")
 SOURCE_OPTIONS = "--dictionary, --pattern, --labels or --tagger"
-_REPEATED = ("dictionary", "pattern", "labels", "tagger", "map", "trust")
-_PAIRED = ("pattern", "map")
 
 
-@dataclass(frozen=True)
-class Matching:
-    """The sources that label the text, how their terms match, and how they are combined."""
+def option(default: Any, metavar: str | None, help: str, *flags: str) -> Any:
+    """A field with its line in `--help`. `flags` replace the one made from its name. A default of `...` means none."""
+    return Field(default, description=help, json_schema_extra={"metavar": metavar, "flags": list(flags)})
 
-    dictionary: Sequence[str] = ()
-    case: str = "smart"
-    type: str | None = None
-    dictionary_share: float | None = None
-    pattern: Sequence[str] = ()
-    labels: Sequence[str] = ()
-    tagger: Sequence[str] = ()
-    map: Sequence[str] = ()
-    trust: Sequence[str] = ()
-    combine: str = METHODS[0]
+
+def _several(given: Any) -> list[Any]:
+    if isinstance(given, Iterable) and not isinstance(given, str | Mapping) and not is_table(given):
+        return list(given)
+    return [] if given is None else [given]
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    if not all(isinstance(item, str | os.PathLike) for item in _several(given)):
+        raise ValueError(f"{given!r:.60} is not a string or a path, nor a list of them.")
+    return tuple(map(os.fspath, _several(given)))
+
+
+def _pairs(given: Any) -> tuple[str, ...]:
+    if isinstance(given, Mapping):
+        return tuple(f"{key}={each}" for key, value in given.items() for each in _names(value))
+    return _names(given)
+
+
+def _inputs(given: Any, info: ValidationInfo) -> tuple[Input, ...]:
+    """Paths or data in memory. A list of records, or of a dictionary's entries, is one source."""
+    name, items = str(info.field_name), _several(given)
+    if items and all(isinstance(item, Mapping) and (name == "labels" or _is_entry(item)) for item in items):
+        items = [items]
+    read = terms_input if name == "dictionary" else texts_input
+    return tuple(read(f"{name} {number}" if len(items) > 1 else name, item) for number, item in enumerate(items, 1))
+
+
+def _is_entry(item: Mapping[Any, Any]) -> bool:
+    """As in `{"label": "LOC", "pattern": "Oslo"}`, where a whole dictionary has `{"LOC": ["Oslo"]}`."""
+    return any(isinstance(key, str) and key.lower() in ("label", "type") for key in item)
+
+
+def parse_settings(given: Any) -> Any:
+    """`KEY=VALUE` strings as a mapping. Of two for one key, the later wins."""
+    if not isinstance(given, list | tuple):
+        return {} if given is None else given
+    pairs = [str(pair).partition("=") for pair in given]
+    for key, equals, value in pairs:
+        if not equals or not key.strip():
+            raise ValueError(f"--set {key}{equals}{value} is not KEY=VALUE. Write it without spaces: --set voters=3.")
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _language(name: str) -> str:
+    from weaktag.datasets.languages import language_code
+
+    return language_code(name)
+
+
+def _repeatable(validator: Any, given: Any = str | list[str]) -> tuple[PlainValidator, PlainSerializer]:
+    """One value or several. `result.json` has None, the one value or a list."""
+    return (
+        PlainValidator(validator, json_schema_input_type=given | None),
+        PlainSerializer(lambda items: str(items[0]) if len(items) == 1 else list(map(str, items)) or None),
+    )
+
+
+TextInput = Annotated[
+    Input,
+    PlainValidator(lambda given, info: texts_input(info.field_name, given), json_schema_input_type=str),
+    PlainSerializer(str),
+]
+"""A path, a benchmark's name, or data in memory."""
+Name = Annotated[str, BeforeValidator(lambda given: os.fspath(given) if isinstance(given, os.PathLike) else given)]
+"""A path or another name, kept as text: a `Path` would spoil the // of s3://."""
+Inputs = Annotated[tuple[Input, ...], *_repeatable(_inputs)]
+Names = Annotated[tuple[str, ...], *_repeatable(_names)]
+Pairs = Annotated[tuple[str, ...], *_repeatable(_pairs, str | list[str] | dict[str, str | list[str]])]
+"""`KEY=VALUE` strings, which Python and YAML may give as a mapping."""
+Settings = Annotated[dict[str, Any], BeforeValidator(parse_settings)]
+Column = int | str | None
+Share = Annotated[float, Field(gt=0, le=1)]
+Seed = Annotated[int, Field(ge=0)]
+
+
+class Options(BaseModel):
+    """Options"""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    ARGUMENTS: ClassVar[tuple[str, ...]] = ()
+    """The fields that are given by position."""
+    UNUSED: ClassVar[tuple[str, ...]] = ()
+    """Inherited fields that a command has no use for. They keep their defaults."""
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "Matching":
-        """From those of `options` that are its fields. One that can be repeated may be None, a value or several."""
-        given: dict[str, Any] = {it.name: options[it.name] for it in fields(cls) if it.name in options}
-        given |= {name: _repeated(name, options.get(name)) for name in _REPEATED}
-        return cls(**given)
+    def of(cls, *arguments: Any, **keywords: Any) -> Self:
+        """Check what a user gave. A mistake raises `WeaktagError`."""
+        for name in sorted(keywords.keys() - cls.names()):
+            raise unknown_name("option", name, cls.names())
+        return validated(cls, dict(zip(cls.ARGUMENTS[: len(arguments)], arguments, strict=True)) | keywords)
 
-    def __post_init__(self) -> None:
+    @classmethod
+    def names(cls) -> list[str]:
+        return [name for name in cls.model_fields if name not in cls.UNUSED]
+
+
+class ReadingOptions(Options):
+    """Reading the input"""
+
+    format: str | None = option(None, "NAME", "The format, if the extension does not say.")
+    word_column: Column = option(None, "COLUMN", "The words: a name, or a number from 1.")
+    tag_column: Column = option(None, "COLUMN", "The labels: a name, a number, or none.")
+    text_column: Column = option(None, "COLUMN", "The text in a table or in JSON.")
+    utf16: bool = option(False, None, "Offsets count UTF-16 units, as JavaScript does.")
+    record: Literal["line", "paragraph", "file"] | None = option(
+        None, None, "What makes a record of plain text; a line by default."
+    )
+    language: Annotated[str, AfterValidator(_language)] | None = option(
+        None, "CODE", "Whose rules end sentences, such as de. By default the script decides."
+    )
+
+    @property
+    def reading(self) -> "ReadOptions":
+        """The same, as the readers of files take it."""
+        from weaktag.datasets.files import ReadOptions
+        from weaktag.datasets.words import Splitter
+
+        given = {name: getattr(self, name) for name in ReadingOptions.model_fields}
+        return ReadOptions(splitter=Splitter(given.pop("language")), **given)
+
+
+class SourceOptions(Options):
+    """The sources of labels"""
+
+    dictionary: Inputs = option((), "PATH", "term<TAB>type lines, or a folder with a TYPE.txt for each. Repeat it.")
+    case: Literal["smart", "exact", "ignore"] = option("smart", None, "smart keeps the capitals of short terms.")
+    type: str | None = option(None, "TYPE", "The type of every term, for a plain list.")
+    dictionary_share: Share | None = option(None, "SHARE", "Use only this random share of the terms.")
+    pattern: Pairs = option((), "TYPE=REGEX", "A regular expression. Repeat it.")
+    labels: Inputs = option((), "FILE", "Another labelling of the same records. Repeat it.")
+    tagger: Names = option((), "NAME", "A Hugging Face model, a spaCy pipeline or a weaktag run. Repeat it.")
+    source: Names = option((), "NAME[=ARGUMENT]", "Your own source: an installed one, or module:Class. Repeat it.")
+    map: Pairs = option((), "OLD=NEW", "Renames a type; MISC=O drops one. Repeat it.")
+    trust: Names = option((), "SOURCE", "Its spans always win. Repeat it.")
+    combine: Literal["estimate", "vote", "union"] = option("estimate", None, "How the sources' spans become one.")
+
+    @model_validator(mode="after")
+    def _check_sources(self) -> Self:
         for name in ("type", "dictionary_share"):
             if not self.dictionary and getattr(self, name) is not None:
-                raise WeaktagError(f"--{name.replace('_', '-')} applies to a dictionary. Give one with --dictionary.")
-        check_share("dictionary_share", self.dictionary_share)
-        if self.combine not in METHODS:
-            raise unknown_name("--combine", self.combine, METHODS)
-        for given in self.pattern:
-            _pair("pattern", given, r"TYPE=REGEX, as in 'DOSE=\d+ ?mg'")
+                raise ValueError(f"--{name.replace('_', '-')} applies to a dictionary. Give one with --dictionary.")
+        _ = self.patterns
         if self.mapped and not self.given:
-            raise WeaktagError(f"--map renames the types of a source. Give one with {SOURCE_OPTIONS}.")
+            raise ValueError(f"--map renames the types of a source. Give one with {SOURCE_OPTIONS}.")
         for name in self.trust:
             if not any(name in (given, Path(given).name) for given in self.given):
-                sources = (
-                    f"The sources are {', '.join(self.given)}." if self.given else f"Give it with {SOURCE_OPTIONS}."
-                )
-                raise WeaktagError(f"--trust {name} names no source. {sources}")
+                fix = f"The sources are {', '.join(self.given)}." if self.given else f"Give it with {SOURCE_OPTIONS}."
+                raise ValueError(f"--trust {name} names no source. {fix}")
+        return self
 
     @property
     def given(self) -> tuple[str, ...]:
         """Every source, as the user wrote it."""
-        return (*self.dictionary, *self.pattern, *self.labels, *self.tagger)
+        return tuple(
+            str(source) for source in (*self.dictionary, *self.pattern, *self.labels, *self.tagger, *self.source)
+        )
 
     @property
-    def files(self) -> list[str]:
-        return [*self.dictionary, *self.labels, *self.tagger]
+    def files(self) -> list[Input]:
+        """Everything that is read, which no output may touch."""
+        arguments = (given.partition("=")[2] for given in self.source)
+        return [*self.dictionary, *self.labels, *self.tagger, *filter(None, arguments)]
 
     @property
     def patterns(self) -> dict[str, tuple[str, str]]:
         """For each `--pattern`, its type and its expression."""
-        return {given: _pair("pattern", given, "TYPE=REGEX") for given in self.pattern}
+        return {given: _pair("pattern", given, r"TYPE=REGEX, as in 'DOSE=\d+ ?mg'") for given in self.pattern}
 
     @property
     def mapped(self) -> dict[str, str]:
+        """For each type that `--map` renames, its new name."""
         names: dict[str, str] = {}
         for old, new in (_pair("map", given, "OLD=NEW, as in PER=PERSON or MISC=O") for given in self.map):
             if names.setdefault(old, new.strip()) != new.strip():
-                raise WeaktagError(f"--map gives the type {old} two names, {names[old]} and {new}. Keep one.")
+                raise ValueError(f"--map gives the type {old} two names, {names[old]} and {new}. Keep one.")
         return names
+
+
+Matching = SourceOptions
 
 
 def _pair(option: str, given: str, form: str) -> tuple[str, str]:
     name, _, value = given.partition("=")
     # An expression without its type may hold a = too, as in (?<=Dr )\w+.
     if not name.strip() or not value.strip() or "(?" in name:
-        raise WeaktagError(f"--{option} {given} is not {form}.")
+        raise ValueError(f"--{option} {given} is not {form}.")
     return name.strip(), value
 
 
-@dataclass(frozen=True)
-class Scoring:
-    """The annotated text: `dev` and `test` are scored, and `clean` is trained on."""
+class AnnotatedOptions(Options):
+    """Annotated text"""
 
-    dev: str | None = None
-    test: str | None = None
-    partial: bool = False
-    partial_test: bool = False
-    gold_column: int | str | None = None
-    clean: str | None = None
+    clean: TextInput | None = option(None, "FILE", "Fully annotated sentences to train on.")
+    dev: TextInput | None = option(None, "FILE", "Annotated text to validate on, or none.")
+    test: TextInput | None = option(None, "FILE", "Annotated text to score on, or none.")
+    partial: bool = option(False, None, "The dev set lacks some entities.")
+    partial_test: bool = option(False, None, "The test set lacks some entities.")
+    gold_column: Column = option(None, "COLUMN", "The tags of these files.")
 
 
-@dataclass(frozen=True)
-class Sources:
-    """Where a run's data is, and how to read and label it."""
+class DataOptions(ReadingOptions, AnnotatedOptions, SourceOptions):
+    """Options"""
 
-    input: str
-    reading: ReadOptions = field(default_factory=ReadOptions)
-    matching: Matching = field(default_factory=Matching)
-    scoring: Scoring = field(default_factory=Scoring)
-    keep_share: float | None = None
+    ARGUMENTS = ("input",)
+
+    input: TextInput = option(..., "INPUT", "A file, a folder, a benchmark's name, or - for standard input.")
+    keep_share: Share | None = option(None, "RHO", "Keep only this random share of a complete corpus's entities.")
 
     @property
     def name(self) -> str:
-        return self.input if benchmarks.find(self.input) else Path(self.input).name
+        """The input's, without its folders."""
+        return Path(str(self.input)).name
 
     @property
-    def files(self) -> list[str]:
-        """Everything that is read, which no output may touch."""
-        scored = (self.scoring.dev, self.scoring.test, self.scoring.clean)
-        return [self.input, *self.matching.files, *(name for name in scored if name and name.lower() != NONE)]
+    def files(self) -> list[Input]:
+        annotated = (given for given in (self.dev, self.test, self.clean) if given and str(given).lower() != NONE)
+        return [self.input, *super().files, *annotated]
 
-    def flat(self) -> dict[str, Any]:
-        """The keywords from which `sources_of` builds this value again."""
-        values = asdict(self.reading) | asdict(self.matching) | asdict(self.scoring)
-        values |= {
-            name: values[name][0] if len(values[name]) == 1 else list(values[name]) or None for name in _REPEATED
-        }
-        values |= {"keep_share": self.keep_share, "language": self.reading.splitter.language}
-        return {"input": self.input, **{name: values[name] for name in DATA_OPTIONS}}
+    def as_json(self) -> dict[str, Any]:
+        """The data's options alone, as `result.json` has them and `DataOptions.of` takes them."""
+        return self.model_dump(include=set(DataOptions.model_fields))
 
 
-# `partial` speaks of the dev set here: the words outside the training text's spans are unknown anyway.
-_KEYS = {
-    Matching: fields(Matching),
-    Scoring: fields(Scoring),
-    ReadOptions: tuple(option for option in fields(ReadOptions) if option.name not in ("partial", "splitter", "texts")),
-}
-DATA_OPTIONS: dict[str, tuple[Any, Any]] = {
-    **{option.name: (option.type, option.default) for options in _KEYS.values() for option in options},
-    **dict.fromkeys(_REPEATED, (str | list[str] | None, None)),
-    **dict.fromkeys(_PAIRED, (str | list[str] | dict[str, str | list[str]] | None, None)),
-    "language": (str | None, None),
-    "keep_share": (float | None, None),
-}
-"""The type and the default of each keyword of `sources_of`, in the form that `pydantic.create_model` takes."""
+class TrainingOptions(Options):
+    """Training"""
 
+    algorithm: str | None = option(None, "NAME", "auto, cupul, simple, kfold-soft, ..., or module:Class.")
+    encoder: Name | None = option(None, "NAME", "A model hub name, a folder, or bilstm.")
+    settings: Settings = option({}, "KEY=VALUE", "A setting of the algorithm, such as layers=all. Repeat it.", "--set")
+    seed: Seed = option(0, "N", "Decides every random choice.")
+    runner: Literal["auto", "ray", "local"] = option("auto", None, "auto uses Ray with a cluster or several GPUs.")
+    gpus_per_fit: float | None = option(None, "SHARE", "On Ray, 0.25 puts four fits on a GPU.")
+    cpus_per_fit: int | None = option(None, "N", "Each fit's number of threads.")
 
-class ReadKeywords(TypedDict, total=False):
-    format: str | None
-    word_column: int | str | None
-    tag_column: int | str | None
-    text_column: int | str | None
-    utf16: bool
-    record: str | None
-    language: str | None
-
-
-class LabelKeywords(ReadKeywords, total=False):
-    dictionary: Terms | Iterable[Terms] | None
-    pattern: str | Iterable[str] | Mapping[str, str | Iterable[str]] | None
-    labels: Texts | None
-    tagger: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
-    map: str | Iterable[str] | Mapping[str, str] | None
-    trust: str | Iterable[str] | None
-    combine: str
-    case: str
-    type: str | None
-    clean: Texts | None
-
-
-class DataKeywords(LabelKeywords, total=False):
-    """`DATA_OPTIONS`, as Python callers may give them."""
-
-    dev: Texts | None
-    test: Texts | None
-    partial: bool
-    partial_test: bool
-    gold_column: int | str | None
-    keep_share: float | None
-    dictionary_share: float | None
-
-
-def check_keywords(options: Mapping[str, Any], known: type) -> None:
-    for name in sorted(options.keys() - known.__annotations__.keys()):
-        raise unknown_name("option", name, known.__annotations__)
-
-
-def sources_of(input: Texts, **options: Any) -> Sources:
-    """From the keywords in `DATA_OPTIONS`. An option that can be repeated is one value or a list.
-
-    `pattern` and `map` may also be mappings, such as `{"MISC": "O"}`.
-    """
-    check_keywords(options, DataKeywords)
-    values = dict(options)
-    for name, value in options.items():
-        if name in ("dev", "test", "clean") and value is not None:
-            values[name] = text_source(name, value)
-        elif name not in _REPEATED and (value is not None or name in ("case", "combine")):
-            check_argument(name, value, DATA_OPTIONS[name][0])
-
-    def part(kind: type) -> Any:
-        return kind(**{option.name: values[option.name] for option in _KEYS[kind] if option.name in values})
-
-    reading = replace(part(ReadOptions), splitter=Splitter.of(values.get("language")))
-    return Sources(text_source("input", input), reading, Matching.of(values), part(Scoring), options.get("keep_share"))
-
-
-def _repeated(name: str, given: Any) -> tuple[str, ...]:
-    if isinstance(given, Mapping) and name in _PAIRED:
-        return tuple(f"{key}={each}" for key, value in given.items() for each in _repeated(name, value))
-    several = isinstance(given, Iterable) and not isinstance(given, str | Mapping) and not is_table(given)
-    items = [] if given is None else list(given) if several else [given]
-    if name in ("dictionary", "labels"):
-        if name == "labels" and items and all(isinstance(item, Mapping) for item in items):
-            items = [items]  # The records of one source.
-        read = term_source if name == "dictionary" else text_source
-        return tuple(read(f"{name} {at}" if len(items) > 1 else name, item) for at, item in enumerate(items, 1))
-    if not all(isinstance(item, str | os.PathLike) for item in items):
-        raise WeaktagError(f"{name} is {given!r:.60}. Give a string or a path, or a list of them.")
-    return tuple(map(os.fspath, items))
-
-
-def check_share(name: str, share: float | None) -> None:
-    if share is not None and not 0 < share <= 1:
-        raise WeaktagError(f"--{name.replace('_', '-')} is {share:g}. Give a share above 0 and at most 1.")
+    @model_validator(mode="after")
+    def _add_encoder_to_settings(self) -> Self:
+        """The encoder is a setting with an option of its own."""
+        if self.encoder is not None:
+            if str(self.settings.get("encoder", self.encoder)) != self.encoder:
+                other = self.settings["encoder"]
+                raise ValueError(f"--encoder is {self.encoder} but --set encoder is {other}. Give one of them.")
+            self.settings["encoder"] = self.encoder
+        return self

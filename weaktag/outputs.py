@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from weaktag.errors import WeaktagError, check_argument, check_system
+from weaktag.errors import WeaktagError, check_system
 from weaktag.home import home
 from weaktag.models.digests import digest_of
 
@@ -25,7 +25,6 @@ def in_upload(path: Path) -> bool:
 def output_folder(given: str | Path, kind: str) -> Path:
     """The absolute place for a `run` or a `sweep`. One that would vanish with its job goes under `WEAKTAG_HOME`."""
     check_system(f"A {kind}")
-    check_argument("output", given, str | os.PathLike)
     folder = Path(given).expanduser().resolve()
     if in_upload(folder):
         folder = home() / f"{kind}s" / (folder.relative_to(Path.cwd()) if Path.cwd() in folder.parents else folder.name)

@@ -96,7 +96,9 @@ def test_convert_keeps_a_share_of_the_entities_by_the_seed(command, refusal, toy
 
     assert len(kept(1)) == round(len(toy.dev.entities) / 2)
     assert kept(1) == kept(1) != kept(2)
-    assert "above 0 and at most 1" in refusal("convert", toy.folder / "dev.conll", "--keep-share", 0)
+    assert "--keep-share is '0'. It should be greater than 0." in refusal(
+        "convert", toy.folder / "dev.conll", "--keep-share", 0
+    )
 
 
 def test_a_command_does_not_replace_what_it_reads(refusal, files):
@@ -143,7 +145,7 @@ def test_a_moved_run_tags_standard_input_without_ray_mlflow_or_noise(toy_run, tm
         # The folder has no weights, so these are refused before they would load.
         (("run", "missing.txt"), "missing.txt does not exist"),
         (("run", "text.jsonl", "-o", "out.docx"), "Cannot write out.docx"),
-        ((".", "text.jsonl", "--threshold", 90), "between 0 and 1"),
+        ((".", "text.jsonl", "--threshold", 90), "less than or equal to 1"),
     ],
 )
 def test_tag_refuses_a_mistake(refusal, files, arguments, cause):
@@ -152,12 +154,12 @@ def test_tag_refuses_a_mistake(refusal, files, arguments, cause):
     assert cause in refusal("tag", *arguments)
 
 
-def test_label_names_no_option_that_it_lacks_for_the_clean_file(refusal):
+def test_the_advice_about_a_clean_files_column_works(command, refusal):
     Path("a.txt").write_text("in Oslo\n")
     Path("clean.conll").write_text("in O O\nOslo B-LOC B-ORG\n")
-    message = refusal("label", "a.txt", "--pattern", "LOC=Oslo", "--clean", "clean.conll")
-    assert "--gold-column" not in message
-    assert "weaktag convert" in message
+    arguments = ("label", "a.txt", "--pattern", "LOC=Oslo", "--clean", "clean.conll")
+    assert "--gold-column" in refusal(*arguments)
+    assert command(*arguments, "--gold-column", 2).code == 0
 
 
 def test_ray_does_not_ignore_a_clean_file(refusal):

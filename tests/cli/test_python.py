@@ -13,7 +13,6 @@ import pytest
 import weaktag
 from weaktag import WeaktagError
 from weaktag.datasets.files import read_records, record_json
-from weaktag.options import DATA_OPTIONS, DataKeywords
 from weaktag.platform.run_folder import Run
 
 TEXTS = ["We grew maize in Oslo.", "Nothing here.", "Rice and maize."]
@@ -94,9 +93,9 @@ def test_score_gives_what_the_command_prints(command, tmp_path):
         (lambda: weaktag.label(TEXTS, dictionary=TERMS, case=None), "case is None"),
         (lambda: weaktag.score(None, TEXTS), "gold is of the type NoneType"),
         (lambda: weaktag.train(TEXTS, None, dictionary=TERMS), "output is None"),
-        (lambda: weaktag.train(TEXTS, "run", dictionary=TERMS, seed="1"), "seed is '1'"),
-        (lambda: weaktag.train(TEXTS, "run", dictionary=TERMS, settings=["steps=1"]), "settings is"),
-        (lambda: weaktag.train(TEXTS, "run", dictionary=TERMS, cpus_per_fit="2"), "cpus_per_fit is '2'"),
+        (lambda: weaktag.train(TEXTS, "run", dictionary=TERMS, seed="x"), "seed is 'x'. It should be a valid integer."),
+        (lambda: weaktag.train(TEXTS, "run", dictionary=TERMS, settings=7), "settings is 7"),
+        (lambda: weaktag.train(TEXTS, "run", dictionary=TERMS, cpus_per_fit=1.5), "cpus_per_fit is 1.5"),
         (lambda: weaktag.train(TEXTS, "run", dictionary=TERMS, dev=TEXTS), "The dev set <dev> has no labelled"),
         (lambda: weaktag.load(None), "path is None"),
     ],
@@ -105,10 +104,6 @@ def test_a_mistake_is_named(call, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(WeaktagError, match=re.escape(message)):
         call()
-
-
-def test_the_typed_keywords_are_the_options():
-    assert DataKeywords.__annotations__.keys() == DATA_OPTIONS.keys()
 
 
 def test_training_on_records_is_the_run_that_their_files_gave(toy, toy_run, tiny_encoder):

@@ -11,7 +11,7 @@ import typer.main
 import weaktag
 from weaktag.cli import app
 from weaktag.datasets.files import read_records
-from weaktag.options import sources_of
+from weaktag.options import DataOptions
 
 RELEASED = Path(__file__).parents[1] / "released"
 FILES, TRAIN, DEV = RELEASED / "files", RELEASED / "store/train.conll", RELEASED / "store/dev.conll"
@@ -80,4 +80,4 @@ def test_every_keyword_about_the_data_keeps_its_meaning():
         **{"format": "csv", "word_column": 1, "tag_column": 2, "gold_column": 3, "text_column": "body"},
     }
     assert given.keys() | {"input"} == json.loads((FILES / "run/result.json").read_text())["data"]["sources"].keys()
-    assert sources_of("a.csv", **given).flat().items() >= given.items()
+    assert DataOptions.of("a.csv", **given).as_json().items() >= given.items()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from weaktag.options import sources_of
+from weaktag.options import DataOptions
 
 
 @pytest.fixture
@@ -13,7 +13,7 @@ def papers(monkeypatch, toy, tiny_encoder, tmp_path):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments")
     script = importlib.import_module("papers")
     gold = toy.folder / "dev.conll"
-    monkeypatch.setattr("cells.sources_of", lambda *_, **__: sources_of(gold, dev=gold, test=gold, keep_share=0.5))
+    monkeypatch.setattr("cells.sources_of", lambda *_, **__: DataOptions.of(gold, dev=gold, test=gold, keep_share=0.5))
 
     def run(experiment, *arguments):
         small = (f"encoder={tiny_encoder}", "voters=2", "epochs=2", "stage_epochs=1", "priors=LOC:0.1,FOOD:0.1")

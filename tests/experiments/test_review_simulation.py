@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from weaktag.commands.train import Recipe
-from weaktag.options import sources_of
+from weaktag.options import DataOptions, TrainingOptions
 from weaktag.sources.preparation import prepare
 
 
@@ -18,9 +17,9 @@ def script(monkeypatch):
 
 def test_a_simulated_users_sentences_improve_the_tagger(script, toy, tiny_encoder, tmp_path, monkeypatch):
     monkeypatch.setattr("weaktag.review.text.POOL_WORDS", 300)
-    data = prepare(sources_of(toy.folder / "dev.conll", keep_share=0.3))
+    data = prepare(DataOptions.of(toy.folder / "dev.conll", keep_share=0.3))
     settings = {"encoder": tiny_encoder, "voters": 1, "steps": 30, "batch_size": 8, "learning_rate": 0.003}
-    recipe = Recipe(None, settings | {"layers": 0, "dev_use": "tuned"})
+    recipe = TrainingOptions.of(settings=settings | {"layers": 0, "dev_use": "tuned"})
     points = list(script.simulate(data, recipe, toy.dev, ["alone", "random"], [14]))
     before, after, alone, _, random = points
     assert (before.words, after.answers) == (0, 14)

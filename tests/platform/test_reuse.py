@@ -9,7 +9,7 @@ import pytest
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.simple import Simple
-from weaktag.options import sources_of
+from weaktag.options import DataOptions
 from weaktag.platform.attempts import attempt, run_identity, task_for
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store
@@ -22,7 +22,7 @@ RELEASED = Path(__file__).parents[1] / "released" / "store"
 
 @pytest.fixture(scope="module")
 def data(toy):
-    return prepare(sources_of(toy.folder / "train.conll", dev=toy.folder / "dev.conll"))
+    return prepare(DataOptions.of(toy.folder / "train.conll", dev=toy.folder / "dev.conll"))
 
 
 def with_dev(data, sentences):
@@ -92,7 +92,7 @@ def test_a_plugin_that_asks_for_what_a_stored_fit_lacks_has_it_trained_again_onc
 def test_a_store_of_the_first_release_is_reused_listed_and_pruned(tmp_path, monkeypatch):
     monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "home"))
     store = Store(shutil.copytree(RELEASED, tmp_path / "store"))
-    data = prepare(sources_of(RELEASED / "train.conll", dev=RELEASED / "dev.conll"))
+    data = prepare(DataOptions.of(RELEASED / "train.conll", dev=RELEASED / "dev.conll"))
     runs = json.loads((RELEASED / "runs.json").read_text())
     self_trained, *others = runs
     # That release's self-training was wrong, so its last fit still opens, but only the fits before it are reused.
@@ -116,7 +116,7 @@ def test_a_plugin_of_the_first_release_finds_its_fits_and_trains_as_it_did(tmp_p
     monkeypatch.syspath_prepend(folder)
     run = json.loads((folder / "run.json").read_text())
     algorithm = make_algorithm("two_passes:TwoPasses", run["settings"])
-    data = prepare(sources_of(RELEASED / "train.conll", dev=RELEASED / "dev.conll"))
+    data = prepare(DataOptions.of(RELEASED / "train.conll", dev=RELEASED / "dev.conll"))
     then = result_of(algorithm, data, Store(shutil.copytree(folder / "store", tmp_path / "then")))
     assert [(fit["key"], fit["reused"]) for fit in then["fits"]] == [(key, True) for key in run["keys"]]
     now = result_of(algorithm, data, Store(tmp_path / "now"))

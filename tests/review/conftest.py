@@ -7,9 +7,8 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from weaktag.commands.train import Recipe
+from weaktag.commands.options import ReviewOptions
 from weaktag.example import FOLDER
-from weaktag.options import sources_of
 from weaktag.review.server import Server, listen
 from weaktag.review.session import open_session
 
@@ -27,8 +26,10 @@ def review(tmp_path):
             stack.close()
             for name, content in (("abstracts.txt", text), ("terms.tsv", terms)):
                 (tmp_path / name).write_text(content or (FOLDER / name).read_text(), encoding="utf-8")
-            sources = sources_of(tmp_path / "abstracts.txt", dictionary=tmp_path / "terms.tsv", **options)
-            return stack.enter_context(open_session(sources, Recipe(), tmp_path / "review"))
+            given = ReviewOptions.of(
+                tmp_path / "abstracts.txt", dictionary=tmp_path / "terms.tsv", output=tmp_path / "review", **options
+            )
+            return stack.enter_context(open_session(given))
 
         yield start
 

@@ -2,9 +2,9 @@ from collections import Counter
 
 import pytest
 
-from weaktag.commands.train import Recipe
 from weaktag.datasets.corpus import Span
 from weaktag.datasets.spans import Spans
+from weaktag.options import TrainingOptions
 from weaktag.platform.work import Observer
 from weaktag.review.learning import labels_are_poor
 from weaktag.review.session import Reply
@@ -32,7 +32,7 @@ def test_labels_are_poor_once_many_are_wrong_or_missing_in_the_answered_sentence
 def test_terms_hardly_move_other_words_and_good_labels_keep_their_voters_until_finish(review, tiny_encoder):
     session = review()
     settings = {"encoder": tiny_encoder, "voters": 1, "steps": 30, "batch_size": 8, "learning_rate": 0.003}
-    session.recipe, text = Recipe(None, settings | {"layers": 0}), session.text
+    session.recipe, text = TrainingOptions.of(settings=settings | {"layers": 0}), session.text
 
     frequent = dict(Counter(filter(str.islower, text.corpus.sentences.words.to_pylist())).most_common(15))
     answered = {it.start for term in frequent for it in text.occurrences.of(term)}

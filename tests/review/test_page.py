@@ -8,9 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 import weaktag
-from weaktag.commands.train import Recipe
+from weaktag.commands.options import ReviewOptions
 from weaktag.example import FOLDER
-from weaktag.options import sources_of
 from weaktag.platform.tracking import tracker as tracking
 from weaktag.review.background import Background
 from weaktag.review.session import Reply, open_session
@@ -153,7 +152,6 @@ def test_a_review_goes_from_the_first_question_to_a_tagger(page, serving, tiny_e
     monkeypatch.setattr(tracking, "find_spec", lambda name: None)
     monkeypatch.setattr("weaktag.review.background.PAUSE_SECONDS", 1)
     (tmp_path / "terms.tsv").write_text((FOLDER / "terms.tsv").read_text() + "plots\tCROP\n")
-    sources = sources_of(FOLDER / "abstracts.txt", dictionary=tmp_path / "terms.tsv")
     settings = {"encoder": tiny_encoder, "voters": 1, "steps": 40, "batch_size": 16, "layers": 0, "dev_use": "tuned"}
 
     def accept(kind, count):
@@ -162,7 +160,14 @@ def test_a_review_goes_from_the_first_question_to_a_tagger(page, serving, tiny_e
             session.answer(Reply(kind, question["text"], tuple(question["spans"])))
 
     with (
-        open_session(sources, Recipe(None, settings | {"learning_rate": 0.003}), tmp_path / "review") as session,
+        open_session(
+            ReviewOptions.of(
+                FOLDER / "abstracts.txt",
+                dictionary=tmp_path / "terms.tsv",
+                output=tmp_path / "review",
+                settings=settings | {"learning_rate": 0.003},
+            )
+        ) as session,
         Background(session) as background,
         serving(session, background) as server,
     ):

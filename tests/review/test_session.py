@@ -2,11 +2,10 @@ import json
 
 import pytest
 
-from weaktag.commands.train import Recipe
 from weaktag.datasets.files import read_corpus
 from weaktag.errors import WeaktagError
 from weaktag.example import FOLDER
-from weaktag.options import sources_of
+from weaktag.options import DataOptions
 from weaktag.review import text as review_text
 from weaktag.review.session import AnsweredElsewhereError, Reply, open_session
 from weaktag.sources.dictionaries.dictionary import read_dictionary
@@ -48,7 +47,7 @@ def test_an_answer_about_a_term_mends_every_occurrence_and_the_dictionary_gives_
 
     session.write_files()
     written = tmp_path / "review/dictionary.tsv"
-    assert prepare(sources_of(tmp_path / "abstracts.txt", dictionary=written)).train.digest == mended.digest
+    assert prepare(DataOptions.of(tmp_path / "abstracts.txt", dictionary=written)).train.digest == mended.digest
     dictionary = read_dictionary(written)
     assert (dictionary.terms["Bank"], dictionary.ids, dictionary.terms["=1+1"]) == (("O",), {"Accra": "Q1"}, ("LOC",))
     assert "\n'=1+1" in written.read_text()
@@ -195,7 +194,7 @@ def test_a_folder_is_for_one_process_and_for_nothing_else(review, tmp_path, monk
     sources = review().data.sources
     monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "another home"))
     for folder, message in ((tmp_path / "review", "Another weaktag review"), (tmp_path, "is not a weaktag review")):
-        with pytest.raises(WeaktagError, match=message), open_session(sources, Recipe(), folder):
+        with pytest.raises(WeaktagError, match=message), open_session(sources.model_copy(update={"output": folder})):
             pass
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from weaktag.datasets.benchmarks import load
 from weaktag.errors import WeaktagError
-from weaktag.options import sources_of
+from weaktag.options import DataOptions
 from weaktag.sources.preparation import prepare
 
 mirrored = pytest.mark.skipif(
@@ -32,7 +32,7 @@ def spans(entities):
 
 
 def test_the_dictionary_labels_the_text_and_is_the_baseline():
-    data = prepare(sources_of("text.txt", dictionary="terms.tsv", dev="dev.conll"))
+    data = prepare(DataOptions.of("text.txt", dictionary="terms.tsv", dev="dev.conll"))
     assert spans(data.train.entities) == [(3, "LOC")]
     assert (data.train.complete, data.dev.complete) == (False, True)
     assert spans(data.alone["dev"]) == [(0, "LOC"), (3, "LOC")]
@@ -40,24 +40,24 @@ def test_the_dictionary_labels_the_text_and_is_the_baseline():
 
 
 def test_without_a_dictionary_the_baseline_looks_up_the_training_labels():
-    assert spans(prepare(sources_of("two.conll", tag_column=2, test="dev.conll")).alone["test"]) == [(3, "LOC")]
+    assert spans(prepare(DataOptions.of("two.conll", tag_column=2, test="dev.conll")).alone["test"]) == [(3, "LOC")]
 
 
 def test_a_type_that_only_dev_has_gets_a_warning():
-    [warning] = prepare(sources_of("text.txt", dictionary="terms.tsv", dev="dev.conll")).warnings
+    [warning] = prepare(DataOptions.of("text.txt", dictionary="terms.tsv", dev="dev.conll")).warnings
     assert "ORG is in the dev set but not in the training labels" in warning
 
 
 def test_the_inputs_column_of_weak_labels_is_never_taken_for_gold():
     with pytest.raises(WeaktagError, match="--gold-column"):
-        prepare(sources_of("two.conll", tag_column=3, dev="two.conll"))
-    data = prepare(sources_of("two.conll", tag_column=3, dev="two.conll", gold_column=2))
+        prepare(DataOptions.of("two.conll", tag_column=3, dev="two.conll"))
+    data = prepare(DataOptions.of("two.conll", tag_column=3, dev="two.conll", gold_column=2))
     assert (len(data.train.entities), len(data.dev.entities)) == (1, 2)
 
 
 def test_keep_share_hides_entities_by_the_seed(toy):
     first, again, other = (
-        prepare(sources_of(str(toy.folder / "dev.conll"), keep_share=0.5), seed) for seed in (0, 0, 1)
+        prepare(DataOptions.of(str(toy.folder / "dev.conll"), keep_share=0.5), seed) for seed in (0, 0, 1)
     )
     assert first.hidden == toy.dev.entities
     assert set(first.train.entities) < set(first.hidden)
@@ -73,29 +73,29 @@ def test_keep_share_hides_entities_by_the_seed(toy):
         ({"input": "dev.conll", "dev": "text.txt"}, "dev set text.txt has no labelled entity"),
         ({"input": "dev.conll", "partial": True}, "marked as partial, but there is none"),
         ({"input": "dev.conll", "type": "LOC"}, "--type applies to a dictionary"),
-        ({"input": "dev.conll", "keep_share": 1.5}, "above 0 and at most 1"),
+        ({"input": "dev.conll", "keep_share": 1.5}, "less than or equal to 1"),
         ({"input": "text.txt", "keep_share": 0.5}, "text.txt is not one"),
-        ({"input": "text.txt", "dictionary": "terms.tsv", "dictionary_share": 0}, "above 0 and at most 1"),
-        ({"input": "text.txt", "dictionary": "terms.tsv", "case": "lower"}, "Unknown --case"),
+        ({"input": "text.txt", "dictionary": "terms.tsv", "dictionary_share": 0}, "greater than 0"),
+        ({"input": "text.txt", "dictionary": "terms.tsv", "case": "lower"}, "case is 'lower'. It should be"),
     ],
 )
 def test_a_mistake_is_refused_with_its_cause(sources, cause):
     with pytest.raises(WeaktagError, match=cause):
-        prepare(sources_of(**sources))
+        prepare(DataOptions.of(**sources))
 
 
 @mirrored
 def test_a_benchmark_brings_its_dev_and_test_and_keeps_its_gold_aside():
-    data = prepare(sources_of("wikigold"))
+    data = prepare(DataOptions.of("wikigold"))
     assert (len(data.dev.sentences), data.test.digest) == (20, load("wikigold:test").digest)
     assert data.hidden == load("wikigold:gold").entities != data.train.entities
-    assert prepare(sources_of("wikigold", dev="none", test="None")).corpora.keys() == {"train"}
+    assert prepare(DataOptions.of("wikigold", dev="none", test="None")).corpora.keys() == {"train"}
     with pytest.raises(WeaktagError, match="Use wikigold:gold"):
-        prepare(sources_of("wikigold", keep_share=0.5))
+        prepare(DataOptions.of("wikigold", keep_share=0.5))
 
 
 @mirrored
 def test_a_benchmark_with_a_dictionary_is_labelled_afresh():
-    data = prepare(sources_of("wikigold", dictionary="terms.tsv", test="none"))
+    data = prepare(DataOptions.of("wikigold", dictionary="terms.tsv", test="none"))
     words = data.train.sentences.words
     assert {words[span.start].as_py() for span in data.train.entities} <= {"Oslo", "Paris"}

@@ -9,16 +9,16 @@ from typing import Annotated
 import typer
 
 import weaktag
-from weaktag.cli import audit, corpora, export, review, services, training
-from weaktag.cli.options import Command
+from weaktag.cli import commands, services
+from weaktag.cli.flags import Command
 from weaktag.errors import WeaktagError
 
 _INTERRUPTED = 130
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    *(training.train, corpora.tag, training.sweep, corpora.label, corpora.score, corpora.convert),
-    *(review.review, audit.audit, export.export, services.ui, services.head, training.check),
+    *(commands.train, commands.tag, commands.sweep, commands.label, commands.score, commands.convert),
+    *(commands.review, commands.audit, commands.export, services.ui, services.head, commands.check),
 ):
     app.command(cls=Command)(command)
 app.add_typer(services.store, name="store")

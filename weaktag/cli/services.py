@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from weaktag.cli.options import Command
+from weaktag.cli.flags import Command
 from weaktag.cli.tables import print_table
 from weaktag.errors import WeaktagError, check_system, unknown_name
 

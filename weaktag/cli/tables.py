@@ -204,4 +204,8 @@ def _percent(share: Any, digits: int = 1) -> str:
 
 
 def _shown(path: Path) -> str:
-    return shlex.quote(str(path.relative_to(Path.cwd()) if Path.cwd() in path.parents else path))
+    return shlex.quote(str(relative(path)))
+
+
+def relative(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if Path.cwd() in path.parents else path

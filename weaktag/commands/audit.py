@@ -11,19 +11,18 @@ import logging
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
-from weaktag.commands.train import Placement, Recipe
+from weaktag.commands.options import AuditOptions
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.files import write_records
 from weaktag.datasets.formats.detection import named_format
 from weaktag.datasets.in_memory import Texts
 from weaktag.datasets.overwriting import check_apart
-from weaktag.errors import WeaktagError, check_argument
+from weaktag.errors import WeaktagError
 from weaktag.evaluation.audit.findings import Findings, examine
 from weaktag.evaluation.coverage import coverage_json, coverage_notice
 from weaktag.evaluation.reports.pages import audit_page
-from weaktag.options import NONE, DataKeywords, Sources, sources_of
 from weaktag.outputs import check_replaceable, claimed, digest_of_files, output_folder, replaced
 from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import is_cut_short, read_marked
@@ -47,7 +46,6 @@ ANNOTATE = {
     "brat": "annotate",
     "conll": "annotate.conll",
 }
-MOST_SENTENCES = 10_000
 
 
 @dataclass(frozen=True)
@@ -57,28 +55,13 @@ class Audit:
     """The content of `audit.json`."""
 
 
-def audit(
-    input: Texts,
-    output: str | Path,
-    *,
-    sentences: int = 30,
-    to: str = "jsonl",
-    encoder: str | Path | None = None,
-    settings: Mapping[str, Any] | None = None,
-    seed: int = 0,
-    runner: str = "auto",
-    overwrite: bool = False,
-    **data_options: Unpack[DataKeywords],
-) -> Audit:
+def audit(input: Texts, output: str | Path, **options: Any) -> Audit:
     """Look for wrong and missing labels, and write what was found to the folder `output`.
 
     Args:
-        input, encoder, seed, runner, data_options: As for `train`. Sentences of `clean` and `dev` are not chosen.
+        input: A path, a benchmark's name, a list of strings or of records, or a table.
         output: The audit's folder.
-        sentences: How many sentences to choose for annotation.
-        to: The format that they are written in.
-        settings: CuPUL's settings.
-        overwrite: Replace files of an earlier audit that were edited since.
+        options: Those of `weaktag audit`, with underscores. `settings` are CuPUL's.
 
     Returns:
         The audit: its `folder`, and the content of `audit.json` as `result`.
@@ -86,44 +69,37 @@ def audit(
     Raises:
         WeaktagError: An input or a setting is wrong, or `output` holds something else.
     """
-    check_argument("sentences", sentences, int)
-    check_argument("to", to, str)
-    sources, recipe = sources_of(input, **{"test": NONE, **data_options}), Recipe.of(None, encoder, settings, seed)
-    return audit_labels(sources, recipe, Placement(runner), output, overwrite, sentences=sentences, to=to)
-
-
-def audit_labels(
-    sources: Sources,
-    recipe: Recipe,
-    placement: Placement,
-    output: str | Path,
-    overwrite: bool,
-    *,
-    sentences: int,
-    to: str,
-) -> Audit:
-    if not 1 <= sentences <= MOST_SENTENCES:
-        raise WeaktagError(f"--sentences is {sentences}. Ask for 1 to {MOST_SENTENCES:,} sentences to annotate.")
-    if (to := named_format(to)) not in ANNOTATE:
+    given = AuditOptions.of(input, output=output, **options)
+    sentences, overwrite = given.sentences, given.overwrite
+    if (to := named_format(given.to)) not in ANNOTATE:
         raise WeaktagError(f"The sentences to annotate cannot be written as {to}. Use --to {'|'.join(ANNOTATE)}.")
-    folder, seed = output_folder(output, "label audit"), recipe.seed
+    folder, seed = output_folder(given.output, "label audit"), given.seed
     written = (PAGE, CONTENT, DICTIONARY, *ANNOTATE.values())
-    check_apart([*sources.files, *recipe.files], *(folder / name for name in written))
+    check_apart(given.files, *(folder / name for name in written))
     with claimed(folder):
         check_replaceable(folder)
         if (earlier := _earlier_digests(folder)) is not None:
             _unedited_files(folder, earlier, ANNOTATE[to], overwrite)
-        dictionaries = read_dictionaries(sources.matching, seed)
-        data = prepare(sources, seed, dictionaries, find_tagger)
+        dictionaries = read_dictionaries(given, seed)
+        data = prepare(given, seed, dictionaries, find_tagger)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
         from weaktag.algorithms.catalogue import make_algorithm
         from weaktag.algorithms.checks import collapse_warnings
         from weaktag.algorithms.cupul.algorithm import CuPUL
         from weaktag.algorithms.cupul.poll import poll, poll_after_tuning
 
-        algorithm = make_algorithm("cupul", recipe.settings)
+        algorithm = make_algorithm("cupul", given.settings)
         assert isinstance(algorithm, CuPUL)
-        with ProgressObserver() as progress, open_runner(placement.runner, Store(), observer=progress) as fits:
+        with (
+            ProgressObserver() as progress,
+            open_runner(
+                given.runner,
+                Store(),
+                observer=progress,
+                gpus_per_fit=given.gpus_per_fit,
+                cpus_per_fit=given.cpus_per_fit,
+            ) as fits,
+        ):
             task = algorithm.task(data.train, data.dev, seed, fits.device)
             votes = poll(algorithm, task, fits)
             tuned = None if data.clean is None else poll_after_tuning(algorithm, task, fits, data.clean)
@@ -136,13 +112,13 @@ def audit_labels(
             votes,
             sentences,
             dictionary=merged(dictionaries) if dictionaries else None,
-            case=sources.matching.case,
+            case=given.case,
             annotated=annotated,
             trusted=not warnings,
             tuned=tuned,
         )
         described = {
-            "name": sources.name,
+            "name": given.name,
             "settings": asdict(algorithm),
             "seed": seed,
             "model": {**asdict(task.architecture), "device": task.device, "precision": task.precision},

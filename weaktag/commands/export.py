@@ -4,15 +4,14 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from weaktag.commands.options import ExportOptions
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.files import ReadOptions, read_corpus
-from weaktag.datasets.in_memory import Texts, text_source
 from weaktag.datasets.overwriting import check_apart
-from weaktag.errors import WeaktagError, check_argument, unknown_name
+from weaktag.errors import WeaktagError
 from weaktag.models.exports import model_card
 from weaktag.models.loading import ExportedTagger
 from weaktag.models.saved import STUDENT_REPORT, Description, is_export
@@ -29,27 +28,14 @@ log = logging.getLogger(__name__)
 FORMATS = ("onnx", "huggingface")
 
 
-def export(
-    run: str | Path,
-    output: str | Path,
-    *,
-    format: str | None = None,
-    small: bool = False,
-    tiny: bool = False,
-    text: Texts | None = None,
-    overwrite: bool = False,
-) -> dict[str, Path]:
+def export(run: str | Path, output: str | Path, **options: Any) -> dict[str, Path]:
     """Write `output/onnx` and `output/huggingface`, or only the one that `format` names.
 
     Args:
         run: The folder of a run or of a sweep.
         output: The folder to write in.
-        format: `onnx` or `huggingface`. Without it, one that cannot express the model is left out with a warning.
-            With `huggingface`, such a model teaches the `small` student, which it can express.
-        small: Write a student with a third of the encoder's layers, by default as int8 ONNX.
-        tiny: Write a convolutional student as int8 ONNX: far faster than `small`, and less accurate.
-        text: More text for a student to learn from, besides the run's own. It needs no labels.
-        overwrite: Replace an earlier export.
+        options: Those of `weaktag export`. Without `format`, one that cannot express the model is left out with a
+            warning. With `format="huggingface"`, such a model is distilled into the `small` student.
 
     Returns:
         The folder of each format that was written. A student's has `student.json`, with its agreement, size and speed.
@@ -58,15 +44,13 @@ def export(
         WeaktagError: `run` holds no tagger, the export exists, no format can express the model, or a student has no
             text.
     """
-    check_argument("output", output, str | PathLike)
-    check_argument("format", format, str | None)
-    for name, flag in (("small", small), ("tiny", tiny), ("overwrite", overwrite)):
-        check_argument(name, flag, bool)
-    names = _formats(format, small, tiny)
-    source, parent = model_folder(run), Path(output).expanduser().resolve()
+    given = ExportOptions.of(run, output=output, **options)
+    small, tiny, overwrite = given.small, given.tiny, given.overwrite
+    names = (given.format,) if given.format else ("onnx",) if small or tiny else FORMATS
+    source, parent = model_folder(given.run), given.output.resolve()
     if is_export(source):
         raise WeaktagError(f"{run} is an export already. Give the folder that `weaktag train -o` wrote.")
-    more = [] if text is None else [text_source("text", text)]
+    more = [] if given.text is None else [given.text]
     folders = {name: parent / name for name in names}
     check_apart([source, *more], *folders.values())
     for folder in folders.values():
@@ -74,8 +58,8 @@ def export(
             raise WeaktagError(f"A file is in the way of the folder {folder}. Choose another place with -o.")
         if folder.exists() and not overwrite:
             raise WeaktagError(f"{folder} exists. Replace it with --overwrite, or choose another place with -o.")
-    options = ReadOptions(splitter=Description.read(source).splitter)
-    texts = [read_corpus(given, options, complete=False, labels=False).sentences for given in more]
+    reading = ReadOptions(splitter=Description.read(source).splitter)
+    texts = [read_corpus(text, reading, complete=False, labels=False).sentences for text in more]
 
     from weaktag.models.distillation import SMALL, TINY
     from weaktag.models.exports import huggingface
@@ -98,18 +82,6 @@ def export(
     for refusal in refusals:
         log.warning(refusal)
     return written
-
-
-def _formats(format: str | None, small: bool, tiny: bool) -> tuple[str, ...]:
-    if small and tiny:
-        raise WeaktagError("--small and --tiny are two different students. Give one of them.")
-    if format is None:
-        return ("onnx",) if small or tiny else FORMATS
-    if format.lower() not in FORMATS:
-        raise unknown_name("export format", format, FORMATS)
-    if tiny and format.lower() == "huggingface":
-        raise WeaktagError("transformers has no class for the --tiny student. Use --small, or --format onnx.")
-    return (format.lower(),)
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,16 @@
 
 import logging
 import time
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
-from os import PathLike
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack, cast
+from typing import TYPE_CHECKING, Any
 
+from weaktag.commands.options import TrainOptions
 from weaktag.datasets.in_memory import Texts
 from weaktag.datasets.overwriting import check_apart
-from weaktag.errors import WeaktagError, check_argument
+from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of
 from weaktag.models.saved import DESCRIPTION, damage
-from weaktag.options import DataKeywords, Sources, sources_of
 from weaktag.outputs import check_replaceable, claimed, output_folder
 from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import FILES, MODEL, RESULT, Run, is_cut_short, publish, read_run
@@ -29,77 +27,14 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What is trained. With the data, it decides the result."""
-
-    algorithm: str | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    seed: int = 0
-
-    @classmethod
-    def of(
-        cls, algorithm: str | None, encoder: str | Path | None, settings: Mapping[str, Any] | None, seed: int
-    ) -> "Recipe":
-        """The encoder is a setting with an option of its own."""
-        check_argument("algorithm", algorithm, str | None)
-        check_argument("encoder", encoder, str | PathLike | None)
-        check_argument("settings", settings, Mapping | None)
-        check_argument("seed", seed, int)
-        settings = dict(settings or {})
-        if encoder is not None:
-            if str(settings.get("encoder", encoder)) != str(encoder):
-                raise WeaktagError(
-                    f"--encoder is {encoder} but --set encoder is {settings['encoder']}. Give one of them."
-                )
-            settings["encoder"] = str(encoder)
-        return cls(algorithm, settings, seed)
-
-    @property
-    def files(self) -> list[str]:
-        """What is read besides the data: an encoder may be a folder."""
-        return [str(self.settings["encoder"])] if self.settings.get("encoder") else []
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Where the fits train. It has no bearing on the result."""
-
-    runner: str = "auto"
-    gpus_per_fit: float | None = None
-    cpus_per_fit: int | None = None
-
-    def __post_init__(self) -> None:
-        for option in fields(self):
-            check_argument(option.name, getattr(self, option.name), cast(type, option.type))
-
-
-def train(
-    input: Texts,
-    output: str | Path,
-    *,
-    algorithm: str | None = None,
-    encoder: str | Path | None = None,
-    settings: Mapping[str, Any] | None = None,
-    seed: int = 0,
-    runner: str = "auto",
-    gpus_per_fit: float | None = None,
-    cpus_per_fit: int | None = None,
-    overwrite: bool = False,
-    **data_options: Unpack[DataKeywords],
-) -> Run:
+def train(input: Texts, output: str | Path, **options: Any) -> Run:
     """Train a tagger and save it as the run `output`. Called again, it resumes, or returns the finished run.
 
     Args:
         input: A path, a benchmark's name, a list of strings or of records, or a table.
         output: The run's folder.
-        algorithm: A built-in algorithm, an entry point or `module:Class`.
-        encoder: A name on the model hub, a folder, or `bilstm`.
-        settings: The algorithm's settings, as `--set` gives them.
-        seed: Decides every random choice.
-        runner, gpus_per_fit, cpus_per_fit: Where the fits train.
-        overwrite: Replace a run that has other data or settings.
-        data_options: The sources, such as `dictionary={"CROP": ["maize"]}`, the annotated text, and how they are read.
+        options: Those of `weaktag train`, with underscores, such as `dictionary={"CROP": ["maize"]}`,
+            `algorithm="cupul"` or `settings={"voters": 3}`.
 
     Returns:
         The run: its `folder`, and the content of `result.json` as `result`.
@@ -107,24 +42,20 @@ def train(
     Raises:
         WeaktagError: An input or a setting is wrong, or `output` holds something else.
     """
-    recipe, placement = Recipe.of(algorithm, encoder, settings, seed), Placement(runner, gpus_per_fit, cpus_per_fit)
-    return train_run(sources_of(input, **data_options), recipe, placement, output, overwrite)
-
-
-def train_run(sources: Sources, recipe: Recipe, placement: Placement, output: str | Path, overwrite: bool) -> Run:
-    began, seed = time.monotonic(), recipe.seed
-    folder = output_folder(output, "run")
-    check_apart([*sources.files, *recipe.files], *(folder / name for name in FILES))
+    given = TrainOptions.of(input, output=output, **options)
+    began, seed, overwrite = time.monotonic(), given.seed, given.overwrite
+    folder = output_folder(given.output, "run")
+    check_apart(given.files, *(folder / name for name in FILES))
     with claimed(folder):
         check_replaceable(folder)
         existing, damaged = _existing_run(folder)
-        data = prepare(sources, seed, find_tagger=find_tagger)
+        data = prepare(given, seed, find_tagger=find_tagger)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
         from weaktag.algorithms.catalogue import DEFAULT, make_algorithm
         from weaktag.platform.attempts import attempt, run_identity, task_for
 
-        name = recipe.algorithm or DEFAULT
-        chosen = make_algorithm(name, recipe.settings)
+        name = given.algorithm or DEFAULT
+        chosen = make_algorithm(name, given.settings)
         if data.clean is not None and not chosen.uses_dev:
             raise WeaktagError(
                 f"With these settings, {name} cannot train on --clean. Use the default algorithm, auto, or give those "
@@ -143,11 +74,11 @@ def train_run(sources: Sources, recipe: Recipe, placement: Placement, output: st
         with (
             ProgressObserver() as progress,
             open_runner(
-                placement.runner,
+                given.runner,
                 store,
                 observer=progress,
-                gpus_per_fit=placement.gpus_per_fit,
-                cpus_per_fit=placement.cpus_per_fit,
+                gpus_per_fit=given.gpus_per_fit,
+                cpus_per_fit=given.cpus_per_fit,
             ) as fits,
         ):
             task = task_for(chosen, data, seed, fits.device)

@@ -14,6 +14,7 @@ from typing import Any
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.datasets.formats import conll
 from weaktag.datasets.formats.input_file import InputFile, ReadOptions
+from weaktag.datasets.in_memory import Input
 from weaktag.datasets.tags import join_words
 from weaktag.datasets.words import assemble, segment
 from weaktag.errors import WeaktagError, unknown_name
@@ -208,10 +209,10 @@ BENCHMARKS = {
 }
 
 
-def find(source: str | Path) -> tuple[Benchmark, str] | None:
+def find(source: Input | Path) -> tuple[Benchmark, str] | None:
     """The benchmark and split that `source` refers to, unless it is an existing path."""
     name, _, split = str(source).lower().partition(":")
-    if name not in BENCHMARKS or Path(source).exists():
+    if name not in BENCHMARKS or Path(str(source)).exists():
         return None
     return BENCHMARKS[name], split or "train"
 

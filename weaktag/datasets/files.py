@@ -30,7 +30,7 @@ from weaktag.datasets.formats.input_file import InputFile, ReadOptions, suffix_o
 from weaktag.datasets.formats.output import json_text, record_json, write_lines, write_list
 from weaktag.datasets.formats.records import jsonl, tables
 from weaktag.datasets.formats.records.rows import read_rows
-from weaktag.datasets.in_memory import InMemory
+from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.datasets.tags import mark_partial
 from weaktag.errors import WeaktagError, unknown_name
 
@@ -65,7 +65,7 @@ _BINARY_WRITERS = {"parquet": parquet.write, "spacy": docbin.write}
 _WRITTEN = (*_TEXT_WRITERS, *_BINARY_WRITERS, "brat")
 
 
-def read_records(source: str | Path, options: ReadOptions = _DEFAULTS, *, labels: bool = True) -> Iterator[Record]:
+def read_records(source: Input | Path, options: ReadOptions = _DEFAULTS, *, labels: bool = True) -> Iterator[Record]:
     """Stream a file, a folder, "-" or a benchmark. A missing input is reported at once, not at the first record.
 
     At the end, one line of the log says how the input was read.
@@ -77,7 +77,7 @@ def read_records(source: str | Path, options: ReadOptions = _DEFAULTS, *, labels
     if options.tag_column in ("none", "NONE"):
         options, labels = replace(options, tag_column=None), False
     if isinstance(source, InMemory):
-        whole = InputFile(Path(source), options, labels)
+        whole = InputFile(Path(source.name), options, labels)
         records = _read_memory(source, whole)
     elif found := benchmarks.find(source):
         whole = InputFile(Path(source), options, labels)
@@ -91,7 +91,9 @@ def read_records(source: str | Path, options: ReadOptions = _DEFAULTS, *, labels
     return map(mark_partial, records) if options.partial and labels else records
 
 
-def read_corpus(source: str | Path, options: ReadOptions = _DEFAULTS, *, complete: bool, labels: bool = True) -> Corpus:
+def read_corpus(
+    source: Input | Path, options: ReadOptions = _DEFAULTS, *, complete: bool, labels: bool = True
+) -> Corpus:
     """`complete` is what the caller assumes. Unknown words, `partial` and a benchmark's weak labels overrule it."""
     import pyarrow.compute as pc  # Here, so that `tag` starts sooner.
 

@@ -9,33 +9,28 @@ from weaktag.errors import WeaktagError
 
 Texts = str | os.PathLike[str] | Iterable[Any]
 """A path or a benchmark's name; or strings, records, a DataFrame, an Arrow table or a Hugging Face data set."""
-Terms = str | os.PathLike[str] | Mapping[str, Any]
-"""A path, or a mapping such as `{"CROP": ["maize"]}`."""
 
 
 class InMemory(str):
-    """Goes wherever a path does. As a string it is the argument's name, such as `<dev>`, which messages show."""
+    """Data in place of a file."""
 
+    name: str
     content: Any
-    """The data, as values that JSON can hold."""
     tag_names: Mapping[str, list[str]]
-    """For a column of tag numbers, the tag that each stands for."""
 
     @classmethod
     def of(cls, argument: str, content: Any, tag_names: Mapping[str, list[str]] | None = None) -> "InMemory":
-        held = cls(f"<{argument}>")
+        name = f"<{argument}>"
         try:
             text = json.dumps(content, default=_plain, ensure_ascii=False)
             text.encode()
         except UnicodeEncodeError as error:
-            raise WeaktagError(f"{held} holds {text[error.start]!a}, half of a character. Remove it.") from None
+            raise WeaktagError(f"{name} holds {text[error.start]!a}, half of a character. Remove it.") from None
         except (TypeError, ValueError, RecursionError) as error:
-            raise WeaktagError(f"{held} cannot be read: {error}.") from None
-        held.content, held.tag_names = json.loads(text, parse_constant=lambda _: None), tag_names or {}
+            raise WeaktagError(f"{name} cannot be read: {error}.") from None
+        held = cls(name)
+        held.name, held.content, held.tag_names = name, json.loads(text, parse_constant=lambda _: None), tag_names or {}
         return held
-
-    def __deepcopy__(self, _: object) -> str:
-        return str(self)  # `asdict` copies the options for `result.json`, which takes only the name.
 
     def rows(self, text_column: int | str | None) -> Iterator[tuple[str, Any]]:
         """Each item and its place. A file may have an empty cell, but here a missing text is a mistake."""
@@ -47,10 +42,14 @@ class InMemory(str):
             yield f"position {index}", row
 
 
-def text_source(argument: str, given: Texts) -> str:
-    """A path as a string, or else the data itself."""
-    if isinstance(given, str | os.PathLike):
-        return os.fspath(given)
+Input = str
+"""What is read: a path, a benchmark's name, `-` for standard input, or data in memory."""
+
+
+def texts_input(argument: str, given: Any) -> Input:
+    """From any of `Texts`."""
+    if isinstance(given, str | os.PathLike | InMemory):
+        return given if isinstance(given, InMemory) else os.fspath(given)
     if isinstance(given, Mapping | Set | bytes | bytearray) or not (is_table(given) or isinstance(given, Iterable)):
         raise WeaktagError(
             f"{argument} is of the type {type(given).__name__}. Give a path, a list of strings or records, or a table."
@@ -58,10 +57,11 @@ def text_source(argument: str, given: Texts) -> str:
     return InMemory.of(argument, _rows(argument, given), _tag_names(given))
 
 
-def term_source(argument: str, given: Terms) -> str:
-    if isinstance(given, str | os.PathLike):
-        return os.fspath(given)
-    if not isinstance(given, Mapping) and not is_table(given):
+def terms_input(argument: str, given: Any) -> Input:
+    """From a path, a mapping such as `{"CROP": ["maize"]}`, a list of entries or a table."""
+    if isinstance(given, str | os.PathLike | InMemory):
+        return given if isinstance(given, InMemory) else os.fspath(given)
+    if not isinstance(given, Mapping | list) and not is_table(given):
         raise WeaktagError(f'{argument} is {given!r:.60}. Give a path, or terms by type: {{"CROP": ["maize"]}}.')
     return InMemory.of(argument, dict(given) if isinstance(given, Mapping) else _rows(argument, given))
 

@@ -10,25 +10,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
+from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.errors import WeaktagError
 
 Identity = tuple[int, int]
 
 
-def check_apart(inputs: Iterable[str | Path], *outputs: str | Path | None) -> None:
+def check_apart(inputs: Iterable[Input | Path], *outputs: str | Path | None) -> None:
     """Refuse an output that is an input, holds one, or lies in a folder that is read.
 
     An output is a file or a folder that will be replaced; `None` and `-` are standard output. An input is a path, or
     `-` for standard input. A name that is no file, such as a benchmark's, is passed over. URIs are compared as text.
     """
-    inputs = list(inputs)
+    read = [source for source in inputs if not isinstance(source, InMemory)]
     for output in outputs:
         piped = output is None or str(output) == "-"
         path = None if piped else Path(str(output)).expanduser()
         # Writers resolve the path, so `missing/../a.jsonl` replaces a.jsonl though it cannot itself be opened.
         replaced = _stream(sys.stdout) if path is None else _contents(Path(os.path.realpath(path)))
         around = set() if path is None else _folders_around(path)
-        for source in inputs:
+        for source in read:
             name = "standard input" if str(source) == "-" else source
             if piped and replaced and replaced & _read(source):
                 raise WeaktagError(f"Standard output goes to a file that is being read ({name}). Send it elsewhere.")

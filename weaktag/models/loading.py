@@ -10,7 +10,7 @@ from typing import Any
 
 from weaktag.datasets.corpus import Record, Sentences, Span, attach
 from weaktag.datasets.files import ReadOptions, read_records, record_json
-from weaktag.datasets.in_memory import is_table, text_source
+from weaktag.datasets.in_memory import is_table, texts_input
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.notebook import Records
@@ -54,7 +54,7 @@ class TextTagger:
         if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
             raise WeaktagError(f"The threshold is {threshold!r}, but scores lie between 0 and 1. Try threshold=0.9.")
         if isinstance(texts, Sequence) and texts and isinstance(texts[0], Mapping):
-            records = read_records(text_source("texts", texts), ReadOptions(splitter=self.splitter), labels=False)
+            records = read_records(texts_input("texts", texts), ReadOptions(splitter=self.splitter), labels=False)
         else:
             records = map(self.splitter.segment, _texts(texts))
         return Records(map(record_json, self.tag_records(records, float(threshold))))

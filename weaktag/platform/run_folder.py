@@ -20,7 +20,7 @@ import numpy as np
 
 from weaktag.datasets.corpus import Corpus, Record, attach
 from weaktag.datasets.files import write_records
-from weaktag.errors import WeaktagError, check_argument
+from weaktag.errors import WeaktagError
 from weaktag.evaluation.notebook import run_html
 from weaktag.models.loading import TextTagger, load_tagger
 from weaktag.models.saved import is_export
@@ -115,7 +115,8 @@ def is_cut_short(path: Path, kind: str) -> bool:
 
 def model_folder(path: str | Path) -> Path:
     """The saved tagger that a path means: a run, a sweep's folder, an export, or the tagger's own folder."""
-    check_argument("The run's path", path, str | PathLike)
+    if not isinstance(path, str | PathLike):
+        raise WeaktagError(f"The run's path is {path!r:.60}. Give the folder that `weaktag train -o` wrote.")
     folder = Path(path).expanduser()
     if not folder.is_dir():
         cause = "is a file" if folder.exists() else "does not exist"

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.commands.train import Recipe
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of
+from weaktag.options import TrainingOptions
 from weaktag.outputs import check_replaceable
 from weaktag.platform.attempts import attempt, run_identity, task_for
 from weaktag.platform.run_folder import Run, publish
@@ -23,7 +23,7 @@ from weaktag.sources.preparation import Data
 
 def train_tagger(
     data: Data,
-    recipe: Recipe,
+    recipe: TrainingOptions,
     folder: Path,
     review: Mapping[str, Any],
     observer: Observer,

@@ -15,7 +15,6 @@ from weaktag.algorithms.cupul.algorithm import ensemble_probabilities
 from weaktag.algorithms.cupul.poll import votes_of
 from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.protocols import Runner, Task
-from weaktag.commands.train import Recipe
 from weaktag.datasets.corpus import Corpus, Span, covered
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
@@ -31,6 +30,7 @@ from weaktag.models.heads import type_probabilities
 from weaktag.models.inputs.sampling import Sample
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Fit, FitResult, Objective, Prediction, Renewable, Stage
+from weaktag.options import TrainingOptions
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store
 from weaktag.platform.work import Observer
@@ -82,7 +82,7 @@ class _Start:
 class Learner:
     """Making one checks the settings and finds the encoder."""
 
-    def __init__(self, text: ReviewText, recipe: Recipe, splitter: Splitter) -> None:
+    def __init__(self, text: ReviewText, recipe: TrainingOptions, splitter: Splitter) -> None:
         algorithm = make_algorithm(ALGORITHM, recipe.settings)
         assert isinstance(algorithm, Auto)
         if (algorithm.encoder or "").lower() == BILSTM:

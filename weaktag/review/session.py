@@ -14,7 +14,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from weaktag.commands.train import Recipe
+from weaktag.commands.options import ReviewOptions
 from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Record, Span
 from weaktag.datasets.files import write_records
 from weaktag.datasets.overwriting import check_apart
@@ -22,7 +22,7 @@ from weaktag.datasets.spans import Spans
 from weaktag.errors import WeaktagError, unknown_name
 from weaktag.evaluation.coverage import coverage_json
 from weaktag.models.digests import digest_of
-from weaktag.options import Sources
+from weaktag.options import TrainingOptions
 from weaktag.outputs import output_folder
 from weaktag.platform.run_folder import Run, read_run
 from weaktag.platform.work import Observer
@@ -72,30 +72,32 @@ class Reply:
 
 
 @contextmanager
-def open_session(sources: Sources, recipe: Recipe, output: str | Path) -> Iterator["Session"]:
-    """Start a review in the folder `output`, or go on with the one that is there. No model is loaded yet."""
-    path = output_folder(output, "review")
-    check_apart([*sources.files, *recipe.files], *(path / name for name in files.FILES))
-    dictionaries = read_dictionaries(sources.matching, recipe.seed)
-    data = prepare(sources, recipe.seed, dictionaries, find_tagger)
+def open_session(options: ReviewOptions) -> Iterator["Session"]:
+    """Start a review in its folder, or go on with the one that is there. No model is loaded yet."""
+    path = output_folder(options.output, "review")
+    check_apart(options.files, *(path / name for name in files.FILES))
+    dictionaries = read_dictionaries(options, options.seed)
+    data = prepare(options, options.seed, dictionaries, find_tagger)
     with files.locked(path):
-        yield Session(data, merged(dictionaries) if dictionaries else Dictionary({}), recipe, path)
+        yield Session(data, merged(dictionaries) if dictionaries else Dictionary({}), options, path)
 
 
 class Session:
-    def __init__(self, data: Data, dictionary: Dictionary, recipe: Recipe, path: Path) -> None:
+    def __init__(self, data: Data, dictionary: Dictionary, recipe: TrainingOptions, path: Path) -> None:
         self.data, self.recipe, self.folder = data, recipe, files.ReviewFolder(path)
         self.log = AnswerLog(path / files.ANSWERS)
-        self.text = ReviewText(data.train, data.sources.matching.case, recipe.seed)
+        self.text = ReviewText(data.train, data.sources.case, recipe.seed)
         self.questions = Questions(self.text)
         self.model: Model | None = None
         self.run = read_run(path / files.RUN)
         self._lock = threading.Lock()
         self._learnt: Answers = {}
-        self._dictionary = AnsweredDictionary(dictionary, data.sources.matching.case)
+        self._dictionary = AnsweredDictionary(dictionary, data.sources.case)
         self._written_types: Types | None = None
         self._input = {"text": data.train.sentences.digest, "labels": data.train.digest}
-        self._curve = Curve(path / files.ROUNDS, digest_of([self._input, recipe, self.text.corpus.sentences]))
+        self._curve = Curve(
+            path / files.ROUNDS, digest_of([self._input, _described(recipe), self.text.corpus.sentences])
+        )
         self._score: tuple[object, dict[str, Any]] = None, {}
         self.notices = [*self._changes(), *self.text.notices]
         for notice in self.notices:
@@ -292,7 +294,7 @@ class Session:
         }
 
     def _digest(self, answers: Answers) -> str:
-        return digest_of([self._input, self.recipe, [saved.line for saved in answers.values()]])
+        return digest_of([self._input, _described(self.recipe), [saved.line for saved in answers.values()]])
 
     def tag(self, text: str) -> dict[str, Any]:
         """Any text, as the latest round's model tags it."""
@@ -335,9 +337,9 @@ class Session:
             alone={**data.alone, "dev": weak.entities},
         )
 
-    def finishing_recipe(self, answers: Answers, observer: Observer) -> Recipe:
+    def finishing_recipe(self, answers: Answers, observer: Observer) -> TrainingOptions:
         settings = self.learner.finishing_settings(*self._lessons(answers), observer)
-        return replace(self.recipe, settings={**self.recipe.settings, **settings})
+        return self.recipe.model_copy(update={"settings": self.recipe.settings | settings})
 
     def finish(self, observer: Observer | None = None, forecast: Callable[[int], None] = lambda minutes: None) -> Run:
         """Train the full tagger with the answers so far. The review can go on afterwards.
@@ -351,6 +353,11 @@ class Session:
         review = {"digest": self._digest(answers), "answers": {kind: len(_given(answers, kind)) for kind in MIX}}
         self.run = train_tagger(data, recipe, self.folder.path, review, observer, forecast)
         return self.run
+
+
+def _described(recipe: TrainingOptions) -> list[Any]:
+    """As the digests in a review's folder have it."""
+    return ["Recipe", None, {"algorithm": None, "settings": recipe.settings, "seed": recipe.seed}]
 
 
 def _given(answers: Answers, kind: str) -> list[Answer]:

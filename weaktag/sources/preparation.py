@@ -10,10 +10,11 @@ from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.files import ReadOptions, read_corpus
 from weaktag.datasets.formats.input_file import suffix_of
+from weaktag.datasets.in_memory import Input
 from weaktag.datasets.incomplete import keep_share
 from weaktag.datasets.tags import flat_corpus
 from weaktag.errors import WeaktagError
-from weaktag.options import NONE, Sources, check_share
+from weaktag.options import NONE, DataOptions
 from weaktag.sources.dictionaries.dictionary import Dictionary, merged
 from weaktag.sources.dictionaries.matching import Lookup, Matcher
 from weaktag.sources.gathering import FindTagger, Gatherer, lone_dictionary, read_dictionaries, source_names
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Data:
-    sources: Sources
+    sources: DataOptions
     train: Corpus
     dev: Corpus | None
     test: Corpus | None
@@ -51,7 +52,7 @@ class Data:
     def distant(self) -> bool:
         """Whether the training labels come from sources, ours or a benchmark's."""
         found = benchmarks.find(self.sources.input)
-        return bool(self.sources.matching.given) or (found is not None and not found[0].is_complete(found[1]))
+        return bool(self.sources.given) or (found is not None and not found[0].is_complete(found[1]))
 
     @property
     def digests(self) -> dict[str, str]:
@@ -73,30 +74,29 @@ class Data:
             }
             for name, corpus in self.corpora.items()
         }
-        return {"sources": self.sources.flat(), "digests": self.digests, **sizes, "dictionary": self.dictionary}
+        return {"sources": self.sources.as_json(), "digests": self.digests, **sizes, "dictionary": self.dictionary}
 
 
 def prepare(
-    sources: Sources,
+    sources: DataOptions,
     seed: int = 0,
-    dictionaries: Mapping[str, Dictionary] | None = None,
+    dictionaries: Mapping[Input, Dictionary] | None = None,
     find_tagger: FindTagger | None = None,
 ) -> Data:
     """Read, label and check the data. `seed` decides what `keep_share` and `dictionary_share` keep.
 
     `dictionaries` are those of `sources`, if the caller has read them already. `--tagger` needs `find_tagger`.
     """
-    scoring, matching = sources.scoring, sources.matching
     # The small files come first, so that a mistake in one is not found after a long read.
-    dictionaries = dictionaries or read_dictionaries(matching, seed)
-    dictionary, matcher, gatherer = lone_dictionary(matching, dictionaries), None, None
+    dictionaries = dictionaries or read_dictionaries(sources, seed)
+    dictionary, matcher, gatherer = lone_dictionary(sources, dictionaries), None, None
     if dictionary and not dictionary.has_non_entities:
-        matcher = Matcher(dictionary, matching.case)
-    elif matching.given:
-        gatherer = Gatherer(matching, dictionaries, sources.reading.splitter, find_tagger)
-    dev = read_scoring_set(sources, "dev", scoring.dev, partial=scoring.partial)
-    test = read_scoring_set(sources, "test", scoring.test, partial=scoring.partial_test)
-    clean = read_scoring_set(sources, "clean", scoring.clean)
+        matcher = Matcher(dictionary, sources.case)
+    elif sources.given:
+        gatherer = Gatherer(sources, dictionaries, sources.reading.splitter, find_tagger)
+    dev = read_scoring_set(sources, "dev", sources.dev, partial=sources.partial)
+    test = read_scoring_set(sources, "test", sources.test, partial=sources.partial_test)
+    clean = read_scoring_set(sources, "clean", sources.clean)
     train, hidden = _training_set(sources, seed)
     scored = {name: corpus for name, corpus in (("dev", dev), ("test", test)) if corpus is not None}
     matched, alone = None, dict[str, Sequence[Span]]()
@@ -147,29 +147,29 @@ def prepare(
     )
 
 
-def read_scoring_set(sources: Sources, split: str, given: str | None, *, partial: bool = False) -> Corpus | None:
+def read_scoring_set(sources: DataOptions, split: str, given: Input | None, *, partial: bool = False) -> Corpus | None:
     """A dev, test or clean set: the one given, or else the benchmark's own, split as `tag` would split it."""
     if given is None and (found := benchmarks.find(sources.input)) and split in found[0].splits:
         given = f"{found[0].name}:{split}"
-    if given is None or given.lower() == NONE:
+    if given is None or str(given).lower() == NONE:
         if partial:
             raise WeaktagError(f"The {split} set is marked as partial, but there is none. Give it with --{split}.")
         return None
-    options = options_for(given, sources.input, sources.reading, sources.scoring.gold_column)
+    options = options_for(given, sources.input, sources.reading, sources.gold_column)
     corpus = read_gold(given, replace(options, partial=partial)).for_scoring()
     if not corpus.gold:
         raise WeaktagError(f"The {split} set {given} has no labelled entity. Give annotated text.")
     return corpus
 
 
-def options_for(source: str, main: str, options: ReadOptions, tag_column: int | str | None) -> ReadOptions:
+def options_for(source: Input, main: Input, options: ReadOptions, tag_column: int | str | None) -> ReadOptions:
     """A second file with the `main` file's extension is read like it, but its tags may be in another column."""
-    alike = suffix_of(Path(source)) == suffix_of(Path(main)) and options.format != "text"
+    alike = suffix_of(Path(str(source))) == suffix_of(Path(str(main))) and options.format != "text"
     options = options if alike else ReadOptions(splitter=options.splitter)
     return replace(options, tag_column=tag_column, partial=False, record=None)
 
 
-def read_gold(source: str, options: ReadOptions) -> Corpus:
+def read_gold(source: Input, options: ReadOptions) -> Corpus:
     """Labels to score against. Their column has an option of its own, so that weak labels never pass for them."""
     try:
         return read_corpus(source, options, complete=True)
@@ -177,9 +177,8 @@ def read_gold(source: str, options: ReadOptions) -> Corpus:
         raise WeaktagError(str(error).replace("--tag-column", "--gold-column")) from error
 
 
-def incomplete_copy(source: str, options: ReadOptions, share: float, seed: int) -> tuple[Corpus, Sequence[Span]]:
+def incomplete_copy(source: Input, options: ReadOptions, share: float, seed: int) -> tuple[Corpus, Sequence[Span]]:
     """`--keep-share`: a complete corpus with only some of its entities, and all of them."""
-    check_share("keep_share", share)
     corpus = flat_corpus(read_corpus(source, options, complete=True), "the training labels")
     found = benchmarks.find(source)
     if not corpus.complete or not corpus.entities or (found and not found[0].is_complete(found[1])):
@@ -188,9 +187,9 @@ def incomplete_copy(source: str, options: ReadOptions, share: float, seed: int) 
     return keep_share(corpus, share, seed), corpus.entities
 
 
-def _nothing_to_learn(sources: Sources, train: Corpus) -> WeaktagError:
+def _nothing_to_learn(sources: DataOptions, train: Corpus) -> WeaktagError:
     fix = "Give a list of terms with --dictionary, or a file with annotations."
-    if sources.matching.given:
+    if sources.given:
         fix = "See what the sources give with `weaktag label`."
     elif (found := benchmarks.find(sources.input)) and found[0].sources:
         fix = f"Add --labels {found[0].name} for its sources."
@@ -200,7 +199,7 @@ def _nothing_to_learn(sources: Sources, train: Corpus) -> WeaktagError:
     )
 
 
-def _check_matches(matcher: Matcher, source: str) -> None:
+def _check_matches(matcher: Matcher, source: Input) -> None:
     summary = matcher.summary
     if not summary.spans and not summary.overruled:
         hint = "" if summary.case == "ignore" else ", or try --case ignore"
@@ -209,11 +208,11 @@ def _check_matches(matcher: Matcher, source: str) -> None:
         log.info(line)
 
 
-def _training_set(sources: Sources, seed: int) -> tuple[Corpus, Sequence[Span] | None]:
+def _training_set(sources: DataOptions, seed: int) -> tuple[Corpus, Sequence[Span] | None]:
     if sources.keep_share is not None:
         return incomplete_copy(sources.input, sources.reading, sources.keep_share, seed)
     found = benchmarks.find(sources.input)
-    afresh = found is not None and bool(sources.matching.given)
+    afresh = found is not None and bool(sources.given)
     corpus = read_corpus(sources.input, sources.reading, complete=False, labels=not afresh)
     corpus = flat_corpus(corpus, "the training labels")
     if found and found[1] in ("train", "text") and "gold" in found[0].splits:

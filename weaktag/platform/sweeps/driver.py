@@ -5,12 +5,11 @@ import shutil
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from weaktag.datasets.overwriting import check_apart
-from weaktag.errors import WeaktagError, check_argument
+from weaktag.errors import WeaktagError
 from weaktag.example import FOLDER
 from weaktag.home import home
 from weaktag.models.digests import digest_of
@@ -28,6 +27,7 @@ from weaktag.platform.sweeps.ranking import fit_counts, leaderboard, over_seeds,
 from weaktag.platform.sweeps.sweep_folder import PLOTS, RESULTS, STUDY, SUMMARY, TRIALS, TUNE, SweepFolder, Trial
 from weaktag.platform.sweeps.tuning import run_trials
 from weaktag.platform.tracking.tracker import send_pending, tracked
+from weaktag.validation import validated
 
 EXAMPLE = FOLDER / "sweep.yaml"
 log = logging.getLogger(__name__)
@@ -54,10 +54,9 @@ def sweep(spec: str | Path | None = None, output: str | Path | None = None, *, o
     Raises:
         WeaktagError: The file or an input is wrong, or `output` holds something else.
     """
-    check_argument("spec", spec, str | PathLike | None)
-    path = Path(spec).expanduser() if spec else EXAMPLE
+    path = validated(Path, spec, "spec").expanduser() if spec else EXAMPLE
     plan = read_spec(path)
-    folder = output_folder(output or home() / "sweeps" / plan.name, "sweep")
+    folder = output_folder(validated(Path, output, "output") if output else home() / "sweeps" / plan.name, "sweep")
     read = [name for data in plan.datasets.values() for name in data.sources.files]
     check_apart([path, *read], *(folder / name for name in (SUMMARY, TRIALS, RESULTS, PLOTS, STUDY, TUNE, BEST)))
     with claimed(folder):

@@ -24,7 +24,7 @@ class SweepData:
 
     def get(self, label: str, seed: int) -> Data:
         dataset = self._spec.datasets[label]
-        if seed == self._spec.seeds[0] or not (dataset.sources.keep_share or dataset.sources.matching.dictionary_share):
+        if seed == self._spec.seeds[0] or not (dataset.sources.keep_share or dataset.sources.dictionary_share):
             return self._first[label]
         if (label, seed) not in self._latest:  # Trials come in this order, so one is enough to keep.
             self._latest = {(label, seed): self._read(dataset, seed)}

@@ -29,7 +29,7 @@ def plot_effects(spec: Spec, trials: Sequence[Trial], folder: Path) -> None:
             name = trial.label + (f" on {trial.data}" if len(spec.datasets) > 1 else "")
             effects[key][name].append((trial.varied.get(key), f1))
         for key in SHARES:
-            if share := sources.flat()[key]:
+            if share := sources.as_json()[key]:
                 effects[key][f"{trial.description} on {sources.name}"].append((share, f1))
     for key, series in effects.items():
         if len({str(value) for points in series.values() for value, _ in points}) > 1:

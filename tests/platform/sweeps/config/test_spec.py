@@ -7,7 +7,7 @@ import yaml
 from optuna.samplers import NSGAIISampler
 from ray.tune.schedulers import ASHAScheduler
 
-from weaktag.cli.training import sweep
+from weaktag.cli.commands import sweep
 from weaktag.errors import WeaktagError
 from weaktag.platform.sweeps.config.entries import Choices, Range
 from weaktag.platform.sweeps.config.spec import read_spec
@@ -145,6 +145,6 @@ def test_sources_are_keys_of_the_data_and_their_paths_start_at_the_file(read, tm
     (tmp_path / "anna.jsonl").touch()
     keys = "labels: anna.jsonl, trust: anna.jsonl, tagger: [some/model], pattern: {N: [a, b]}, map: MISC=O"
     [dataset] = read(f"data: {{input: wikigold, {keys}}}\nalgorithms: cupul\n").datasets.values()
-    path, matching = str((tmp_path / "anna.jsonl").resolve()), dataset.sources.matching
+    path, matching = str((tmp_path / "anna.jsonl").resolve()), dataset.sources
     assert (matching.given, matching.trust) == (("N=a", "N=b", path, "some/model"), (path,))
     assert matching.mapped == {"MISC": "O"}

@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Fiel
 from pydantic_core import PydanticCustomError
 
 from weaktag.errors import unknown_name
-from weaktag.options import DATA_OPTIONS, NONE
+from weaktag.options import NONE, DataOptions
 
 MAX_TRIALS = 2000
 
@@ -100,7 +100,8 @@ class _DataKeys(_Keys):
 
 SHARES = ("keep_share", "dictionary_share")
 _SHARE_LISTS: Any = dict.fromkeys(SHARES, (Annotated[list[Share | None], _one_or_more(Share)], []))
-DataKeys: Any = create_model("DataKeys", __base__=_DataKeys, **DATA_OPTIONS | _SHARE_LISTS)
+_OPTIONS: Any = {name: (Any, field.default) for name, field in DataOptions.model_fields.items() if name != "input"}
+DataKeys: Any = create_model("DataKeys", __base__=_DataKeys, **_OPTIONS | _SHARE_LISTS)
 
 
 class Choice(BaseModel):

@@ -12,7 +12,7 @@ from weaktag.algorithms.algorithm import Algorithm
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.datasets import benchmarks
 from weaktag.errors import WeaktagError
-from weaktag.options import NONE, Sources, sources_of
+from weaktag.options import NONE, DataOptions
 from weaktag.outputs import in_upload
 from weaktag.platform.sweeps.config.entries import TUNING, Entry, check_settings, located, read_entries, setting_names
 from weaktag.platform.sweeps.config.schema import MAX_TRIALS, SHARES, SweepFile
@@ -30,7 +30,7 @@ _UPLOAD = (
 @dataclass(frozen=True)
 class Dataset:
     label: str
-    sources: Sources
+    sources: DataOptions
     settings: Mapping[str, Any]
 
 
@@ -181,7 +181,7 @@ def _datasets(data: Any, place: Place, folder: Path) -> Iterator[Dataset]:
     label, settings = given.pop("label"), given.pop("set")
     for values in product(*(given[key] or [None] for key in SHARES)):
         shares = dict(zip(SHARES, values, strict=True))
-        sources = sources_of(**given | shares)
+        sources = DataOptions.of(**given | shares)
         kept = "".join(f" {key}={share:g}" for key, share in shares.items() if share)
         yield Dataset((label or sources.name) + kept, sources, located(settings, folder))
 
@@ -190,7 +190,7 @@ def _file(given: Any, place: Place, folder: Path) -> Any:
     """Paths start at the sweep file's folder, so that it means the same from anywhere."""
     if isinstance(given, list):
         return [_file(each, place, folder) for each in given]
-    if given is None or (given == NONE and place[-1] != "input"):
+    if not isinstance(given, str) or (given == NONE and place[-1] != "input"):
         return given
     if (path := folder / Path(given).expanduser()).exists():
         return str(path.resolve())

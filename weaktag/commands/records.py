@@ -1,0 +1,170 @@
+"""The commands that read records and train nothing: `label`, `tag`, `convert` and `score`."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from weaktag.commands.options import ConvertOptions, LabelOptions, ScoreOptions, TagOptions, WritingOptions
+from weaktag.datasets.corpus import Record
+from weaktag.datasets.files import ReadOptions, read_corpus, read_records, record_json, write_records
+from weaktag.datasets.in_memory import Input, Texts
+from weaktag.datasets.overwriting import check_apart
+from weaktag.errors import WeaktagError, check_system
+from weaktag.evaluation.notebook import Records
+from weaktag.evaluation.scores import score_corpora
+from weaktag.models.loading import splitter_of
+from weaktag.options import SOURCE_OPTIONS
+from weaktag.platform.run_folder import RESULT, load, model_folder
+from weaktag.sources.dictionaries.dictionary import merged
+from weaktag.sources.dictionaries.matching import Matcher
+from weaktag.sources.existing import find_tagger
+from weaktag.sources.gathering import Gatherer, lone_dictionary, read_dictionaries
+from weaktag.sources.labelling import MODEL
+from weaktag.sources.preparation import incomplete_copy, options_for, read_gold, read_scoring_set
+from weaktag.sources.summary import source_warnings
+from weaktag.sources.text import Text
+
+log = logging.getLogger(__name__)
+
+_ONLY_LOCAL = (
+    "--runner ray takes one tagger, or dictionaries of terms. Other sources are weighed over the whole text, in one "
+    "process: leave out --runner ray."
+)
+
+
+def label(input: Texts, **options: Any) -> Records:
+    """Label text with dictionaries, patterns, files of spans and taggers, without training anything.
+
+    Args:
+        input: A path, a benchmark's name, a list of strings or of records, or a table.
+        options: Those of `weaktag label`, with underscores, such as `dictionary={"CROP": ["maize"]}`.
+
+    Returns:
+        A list with a record for each text, as `weaktag label` writes them.
+
+    Raises:
+        WeaktagError: An argument or an input is wrong, or there is no source.
+    """
+    for name in sorted(options.keys() & {*WritingOptions.model_fields, "runner"}):
+        raise WeaktagError(f"label returns its records, so it has no option {name!r}. The command writes files.")
+    return Records(map(record_json, _labelled(LabelOptions.of(input, **options), [])))
+
+
+def write_labels(options: LabelOptions) -> list[dict[str, Any]]:
+    """`weaktag label`. Returns what each source gave, if several were combined."""
+    sources: list[dict[str, Any]] = []
+    if options.runner == "local":
+        _write(_labelled(options, sources), options, options.files)
+        return sources
+    check_system("--runner ray")
+    if options.clean:
+        raise WeaktagError("--clean checks the sources in one process. Leave out --clean or --runner ray.")
+    dictionaries = read_dictionaries(options)
+    if not (terms := lone_dictionary(options, {"": merged(dictionaries)} if dictionaries else {})):
+        raise WeaktagError(_ONLY_LOCAL)
+    from weaktag.platform.ray.shards.input import LargeInput
+    from weaktag.platform.ray.tagging import Labeller, write_shards
+
+    large = LargeInput.open(str(options.input), options.reading, labels=options.keep_labels)
+    labeller = Labeller.of_dictionary(terms, options.case, list(map(str, options.dictionary)))
+    write_shards(labeller, large, str(options.output), options.to)
+    return sources
+
+
+def _labelled(options: LabelOptions, sources: list[dict[str, Any]]) -> Iterator[Record]:
+    if not options.given:
+        raise WeaktagError(f"There is nothing to label with. Give {SOURCE_OPTIONS}.")
+    dictionaries, clean = read_dictionaries(options), read_scoring_set(options, "clean", options.clean)
+    records = read_records(options.input, options.reading, labels=options.keep_labels)
+    if clean is None and (terms := lone_dictionary(options, dictionaries)):
+        matcher = Matcher(terms, options.case)
+        yield from matcher.label(records)
+        for line in matcher.summary.lines():
+            log.log(logging.INFO if matcher.summary.spans else logging.WARNING, line)
+        return
+    gathered = Gatherer(options, dictionaries, options.reading.splitter, find_tagger).gather(Text(records), clean=clean)
+    yield from gathered.text.labelled(gathered.combined.entities)
+    log.info("\n".join(gathered.lines()))
+    for warning in source_warnings(gathered.sources):
+        log.warning(warning)
+    sources += gathered.sources
+
+
+def tag(options: TagOptions) -> None:
+    """`weaktag tag`. In Python, `weaktag.load` gives the tagger itself."""
+    folder = model_folder(options.run)
+
+    def tagged() -> Iterator[Record]:
+        reading = _reading_for(folder, options)
+        records = read_records(options.input, reading, labels=False)
+        records = chain(list(islice(records, 1)), records)  # A wrong input is refused before the model loads.
+        if not options.given:
+            yield from load(folder).tag_records(records, options.threshold)
+            return
+        gatherer = Gatherer(options, read_dictionaries(options), reading.splitter, find_tagger)
+        gathered = gatherer.gather(Text(load(folder).tag_records(records)), own=MODEL)
+        spans = gathered.combined.entities
+        yield from gathered.text.labelled([it for it in spans if it.score is None or it.score >= options.threshold])
+
+    if options.runner == "local":
+        _write(tagged(), options, [options.input, folder, folder.parent / RESULT, *options.files])
+        return
+    check_system("--runner ray")
+    if options.given:
+        raise WeaktagError(_ONLY_LOCAL)
+    from weaktag.platform.ray.shards.input import LargeInput
+    from weaktag.platform.ray.tagging import Labeller, write_shards
+
+    large = LargeInput.open(str(options.input), _reading_for(folder, options), labels=False)
+    write_shards(Labeller.of_tagger(folder, options.threshold), large, str(options.output), options.to)
+
+
+def _reading_for(tagger: Path, options: TagOptions) -> ReadOptions:
+    """Text is split by the rules that the tagger was trained with, in another language only if one is named."""
+    splitter = splitter_of(tagger)
+    return replace(options.reading, splitter=replace(splitter, language=options.language or splitter.language))
+
+
+def convert(options: ConvertOptions) -> None:
+    """`weaktag convert`."""
+    reading = replace(options.reading, partial=options.partial)
+
+    def converted() -> Iterator[Record]:
+        if options.keep_share is None:
+            yield from read_records(options.input, reading)
+        else:
+            yield from incomplete_copy(options.input, reading, options.keep_share, options.seed)[0].records()
+
+    _write(converted(), options, [options.input])
+
+
+def score(gold: Texts, predicted: Texts, **options: Any) -> dict[str, Any]:
+    """Score one labelling of a text against another.
+
+    Args:
+        gold: The right labels: a path, a name such as `wikigold:test`, a list of records, or a table.
+        predicted: The same text with the labels to score, such as the result of `tag` or `label`.
+        options: Those of `weaktag score`, with underscores. With `partial=True`, only recall is measured.
+
+    Returns:
+        What `weaktag score --json` prints: `precision`, `recall` and `f1` under `strict`, under `relaxed`, and under
+        each type in `types`. All are fractions.
+
+    Raises:
+        WeaktagError: An argument is wrong, or the two have different text.
+    """
+    given = ScoreOptions.of(gold, predicted, **options)
+    truth = read_gold(given.gold, replace(given.reading, tag_column=given.gold_column, partial=given.partial))
+    reading = options_for(given.predicted, given.gold, given.reading, given.tag_column)
+    return score_corpora(truth, read_corpus(given.predicted, reading, complete=True))
+
+
+def _write(records: Iterable[Record], options: WritingOptions, inputs: Sequence[Input | Path]) -> None:
+    """`records` is lazy, so a wrong output is refused before any work is done."""
+    check_apart(inputs, options.output)
+    write_records(records, options.output, options.to)
+    sys.stdout.flush()  # Here a closed pipe ends the command quietly; at exit, Python would complain.
