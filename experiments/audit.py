@@ -120,7 +120,7 @@ def _rankings(audit: Audited) -> Iterator[tuple[str, list[bool]]]:
             yield f"{measure}: {name}, distinct strings", list(map(judge, distinct[:TOP]))
         yield f"{measure}: chance", list(map(judge, pool))
     advice = findings.advice
-    marked = [term for term in advice.harmful if advice.action(term) == "remove"]
+    marked = [term for term in advice.harmful if advice.recommendation(term) == "remove"]
     for name, terms in (("first 20", advice.harmful[:20]), ("marked", marked), ("chance", [*advice.known.values()])):
         yield f"terms, harmful: {name}", audit.mostly(terms, lambda span: not audit.near(span))
     yield "terms, new and right", audit.mostly(advice.new, audit.exact)
@@ -172,7 +172,7 @@ def _mended(audit: Audited, top: int | None) -> list[Span]:
 
 def _rematched(audit: Audited, *, reviewed: bool) -> list[Span]:
     advice = audit.findings.advice
-    removed, added = [term for term in advice.harmful if advice.action(term) == "remove"], advice.new
+    removed, added = [term for term in advice.harmful if advice.recommendation(term) == "remove"], advice.new
     if reviewed:
         removed = [
             t for t, fine in zip(advice.harmful, audit.mostly(advice.harmful, audit.near), strict=True) if not fine

@@ -32,14 +32,12 @@ def content():
     return json.loads(Path("found/audit.json").read_text())
 
 
-def test_a_frequent_wrong_term_comes_first_and_the_dictionary_passes_back_without_it(command, short):
+def test_a_frequent_wrong_term_comes_first_and_the_dictionary_passes_back_unchanged(command, short):
     Path("terms.tsv").write_text((FOLDER / "terms.tsv").read_text() + f"{HARMFUL}\tCROP\n")
     ended = command("audit", TEXT, "--dictionary", "terms.tsv", *short, "-o", "found")
     worst, given = content()["harmful_terms"][0], read_dictionary("terms.tsv").terms
-    assert (ended.code, worst["term"], worst["action"]) == (0, HARMFUL, "remove")
-    advised = read_dictionary("found/dictionary.tsv").terms
-    assert HARMFUL not in advised
-    assert advised.keys() < given.keys()
+    assert (ended.code, worst["term"], worst["advice"]) == (0, HARMFUL, "remove")
+    assert read_dictionary("found/dictionary.tsv").terms == given
     assert {term["action"] for term in content()["new_terms"]} == {"proposed"}
     lines = TEXT.read_text().splitlines()
     for found in content()["missed_entities"]:

@@ -135,3 +135,8 @@ def test_any_span_lies_on_the_words_of_one_sentence(text, data):
         assert not any(starts.index(span.start) < end <= ends.index(span.end) for end in record.sentence_ends)
     assert all(one < other for one, other in pairwise((0, *record.sentence_ends)))
     assert (0, *record.sentence_ends)[-1] == len(record.words)
+
+
+def test_a_wide_space_between_a_capital_and_a_full_stop_splits_as_a_plain_one_does():
+    text = "Take vitamin C{}. It helps."
+    assert segment(text.format("\xa0")).sentence_ends == segment(text.format(" ")).sentence_ends

@@ -16,18 +16,24 @@ from weaktag.datasets.formats import (
     conll,
     conllu,
     docbin,
-    doccano,
-    label_studio,
     parquet,
     plain,
-    prodigy,
     pubtator,
     webanno,
 )
 from weaktag.datasets.formats.destination import binary_output, folder_output, text_output
 from weaktag.datasets.formats.detection import EXTENSIONS, format_of, named_format
 from weaktag.datasets.formats.input_file import InputFile, ReadOptions, suffix_of
-from weaktag.datasets.formats.output import json_text, record_json, write_lines, write_list
+from weaktag.datasets.formats.output import (
+    doccano_rows,
+    json_text,
+    label_studio_tasks,
+    prodigy_tasks,
+    record_json,
+    write_conll,
+    write_lines,
+    write_list,
+)
 from weaktag.datasets.formats.records import jsonl, tables
 from weaktag.datasets.formats.records.rows import read_rows
 from weaktag.datasets.in_memory import InMemory, Input
@@ -56,19 +62,21 @@ _READERS: dict[str, Callable[[InputFile], Iterator[Record]]] = {
 _TEXT_WRITERS: dict[str, Callable[[Iterable[Record], IO[str]], None]] = {
     "jsonl": lambda records, output: write_lines(map(record_json, records), output),
     "json": lambda records, output: write_list(map(record_json, records), output),
-    "conll": conll.write,
-    "doccano": lambda records, output: write_lines(doccano.rows(records), output),
-    "label-studio": lambda records, output: write_list(label_studio.tasks(records), output),
-    "prodigy": lambda records, output: write_lines(prodigy.tasks(records), output),
+    "conll": write_conll,
+    "doccano": lambda records, output: write_lines(doccano_rows(records), output),
+    "label-studio": lambda records, output: write_list(label_studio_tasks(records), output),
+    "prodigy": lambda records, output: write_lines(prodigy_tasks(records), output),
 }
 _BINARY_WRITERS = {"parquet": parquet.write, "spacy": docbin.write}
 _WRITTEN = (*_TEXT_WRITERS, *_BINARY_WRITERS, "brat")
 
 
-def read_records(source: Input | Path, options: ReadOptions = _DEFAULTS, *, labels: bool = True) -> Iterator[Record]:
+def read_records(
+    source: Input | Path, options: ReadOptions = _DEFAULTS, *, labels: bool = True, gold: bool = False
+) -> Iterator[Record]:
     """Stream a file, a folder, "-" or a benchmark. A missing input is reported at once, not at the first record.
 
-    At the end, one line of the log says how the input was read.
+    At the end, one line of the log says how the input was read. `gold` skips a folder's texts that nobody annotated.
     """
     if options.format:
         named_format(options.format)
@@ -86,7 +94,7 @@ def read_records(source: Input | Path, options: ReadOptions = _DEFAULTS, *, labe
         records = records if labels else map(Record.without_labels, records)
     else:
         whole = InputFile(None if str(source) == "-" else _existing(source), options, labels)
-        records = _read_folder(whole.path, whole) if whole.path and whole.path.is_dir() else _read_file(whole)
+        records = _read_folder(whole.path, whole, gold) if whole.path and whole.path.is_dir() else _read_file(whole)
     records = _accounted(records, whole)
     return map(mark_partial, records) if options.partial and labels else records
 
@@ -97,7 +105,7 @@ def read_corpus(
     """`complete` is what the caller assumes. Unknown words, `partial` and a benchmark's weak labels overrule it."""
     import pyarrow.compute as pc  # Here, so that `tag` starts sooner.
 
-    table = Corpus.of(read_records(source, options, labels=labels), complete=False).table
+    table = Corpus.of(read_records(source, options, labels=labels, gold=complete and labels), complete=False).table
     if not pc.sum(pc.list_value_length(table["word_starts"])).as_py():
         name = "Standard input" if str(source) == "-" else source
         raise WeaktagError(f"{name} is empty: it holds no text that can be used.")
@@ -208,9 +216,13 @@ def _read_file(source: InputFile, folder: InputFile | None = None) -> Iterator[R
             folder.adopt_counts(source)
 
 
-def _read_folder(path: Path, folder: InputFile) -> Iterator[Record]:
+def _read_folder(path: Path, folder: InputFile, gold: bool) -> Iterator[Record]:
     with folder:
         files, options = _files_in(path, folder)
+        if gold and options.format == "brat":
+            annotated = [file for file in files if brat.partner(file, ".ann")]
+            folder.count("text", "skipped for having no .ann file", len(files) - len(annotated))
+            files = annotated
         formats: Counter[str] = Counter()
         documents = 0
         for file in files:

@@ -18,6 +18,8 @@ from weaktag.datasets.word_patterns import ASCII_WORD, BEYOND_VERSION_1, WORD_PA
 
 _ASCII_WORD = re.compile(ASCII_WORD)
 _NEEDS_LATEST = re.compile(BEYOND_VERSION_1)
+_WIDE_SPACE_AFTER_INITIAL = regex.compile(r"(?<=\b[A-Z]\s*)[^\S\x00-\x7f](?=\.)")
+"""sentencex 1.0 panics on one, as in "vitamin C ." with a no-break space. A plain space gives the same breaks."""
 # sentencex needs more than linear time on a long paragraph, so it sees a window at a time.
 WINDOW = 4000
 
@@ -117,6 +119,8 @@ def _inside_a_word(place: int, words: Sequence[tuple[int, int]]) -> bool:
 
 def _breaks(text: str, language: str) -> Iterator[int]:
     """The offsets at which a new sentence starts."""
+    if not text.isascii():
+        text = _WIDE_SPACE_AFTER_INITIAL.sub(" ", text)
     start = 0
     while start < len(text):
         window = text[start : start + WINDOW]

@@ -55,6 +55,7 @@ def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
 
 def score_corpora(gold: Corpus, predicted: Corpus) -> dict[str, Any]:
     """Score one corpus against another with the same words."""
+    predicted = _on_annotated_texts(gold, predicted)
     rate = _entity_rate(predicted.entities, predicted)  # Before the gold's edges cut any word in two.
     gold, predicted = _aligned(gold, predicted)
     if gold.types and predicted.types and not set(gold.types) & set(predicted.types):
@@ -147,6 +148,18 @@ def _ratio(part: float, whole: float) -> float:
 
 def _measures(precision: float, recall: float) -> dict[str, float]:
     return {"precision": precision, "recall": recall, "f1": _ratio(2 * precision * recall, precision + recall)}
+
+
+def _on_annotated_texts(gold: Corpus, predicted: Corpus) -> Corpus:
+    """A gold folder is read without the texts that nobody annotated, while `tag` tags them all."""
+    if len(predicted) <= len(gold):
+        return predicted
+    annotated = {record.fields.get("file") for record in gold.records()}
+    kept = [record for record in predicted.records() if record.fields.get("file") in annotated]
+    if len(kept) != len(gold):
+        return predicted
+    log.warning("Not scored: %d of the predicted records, from files that the gold lacks.", len(predicted) - len(kept))
+    return Corpus.of(kept, complete=predicted.complete)
 
 
 def _aligned(gold: Corpus, predicted: Corpus) -> tuple[Corpus, Corpus]:

@@ -10,10 +10,10 @@ from typing import Any
 
 from weaktag.datasets.corpus import Record, Sentences, Span, attach
 from weaktag.datasets.files import ReadOptions, read_records, record_json
+from weaktag.datasets.formats.output import Records
 from weaktag.datasets.in_memory import is_table, texts_input
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.notebook import Records
 from weaktag.models.saved import EXPORT_FILES, Description, Settings, damaged, is_export
 
 

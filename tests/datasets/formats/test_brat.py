@@ -2,8 +2,9 @@ import re
 
 import pytest
 
+import weaktag
 from weaktag.datasets.corpus import Span
-from weaktag.datasets.files import read_records, write_records
+from weaktag.datasets.files import read_corpus, read_records, write_records
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
 
@@ -15,10 +16,30 @@ def test_either_file_or_the_folder_names_a_document(read, spans, tmp_path):
     assert spans(read_records(tmp_path / "a.txt")) == spans(read_records(tmp_path)) == [(7, 11, "LOC")]
 
 
-def test_a_discontinuous_span_evicts_no_other(read, spans, tmp_path, caplog):
-    (tmp_path / "a.txt").write_text("lung and skin cancer")
-    assert (9, 20, "D") in spans(read("a.ann", "T1\tD 0 4;14 20\tlung cancer\nT2\tD 9 20\tskin cancer\n"))
-    assert "1 discontinuous span extended" in caplog.text
+@pytest.mark.parametrize(
+    ("other", "expected", "notice"),
+    [
+        ("", [(0, 25, "D")], "extended over its gaps"),
+        ("T2\tD 11 25\tovarian cancer", [(0, 6, "D"), (11, 25, "D")], "cut to its longest part"),
+        ("T2\tA 0 6\tbreast\nT3\tD 11 25\tovarian cancer", [(0, 6, "A"), (11, 25, "D")], "left out"),
+    ],
+)
+def test_a_span_with_a_gap_displaces_no_other(read, spans, tmp_path, caplog, other, expected, notice):
+    (tmp_path / "a.txt").write_text("breast and ovarian cancer")
+    assert spans(read("a.ann", f"T1\tD 0 6;19 25\tbreast cancer\n{other}")) == expected
+    assert f"1 discontinuous span {notice}" in caplog.text
+
+
+def test_a_text_without_annotations_is_not_scored_but_is_trained_on(tmp_path, caplog):
+    for name, content in {"a.txt": "to Oslo", "a.ann": "T1\tLOC 3 7\tOslo", "b.txt": "Oslo", "c.txt": "no"}.items():
+        (tmp_path / name).write_text(content)
+    (tmp_path / "c.ann").touch()
+    gold = read_corpus(tmp_path, complete=True)
+    assert ([record.text for record in gold.records()], gold.complete) == (["to Oslo", "no"], True)
+    assert "1 text skipped for having no .ann file" in caplog.text
+    assert [record.unknown for record in read_corpus(tmp_path, complete=False).records()] == [(), (0,), ()]
+    found = weaktag.label(tmp_path, dictionary={"LOC": ["Oslo"]})
+    assert (len(found), weaktag.score(tmp_path, found)["strict"]["f1"]) == (3, 1)
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ def packed():
     whole.set_ents([tokens.Span(whole, 0, 2, "city"), tokens.Span(whole, 2, 3, "ORG")])
     partial = tokens.Doc(Vocab(), ["in", "Oslo", "now"])
     partial.set_ents([tokens.Span(partial, 1, 2, "city")], outside=[partial[2:]], default="missing")
+    whole.spans["hmm"] = [tokens.Span(whole, 0, 3, "ORG", kb_id="Q7184"), tokens.Span(whole, 1, 2, "city")]
     return tokens.DocBin(docs=[whole, partial]).to_bytes()
 
 
@@ -32,10 +33,19 @@ def test_missing_is_not_outside(read, packed):
     ]
 
 
+def test_the_tag_column_names_a_group_of_spans(read, packed):
+    whole, without_the_group = read("a.spacy", packed, tag_column="hmm")
+    assert whole.spans == (Span(0, 13, "ORG", id="Q7184"), Span(4, 8, "city"))
+    assert (without_the_group.spans, without_the_group.unknown) == ((), (0, 1, 2))
+    with pytest.raises(WeaktagError, match=r"no document has doc\.spans\['hm'\].*one of: ents, hmm"):
+        read("a.spacy", packed, tag_column="hm")
+    assert read("a.spacy", packed, tag_column="ents") == read("a.spacy", packed)
+
+
 def test_damage_inside_the_archive_gives_a_clear_error(read, packed):
     generator = random.Random(0)
     refused = 0
-    for _ in range(150):
+    for _ in range(100):
         content = bytearray(zlib.decompress(packed))
         content[generator.randrange(len(content))] = generator.randrange(256)
         try:

@@ -55,3 +55,9 @@ def test_of_two_custom_layers_the_user_chooses_one(read):
 def test_a_damaged_file_is_refused(read, content, cause):
     with pytest.raises(WeaktagError, match=cause):
         read("a.tsv", content)
+
+
+def test_the_identifier_of_a_named_entity_is_its_id(read):
+    rows = "1-1\t0-4\tOslo\tQ585[1]|*[2]\tLOC[1]|ORG[2]\t\n"
+    [record] = read("a.tsv", f"{HEADER}#Text=Oslo\n{rows}")
+    assert [(span.label, span.id) for span in record.spans] == [("LOC", "Q585"), ("ORG", None)]

@@ -21,10 +21,11 @@ def written(findings, path):
     return path
 
 
-def test_a_new_term_is_used_only_once_it_is_accepted_and_no_other_term_is_lost(votes, tmp_path):
+def test_advice_changes_nothing_until_it_is_accepted(votes, tmp_path):
     file = written(examine(votes(*ROWS), 1, dictionary=TERMS), tmp_path / "terms.tsv")
-    assert list(read_dictionary(file).terms) == ["Atlantis", "Oslo", "Zed"]
-    file.write_text(file.read_text().replace("\tproposed\t", "\tadd\t"))  # As earlier audits wrote it, too.
+    assert read_dictionary(file).digest == TERMS.digest
+    file.write_text(file.read_text().replace("\t\tremove", "\tremove\tremove"))
+    file.write_text(file.read_text().replace("\tproposed\t", "\tadd\t"))
     terms = read_dictionary(file).terms
     assert terms == dict.fromkeys(["=SUM(A1)", "Atlantis", "Bergen", "Oslo"], ("LOC",)) | {"Zed": ("UNUSED",)}
     assert not any(cell.startswith("=") for line in file.read_text().splitlines() for cell in line.split("\t"))
@@ -32,7 +33,7 @@ def test_a_new_term_is_used_only_once_it_is_accepted_and_no_other_term_is_lost(v
 
 def test_what_the_user_kept_or_removed_is_not_asked_again(votes, tmp_path):
     file = written(examine(votes(*ROWS), 1, dictionary=TERMS), tmp_path / "terms.tsv")
-    text = file.read_text().replace("the\tLOC\tremove", "the\tLOC\tkeep")
+    text = file.read_text().replace("the\tLOC\t", "the\tLOC\tkeep")
     file.write_text(text.replace("Bergen\tLOC\tproposed", "Bergen\tLOC\tremove"))
     edited = read_dictionary(file)
     again = examine(votes(*ROWS), 1, dictionary=edited)
@@ -41,9 +42,10 @@ def test_what_the_user_kept_or_removed_is_not_asked_again(votes, tmp_path):
     assert read_dictionary(written(again, tmp_path / "next.tsv")).decisions == edited.decisions
 
 
-def test_voters_that_failed_change_no_term(votes, tmp_path):
+def test_voters_that_failed_recommend_no_change(votes):
     findings = examine(votes(*ROWS), 1, dictionary=TERMS, trusted=False)
-    assert read_dictionary(written(findings, tmp_path / "terms.tsv")).terms == TERMS.terms
+    assert [term["advice"] for term in findings.as_json()["harmful_terms"]] == ["check"]
+    assert findings.advice.new == []
 
 
 def test_a_new_term_is_judged_by_all_that_it_would_match(votes):

@@ -77,3 +77,14 @@ def test_a_report_holds_its_plots_and_keeps_markup_as_text(report):
     assert all(address.startswith("data:") for address in shown.addresses)
     assert "<b>it</b> PER rains" in shown.text
     assert "i" not in shown.tags
+
+
+@pytest.mark.parametrize("name", ["<img/src=//example.org>", '"><script>x</script>', "$x^{$", "{{7*7}}&amp;", "items"])
+def test_markup_in_the_name_of_a_type_stays_text(corpus, page, name):
+    gold, found = corpus(f"[Ada]{name} saw [Oslo]LOC", complete=True), corpus(f"[Ada]LOC saw [Oslo]{name}").entities
+    stages = [{"strict": {"precision": 0.5, "recall": 0.5, "f1": 0.5}, "types": {name: {}}, "name": name}] * 2
+    result = RESULT | {"warnings": [f"Few {name}"], "scores": {"stages": stages}}
+    shown = page(report_page("run", result, [corpus(f"[Bo]{name}")], {"dev": Tagged(gold, found, found)}))
+    assert all(text in shown.text for text in (f"Few {name}", f"{name} LOC 1", f"Gold Ada {name} saw"))
+    assert "script" not in shown.tags
+    assert all(address.startswith("data:") for address in shown.addresses)

@@ -3,17 +3,25 @@
 import json
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from urllib.parse import quote as percent_encoded
+from urllib.parse import unquote
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile, shown
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
+from weaktag.datasets.spans import Span, Spans
+from weaktag.datasets.tags import mark_partial
 
 _ENTITY = re.compile(r"(T\S*)[ \t]+(\S+) +(\d{1,9} +\d{1,9}(?:; *\d{1,9} +\d{1,9})*)(?:[\t ](.*))?", re.DOTALL)
 _OTHER = re.compile(r"[REAMN#*]\S*[\t ]")
 _TYPE_NOTE = re.compile(r"#\S*\tAnnotatorNotes (\S+)\tType: (.+)")
 _RENAMED = re.compile(r'# ([\w-]+) stands for the type ("(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-f]{4})+")')
+_REFERENCE = re.compile(r"N\S*[ \t]+\S+ +(T\S*) +(\S+)")
+_OWN_ID = "id:"
+"""brat wants a reference as DATABASE:KEY. An id of another form gets this prefix."""
 _LINE = re.compile(r"[^\r\n]+")
 
 
@@ -31,47 +39,82 @@ def read(source: InputFile) -> Iterator[Record]:
         raise source.error(None, f"its text, {source.path.with_suffix('.txt').name}, is missing. Put it beside it.")
     with InputFile(text_path, source.options) as opened:
         text = opened.text(MAX_DOCUMENT, untouched=True)
-    spans = []
-    if source.labels and (path := partner(source.path, ".ann")):
+    spans, path = [], partner(source.path, ".ann")
+    if source.labels and path:
         with InputFile(path, source.options) as standoff:
             annotations = _annotations(text, standoff, source, _renamed_types(path.parent))
             # Errors name the .ann file, and counts go to the source, which a folder adds up.
             spans = checked_spans(text, annotations, standoff, None, utf16=source.options.utf16)
             source.adopt_counts(standoff)
-    elif source.labels:
-        source.count("text", "without an .ann file")
-    yield source.segment(text, spans, {"id": text_path.stem})
+    record = source.segment(text, spans, {"id": text_path.stem})
+    if source.labels and not path:
+        source.count("text", "without an .ann file, read as not annotated")
+        record = mark_partial(record)
+    yield record
 
 
 def _annotations(text: str, standoff: InputFile, source: InputFile, renamed: Mapping[str, str]) -> list[Annotation]:
-    """A discontinuous span covers everything from its first fragment to its last."""
-    found: list[Annotation] = []
-    positions: dict[str, int] = {}
+    found: dict[int, Annotation] = {}
+    gapped: dict[int, list[tuple[int, int]]] = {}
+    lines: dict[str, int] = {}
+    references: dict[str, list[str]] = defaultdict(list)
     for number, line in enumerate(standoff.lines(), 1):
         line = line.lstrip().rstrip("\r\n")
         if entity := _ENTITY.fullmatch(line):
-            fragments = [tuple(map(int, fragment.split())) for fragment in entity[3].split(";")]
+            fragments = [(int(start), int(end)) for start, end in map(str.split, entity[3].split(";"))]
             start, end = min(map(min, fragments)), max(map(max, fragments))
             quote = entity[4] or None
             if len(fragments) == 1:
                 start, end = fragments[0]
-            elif quote is None or quote.split() != text[start:end].split():
-                spelt = " ".join(text[first:last] for first, last in fragments)
-                if quote is None or quote.split() == spelt.split() or source.options.utf16:
+            else:
+                spelt = " ".join(text[first:last] for first, last in fragments).split()
+                if quote is None or quote.split() == spelt or source.options.utf16:
                     quote = None
-                    source.count("discontinuous span", "extended over its gaps")
-            positions[entity[1]] = len(found)
-            found.append(Annotation(start, end, [renamed.get(entity[2], entity[2])], quote))
-        elif (note := _TYPE_NOTE.fullmatch(line)) and note[1] in positions:
-            noted = found[positions[note[1]]]
+                    if spelt != text[start:end].split():  # A line break alone is no gap.
+                        gapped[number] = fragments
+            lines[entity[1]] = number
+            found[number] = Annotation(start, end, [renamed.get(entity[2], entity[2])], quote)
+        elif reference := _REFERENCE.match(line):
+            own = reference[2].startswith(_OWN_ID)
+            references[reference[1]].append(unquote(reference[2].removeprefix(_OWN_ID)) if own else reference[2])
+        elif (note := _TYPE_NOTE.fullmatch(line)) and note[1] in lines:
+            noted = found[lines[note[1]]]
             # The note restores a type where annotation.conf is gone, unless the annotator has chosen another.
             if noted.labels[0] in (_type_name(note[2]), re.sub(r"[^\w-]", "_", note[2])):
-                found[positions[note[1]]] = noted._replace(labels=[note[2]])
+                found[lines[note[1]]] = noted._replace(labels=[note[2]])
         elif line and not _OTHER.match(line):
-            raise standoff.error(f"line {number}", f"{shown(line)} is not like 'T1<TAB>LOC 6 10<TAB>Oslo'. Mend it.")
+            raise standoff.error(f"line {number}", f"{shown(line)} is not like 'T1<TAB>LOC 6 10<TAB>Oslo'. Correct it.")
         elif line:
             source.pass_over({"R": "relation", "*": "relation", "E": "event", "#": "note"}.get(line[0], "attribute"))
-    return found
+    for name in references.keys() & lines.keys():
+        found[lines[name]] = found[lines[name]]._replace(id="|".join(references[name]))
+    return list(_without_gaps(found, gapped, source))
+
+
+def _without_gaps(
+    found: Mapping[int, Annotation], gapped: Mapping[int, list[tuple[int, int]]], source: InputFile
+) -> Iterator[Annotation]:
+    """A span cannot have gaps, so a discontinuous one is extended over them, unless it would then displace another.
+
+    Beside `ovarian cancer` in "breast and ovarian cancer", `breast … cancer` becomes `breast`: its longest free part.
+    """
+    others = Spans(Span(other.start, other.end, "") for number, other in found.items() if number not in gapped)
+
+    def is_free(start: int, end: int) -> bool:
+        return all(other.start <= start and end <= other.end for other in others.overlapping(start, end))
+
+    for number, annotation in found.items():
+        if number not in gapped:
+            yield annotation
+        elif is_free(annotation.start, annotation.end):
+            source.count("discontinuous span", "extended over its gaps")
+            yield annotation
+        elif free := [fragment for fragment in gapped[number] if not others.overlapping(*fragment)]:
+            source.count("discontinuous span", "cut to its longest part that no other span has")
+            start, end = max(free, key=lambda fragment: fragment[1] - fragment[0])
+            yield annotation._replace(start=start, end=end)
+        else:
+            source.count("discontinuous span", "left out for having no part outside other spans")
 
 
 def _renamed_types(folder: Path) -> dict[str, str]:
@@ -91,6 +134,7 @@ def _type_name(label: str) -> str:
 
 
 def write(records: Iterable[Record], folder: Path) -> None:
+    """A span that may have several types is written once with each, for the annotator to choose."""
     names: dict[str, str] = {}
     for index, record in enumerate(records, 1):
         lines = []
@@ -103,6 +147,10 @@ def write(records: Iterable[Record], folder: Path) -> None:
             fragments = list(_LINE.finditer(record.text, span.start, span.end))
             offsets = ";".join(f"{fragment.start()} {fragment.end()}" for fragment in fragments)
             lines.append(f"T{number}\t{names[label]} {offsets}\t{' '.join(f[0] for f in fragments)}\n")
+            if span.id is not None:
+                fits = re.fullmatch(r"[^\s:]+:\S+", span.id) and not span.id.startswith(_OWN_ID)
+                reference = span.id if fits else _OWN_ID + percent_encoded(span.id, safe="|")
+                lines.append(f"N{number}\tReference T{number} {reference}\t{fragments[0][0]}\n")
             if names[label] != label:
                 lines.append(f"#{number}\tAnnotatorNotes T{number}\tType: {' '.join(label.splitlines())}\n")
         # Reading strips one byte-order mark, so a text that itself starts with one needs another.

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, tee
-from typing import IO
+from itertools import chain, islice
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.columns.layout import Layout, find_layout, is_header, types_file
@@ -13,13 +12,10 @@ from weaktag.datasets.tags import (
     OUTSIDE,
     Tag,
     contradictions,
-    flat_records,
     join_words,
     parse_tag,
     tagged_record,
-    tags_of,
 )
-from weaktag.errors import WeaktagError
 
 DOCUMENT_START = "-DOCSTART-"
 Row = tuple[int, list[str]]
@@ -27,7 +23,6 @@ Row = tuple[int, list[str]]
 
 _SAMPLE = 5000
 _COMMENT = re.compile(r"#\s*[\w.]+( id)? = ")
-_BREAKS = re.compile(r"[\t\r\n\0]")
 
 
 def read(source: InputFile, types: Sequence[str] | None = None) -> Iterator[Record]:
@@ -167,27 +162,3 @@ def read_types(source: InputFile) -> list[str]:
     with source:
         names = [line.strip() for line in source.lines() if line.strip()]
     return names[1:] if names[:1] == ["O"] else names
-
-
-def write(records: Iterable[Record], output: IO[str]) -> None:
-    previous: int | None = None
-    # Marks are needed once any document has several sentences. Look as far ahead as the reader will.
-    ahead, records = tee(flat_records(records, "CoNLL"))
-    grouped = any(map(_is_grouped, islice((record for record in ahead if record.words), _SAMPLE)))
-    del ahead
-    for index, record in enumerate(records):
-        if not record.words:
-            continue
-        grouped = grouped or _is_grouped(record)
-        if grouped and (record.document is None or record.document != previous):
-            output.write(f"{DOCUMENT_START}\tO\n\n")
-        previous = record.document
-        if any(_BREAKS.search(label) for span in record.spans for label in span.labels):
-            raise WeaktagError(f"Record {index + 1} has a type with a tab or line break. Rename it, or write .jsonl.")
-        ends = set(record.sentence_ends)
-        for count, ((start, end), tag) in enumerate(zip(record.words, tags_of(record), strict=True), 1):
-            output.write(f"{_BREAKS.sub(' ', record.text[start:end])}\t{tag}\n" + "\n" * (count in ends))
-
-
-def _is_grouped(record: Record) -> bool:
-    return record.document is not None or len(record.sentence_ends) > 1

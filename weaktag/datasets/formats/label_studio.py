@@ -4,10 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.offsets import whole_number
-from weaktag.datasets.formats.output import record_for_annotation
 from weaktag.datasets.formats.records.objects import text_key_of
 
 Row = tuple[str, dict[str, Any]]
@@ -103,25 +101,3 @@ def _objects(value: Any, name: str, source: InputFile, place: str) -> list[dict[
     if value is None or (isinstance(value, list) and all(isinstance(item, dict) for item in value)):
         return value or []
     raise source.error(place, f'"{name}" is not a list of objects. Export the project again, as JSON.')
-
-
-def tasks(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
-    """Pre-annotations for Label Studio's named-entity template, whose controls are `label` and `text`."""
-    for record in records:
-        results = [
-            {
-                "id": f"span{number}",
-                "from_name": "label",
-                "to_name": "text",
-                "type": "labels",
-                "value": {
-                    "start": span.start,
-                    "end": span.end,
-                    "text": record.text[span.start : span.end],
-                    "labels": list(span.labels),
-                },
-            }
-            | ({} if span.score is None else {"score": float(span.score)})
-            for number, span in enumerate(record.spans, 1)
-        ]
-        yield {"data": record_for_annotation(record), "predictions": [{"model_version": "weaktag", "result": results}]}

@@ -1,14 +1,38 @@
-"""A record as the JSON that weaktag writes."""
+"""Records as text: weaktag's own JSON, CoNLL, the tasks of annotation tools, and HTML for a notebook."""
 
 import json
-from collections.abc import Iterable
+import logging
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import groupby
+from html import escape
+from itertools import cycle, groupby, islice, tee
 from typing import IO, Any
 
-from weaktag.datasets.corpus import Record, Span
+from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats.offsets import to_utf16
+from weaktag.datasets.formats.records.objects import UTF16_MARK
 from weaktag.datasets.formats.records.shapes import SPAN_FIELDS, TAG_FIELDS, label_paths
+from weaktag.datasets.spans import Span, Spans
+from weaktag.datasets.tags import covered_words, flat_records, tags_of
 from weaktag.datasets.words import segment
+from weaktag.errors import WeaktagError
+
+log = logging.getLogger(__name__)
+
+_CONLL_LOOK_AHEAD = 5000
+_BREAKS = re.compile(r"[\t\r\n\0]")
+_DOCCANO_RESERVED = ("label", "filename", "upload_name", "example_uuid")
+# An earlier annotator's answer and hashes would make Prodigy pass over the task.
+_PRODIGY_STALE = ("tokens", "answer", "_input_hash", "_task_hash")
+
+_SHOWN_RECORDS, _SHOWN_CHARACTERS = 50, 2000
+# Styles are inline, since a style sheet would apply to the whole notebook.
+_FILLS = ("#cfe3fb", "#fddcb9", "#cdeccd", "#ecd5f5", "#faf0ac", "#c5eeec", "#fbd2d8", "#e4dccb")
+_PARAGRAPH = "margin: .4em 0; line-height: 1.9; white-space: pre-wrap"
+_MARK = "padding: .1em .25em; border-radius: 4px; color: #1b2027"
+_TYPE = "margin: 0 .3em; font-size: .7em; font-weight: 700"
 
 
 def record_json(record: Record) -> dict[str, Any]:
@@ -29,7 +53,7 @@ def record_json(record: Record) -> dict[str, Any]:
     return row
 
 
-def record_for_annotation(record: Record) -> dict[str, Any]:
+def _for_annotation(record: Record) -> dict[str, Any]:
     """The text and its fields, without the labels, old or new, that an annotator's work will replace."""
     row = record_json(replace(record, unknown=()))
     stale = [name for name in (*SPAN_FIELDS, *TAG_FIELDS) if any(label_paths(name, row.get(name), record.text))]
@@ -72,3 +96,141 @@ def json_text(value: Any, indent: int | None = None) -> str:
         )
     # JSON allows these three raw, but many readers take them for line ends.
     return text.replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+
+
+def write_conll(records: Iterable[Record], output: IO[str]) -> None:
+    """A word and its IOB2 tag on each line."""
+    previous: int | None = None
+    # Marks are needed once any document has several sentences. Look as far ahead as the reader will.
+    ahead, records = tee(flat_records(_counting_ids(records, "CoNLL"), "CoNLL"))
+    grouped = any(map(_is_grouped, islice((record for record in ahead if record.words), _CONLL_LOOK_AHEAD)))
+    del ahead
+    for index, record in enumerate(records):
+        if not record.words:
+            continue
+        grouped = grouped or _is_grouped(record)
+        if grouped and (record.document is None or record.document != previous):
+            output.write("-DOCSTART-\tO\n\n")
+        previous = record.document
+        if any(_BREAKS.search(label) for span in record.spans for label in span.labels):
+            raise WeaktagError(f"Record {index + 1} has a type with a tab or line break. Rename it, or write .jsonl.")
+        ends = set(record.sentence_ends)
+        for count, ((start, end), tag) in enumerate(zip(record.words, tags_of(record), strict=True), 1):
+            output.write(f"{_BREAKS.sub(' ', record.text[start:end])}\t{tag}\n" + "\n" * (count in ends))
+
+
+def _is_grouped(record: Record) -> bool:
+    return record.document is not None or len(record.sentence_ends) > 1
+
+
+def doccano_rows(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+    """doccano loads rows into a DataFrame, where a missing key or a null becomes NaN, which its database refuses.
+
+    So every row has every key. The rows wait on disk until all the keys are known.
+    """
+    keys: dict[str, str] = {}
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n") as waiting:
+        for row in map(_doccano_row, _counting_ids(records, "doccano")):
+            keys |= dict.fromkeys(row, "")
+            waiting.write(json_text(row) + "\n")
+        waiting.seek(0)
+        for line in waiting:
+            yield keys | {key: value for key, value in json.loads(line).items() if value is not None}
+
+
+def _doccano_row(record: Record) -> dict[str, Any]:
+    given = _for_annotation(record)
+    row = {f"original_{key}" if key in _DOCCANO_RESERVED else key: value for key, value in given.items()}
+    if not given.get("label"):
+        row.pop("original_label", None)
+    units = to_utf16(record.text)
+    row["label"] = [[units(span.start), units(span.end), label] for span in record.spans for label in span.labels]
+    if units(len(record.text)) != len(record.text):
+        # doccano keeps extra fields, so its export will still say how to read the offsets.
+        row[UTF16_MARK] = True
+    return row
+
+
+def label_studio_tasks(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+    """Pre-annotations for Label Studio's named-entity template, whose controls are `label` and `text`."""
+    for record in records:
+        results = [
+            {
+                "id": f"span{number}",
+                "from_name": "label",
+                "to_name": "text",
+                "type": "labels",
+                "value": {
+                    "start": span.start,
+                    "end": span.end,
+                    "text": record.text[span.start : span.end],
+                    "labels": list(span.labels),
+                },
+            }
+            | ({} if span.score is None else {"score": float(span.score)})
+            | ({} if span.id is None else {"meta": {"text": [span.id]}})
+            for number, span in enumerate(record.spans, 1)
+        ]
+        yield {"data": _for_annotation(record), "predictions": [{"model_version": "weaktag", "result": results}]}
+
+
+def prodigy_tasks(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+    """With tokens of our own, since Prodigy refuses a span that does not fit those that it would make."""
+    for record in records:
+        text = record.text
+        tokens = [
+            {"text": text[start:end], "start": start, "end": end, "id": index, "ws": text[end : end + 1].isspace()}
+            for index, (start, end) in enumerate(record.words)
+        ]
+        spans = [
+            span_json(span, text) | {"token_start": covered[0], "token_end": covered[-1]}
+            for span, covered in zip(record.spans, covered_words(record), strict=True)
+        ]
+        row = {key: value for key, value in _for_annotation(record).items() if key not in _PRODIGY_STALE}
+        yield row | {"tokens": tokens, "spans": spans}
+
+
+def _counting_ids(records: Iterable[Record], format: str) -> Iterator[Record]:
+    """The records, and then a warning if the format cannot hold the ids that they had."""
+    count = 0
+    for record in records:
+        count += sum(span.id is not None for span in record.spans)
+        yield record
+    if count:
+        amount = "1 was" if count == 1 else f"{count:,} were"
+        log.warning("%s has no place for a span's id, so %s left out. JSON Lines keeps ids.", format, amount)
+
+
+class Records(list[dict[str, Any]]):
+    """A list of output records, which a notebook shows with their entities highlighted."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)  # So that a pickle opens without weaktag.
+
+    def _repr_html_(self) -> str:
+        shown = self[:_SHOWN_RECORDS]
+        types = sorted({span["label"] for record in shown for span in record["spans"]})
+        fills = dict(zip(types, cycle(_FILLS)))
+        lines = [f'<p dir="auto" style="{_PARAGRAPH}">{_highlighted(record, fills)}</p>' for record in shown]
+        if more := len(self) - len(shown):
+            lines.append(f"<p><i>and {more:,} more</i></p>")
+        # The classes keep MathJax off "$5 and $6".
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(lines) or "<p>No records.</p>"}</div>'
+
+
+def _highlighted(record: Mapping[str, Any], fills: Mapping[str, str]) -> str:
+    """The opening of a record's text as HTML, with its flattened spans marked."""
+    text, html, reached = record["text"], "", 0
+    spans = Spans(Span(span["start"], span["end"], span["label"], score=span.get("score")) for span in record["spans"])
+    flat = spans.flat()
+    for span in flat.overlapping(0, _SHOWN_CHARACTERS):
+        title = "" if span.score is None else f' title="score {span.score:.2f}"'
+        html += (
+            f'{escape(text[reached : span.start])}<mark style="{_MARK}; background: {fills[span.label]}"{title}>'
+            f'{escape(text[span.start : span.end])}<small style="{_TYPE}"><bdi>{escape("|".join(span.labels))}</bdi>'
+            "</small></mark>"
+        )
+        reached = span.end
+    end = max(reached, _SHOWN_CHARACTERS)
+    html += escape(text[reached:end]) + "…" * (len(text) > end)
+    return html if flat is spans else f"{html} <i>(and {len(spans) - len(flat)} overlapping)</i>"

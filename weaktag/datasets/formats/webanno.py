@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.input_file import InputFile, shown
@@ -47,7 +48,7 @@ def read(source: InputFile) -> Iterator[Record]:
     """A record is a sentence, or several if a span crosses their ends. The file does not keep the text between two."""
     for document, (columns, sentences) in enumerate(_documents(source)):
         column = _label_column(columns, sentences, source) if source.labels else None
-        marks = _marks(sentences, column, source) if column else []
+        marks = _marks(sentences, column, columns, source) if column else []
         first = taken = 0
         for index, sentence in enumerate(sentences):
             end = max(end for _, end, _ in sentence.rows)
@@ -137,15 +138,19 @@ def _values(cell: str) -> Iterator[tuple[str, str | None]]:
         yield (numbered[1], numbered[2]) if numbered else (part, None)
 
 
-def _marks(sentences: Sequence[_Sentence], column: _Column, source: InputFile) -> list[Annotation]:
+def _marks(
+    sentences: Sequence[_Sentence], column: _Column, columns: Sequence[_Column], source: InputFile
+) -> list[Annotation]:
     """The annotations in order, with the document's offsets."""
     found: dict[object, Annotation] = {}
+    links = [it.index for it in columns if it != column and (it.layer, it.feature) == (column.layer, "identifier")]
     for sentence in sentences:
         for start, end, cells in sentence.rows:
-            for value, number in _values(cells[column.index]):
+            ids = [_unescaped(value) for index in links for value, _ in _values(cells[index])]
+            for (value, number), link in zip(_values(cells[column.index]), chain(ids, repeat("*")), strict=False):
                 if value != "_":
                     key = number or object()
-                    before = found.get(key, Annotation(start, end, [value]))
+                    before = found.get(key, Annotation(start, end, [value], id=None if link in ("*", "_") else link))
                     found[key] = before._replace(start=min(before.start, start), end=max(before.end, end))
     marks = []
     for mark in sorted(found.values(), key=lambda mark: mark.start):

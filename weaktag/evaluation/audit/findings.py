@@ -56,6 +56,7 @@ class Findings:
             "term": term.term,
             "type": term.type,
             "action": self.advice.action(term),
+            "advice": self.advice.recommendation(term),
             "matches": term.matches,
             "support": round(term.support, 4),
             "rather": term.rather,

@@ -49,12 +49,17 @@ class Advice:
     harmful: Sequence[Term]
     new: Sequence[Term]
     trusted: bool
-    """If not, the voters failed, so no term is marked for removal and none is proposed."""
+    """If not, the voters failed, so no term is recommended for removal and none is proposed."""
+
+    def recommendation(self, term: Term) -> str:
+        """`add`, `remove` or `check`. It takes effect only when the user copies it to the term's `action`."""
+        if (term.term, term.type) not in self.known:
+            return "add"
+        return "remove" if self.trusted and term.support < _HARMFUL else "check"
 
     def action(self, term: Term) -> str:
-        if (term.term, term.type) not in self.known:
-            return PROPOSED
-        return "remove" if self.trusted and term.support < _HARMFUL else ""
+        """The action that leaves things as they are: a new term is not used, and a doubtful one still is."""
+        return "" if (term.term, term.type) in self.known else PROPOSED
 
     def rows(self, excerpts: Excerpts) -> Iterator[dict[str, Any]]:
         """The whole dictionary for `write_dictionary`, with the rows that need a decision first."""
@@ -64,13 +69,12 @@ class Advice:
         yield from self.dictionary.pattern_rows()
 
     def _term_rows(self, excerpts: Excerpts) -> Iterator[dict[str, Any]]:
-        advised = [(term, "doubtful") for term in self.harmful] + [(term, "new") for term in self.new]
-        for term, advice in advised:
+        for term in (*self.harmful, *self.new):
             yield {
                 "term": term.term,
                 "type": term.type,
                 "action": self.action(term),
-                "advice": advice + (f", rather {term.rather}" if term.rather else ""),
+                "advice": self.recommendation(term) + (f", rather {term.rather}" if term.rather else ""),
                 "matches": term.matches,
                 "support": f"{term.support:.0%}",
                 "example": "{before}[{text}]{after}".format_map(excerpts.describe(term.example, reach=8)),
