@@ -19,7 +19,7 @@ from weaktag.options import Matching
 from weaktag.sources.combining.combine import Combined, check, combine
 from weaktag.sources.dictionaries.dictionary import Dictionary, read_dictionary
 from weaktag.sources.dictionaries.matching import Summary
-from weaktag.sources.dictionaries.patterns import Pattern
+from weaktag.sources.dictionaries.patterns import Pattern, check_patterns
 from weaktag.sources.entity_types import renamed, renaming
 from weaktag.sources.labelling import DICTIONARY, INPUT, MODEL, PATTERN, Labelling
 from weaktag.sources.rules import Rules
@@ -99,7 +99,7 @@ class Gatherer:
         self._matching, self._splitter, self._files = matching, splitter, {path: names[path] for path in files}
         self._rules = [Rules(names[path], DICTIONARY, terms, matching.case) for path, terms in dictionaries.items()]
         for given, (label, expression) in matching.patterns.items():
-            patterns = [Pattern.of(expression, label, "--pattern")]
+            check_patterns(patterns := [Pattern(expression, label, "--pattern")])
             self._rules.append(Rules(given, PATTERN, Dictionary({}, patterns=patterns), matching.case))
         self._taggers = []
         for given in dict.fromkeys(matching.tagger):

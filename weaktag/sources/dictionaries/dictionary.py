@@ -18,7 +18,7 @@ from weaktag.datasets.formats.input_file import InputFile, ReadOptions
 from weaktag.datasets.in_memory import InMemory
 from weaktag.errors import WeaktagError
 from weaktag.sources.dictionaries import term_formats
-from weaktag.sources.dictionaries.patterns import Pattern
+from weaktag.sources.dictionaries.patterns import Pattern, check_patterns
 from weaktag.sources.dictionaries.term_tables import Entry, protect, type_key
 
 log = logging.getLogger(__name__)
@@ -118,6 +118,7 @@ def read_dictionary(source: str | Path, *, label: str | None = None) -> Dictiona
     pairs = [pair for file, entries in lists for pair in _pairs(file, entries, label, path.is_dir(), extras)]
     if not pairs and not extras.patterns:
         raise WeaktagError(f"{path} holds no terms. A dictionary has a term, a tab and its type on each line.")
+    check_patterns(extras.patterns)
     _say_how_read(path, pairs, extras.patterns)
     return extras.with_terms(pairs, str(path))
 
@@ -269,7 +270,7 @@ def _pairs(
                 note(entry, "--type replaces the type that the file gives")
             if entry.regex or entry.tokens:
                 expression, tokens = entry.tokens or entry.term, bool(entry.tokens)
-                extras.patterns.append(Pattern.of(expression, name, entry.place, tokens=tokens, id=entry.id.strip()))
+                extras.patterns.append(Pattern(expression, name, entry.place, tokens, entry.id.strip() or None))
                 continue
             if identifier := entry.id.strip():
                 extras.add_id(term, identifier)

@@ -3,7 +3,7 @@
 import json
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -15,7 +15,17 @@ from weaktag.errors import WeaktagError
 
 FREE_SECONDS, SECONDS_PER_CHARACTER = 2.0, 2e-5
 """A pattern may search for the first, and for the second more with each character that it is given."""
-_HUGE_COUNT = regex.compile(r"(?<!\\[a-zA-Z]?)\{\d{5,}")
+_MOST_REPEATS = 9_999
+_MOST_GROWTH, _MOST_GROWTH_IN_ALL = 100_000, 1_000_000
+"""How many parts writing out their repetitions may add to one pattern, and to a file's. Each takes about 200 bytes."""
+_PART = regex.compile(
+    r"""(?P<open>\((?!\?\#)) | (?P<close>\)) | (?P<comment>\(\?\#(?:\\.|[^)])*+\))
+    | (?P<repeat> \{(?P<least>\d*+)(?:,\d*+)?\} | [*+?] ) [+?]?
+    | \[\^?\]?(?:\\.|\[:\^?\w+:\]|[^\]])*+\] | \\. | .""",
+    regex.VERBOSE | regex.DOTALL,
+)
+_VERBOSE = regex.compile(r"\(\?[a-zA-Z01]*x")
+_IGNORED_IF_VERBOSE = regex.compile(r"(\\.|\[\^?\]?(?:\\.|[^\]])*+\]|\(\?#)|\s+|#[^\n]*", regex.DOTALL)
 _SPELLINGS = ("ORTH", "TEXT", "LOWER")
 _FLAGS: Mapping[str, Callable[[str], bool]] = {
     "IS_ALPHA": str.isalpha,
@@ -34,16 +44,59 @@ class Pattern:
     """With `tokens`, spaCy's token pattern as JSON."""
     label: str
     place: str
-    """Where the user gave it."""
+    """Where the user gave it, for messages."""
     tokens: bool = False
     id: str | None = None
 
-    @classmethod
-    def of(cls, expression: str, label: str, place: str, *, tokens: bool = False, id: str = "") -> "Pattern":
-        """Refuses one that does not compile."""
-        pattern = cls(expression, label, place, tokens, id or None)
+    @property
+    def expressions(self) -> list[str]:
+        """The regular expressions in it."""
+        if not self.tokens:
+            return [self.expression]
+        tests = [test for token in json.loads(self.expression) for test in token.values() if isinstance(test, dict)]
+        return [test["REGEX"] for test in tests if "REGEX" in test]
+
+
+def check_patterns(patterns: Iterable[Pattern]) -> None:
+    """Refuse a pattern that does not compile, and patterns that would fill the memory when they do."""
+    growth = 0
+    for pattern in patterns:
+        for expression in pattern.expressions:
+            size, most_repeats = _written_out(expression)
+            own = max(0, size - 10 * len(expression))
+            growth += own
+            if most_repeats > _MOST_REPEATS or own > _MOST_GROWTH or growth > _MOST_GROWTH_IN_ALL:
+                who = "it repeats" if max(own, 10 * most_repeats) >= _MOST_GROWTH else "the patterns up to here repeat"
+                raise WeaktagError(
+                    f"{pattern.place}: {expression[:200]} cannot be used, as {who} something 10,000 times or more. "
+                    "Repetitions within each other multiply. Use lower counts, or + or * in their place."
+                )
         Search(pattern)
-        return pattern
+
+
+def _written_out(expression: str) -> tuple[int, int]:
+    """About how many parts the compiled expression has, and its highest count.
+
+    `regex` writes out each required repetition as it compiles, so `((a{999}){999}){999}` would take gigabytes.
+    """
+    if _VERBOSE.search(expression):
+        expression = _IGNORED_IF_VERBOSE.sub(lambda found: found[1] or "", expression)
+    groups, last, highest = [0], 0, 0
+    for part in _PART.finditer(expression):
+        if part["open"]:
+            groups.append(0)
+            last = 0
+        elif part["close"] and len(groups) > 1:
+            last = groups.pop()
+            groups[-1] += last
+        elif part["repeat"]:
+            count = int((part["least"] or "0").lstrip("0")[:9] or 0) + (part["repeat"] == "+")
+            groups[-1] += count * last
+            last, highest = min((count + 1) * last, 2**40), max(highest, count)
+        elif not part["comment"]:
+            last = len(part[0])
+            groups[-1] += last
+    return sum(groups), highest
 
 
 def can_match_tokens(tokens: Any) -> bool:
@@ -73,9 +126,7 @@ class Search:
         """How many matches were passed over for starting or ending inside a word."""
         self._seconds = FREE_SECONDS
         self._tokens: list[dict[str, Any]] = json.loads(pattern.expression) if pattern.tokens else []
-        tests = [test for token in self._tokens for test in token.values() if isinstance(test, dict)]
-        expressions = [test["REGEX"] for test in tests if "REGEX" in test] or [pattern.expression]
-        self._compiled = {expression: self._compile(expression) for expression in expressions}
+        self._compiled = {expression: self._compile(expression) for expression in pattern.expressions}
         self._passes = lru_cache(maxsize=1 << 16)(self._test)
 
     def find(self, record: Record) -> list[Span]:
@@ -94,12 +145,10 @@ class Search:
 
     def _compile(self, expression: str) -> regex.Pattern[str]:
         try:
-            if _HUGE_COUNT.search(expression):
-                raise ValueError("it repeats something 10,000 times or more")
             return regex.compile(expression)
         except (regex.error, ValueError, RecursionError, OverflowError) as error:
             raise WeaktagError(
-                f"{self.pattern.place}: {expression[:200]} cannot be used as a regular expression ({error}). Mend it; "
+                f"{self.pattern.place}: {expression[:200]} cannot be used as a regular expression ({error}). Fix it; "
                 "a backslash makes a character such as ( or + stand for itself."
             ) from None
 
