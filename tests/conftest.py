@@ -1,8 +1,10 @@
 """Fixtures that all tests share: a private home, a real encoder cut down to two layers, and a toy corpus."""
 
+import gzip
 import json
 import os
 import random
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -141,3 +143,21 @@ def toy_run(toy, tiny_encoder, tmp_path_factory):
         settings={"voters": 2, "curricula": 3, "steps": 90},
         runner="local",
     )
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """Unpacks what a release wrote, beside its inputs, and works in that folder. See tests/released/README.md."""
+
+    def unpack(release):
+        folder = tmp_path / release
+        for part in ("inputs", release):
+            shutil.copytree(Path(__file__).with_name("released") / part, folder, symlinks=True, dirs_exist_ok=True)
+        for packed in list(folder.rglob("*.gz")):
+            packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+            packed.unlink()
+        shutil.copytree(folder / "lstm/model", folder / "sweep/best/model")
+        monkeypatch.chdir(folder)
+        return folder
+
+    return unpack

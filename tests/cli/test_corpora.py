@@ -150,7 +150,7 @@ def test_a_moved_run_tags_standard_input_without_ray_mlflow_or_noise(toy_run, tm
 )
 def test_tag_refuses_a_mistake(refusal, files, arguments, cause):
     Path("run").mkdir()
-    shutil.copy(Path(__file__).parents[1] / "released/tagger/model/tagger.json", "run")
+    shutil.copy(Path(__file__).parents[1] / "released/9bd89fe/tagger/model/tagger.json", "run")
     assert cause in refusal("tag", *arguments)
 
 

@@ -13,7 +13,6 @@ import pytest
 import weaktag
 from weaktag import WeaktagError
 from weaktag.datasets.files import read_records, record_json
-from weaktag.platform.run_folder import Run
 
 TEXTS = ["We grew maize in Oslo.", "Nothing here.", "Rice and maize."]
 TERMS = {"CROP": ["maize", "Rice"], "LOC": ["Oslo"]}
@@ -140,7 +139,5 @@ def test_records_show_their_entities_and_text_stays_text():
     assert type(pickle.loads(pickle.dumps(records))) is list
 
 
-def test_a_run_shows_its_scores_and_so_does_one_of_the_first_release(toy_run, request):
-    released = request.config.rootpath / "tests/released/mlflow/result.json"
-    for run in (toy_run, Run(released.parent, json.loads(released.read_text()))):
-        assert f"{100 * run.result['scores']['dev']['strict']['f1']:.1f}" in Page(run).text
+def test_a_run_shows_its_scores(toy_run):
+    assert f"{100 * toy_run.result['scores']['dev']['strict']['f1']:.1f}" in Page(toy_run).text

@@ -42,7 +42,7 @@ def tiny_distilbert(tmp_path_factory, tiny_encoder):
 @pytest.fixture(scope="session")
 def released_tagger():
     """`model` is a tiny tagger as the first release saved it. `tagged.jsonl` has what it and its exports then gave."""
-    return Path(__file__).parents[1] / "released" / "tagger"
+    return Path(__file__).parents[1] / "released" / "9bd89fe" / "tagger"
 
 
 class Asked(Exception):

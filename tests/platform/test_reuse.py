@@ -1,23 +1,17 @@
-"""What a run takes from the store when its dev set has changed, or when an earlier release wrote the store."""
+"""What a run takes from the store when its dev set has changed."""
 
-import json
-import shutil
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import pytest
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.simple import Simple
 from weaktag.options import DataOptions
-from weaktag.platform.attempts import attempt, run_identity, task_for
+from weaktag.platform.attempts import attempt, task_for
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store
 from weaktag.plugin import Outcome, Stage, WeightedPaths, known_tags, only, unknown_as_outside
 from weaktag.sources.preparation import prepare
-
-RELEASED = Path(__file__).parents[1] / "released" / "store"
-"""`fits/` is a store that the first release wrote for the runs in `runs.json`, less its files of weights."""
 
 
 @pytest.fixture(scope="module")
@@ -87,39 +81,3 @@ def test_a_plugin_that_asks_for_what_a_stored_fit_lacks_has_it_trained_again_onc
     first, second, fresh = (result_of(algorithm, data, each) for each in (store, store, Store(tmp_path / "fresh")))
     assert first["details"] == second["details"] == fresh["details"]
     assert (first["fits_trained"], second["fits_trained"]) == (1, 0)
-
-
-def test_a_store_of_the_first_release_is_reused_listed_and_pruned(tmp_path, monkeypatch):
-    monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "home"))
-    store = Store(shutil.copytree(RELEASED, tmp_path / "store"))
-    data = prepare(DataOptions.of(RELEASED / "train.conll", dev=RELEASED / "dev.conll"))
-    runs = json.loads((RELEASED / "runs.json").read_text())
-    self_trained, *others = runs
-    # That release's self-training was wrong, so its last fit still opens, but only the fits before it are reused.
-    *earlier, last = self_trained["keys"]
-    result = result_of(make_algorithm("cupul", self_trained["settings"] | {"self_training": False}), data, store)
-    assert [(fit["key"], fit["reused"]) for fit in result["fits"]] == [(key, True) for key in earlier]
-    assert store.result(last).checkpoint.key == last and store.result(last).has_evaluated()
-    assert run_identity(make_algorithm("cupul", self_trained["settings"]), data, 0) == self_trained["identity"]
-    for run in others:
-        result = result_of(make_algorithm(run["algorithm"], run["settings"]), data, store)
-        assert [(fit["key"], fit["reused"]) for fit in result["fits"]] == [(key, True) for key in run["keys"]]
-        assert result["identity"] == run["identity"]
-        assert result["scores"]["dev"]["strict"].items() >= run["scores"].items()
-    assert {entry.key for entry in store.entries()} == {key for run in runs for key in run["keys"]}
-    assert {entry.role for entry in store.prune()} == {"voter", "fold", "final"}
-    assert store.entries() == []
-
-
-def test_a_plugin_of_the_first_release_finds_its_fits_and_trains_as_it_did(tmp_path, monkeypatch):
-    folder = RELEASED.parent / "plugin"
-    monkeypatch.syspath_prepend(folder)
-    run = json.loads((folder / "run.json").read_text())
-    algorithm = make_algorithm("two_passes:TwoPasses", run["settings"])
-    data = prepare(DataOptions.of(RELEASED / "train.conll", dev=RELEASED / "dev.conll"))
-    then = result_of(algorithm, data, Store(shutil.copytree(folder / "store", tmp_path / "then")))
-    assert [(fit["key"], fit["reused"]) for fit in then["fits"]] == [(key, True) for key in run["keys"]]
-    now = result_of(algorithm, data, Store(tmp_path / "now"))
-    assert (now["identity"], now["fits_trained"]) == (run["identity"], 2)
-    for fresh, stored in zip(now["fits"], then["fits"], strict=True):
-        assert dict(fresh["curve"]) == pytest.approx(dict(stored["curve"]), rel=1e-3)

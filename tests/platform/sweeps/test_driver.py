@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -160,11 +159,11 @@ def test_a_table_outlives_a_killed_driver_ctrl_c_and_a_full_disk(
     assert "test F1" in capsys.readouterr().out
 
 
-def test_a_sweep_of_the_first_release_opens_and_goes_on(trials, tmp_path):
-    shutil.copytree(Path(__file__).parents[2] / "released/sweep", tmp_path, dirs_exist_ok=True)
-    spec, before = tmp_path / "spec.yaml", trials(tmp_path / "out")
+def test_a_sweep_of_the_first_release_opens_and_goes_on(trials, released):
+    folder = released("9bd89fe")
+    spec, before = folder / "sweep.yaml", trials(folder / "sweep")
     spec.write_text(spec.read_text().replace("trials: 2", "trials: 3"))
-    done = weaktag.sweep(spec, tmp_path / "out")
+    done = weaktag.sweep(spec, folder / "sweep")
 
     assert trials(done.folder)[:2] == before
     assert sorted(row["trial"] for row in done.summary["leaderboard"]) == [1, 2, 3]

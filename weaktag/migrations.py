@@ -1,0 +1,128 @@
+"""The formats of what users store, and the steps that upgrade an older file as it is read.
+
+Readers get the newest format from here, so no other module knows an older one. The file on disk is never changed.
+To change a format, append a step to its `upgrades`, which also raises its version. Caches are not listed: they are
+rebuilt. `tests/released/` has what each release wrote.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from weaktag.errors import WeaktagError
+
+Content = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Format:
+    """One kind of stored JSON object."""
+
+    kind: str
+    upgrades: tuple[Callable[[Content], Content], ...] = ()
+    """The first turns version 1 into version 2, and so on."""
+    kind_key: str = "kind"
+    version_key: str = "format"
+
+    @property
+    def version(self) -> int:
+        """The version that this weaktag writes."""
+        return len(self.upgrades) + 1
+
+    def stamp(self, content: Mapping[str, Any]) -> Content:
+        """`content` as it is to be written, with the kind and the version in front."""
+        marks = {self.kind_key: self.kind, self.version_key: self.version}
+        return {**marks, **content, **marks}
+
+    def read(self, path: Path) -> Content | None:
+        """A JSON file in the newest format, or None if it is missing, is not JSON or is of another kind."""
+        try:
+            content = json.loads(path.read_text(encoding="utf-8-sig"))
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+            return None
+        return self.upgrade(content, path) if self.matches(content) else None
+
+    def matches(self, content: object) -> bool:
+        """Whether parsed JSON is of this kind, in any version."""
+        if not isinstance(content, dict) or content.get(self.kind_key) != self.kind:
+            return False
+        return type(version := content.get(self.version_key)) is int and version >= 1
+
+    def upgrade(self, content: Any, where: object) -> Content:
+        """Parsed JSON in the newest format. `where` names its file in messages.
+
+        Raises:
+            ValueError: It is of another kind.
+            WeaktagError: A newer weaktag wrote it, or it lacks something that an upgrade needs.
+        """
+        if not self.matches(content):
+            raise ValueError(f"it is not marked as {self.kind!r}")
+        self.check(version := content[self.version_key], where)
+        try:
+            for upgrade in self.upgrades[version - 1 :]:
+                content = upgrade(content)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise WeaktagError(f"{where} is damaged ({error!r}). Copy it again.") from error
+        return self.stamp(content)
+
+    def check(self, version: int, where: object) -> None:
+        """Refuse a version that is newer than this weaktag's."""
+        if version > self.version:
+            raise WeaktagError(
+                f"{where} is in format {version}, and this weaktag reads format {self.version}. Upgrade weaktag."
+            )
+
+
+def upgraded_settings(algorithm: str, settings: Mapping[str, Any]) -> Content:
+    """The settings that a run or a trial stored, with those that its release lacked set as that release behaved."""
+    lacking: Content = {"cuda_graphs": True}
+    if algorithm == "cupul":
+        lacking |= {"outside_bias": None}
+    elif algorithm == "auto":
+        lacking |= {"outside_bias": None, "effort": "normal", "mend_labels": False}
+    return {**settings, **{name: value for name, value in lacking.items() if name not in settings}}
+
+
+def _run_2(run: Content) -> Content:
+    labels = {"coverage": None, "coverage_by_type": {}, "sources": []}
+    settings = upgraded_settings(run["algorithm"], run["settings"])
+    return {"sample": None, "labels": labels, **run, "settings": settings}
+
+
+def _tagger_2(tagger: Content) -> Content:
+    return {**tagger, "splitter": {"language": "en", "version": 1}, "precision": None, "calibration": None}
+
+
+def _export_2(export: Content) -> Content:
+    rules = {"language": "en", "scripts": {}, "window": None, "inside_words": True}
+    return {**export, "sentences": rules}
+
+
+def _export_3(export: Content) -> Content:
+    rules = export["sentences"]
+    language = None if rules["scripts"] else rules["language"]
+    return {**export, "splitter": {"language": language, "version": 1 if rules["inside_words"] else 2}}
+
+
+TAGGER = Format("weaktag-tagger", (_tagger_2,), "format", "version")
+"""`tagger.json`."""
+EXPORT = Format("weaktag-onnx", (_export_2, _export_3), "format", "version")
+"""`tagging.json` of an ONNX export."""
+STUDENT_REPORT = Format("weaktag-student", (), "format", "version")
+"""`student.json`."""
+RUN = Format("weaktag run", (_run_2,))
+"""`result.json`."""
+SWEEP = Format("weaktag sweep")
+"""`sweep.json`."""
+AUDIT = Format("weaktag audit")
+"""`audit.json`."""
+REVIEW = Format("weaktag review")
+"""`review.json`."""
+ANSWERS = Format("weaktag review answers")
+"""The first line of a review's `answers.jsonl`."""
+CORPUS = Format("weaktag corpus")
+"""A Parquet corpus. Its schema's metadata has only the version, for `check`."""
+SHARDS = Format("weaktag shards")
+"""`.weaktag/command` in a folder of tagged shards. It has only the version, for `check`."""
