@@ -1,6 +1,8 @@
+import json
 import platform
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -62,3 +64,13 @@ def test_the_python_surface_is_what_the_package_lists():
     assert all(callable(getattr(weaktag, name)) for name in weaktag.__all__)
     with pytest.raises(AttributeError):
         weaktag.trian  # noqa: B018
+
+
+def test_a_types_name_reaches_the_terminal_as_text(command):
+    name = "\x1b[2J[bold]\x9bX"
+    Path("gold.jsonl").write_text(json.dumps({"text": "in Oslo", "spans": [[3, 7, name]]}))
+    scored = command("score", "gold.jsonl", "gold.jsonl")
+    labelled = command("label", "gold.jsonl", "--pattern", f"{name}=Oslo")
+    assert r"\x1b[2J[bold]\x9bX" in scored.out
+    assert r"\x1b[2J[bold]\x9bX" in labelled.err
+    assert not {"\x1b", "\x9b"} & set(scored.out + scored.err + labelled.err)

@@ -7,7 +7,7 @@ from weaktag.cli.tables import print_run
 from weaktag.datasets.files import write_records
 from weaktag.example import FOLDER
 from weaktag.models.tagger import Tagger
-from weaktag.outputs import claimed
+from weaktag.outputs import locked
 from weaktag.platform.tracking import tracker as tracking
 from weaktag.platform.tracking.mlflow_client import Destination
 
@@ -169,7 +169,7 @@ def test_a_run_in_a_newer_format_is_refused(refusal, quick):
 
 
 def test_two_commands_do_not_write_one_run(refusal, quick):
-    with claimed(Path("run").resolve()):
+    with locked(Path("run").resolve()):
         assert "Another weaktag command" in refusal(*quick, "-o", "run")
 
 

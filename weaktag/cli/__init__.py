@@ -11,6 +11,7 @@ import typer
 import weaktag
 from weaktag.cli import commands, services
 from weaktag.cli.flags import Command
+from weaktag.cli.tables import printable
 from weaktag.errors import WeaktagError
 
 _INTERRUPTED = 130
@@ -42,7 +43,7 @@ def _options(
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time: a progress bar replaces sys.stderr while it is shown.
-        print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+        print("Warning: " * (record.levelno >= logging.WARNING) + printable(record.getMessage()), file=sys.stderr)
 
 
 def quieten_libraries() -> None:
@@ -77,5 +78,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(message: str) -> None:
-    print(f"Error: {message}", file=sys.stderr)
+    print(f"Error: {printable(message)}", file=sys.stderr)
     sys.exit(1)

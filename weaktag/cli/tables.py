@@ -1,11 +1,14 @@
 """Results as plain text on standard output, the same in a terminal and in a job's log."""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 if TYPE_CHECKING:
     from weaktag.commands.audit import Audit
@@ -15,17 +18,28 @@ if TYPE_CHECKING:
 _MEASURES = ("precision", "recall", "f1")
 _HEADINGS = ("precision", "recall", "F1")
 _LEADERS = 10
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def print_table(rows: Sequence[Sequence[str]], left: int = 1) -> None:
     """The first `left` columns are text, and the others numbers."""
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    print()
+    table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
+    for column in range(len(rows[0])):
+        table.add_column(justify="left" if column < left else "right")
     for row in rows:
-        pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        cells = [cell + pad if i < left else pad + cell for i, (cell, pad) in enumerate(zip(row, pads, strict=True))]
-        print("  " + "  ".join(cells).rstrip())
+        table.add_row(*(Text(printable(cell)) for cell in row))
     print()
+    Console(width=10_000).print(table)  # No cell is cut to fit a terminal.
+    print()
+
+
+def printable(text: str) -> str:
+    """A user's text with its control characters spelt out, so that a terminal shows them and does not obey them."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(line: str) -> None:
+    print(printable(line))
 
 
 def print_sources(sources: Sequence[Mapping[str, Any]]) -> None:
@@ -38,13 +52,13 @@ def print_sources(sources: Sequence[Mapping[str, Any]]) -> None:
         for it in sources
     ]
     print_table([["source", "spans", *shares], *rows])
-    print("In percent. Precision and recall are estimates, and recall counts what any source finds.")
+    say("In percent. Precision and recall are estimates, and recall counts what any source finds.")
     for source in sources:
         titles = {"alone": "alone gives", "overruled": "is overruled on"}
         examples = {title: source["examples"][kind][:3] for kind, title in titles.items() if source["examples"][kind]}
         parts = [f"{title} " + ", ".join(map("{text!r} ({label})".format_map, it)) for title, it in examples.items()]
         if parts:
-            print(f"{source['name'][:40]} {'; '.join(parts)}.")
+            say(f"{source['name'][:40]} {'; '.join(parts)}.")
 
 
 def print_scores(scores: Mapping[str, Any]) -> None:
@@ -52,16 +66,14 @@ def print_scores(scores: Mapping[str, Any]) -> None:
         named = [("known spans", scores["known"]), *scores["types"].items()]
         rows = [[name, _percent(part["recall"]), f"{part['support']:,}"] for name, part in named]
         print_table([["", "recall", "entities"], *rows])
-        print(
-            f"The gold is partial, so precision cannot be measured. Entity words: {_percent(scores['entity_rate'])}%."
-        )
+        say(f"The gold is partial, so precision cannot be measured. Entity words: {_percent(scores['entity_rate'])}%.")
         return
     total = {"support": sum(part["support"] for part in scores["types"].values())}
     named = [("strict", scores["strict"] | total), ("relaxed", scores["relaxed"] | total), *scores["types"].items()]
     rows = [[name, *(_percent(part[m], 2) for m in _MEASURES), f"{part['support']:,}"] for name, part in named]
     print_table([["", *_HEADINGS, "entities"], *rows])
     if kept := scores.get("thresholds"):
-        print("Strict scores of the spans that `tag --threshold` keeps:")
+        say("Strict scores of the spans that `tag --threshold` keeps:")
         rows = [[str(row["threshold"]), *(_percent(row[m], 2) for m in _MEASURES), f"{row['spans']:,}"] for row in kept]
         print_table([["threshold", *_HEADINGS, "spans"], *rows])
 
@@ -79,20 +91,20 @@ def print_run(run: "Run") -> None:
     if rows:
         print_table([["", "", *_HEADINGS, "entity words"], *rows], left=2)
     elif not result["trained_on_dev"]:
-        print("The tagger was not scored: --dev or --test gives it annotated text to be scored on.")
+        say("The tagger was not scored: --dev or --test gives it annotated text to be scored on.")
     if any("known" in scores.get(split, ()) for split in ("dev", "test")):
-        print("On a partial set, recall is that of the known spans, and precision cannot be measured.")
+        say("On a partial set, recall is that of the known spans, and precision cannot be measured.")
     if result["trained_on_dev"]:
-        print("The tagger was trained on the dev set too, so there is no dev score.")
+        say("The tagger was trained on the dev set too, so there is no dev score.")
     for split in result["seen_in_training"]:
-        print(f"Many {split} sentences were also trained on, so the {split} rows are not validation scores.")
+        say(f"Many {split} sentences were also trained on, so the {split} rows are not validation scores.")
     if (found := scores.get("recovered")) and found["hidden"]:
         right = f"; {_percent(found['precision'])}% of those added are right" if found["added"] else ""
-        print(f"Recovered {_percent(found['share'])}% of the {found['hidden']:,} hidden entities{right}.")
+        say(f"Recovered {_percent(found['share'])}% of the {found['hidden']:,} hidden entities{right}.")
     for warning in result["warnings"]:
-        print(f"Warning: {warning}")
-    print(f"Saved in {_shown(run.folder)}: {', '.join(sorted(path.name for path in run.folder.iterdir()))}.")
-    print(f"Next: weaktag tag {_shown(run.folder)} FILE")
+        say(f"Warning: {warning}")
+    say(f"Saved in {_shown(run.folder)}: {', '.join(sorted(path.name for path in run.folder.iterdir()))}.")
+    say(f"Next: weaktag tag {_shown(run.folder)} FILE")
 
 
 def print_audit(audit: "Audit") -> None:
@@ -107,15 +119,15 @@ def print_audit(audit: "Audit") -> None:
     print()
     for title, (name, field) in lists.items():
         first = list(dict.fromkeys(item[field] for item in result[name]))[:4]
-        print(f"{result['totals'][name]:>8,} {title}{': ' if first else ''}{', '.join(map(repr, first))}")
-    print(f"{result['totals']['sentences']:>8,} sentences to annotate\n")
+        say(f"{result['totals'][name]:>8,} {title}{': ' if first else ''}{', '.join(map(repr, first))}")
+    say(f"{result['totals']['sentences']:>8,} sentences to annotate\n")
     for notice in result["notices"]:
-        print(notice)
+        say(notice)
     for warning in result["warnings"]:
-        print(f"Warning: {warning}")
-    print(f"Read {_shown(audit.folder / 'audit.html')}.")
-    print(f"Next: edit {_shown(audit.folder / 'dictionary.tsv')} and pass it to --dictionary;")
-    print(f"      correct {_shown(audit.folder / result['annotate'])} in your annotation tool and pass it to --clean.")
+        say(f"Warning: {warning}")
+    say(f"Read {_shown(audit.folder / 'audit.html')}.")
+    say(f"Next: edit {_shown(audit.folder / 'dictionary.tsv')} and pass it to --dictionary;")
+    say(f"      correct {_shown(audit.folder / result['annotate'])} in your annotation tool and pass it to --clean.")
 
 
 def print_sweep(sweep: "Sweep") -> None:
@@ -125,12 +137,12 @@ def print_sweep(sweep: "Sweep") -> None:
     else:
         _print_leaders(summary["leaderboard"])
         _print_best(summary["best"])
-    print("Trials: " + ", ".join(f"{count} {status}" for status, count in summary["trials"].items()) + ".", end=" ")
+    trials = ", ".join(f"{count} {status}" for status, count in summary["trials"].items())
     shared = (f"{role} {count['distinct']} for {count['uses']} uses" for role, count in summary["fits"].items())
-    print(f"Distinct fits: {', '.join(shared)}.")
-    print(f"Saved in {_shown(sweep.folder)}. `weaktag ui` compares the trials.")
+    say(f"Trials: {trials}. Distinct fits: {', '.join(shared)}.")
+    say(f"Saved in {_shown(sweep.folder)}. `weaktag ui` compares the trials.")
     if "best" in summary:
-        print(f"Next: weaktag tag {_shown(sweep.folder / 'best')} FILE")
+        say(f"Next: weaktag tag {_shown(sweep.folder / 'best')} FILE")
 
 
 def _print_leaders(board: Sequence[Mapping[str, Any]]) -> None:
@@ -146,7 +158,7 @@ def _print_leaders(board: Sequence[Mapping[str, Any]]) -> None:
     ]
     print_table([["rank", "trial", "settings", "dev F1", "95% interval"], *rows], left=3)
     if tied := sum(row["tied"] for row in board):
-        print(
+        say(
             f"= {tied} of the other {len(board) - 1} finished trials cannot be told apart from the first on this dev "
             "set."
         )
@@ -154,7 +166,7 @@ def _print_leaders(board: Sequence[Mapping[str, Any]]) -> None:
 
 def _print_best(best: Mapping[str, Any]) -> None:
     seeds = ", ".join(str(run["seed"]) for run in best["runs"])
-    print(f"The winner, #{best['trial']}, trained with the seeds {seeds} (mean ± standard deviation):")
+    say(f"The winner, #{best['trial']}, trained with the seeds {seeds} (mean ± standard deviation):")
     rows = []
     for split in ("dev", "test"):
         if split in best:
@@ -162,7 +174,7 @@ def _print_best(best: Mapping[str, Any]) -> None:
             rows += [[split, name, *_spreads(part)] for name, part in named.items()]
     print_table([["", "", *_HEADINGS], *rows], left=2)
     for warning in best["warnings"]:
-        print(f"Warning: {warning}")
+        say(f"Warning: {warning}")
 
 
 def _print_grid(table: Sequence[Mapping[str, Any]]) -> None:
@@ -182,7 +194,7 @@ def _print_grid(table: Sequence[Mapping[str, Any]]) -> None:
     print_table([["data", "settings", "seeds", *headings], *rows], left=2)
     for row in table:
         for warning in row["warnings"]:
-            print(f"Warning: {row['description']} on {row['data']}: {warning}")
+            say(f"Warning: {row['description']} on {row['data']}: {warning}")
 
 
 def _measures(scores: Mapping[str, Any]) -> list[str]:

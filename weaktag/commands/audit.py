@@ -23,7 +23,7 @@ from weaktag.errors import WeaktagError
 from weaktag.evaluation.audit.findings import Findings, examine
 from weaktag.evaluation.coverage import coverage_json, coverage_notice
 from weaktag.evaluation.reports.pages import audit_page
-from weaktag.outputs import check_replaceable, claimed, digest_of_files, output_folder, replaced
+from weaktag.outputs import digest_of_path, output_folder, replaced, reserved
 from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import is_cut_short, read_marked
 from weaktag.platform.runners import open_runner
@@ -76,8 +76,7 @@ def audit(input: Texts, output: str | Path, **options: Any) -> Audit:
     folder, seed = output_folder(given.output, "label audit"), given.seed
     written = (PAGE, CONTENT, DICTIONARY, *ANNOTATE.values())
     check_apart(given.files, *(folder / name for name in written))
-    with claimed(folder):
-        check_replaceable(folder)
+    with reserved(folder, written):
         if (earlier := _earlier_digests(folder)) is not None:
             _unedited_files(folder, earlier, ANNOTATE[to], overwrite)
         dictionaries = read_dictionaries(given, seed)
@@ -138,7 +137,7 @@ def _publish(folder: Path, described: Mapping[str, Any], findings: Findings, to:
     with replaced(folder, own) as staged:
         write_dictionary(findings.advice.rows(findings.excerpts), staged / DICTIONARY)
         write_records(findings.to_annotate, staged / annotate, to)
-        digests = {name: digest_of_files(staged / name) for name in (DICTIONARY, annotate)}
+        digests = {name: digest_of_path(staged / name) for name in (DICTIONARY, annotate)}
         # Checked again, since there was time to edit them while the voters trained.
         if (earlier := _earlier_digests(folder)) is None:
             log.warning("The audit in %s is damaged: %s is cut short. It is written again.", folder, CONTENT)
@@ -168,7 +167,7 @@ def _earlier_digests(folder: Path) -> dict[str, str] | None:
 def _unedited_files(folder: Path, written: Mapping[str, str], annotate: str, overwrite: bool) -> list[str]:
     """What a new audit may take the place of. It is an error if it needs the place of the user's work."""
     present = [name for name in dict.fromkeys([DICTIONARY, *ANNOTATE.values()]) if (folder / name).exists()]
-    edited = [name for name in present if digest_of_files(folder / name) != written.get(name)]
+    edited = [name for name in present if digest_of_path(folder / name) != written.get(name)]
     for name in (DICTIONARY, annotate):
         if name in edited and not overwrite:
             raise WeaktagError(

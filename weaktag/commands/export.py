@@ -1,7 +1,8 @@
 """`weaktag.export`: a run's tagger, or a student of it, for programs that have no weaktag."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 from weaktag.commands.options import ExportOptions
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.files import ReadOptions, read_corpus
+from weaktag.datasets.in_memory import Input
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError
 from weaktag.models.exports import model_card
 from weaktag.models.loading import ExportedTagger
 from weaktag.models.saved import STUDENT_REPORT, Description, is_export
-from weaktag.outputs import check_replaceable, replaced
+from weaktag.outputs import lasting, replaced, reserved
 from weaktag.platform.run_folder import MODEL, TEXT, model_folder, read_run
 
 if TYPE_CHECKING:
@@ -45,19 +47,24 @@ def export(run: str | Path, output: str | Path, **options: Any) -> dict[str, Pat
             text.
     """
     given = ExportOptions.of(run, output=output, **options)
-    small, tiny, overwrite = given.small, given.tiny, given.overwrite
-    names = (given.format,) if given.format else ("onnx",) if small or tiny else FORMATS
-    source, parent = model_folder(given.run), given.output.resolve()
+    names = (given.format,) if given.format else ("onnx",) if given.small or given.tiny else FORMATS
+    source, parent = model_folder(given.run), lasting(given.output, "export").resolve()
     if is_export(source):
         raise WeaktagError(f"{run} is an export already. Give the folder that `weaktag train -o` wrote.")
     more = [] if given.text is None else [given.text]
     folders = {name: parent / name for name in names}
     check_apart([source, *more], *folders.values())
-    for folder in folders.values():
-        if folder.is_file() or parent.is_file():
-            raise WeaktagError(f"A file is in the way of the folder {folder}. Choose another place with -o.")
-        if folder.exists() and not overwrite:
-            raise WeaktagError(f"{folder} exists. Replace it with --overwrite, or choose another place with -o.")
+    with ExitStack() as stack:
+        for folder in folders.values():
+            if folder.is_file() or parent.is_file():
+                raise WeaktagError(f"A file is in the way of the folder {folder}. Choose another place with -o.")
+            stack.enter_context(reserved(folder, own=()))
+            if folder.exists() and not given.overwrite:
+                raise WeaktagError(f"{folder} exists. Replace it with --overwrite, or choose another place with -o.")
+        return _write(source, folders, more, given)
+
+
+def _write(source: Path, folders: Mapping[str, Path], more: Sequence[Input], given: ExportOptions) -> dict[str, Path]:
     reading = ReadOptions(splitter=Description.read(source).splitter)
     texts = [read_corpus(text, reading, complete=False, labels=False).sentences for text in more]
 
@@ -66,8 +73,8 @@ def export(run: str | Path, output: str | Path, **options: Any) -> dict[str, Pat
     from weaktag.models.tagger import Tagger
 
     tagger = Tagger.load(source, "cpu")
-    needs_student = names == ("huggingface",) and huggingface.obstacles(tagger)
-    student = TINY if tiny else SMALL if small or needs_student else None
+    needs_student = given.format == "huggingface" and huggingface.obstacles(tagger)
+    student = TINY if given.tiny else SMALL if given.small or needs_student else None
     if texts and student is None:
         raise WeaktagError("--text is for a student, and this export trains none. Add --small, or leave out --text.")
     exporter, written, refusals = _Exporter(source, tagger, student, texts), {}, []
@@ -97,7 +104,7 @@ class _Exporter:
         from weaktag.models.exports import onnx
 
         onnx.check(self.tagger)
-        distillation = self._distillation(folder)
+        distillation = self._distillation()
         tagger = distillation.train(bio=False) if distillation else self.tagger
         log.info(f"Writing {folder}.")
         with replaced(folder, own=(*onnx.FILES, STUDENT_REPORT)) as staged:
@@ -109,7 +116,7 @@ class _Exporter:
         from weaktag.models.exports import huggingface
 
         huggingface.check(self.tagger, as_teacher=self.student is not None)
-        distillation = self._distillation(folder)
+        distillation = self._distillation()
         tagger = distillation.train(bio=True) if distillation else self.tagger
         log.info(f"Writing {folder}.")
         own = [*huggingface.FILES, STUDENT_REPORT]
@@ -124,7 +131,7 @@ class _Exporter:
             result = run.result if run else None
             model_card.write(staged, self.tagger.architecture.encoder, self.tagger.types, result, report)
 
-    def _distillation(self, folder: Path) -> "Distillation | None":
+    def _distillation(self) -> "Distillation | None":
         from weaktag.commands.distillation import Distillation
         from weaktag.models.hardware import default_device
         from weaktag.models.tagger import Tagger
@@ -139,7 +146,6 @@ class _Exporter:
                 f"A student learns from text, and there is no {TEXT} beside {self.source}. Give the text that the "
                 "tagger was trained on, or other text of that kind, with --text. It needs no labels."
             )
-        check_replaceable(folder)
         if self.student is None:
             return None
         teacher = self.tagger if default_device() == "cpu" else Tagger.load(self.source)

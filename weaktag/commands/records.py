@@ -18,6 +18,7 @@ from weaktag.evaluation.notebook import Records
 from weaktag.evaluation.scores import score_corpora
 from weaktag.models.loading import splitter_of
 from weaktag.options import SOURCE_OPTIONS
+from weaktag.outputs import lasting
 from weaktag.platform.run_folder import RESULT, load, model_folder
 from weaktag.sources.dictionaries.dictionary import merged
 from weaktag.sources.dictionaries.matching import Matcher
@@ -165,6 +166,15 @@ def score(gold: Texts, predicted: Texts, **options: Any) -> dict[str, Any]:
 
 def _write(records: Iterable[Record], options: WritingOptions, inputs: Sequence[Input | Path]) -> None:
     """`records` is lazy, so a wrong output is refused before any work is done."""
-    check_apart(inputs, options.output)
-    write_records(records, options.output, options.to)
+    path = None if options.output in (None, "-") else lasting(str(options.output), "output")
+    check_apart(inputs, path)
+    write_records(records if path is None or options.overwrite else _unless_taken(path, records), path, options.to)
     sys.stdout.flush()  # Here a closed pipe ends the command quietly; at exit, Python would complain.
+
+
+def _unless_taken(path: Path, records: Iterable[Record]) -> Iterator[Record]:
+    """A file may hold a user's corrections. It is looked for again at the end, as the records may have taken hours."""
+    for part in (records, ()):
+        if path.is_file() and path.stat().st_size:
+            raise WeaktagError(f"{path} exists. Replace it with --overwrite, or choose another name with -o.")
+        yield from part

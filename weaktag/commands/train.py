@@ -2,20 +2,23 @@
 
 import logging
 import time
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from weaktag.commands.options import TrainOptions
 from weaktag.datasets.in_memory import Texts
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError
-from weaktag.models.digests import digest_of
+from weaktag.models.digests import digest_of, source_digest
 from weaktag.models.saved import DESCRIPTION, damage
-from weaktag.outputs import check_replaceable, claimed, output_folder
+from weaktag.options import TrainingOptions
+from weaktag.outputs import output_folder, reserved
 from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import FILES, MODEL, RESULT, Run, is_cut_short, publish, read_run
-from weaktag.platform.runners import open_runner
+from weaktag.platform.runners import Observer, open_runner
 from weaktag.platform.store import Store
 from weaktag.platform.tracking.tracker import tracked
 from weaktag.sources.existing import find_tagger
@@ -43,54 +46,67 @@ def train(input: Texts, output: str | Path, **options: Any) -> Run:
         WeaktagError: An input or a setting is wrong, or `output` holds something else.
     """
     given = TrainOptions.of(input, output=output, **options)
-    began, seed, overwrite = time.monotonic(), given.seed, given.overwrite
-    folder = output_folder(given.output, "run")
+    began, folder = time.monotonic(), output_folder(given.output, "run")
     check_apart(given.files, *(folder / name for name in FILES))
-    with claimed(folder):
-        check_replaceable(folder)
+    with reserved(folder, FILES):
         existing, damaged = _existing_run(folder)
-        data = prepare(given, seed, find_tagger=find_tagger)
-        # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
-        from weaktag.algorithms.catalogue import DEFAULT, make_algorithm
-        from weaktag.platform.attempts import attempt, run_identity, task_for
-
-        name = given.algorithm or DEFAULT
-        chosen = make_algorithm(name, given.settings)
-        if data.clean is not None and not chosen.uses_dev:
-            raise WeaktagError(
-                f"With these settings, {name} cannot train on --clean. Use the default algorithm, auto, or give those "
-                "sentences as --dev to have them scored."
-            )
-        identity = run_identity(chosen, data, seed)
-        if existing and not overwrite and existing.result["identity"] != identity and (folder / MODEL).is_dir():
-            raise _other_run(existing, name, chosen, data, seed)
+        data = prepare(given, given.seed, find_tagger=find_tagger)
+        if existing and not given.overwrite and (folder / MODEL).is_dir():
+            _refuse_other_run(existing, data, given)
         if damaged:
             log.warning("The run in %s is damaged: %s. It is written again.", folder, damaged)
-        elif existing and not overwrite:
+        elif existing and not given.overwrite:
             log.info("%s is already finished with this data and these settings.", folder)
             return existing
-        prepared = time.monotonic()
-        store = Store()
-        with (
-            ProgressObserver() as progress,
-            open_runner(
-                given.runner,
-                store,
-                observer=progress,
-                gpus_per_fit=given.gpus_per_fit,
-                cpus_per_fit=given.cpus_per_fit,
-            ) as fits,
-        ):
-            task = task_for(chosen, data, seed, fits.device)
-            if fits.name == "local" and (minutes := round((chosen.expected_seconds(task) or 0) / 60)) >= 2:
-                log.info("This takes roughly %d minutes here, less what the store already has.", minutes)
-            title = f"{name} on {data.sources.name}"
-            with tracked(folder, digest_of([identity, str(folder)]), title):
-                made = attempt(name, chosen, task, data, fits, store)
-                result = made.result()
-                result["seconds"]["prepare"] = prepared - began
-                # Without its result, nothing says that the run which was there is the one asked for.
-                return publish(folder, made, result, keep_other_model=bool(damaged and not existing and not overwrite))
+        # Without its result, nothing says that the run which was there is the one asked for.
+        unknown = bool(damaged and not existing and not given.overwrite)
+        return train_on(data, given, folder, prepare_seconds=time.monotonic() - began, keep_other_model=unknown)
+
+
+def train_on(
+    data: Data,
+    options: TrainingOptions,
+    folder: Path,
+    *,
+    observer: Observer | None = None,
+    extra: Mapping[str, Any] | None = None,
+    prepare_seconds: float = 0.0,
+    keep_other_model: bool = False,
+) -> Run:
+    """Train on prepared data, publish the run in `folder`, which the caller has locked, and log it to MLflow.
+
+    An `observer` replaces the progress bars. `extra` is added to `result.json`.
+    """
+    from weaktag.platform.attempts import attempt, run_identity, task_for
+
+    name, algorithm = _algorithm(options)
+    if data.clean is not None and not algorithm.uses_dev:
+        raise WeaktagError(
+            f"With these settings, {name} cannot train on --clean. Use the default algorithm, auto, or give those "
+            "sentences as --dev to have them scored."
+        )
+    store, resources = Store(), options.model_dump(include={"gpus_per_fit", "cpus_per_fit"})
+    with (
+        nullcontext(observer) if observer else ProgressObserver() as progress,
+        open_runner(options.runner, store, observer=progress, **resources) as runner,
+    ):
+        task = task_for(algorithm, data, options.seed, runner.device)
+        if runner.name == "local" and (minutes := round((algorithm.expected_seconds(task) or 0) / 60)) >= 2:
+            log.info("This takes roughly %d minutes here, less what the store already has.", minutes)
+        identity = run_identity(algorithm, data, options.seed)
+        with tracked(folder, digest_of([identity, str(folder)]), f"{name} on {data.sources.name}"):
+            made = attempt(name, algorithm, task, data, runner, store)
+            result = made.result()
+            result["seconds"]["prepare"] = prepare_seconds
+            return publish(folder, made, {**result, **(extra or {})}, keep_other_model)
+
+
+def _algorithm(options: TrainingOptions) -> tuple[str, "Algorithm"]:
+    # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
+    from weaktag.algorithms.catalogue import DEFAULT, make_algorithm
+
+    name = options.algorithm or DEFAULT
+    return name, make_algorithm(name, options.settings)
 
 
 def _existing_run(folder: Path) -> tuple[Run | None, str | None]:
@@ -109,19 +125,30 @@ def _existing_run(folder: Path) -> tuple[Run | None, str | None]:
     )
 
 
-def _other_run(existing: Run, name: str, algorithm: "Algorithm", data: Data, seed: int) -> WeaktagError:
-    old = existing.result
-    before, now = {"algorithm": old["algorithm"], "seed": old["seed"]}, {"algorithm": name, "seed": seed}
-    if old["algorithm"] == name:
-        before, now = before | old["settings"], now | asdict(algorithm)
-    changes = [f"{key} was {before[key]}" for key in now if digest_of(before.get(key, now[key])) != digest_of(now[key])]
+def _refuse_other_run(existing: Run, data: Data, options: TrainingOptions) -> None:
+    """Values are compared one by one, so a run of an earlier release is the same run only if it had every setting."""
+    (name, algorithm), old = _algorithm(options), existing.result
+    before, now = {"seed": old["seed"]}, dict[str, Any](seed=options.seed)
+    if old["algorithm"].lower().replace("_", "-") != name.lower().replace("_", "-"):
+        before["algorithm"], now["algorithm"] = old["algorithm"], name
+    else:
+        before |= old["settings"] | {"encoder": old["settings"]["encoder"] or old["model"]["encoder"]}
+        now |= asdict(algorithm) | {"encoder": algorithm.encoder_for(data.train)}
+    changes = [
+        f"{key} was {before.get(key, 'not yet a setting')}"
+        for key in now
+        if key not in before or digest_of(before[key]) != digest_of(now[key])
+    ]
     digests = old["data"]["digests"]
     changes += [
         "the language differs" if part == "language" else f"the {part} data differs"
         for part in digests | data.digests
         if digests.get(part) != data.digests.get(part)
     ]
-    return WeaktagError(
-        f"{existing.folder} holds another run: {'; '.join(changes) or 'the code of the algorithm differs'}. "
-        "Add --overwrite to replace it, or choose another folder with -o."
-    )
+    if not changes and old.get("algorithm_code") != source_digest(cast(type, type(algorithm))):
+        changes.append("the code of the algorithm may differ")
+    if changes:
+        raise WeaktagError(
+            f"{existing.folder} holds another run: {'; '.join(changes)}. "
+            "Add --overwrite to replace it, or choose another folder with -o."
+        )

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import weaktag
 from weaktag.algorithms.algorithm import Algorithm, predictions_of, within_feature_limit
@@ -23,7 +23,7 @@ from weaktag.evaluation.fit_scores import recovered, stage_scores, step_scores, 
 from weaktag.evaluation.overlap import was_seen
 from weaktag.evaluation.scores import score
 from weaktag.models.architecture import Device
-from weaktag.models.digests import digest_of
+from weaktag.models.digests import digest_of, source_digest
 from weaktag.models.heads import decode
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import FitResult, Prediction
@@ -100,6 +100,7 @@ class Attempt:
         return {
             "identity": run_identity(self.algorithm, self.data, task.seed),
             "algorithm": self.name,
+            "algorithm_code": source_digest(cast(type, type(self.algorithm))),
             "settings": asdict(self.algorithm),
             "seed": task.seed,
             "model": {**asdict(task.architecture), "device": task.device, "precision": task.precision},

@@ -24,7 +24,7 @@ from weaktag.errors import WeaktagError
 from weaktag.evaluation.notebook import run_html
 from weaktag.models.loading import TextTagger, load_tagger
 from weaktag.models.saved import is_export
-from weaktag.outputs import digest_of_files, replaced
+from weaktag.outputs import digest_of_path, replaced
 from weaktag.platform.run_report import write_report
 
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any], keep_ot
     text = json.dumps({"kind": "weaktag run", "format": FORMAT, **result}, indent=2, ensure_ascii=False)
     with replaced(folder, own=FILES) as staged:
         attempt.tagger.save(staged / MODEL)
-        if keep_other_model and digest_of_files(folder / MODEL) != digest_of_files(staged / MODEL):
-            kept = shutil.copytree(folder / MODEL, staged / f"model-{digest_of_files(folder / MODEL)[:8]}")
+        if keep_other_model and digest_of_path(folder / MODEL) != digest_of_path(staged / MODEL):
+            kept = shutil.copytree(folder / MODEL, staged / f"model-{digest_of_path(folder / MODEL)[:8]}")
             log.warning("The tagger that was in %s is not this one, so it is kept there as %s.", folder, kept.name)
         if (completed := attempt.outcome.completed) is not None:
             write_records(attach(attempt.data.train.records(), completed), staged / COMPLETED)

@@ -9,7 +9,6 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of
 from weaktag.options import TrainingOptions
-from weaktag.outputs import check_replaceable
 from weaktag.platform.attempts import attempt, run_identity, task_for
 from weaktag.platform.run_folder import Run, publish
 from weaktag.platform.runners import open_runner
@@ -36,7 +35,6 @@ def train_tagger(
     for link in (folder / name for name in LINKS):
         if link.exists() and not link.is_symlink():
             raise WeaktagError(f"{link} was not written by this review, and is in the way. Move it elsewhere.")
-    check_replaceable(folder / RUN)
     algorithm, store = make_algorithm(ALGORITHM, recipe.settings), Store()
     with open_runner("local", store, observer=observer) as runner:
         task = task_for(algorithm, replace(data, dev=None), recipe.seed, runner.device)

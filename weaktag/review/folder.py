@@ -17,10 +17,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from weaktag import outputs
 from weaktag.datasets.formats.destination import text_output
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of_files
-from weaktag.outputs import claimed
 from weaktag.platform.run_folder import MODEL, REPORT, RESULT, read_marked
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def locked(path: Path) -> Iterator[None]:
     except Timeout:
         raise WeaktagError(f"Another weaktag review is using {path}. Go on in its page, or end it first.") from None
     try:
-        with claimed(path):
+        with outputs.locked(path):
             yield
     finally:
         lock.release()

@@ -2,8 +2,6 @@
 
 import gzip
 import io
-import secrets
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from weaktag.errors import WeaktagError
+from weaktag.outputs import written
 
 
 @contextmanager
@@ -51,18 +50,8 @@ def _replacing(path: Path) -> Iterator[Path]:
     if path.is_fifo() or path.is_char_device():
         yield path
         return
-    target = path.resolve()
-    draft = target.with_name(f".{secrets.token_hex(6)}.part")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        if target.is_file():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        with written(path) as draft:
+            yield draft
     except OSError as error:
         raise WeaktagError(f"Cannot write {path}: {error.strerror or error}.") from None
-    finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        elif draft.exists():
-            draft.unlink()

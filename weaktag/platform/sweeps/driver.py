@@ -13,7 +13,7 @@ from weaktag.errors import WeaktagError
 from weaktag.example import FOLDER
 from weaktag.home import home
 from weaktag.models.digests import digest_of
-from weaktag.outputs import claimed, output_folder
+from weaktag.outputs import locked, output_folder
 from weaktag.platform.attempts import attempt, versions
 from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import BEST, MODEL, publish, read_run
@@ -59,7 +59,7 @@ def sweep(spec: str | Path | None = None, output: str | Path | None = None, *, o
     folder = output_folder(validated(Path, output, "output") if output else home() / "sweeps" / plan.name, "sweep")
     read = [name for data in plan.datasets.values() for name in data.sources.files]
     check_apart([path, *read], *(folder / name for name in (SUMMARY, TRIALS, RESULTS, PLOTS, STUDY, TUNE, BEST)))
-    with claimed(folder):
+    with locked(folder):
         saved = SweepFolder.read(folder)
         sweep_data = SweepData(plan)
         identity = _identity(plan, sweep_data)
