@@ -23,10 +23,9 @@ from weaktag.cli.tables import print_table
 from weaktag.datasets.benchmarks import BENCHMARKS, load
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.spans import Spans
-from weaktag.evaluation.audit.findings import Findings, examine
-from weaktag.evaluation.audit.terms import Term
-from weaktag.evaluation.audit.votes import Votes
+from weaktag.evaluation.audit import Findings, Term, examine
 from weaktag.evaluation.scores import score
+from weaktag.evaluation.votes import Votes
 from weaktag.options import NONE, DataOptions, parse_settings
 from weaktag.platform.attempts import attempt, task_for
 from weaktag.platform.runners import StoreRunner, open_runner

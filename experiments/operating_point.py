@@ -17,9 +17,8 @@ from weaktag.algorithms.algorithm import predictions_of
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.cli import quieten_libraries
 from weaktag.datasets.corpus import Corpus
-from weaktag.evaluation.bootstrap import total_f1
 from weaktag.evaluation.confidence import calibration_error, fit_calibration, judged
-from weaktag.evaluation.scores import score, sentence_counts
+from weaktag.evaluation.scores import score, sentence_counts, total_f1
 from weaktag.models.heads import decode
 from weaktag.models.inference import Calibration
 from weaktag.platform.runners import StoreRunner, open_runner

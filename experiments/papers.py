@@ -19,9 +19,8 @@ from cells import EXPERIMENTS, MODES, Cell
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.bootstrap import paired_p_value
 from weaktag.evaluation.confidence import calibration_error, judged
-from weaktag.evaluation.scores import sentence_counts
+from weaktag.evaluation.scores import paired_p_value, sentence_counts
 from weaktag.options import DataOptions
 from weaktag.platform.attempts import Attempt, attempt, task_for
 from weaktag.platform.runners import StoreRunner, open_runner

@@ -83,7 +83,7 @@ def parse_settings(given: Any) -> Any:
 
 
 def _language(name: str) -> str:
-    from weaktag.datasets.languages import language_code
+    from weaktag.datasets.words import language_code
 
     return language_code(name)
 

@@ -1,10 +1,8 @@
 import json
-import sys
 from pathlib import Path
 
 import pytest
 
-import weaktag
 from weaktag.datasets.files import read_corpus
 from weaktag.example import FOLDER
 from weaktag.platform.tracking import tracker as tracking
@@ -118,13 +116,3 @@ def test_mistakes_are_refused_and_touch_nothing(refusal, auditing):
     assert "not a weaktag audit" in refusal(*auditing, "--overwrite")
     Path("found/audit.json").write_text('{"kind": "weaktag audit", "format": 99}')
     assert "Upgrade weaktag" in refusal(*auditing, "--overwrite")
-
-
-def test_a_run_without_matplotlib_says_so_and_goes_on(toy, tiny_encoder, tmp_path, monkeypatch, caplog):
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
-    for name in ("report", "figures"):
-        monkeypatch.delitem(sys.modules, f"weaktag.evaluation.reports.{name}", raising=False)
-    source, settings = toy.folder / "train.conll", {"steps": 5}
-    run = weaktag.train(source, tmp_path / "run", algorithm="simple", encoder=tiny_encoder, settings=settings)
-    assert sorted(path.name for path in run.folder.iterdir()) == ["model", "result.json", "training-text.parquet"]
-    assert "No report.html was written: matplotlib is not installed." in caplog.text

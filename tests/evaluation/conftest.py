@@ -8,7 +8,7 @@ import pytest
 
 from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.tags import join_words, parse_tag, tagged_record
-from weaktag.evaluation.audit.votes import Votes
+from weaktag.evaluation.votes import Votes
 
 
 def _corpus(*sentences, complete=False):

@@ -4,19 +4,31 @@ import shutil
 from itertools import pairwise, product
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from seqeval.metrics.sequence_labeling import precision_recall_fscore_support
 
 import weaktag
-from weaktag.datasets.corpus import Corpus, Span
-from weaktag.datasets.files import ReadOptions, read_corpus
+from weaktag.datasets.corpus import Corpus, Sentences, Span
+from weaktag.datasets.files import ReadOptions, read_corpus, record_json
 from weaktag.datasets.tags import join_words, parse_tag, tagged_record
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.mistakes import compare_spans
-from weaktag.evaluation.scores import by_threshold, score, score_corpora, sentence_counts
+from weaktag.evaluation.scores import (
+    by_threshold,
+    interval,
+    paired_p_value,
+    score,
+    score_corpora,
+    sentence_counts,
+    shared_sentences,
+    was_seen,
+)
+
+RIGHT, WRONG = [1, 1, 1], [0, 1, 1]
 
 
 def corpus(*sentences):
@@ -185,6 +197,12 @@ def test_one_text_split_in_two_ways_can_be_scored():
     assert (scores["strict"]["f1"], scores["relaxed"]["f1"]) == (0.5, 1)
 
 
+def test_a_column_file_is_scored_against_gold_whose_inner_span_cuts_a_word():
+    gold = Corpus.of([segment("TNFalpha gene, up", [Span(0, 13, "DNA"), Span(0, 3, "PROTEIN")])], complete=True)
+    columns = [{"tokens": ["TNFalpha", "gene", ",", "up"], "tags": ["B-DNA", "I-DNA", "O", "O"]}]
+    assert percentages(weaktag.score(list(map(record_json, gold.records())), columns)["strict"]) == [100, 50, 66.67]
+
+
 def test_counts_are_kept_by_sentence():
     gold = corpus("B-A B-A", "O", "B-A")
     assert sentence_counts(gold, corpus("B-A O", "B-A", "O").entities).tolist() == [[1, 1, 2], [0, 1, 0], [0, 0, 1]]
@@ -215,3 +233,33 @@ def test_the_cupul_papers_dictionary_rows_are_reproduced(tmp_path, path, types, 
     (tmp_path / "types.txt").write_text(types)
     scores = score_corpora(*(read_corpus(file, ReadOptions(tag_column=column), complete=True) for column in (2, 3)))
     assert {kind: percentages(scores[kind]) for kind in expected} == expected
+
+
+def test_the_interval_is_the_binomial_one_when_each_sentence_has_one_entity():
+    # F1 is then the share of right sentences: 0.5 ± 1.96 · sqrt(0.25 / 400).
+    assert interval(np.array([RIGHT, WRONG] * 200)) == pytest.approx((0.451, 0.549), abs=0.006)
+
+
+def test_sentences_without_entities_give_zero():
+    assert interval(np.zeros((5, 3), int)) == interval(np.zeros((0, 3), int)) == (0, 0)
+
+
+def test_the_p_value_is_the_chance_of_missing_every_sentence_that_differs():
+    worse = np.array([RIGHT, WRONG] * 50)
+    better = worse.copy()
+    better[[1, 3]] = RIGHT
+    assert paired_p_value(better, worse) == pytest.approx(0.98**100, abs=0.025)
+    assert paired_p_value(worse, better) == paired_p_value(worse, worse) == 1
+
+
+def test_the_seed_decides_the_interval():
+    counts = np.array([RIGHT, WRONG, [2, 5, 3], [0, 0, 7]] * 10)
+    assert interval(counts, 1) == interval(counts, 1) != interval(counts, 2)
+
+
+def test_sentences_count_as_seen_however_they_are_split_once_they_are_more_than_a_few(toy):
+    known = ["".join(toy.train.sentences[0][:2]), *toy.train.sentences[0][2:]]
+    fresh = [["new", str(number)] for number in range(9)]
+    assert shared_sentences(Sentences.of([known, *fresh]), [toy.train]) == 1
+    assert not was_seen(Sentences.of([known, *fresh]), [toy.train])
+    assert was_seen(Sentences.of([known, fresh[0]]), [toy.train])

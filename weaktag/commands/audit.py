@@ -20,9 +20,9 @@ from weaktag.datasets.formats.detection import named_format
 from weaktag.datasets.in_memory import Texts
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.audit.findings import Findings, examine
+from weaktag.evaluation.audit import Findings, examine
 from weaktag.evaluation.coverage import coverage_json, coverage_notice
-from weaktag.evaluation.reports.pages import audit_page
+from weaktag.evaluation.reports import audit_page
 from weaktag.outputs import digest_of_path, output_folder, replaced, reserved
 from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import is_cut_short, read_marked

@@ -246,11 +246,11 @@ def _fetch(repository: str, path: str) -> Path:
     if file.is_file() and _matches(file, digest):
         return file
     url = f"{_HOST}/{repository}/{commit}/{path}"
-    try:
-        import pooch
+    import pooch  # Here, since it is slow to import and most commands download nothing.
 
+    try:
         pooch.retrieve(url, f"sha256:{digest}", fname=file.name, path=file.parent)
-    except (ImportError, OSError, ValueError) as error:
+    except (OSError, ValueError) as error:
         raise WeaktagError(
             f"Could not download {url} ({error}). Try again, or save it as DIR/{repository}/{path} and set "
             "WEAKTAG_MIRROR=DIR."

@@ -1,4 +1,7 @@
-"""One tag for each word, to and from spans. One reading serves IO, IOB1, IOB2, BIOES, BMES and BILOU."""
+"""A label for each word: tags to and from spans, unknown words, and records with flat spans.
+
+One parser reads IO, IOB1, IOB2, BIOES, BMES and BILOU.
+"""
 
 import re
 from bisect import bisect_left
@@ -8,9 +11,12 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from weaktag.datasets.corpus import Corpus, Record
+import numpy as np
+
+from weaktag.datasets.corpus import Corpus, Record, attach
 from weaktag.datasets.spans import Span, Spans, warn_left_out
 from weaktag.datasets.words import assemble
+from weaktag.errors import WeaktagError
 
 UNTYPED = "ENTITY"
 """The type of entities that are tagged just B and I."""
@@ -158,3 +164,16 @@ def flat_corpus(corpus: Corpus, consumer: str) -> Corpus:
     if not corpus.span_count or corpus.entities.is_flat:
         return corpus
     return Corpus.of(flat_records(corpus.records(), consumer), complete=corpus.complete)
+
+
+def keep_share(corpus: Corpus, share: float, seed: int) -> Corpus:
+    """Keep a random `share` of the entities, whole; every other word becomes unknown.
+
+    With one seed, a smaller share keeps a subset of what a larger one keeps.
+    """
+    if not 0 <= share <= 1:
+        raise WeaktagError(f"The share of entities to keep must be between 0 and 1, not {share}.")
+    entities = corpus.entities
+    chosen = np.random.default_rng(seed).permutation(len(entities))[: round(share * len(entities))]
+    kept = attach(corpus.records(), (entities[index] for index in sorted(chosen)))
+    return Corpus.of(map(mark_partial, kept), complete=False)

@@ -1,4 +1,4 @@
-"""Scores of a run's way to its tagger: earlier ensembles, each stage, and the labels that it recovered."""
+"""Scores from the course of a run: of earlier ensembles, of each training stage, and of the recovered labels."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,13 +1,14 @@
-"""Precision, recall and F1 of predicted entities: strict, relaxed and by type."""
+"""Precision, recall and F1 of predicted entities, and how far they can be trusted."""
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.corpus import Corpus, Record, Sentences
 from weaktag.datasets.spans import Misfit, Span, Spans, covered
 from weaktag.datasets.words import assemble, cut
 from weaktag.errors import WeaktagError
@@ -16,6 +17,11 @@ log = logging.getLogger(__name__)
 
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
+_RESAMPLES = 2000
+
+SHARED_BY_CHANCE = 0.2
+"""Up to this share of the scored sentences may be in the training text by chance, as datelines and headings are."""
+
 
 def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
     """Score spans that count words, as `Corpus.entities` does. Incomplete gold gives recall, and never an F1.
@@ -23,10 +29,10 @@ def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
     Spans may overlap on either side, and every one counts.
     """
     known = gold.gold
-    matches = {number: predicted[found].label for number, found in strict_matches(known, predicted).items()}
+    matches = strict_matches(known, predicted)
     # A gold span that allows several types counts under the one predicted for it, or else under its first.
-    support = Counter(matches.get(number, span.label) for number, span in enumerate(known))
-    correct = Counter(matches.values())
+    support = Counter(predicted[matches[i]].label if i in matches else span.label for i, span in enumerate(known))
+    correct = Counter(predicted[number].label for number in matches.values())
     rate = _entity_rate(predicted, gold)
     if not gold.complete:
         return {
@@ -40,10 +46,7 @@ def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
     made = Counter(span.label for span in predicted)
     return {
         "strict": _measures(_ratio(len(matches), len(predicted)), _ratio(len(matches), len(known))),
-        "relaxed": _measures(
-            _overlapped(predicted, known, lambda found, true: found.label in true.labels),
-            _overlapped(known, Spans(predicted), lambda true, found: found.label in true.labels),
-        ),
+        "relaxed": _relaxed(known, predicted, matches),
         "types": {
             label: _measures(_ratio(correct[label], made[label]), _ratio(correct[label], support[label]))
             | {"support": support[label]}
@@ -64,6 +67,14 @@ def score_corpora(gold: Corpus, predicted: Corpus) -> dict[str, Any]:
     if rows := by_threshold(gold, predicted.entities):
         scores["thresholds"] = rows
     return scores
+
+
+def headline(scores: Mapping[str, Any]) -> dict[str, float]:
+    """Strict precision, recall and F1; for a partial set, which has no F1, the recall on its known spans."""
+    if "strict" not in scores:
+        return {"known_recall": scores["known"]["recall"]}
+    # MLflow's comparison opens on the metric that was logged first.
+    return {name: scores["strict"][name] for name in ("f1", "precision", "recall")}
 
 
 def by_threshold(gold: Corpus, predicted: Sequence[Span]) -> list[dict[str, float]]:
@@ -126,7 +137,7 @@ def sentence_counts(gold: Corpus, predicted: Sequence[Span]) -> np.ndarray:
 
 
 def has_word_edges(span: Span) -> bool:
-    """If not, no predicted span equals it, though one may have all of the words that it touches."""
+    """Whether a gold span starts and ends where words do. Otherwise no prediction can equal it."""
     return not isinstance(span, Misfit) or span.whole_words
 
 
@@ -136,10 +147,18 @@ def _entity_rate(spans: Sequence[Span], corpus: Corpus) -> float:
     return _ratio(int(covered(spans, words).sum()), words)
 
 
-def _overlapped(spans: Sequence[Span], others: Spans, agree: Callable[[Span, Span], bool]) -> float:
-    """The share of `spans` that overlap one of `others` with which they agree."""
-    count = sum(any(agree(span, other) for other in others.overlapping(span.start, span.end)) for span in spans)
-    return _ratio(count, len(spans))
+def _relaxed(known: Spans, predicted: Sequence[Span], matches: Mapping[int, int]) -> dict[str, float]:
+    """A span on either side counts if it overlaps one of its type on the other, as all strict `matches` do."""
+    found, right = Spans(predicted), set(matches.values())
+    precise = sum(
+        number in right or any(span.label in true.labels for true in known.overlapping(span.start, span.end))
+        for number, span in enumerate(predicted)
+    )
+    recalled = sum(
+        number in matches or any(span.label in true.labels for span in found.overlapping(true.start, true.end))
+        for number, true in enumerate(known)
+    )
+    return _measures(_ratio(precise, len(predicted)), _ratio(recalled, len(known)))
 
 
 def _ratio(part: float, whole: float) -> float:
@@ -168,12 +187,23 @@ def _aligned(gold: Corpus, predicted: Corpus) -> tuple[Corpus, Corpus]:
         return gold, predicted
     ours, theirs = ([record for record in corpus.records() if record.words] for corpus in (gold, predicted))
     if [record.text for record in ours] != [record.text for record in theirs]:
-        raise _difference(gold, predicted)
+        # A column file keeps neither the spaces nor the records of its text.
+        ours, theirs = [_without_spaces(gold)], [_without_spaces(predicted)]
+        if ours[0].text != theirs[0].text:
+            raise _difference(gold, predicted)
     pairs = [_share_words(one, other) for one, other in zip(ours, theirs, strict=True)]
     return (
         Corpus.of((one for one, _ in pairs), complete=gold.complete),
         Corpus.of((other for _, other in pairs), complete=predicted.complete),
     )
+
+
+def _without_spaces(corpus: Corpus) -> Record:
+    """All of the corpus as one record, whose text is its words with nothing between them."""
+    words = corpus.sentences.words.to_pylist()
+    edges = [0, *accumulate(map(len, words))]
+    spans = [span.moved(edges[span.start], edges[span.end]) for span in corpus.entities]
+    return Record("".join(words), list(pairwise(edges)), (len(words),), spans)
 
 
 def _share_words(one: Record, other: Record) -> tuple[Record, Record]:
@@ -193,3 +223,46 @@ def _difference(gold: Corpus, predicted: Corpus) -> WeaktagError:
         f"The words differ at sentence {sentence}, word {position - bounds[sentence - 1] + 1}: the gold file {one} "
         f"and the predicted file {other}. Predict on the gold file's own text."
     )
+
+
+def total_f1(counts: np.ndarray) -> float:
+    """Strict F1 over all the sentences, from their `sentence_counts`."""
+    return float(_f1(counts.sum(0, keepdims=True))[0])
+
+
+def interval(counts: np.ndarray, seed: int = 0) -> tuple[float, float]:
+    """The 95% bootstrap interval of strict F1, from resamples of the `sentence_counts`."""
+    low, high = np.quantile(_f1(_resampled(np.asarray(counts), seed)), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def paired_p_value(counts_a: np.ndarray, counts_b: np.ndarray, seed: int = 0) -> float:
+    """The share of resamples, the same for both systems, in which a's F1 is no higher than b's."""
+    totals = _resampled(np.hstack([counts_a, counts_b]), seed)
+    # Counting one more keeps a finite number of resamples from claiming certainty.
+    return (int(np.sum(_f1(totals[:, :3]) <= _f1(totals[:, 3:]))) + 1) / (_RESAMPLES + 1)
+
+
+def _resampled(counts: np.ndarray, seed: int) -> np.ndarray:
+    """The column totals of each resample: [resamples, columns]."""
+    if not len(counts):
+        return np.zeros((_RESAMPLES, counts.shape[1]))
+    # Sentences with equal counts are interchangeable, so one multinomial draw over the kinds is a whole resample.
+    kinds, sizes = np.unique(counts, axis=0, return_counts=True)
+    return np.random.default_rng(seed).multinomial(len(counts), sizes / len(counts), _RESAMPLES) @ kinds
+
+
+def _f1(totals: np.ndarray) -> np.ndarray:
+    return 2 * totals[:, 0] / np.maximum(totals[:, 1] + totals[:, 2], 1)
+
+
+def shared_sentences(scored: Sentences, trained_on: Sequence[Corpus]) -> int:
+    """How many of the scored sentences are in the training text too, however they were split into words."""
+    counts = Counter("".join(scored[index]) for index in range(len(scored)))
+    texts = (corpus.sentences for corpus in trained_on)
+    return sum(counts.pop("".join(text[index]), 0) for text in texts for index in range(len(text)))
+
+
+def was_seen(scored: Sentences, trained_on: Sequence[Corpus]) -> bool:
+    """Whether so many were trained on that a score on them is no validation score."""
+    return shared_sentences(scored, trained_on) > SHARED_BY_CHANCE * len(scored)

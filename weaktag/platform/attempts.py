@@ -20,8 +20,7 @@ from weaktag.datasets.corpus import Corpus, Sentences, Span
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.coverage import coverage_json
 from weaktag.evaluation.fit_scores import recovered, stage_scores, step_scores, unscored_notices
-from weaktag.evaluation.overlap import was_seen
-from weaktag.evaluation.scores import score
+from weaktag.evaluation.scores import score, was_seen
 from weaktag.models.architecture import Device
 from weaktag.models.digests import digest_of, source_digest
 from weaktag.models.heads import decode

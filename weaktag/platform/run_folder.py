@@ -21,7 +21,7 @@ import numpy as np
 from weaktag.datasets.corpus import Corpus, Record, attach
 from weaktag.datasets.files import write_records
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.notebook import run_html
+from weaktag.evaluation.reports import run_html
 from weaktag.models.loading import TextTagger, load_tagger
 from weaktag.models.saved import is_export
 from weaktag.outputs import digest_of_path, replaced

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from weaktag.datasets.corpus import Span
-from weaktag.evaluation.bootstrap import interval, paired_p_value, total_f1
+from weaktag.evaluation.scores import interval, paired_p_value, total_f1
 
 LEAST_ENTITIES = 20
 """With fewer in the scoring sentences, no F1 is shown."""

@@ -18,12 +18,10 @@ from weaktag.algorithms.protocols import Runner, Task
 from weaktag.datasets.corpus import Corpus, Span, covered
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.audit.labels import Suspect, missed_entities, suspect_labels
-from weaktag.evaluation.audit.selection import choose_sentences, pre_annotations
-from weaktag.evaluation.audit.terms import advise
-from weaktag.evaluation.audit.votes import Votes
+from weaktag.evaluation.audit import advise
 from weaktag.evaluation.coverage import Coverage, HeldOut, bias_to_mark, estimate_coverage, estimated_bias
 from weaktag.evaluation.excerpts import Excerpts, overlapping
+from weaktag.evaluation.votes import Suspect, Votes, choose_sentences, missed_entities, pre_annotations, suspect_labels
 from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import default_device
 from weaktag.models.heads import type_probabilities

@@ -10,8 +10,8 @@ from typing import Any
 from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Span
 from weaktag.datasets.spans import Spans
 from weaktag.datasets.words import segment
-from weaktag.evaluation.audit.votes import word_keys
 from weaktag.evaluation.excerpts import Excerpts
+from weaktag.evaluation.votes import word_keys
 from weaktag.sources.dictionaries.dictionary import Dictionary
 from weaktag.sources.dictionaries.matching import Matcher
 from weaktag.sources.dictionaries.spelling import fold, spelling

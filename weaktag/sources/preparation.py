@@ -11,8 +11,7 @@ from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.files import ReadOptions, read_corpus
 from weaktag.datasets.formats.input_file import suffix_of
 from weaktag.datasets.in_memory import Input
-from weaktag.datasets.incomplete import keep_share
-from weaktag.datasets.tags import flat_corpus
+from weaktag.datasets.tags import flat_corpus, keep_share
 from weaktag.errors import WeaktagError
 from weaktag.options import NONE, DataOptions
 from weaktag.sources.dictionaries.dictionary import Dictionary, merged

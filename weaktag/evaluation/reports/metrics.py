@@ -4,16 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from weaktag.evaluation.scores import headline
+
 Point = tuple[str, int, float]
 """A metric's name, a step and its value there."""
-
-
-def headline(scores: Mapping[str, Any]) -> dict[str, float]:
-    """Strict precision, recall and F1; for a partial set, which has no F1, the recall on its known spans."""
-    if "strict" not in scores:
-        return {"known_recall": scores["known"]["recall"]}
-    # MLflow's comparison opens on the metric that was logged first.
-    return {name: scores["strict"][name] for name in ("f1", "precision", "recall")}
 
 
 def params_of(result: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from weaktag.evaluation.bootstrap import interval, paired_p_value
-from weaktag.evaluation.reports.metrics import headline
+from weaktag.evaluation.scores import headline, interval, paired_p_value
 from weaktag.platform.sweeps.sweep_folder import SweepFolder, Trial
 
 _SIGNIFICANCE = 0.05

@@ -3,9 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from weaktag.evaluation.audit.labels import missed_entities, suspect_labels
-from weaktag.evaluation.audit.votes import string_folds
 from weaktag.evaluation.excerpts import Excerpts
+from weaktag.evaluation.votes import missed_entities, string_folds, suspect_labels
 
 RIGHT = "[Ada]PER lives in [Oslo]LOC"
 

@@ -2,9 +2,9 @@ import pytest
 
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.datasets.words import segment
-from weaktag.evaluation.audit.findings import examine
+from weaktag.evaluation.audit import examine
 from weaktag.evaluation.excerpts import Excerpts
-from weaktag.evaluation.reports.pages import audit_page
+from weaktag.evaluation.reports import audit_page
 from weaktag.sources.dictionaries.dictionary import Dictionary, read_dictionary, write_dictionary
 
 TERMS = Dictionary.of([("Oslo", "LOC"), ("the", "LOC"), ("Atlantis", "LOC"), ("Zed", "UNUSED")])
