@@ -16,9 +16,11 @@ from weaktag.datasets.formats import (
     conll,
     conllu,
     docbin,
+    jsonl,
     parquet,
     plain,
     pubtator,
+    tables,
     webanno,
 )
 from weaktag.datasets.formats.destination import binary_output, folder_output, text_output
@@ -34,8 +36,7 @@ from weaktag.datasets.formats.output import (
     write_lines,
     write_list,
 )
-from weaktag.datasets.formats.records import jsonl, tables
-from weaktag.datasets.formats.records.rows import read_rows
+from weaktag.datasets.formats.records import read_rows
 from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.datasets.tags import mark_partial
 from weaktag.errors import WeaktagError, unknown_name
@@ -47,6 +48,12 @@ log = logging.getLogger(__name__)
 
 _DEFAULTS = ReadOptions()
 _ABOUT_THE_FOLDER = ("types", "readme", "license", "licence")
+
+
+def _read_json(file: InputFile) -> Iterator[Record]:
+    return read_rows(jsonl.read_values(file), file)
+
+
 _READERS: dict[str, Callable[[InputFile], Iterator[Record]]] = {
     "text": plain.read,
     "conll": conll.read,
@@ -57,7 +64,7 @@ _READERS: dict[str, Callable[[InputFile], Iterator[Record]]] = {
     "spacy": docbin.read,
     "webanno": webanno.read,
     **dict.fromkeys(("csv", "tsv"), tables.read),
-    **dict.fromkeys(("jsonl", "json", "doccano", "label-studio", "prodigy", "spert", "gliner"), jsonl.read),
+    **dict.fromkeys(("jsonl", "json", "doccano", "label-studio", "prodigy", "spert", "gliner"), _read_json),
 }
 _TEXT_WRITERS: dict[str, Callable[[Iterable[Record], IO[str]], None]] = {
     "jsonl": lambda records, output: write_lines(map(record_json, records), output),

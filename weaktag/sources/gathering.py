@@ -10,8 +10,8 @@ from typing import Any
 
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.formats.dialects import id_key
 from weaktag.datasets.formats.input_file import ReadOptions
-from weaktag.datasets.formats.records.rows import id_key
 from weaktag.datasets.in_memory import InMemory
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError

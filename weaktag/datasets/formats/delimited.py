@@ -12,7 +12,7 @@ import zipfile
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
 from weaktag.datasets.formats.input_file import MAX_LINE, InputFile
@@ -119,6 +119,19 @@ def find_table(rows: Iterable[Row], is_header: IsHeader, file: InputFile, *, kee
                 yield number, cells
 
     return Table(header, line, body())
+
+
+def unique_names(header: Sequence[str]) -> list[str]:
+    """A name for every column: `id,note,note,,text` gives `note_2` and `column_4`."""
+    taken = set(header)
+    names: dict[str, None] = {}
+    for number, name in enumerate(header, 1):
+        if not name or name in names:
+            numbered = (f"{name or 'column'}_{index}" for index in count(2 if name else number))
+            name = next(free for free in numbered if free not in taken)
+            taken.add(name)
+        names[name] = None
+    return list(names)
 
 
 def read_sheets(file: InputFile) -> dict[str, list[Row]]:

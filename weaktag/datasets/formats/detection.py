@@ -1,15 +1,16 @@
 """Choose a file's format: by the name that the user gives, by its extension, or by its first lines.
 
-The first lines overrule "plain text" only on evidence that prose cannot give by chance. In doubt, the file is refused.
+The first lines overrule "plain text" only where prose cannot look the same by chance. In doubt, the file is refused.
 """
 
 import csv
 import re
 from collections.abc import Sequence
 
-from weaktag.datasets.formats.columns.evidence import Evidence, evidence_of_columns
+from weaktag.datasets.formats.columns import are_columns
 from weaktag.datasets.formats.conll import split_cells
 from weaktag.datasets.formats.conllu import looks_like_conllu
+from weaktag.datasets.formats.delimited import find_separator
 from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.pubtator import looks_like_pubtator
 from weaktag.datasets.formats.webanno import looks_like_webanno
@@ -48,16 +49,16 @@ def named_format(name: str) -> str:
     return spellings[spelt]
 
 
-def format_of(source: InputFile) -> str:
-    options = source.options
+def format_of(file: InputFile) -> str:
+    options = file.options
     if options.format:
         return named_format(options.format)
-    if source.suffix in _UNREAD:
-        raise source.error(None, f"{source.suffix} files are not read. Unpack it, or save it as text or CSV.")
-    usual = EXTENSIONS.get(source.suffix, "text")
+    if file.suffix in _UNREAD:
+        raise file.error(None, f"{file.suffix} files are not read. Unpack it, or save it as text or CSV.")
+    usual = EXTENSIONS.get(file.suffix, "text")
     if usual not in ("text", "conll", "tsv") or (usual == "text" and options.record):
         return usual
-    filled = [line for line in source.head() if line.strip()]
+    filled = [line for line in file.head() if line.strip()]
     if looks_like_webanno(filled):
         return "webanno"
     if usual == "tsv":
@@ -71,13 +72,13 @@ def format_of(source: InputFile) -> str:
     if usual == "text" and options.text_column is not None:
         return "csv"
     starts = [line[:1000].rstrip("\r\n") for line in filled]
-    evidence, format = _columns(starts, source)
-    if evidence is Evidence.SURE or usual == "conll" or (options.word_column, options.tag_column) != (None, None):
+    found, format = _columns(starts, file)
+    if found or usual == "conll" or (options.word_column, options.tag_column) != (None, None):
         return format
     if _has_a_header(starts):
         return "csv"
-    if evidence is Evidence.DOUBTFUL:
-        raise source.error(
+    if found is None:
+        raise file.error(
             None,
             f"lines such as {shown(starts[0])} may be prose, or words with their tags. Say which, with "
             f"--format text or --format {format}.",
@@ -85,17 +86,16 @@ def format_of(source: InputFile) -> str:
     return "text"
 
 
-def _columns(lines: Sequence[str], source: InputFile) -> tuple[Evidence, str]:
-    """How surely the lines are words with tags, and the format that reads them so."""
+def _columns(lines: Sequence[str], file: InputFile) -> tuple[bool | None, str]:
+    """Whether the lines are words with tags, as `are_columns` answers, and the format that reads them so."""
     tabs = sum("\t" in line.strip() for line in lines) > len(lines) / 2
-    best = evidence_of_columns(list(map(split_cells, lines)), source, tabs=tabs), "conll"
-    # Columns that went through a spreadsheet come back with other separators, or with quotes.
-    for separator in ",;\t":
-        if best[0] is not Evidence.SURE and any(separator in line for line in lines[:200]):
-            rows = [next(csv.reader([line], delimiter=separator), []) for line in lines[:200]]
-            if (evidence := evidence_of_columns(rows, source, tabs=separator == "\t")) > best[0]:
-                best = evidence, "csv"
-    return best
+    found = are_columns(list(map(split_cells, lines)), file, delimited=tabs)
+    if not found:  # Columns that went through a spreadsheet come back with other separators, or with quotes.
+        separator = find_separator(lines, lambda cells: False)
+        rows = [next(csv.reader([line], delimiter=separator), []) for line in lines[:200]]
+        if (saved := are_columns(rows, file, delimited=separator == "\t")) or (saved is None and found is False):
+            return saved, "csv"
+    return found, "conll"
 
 
 def _has_a_header(lines: Sequence[str]) -> bool:

@@ -71,6 +71,8 @@ class InputFile:
         self.name = "standard input" if path is None else str(path)
         self.format = ""
         """The format that it is read in, once that is chosen."""
+        self.text_field = None if options.text_column is None else str(options.text_column)
+        """The field with the text, if the user or a table's header names it."""
         self.notes: dict[str, None] = {}
         """How it is being read, such as "words in column 2", in order."""
         self.passed_over: Counter[str] = Counter()
@@ -85,8 +87,8 @@ class InputFile:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._open.close()
         if kind is None:
-            for (noun, what), count in self._counts.items():
-                log.warning("%s: %d %s%s %s", self.name, count, noun, "" if count == 1 else "s", what)
+            for notice in self.notices():
+                log.warning("%s: %s", self.name, notice)
 
     @property
     def compressed(self) -> bool:
@@ -103,6 +105,9 @@ class InputFile:
         """Add to a notice such as "2 spans trimmed", which is given once the input has been read."""
         if number:
             self._counts[noun, what] += number
+
+    def notices(self) -> list[str]:
+        return [f"{count} {noun}{'s' * (count != 1)} {what}" for (noun, what), count in self._counts.items()]
 
     def note(self, how: str) -> None:
         self.notes[how] = None

@@ -11,9 +11,10 @@ from itertools import cycle, groupby, islice, tee
 from typing import IO, Any
 
 from weaktag.datasets.corpus import Record
+from weaktag.datasets.formats.dialects import LABEL_FIELDS, keys_named
+from weaktag.datasets.formats.labels import label_paths
 from weaktag.datasets.formats.offsets import to_utf16
-from weaktag.datasets.formats.records.objects import UTF16_MARK
-from weaktag.datasets.formats.records.shapes import SPAN_FIELDS, TAG_FIELDS, label_paths
+from weaktag.datasets.formats.records import UTF16_MARK
 from weaktag.datasets.spans import Span, Spans
 from weaktag.datasets.tags import covered_words, flat_records, tags_of
 from weaktag.datasets.words import segment
@@ -56,7 +57,9 @@ def record_json(record: Record) -> dict[str, Any]:
 def _for_annotation(record: Record) -> dict[str, Any]:
     """The text and its fields, without the labels, old or new, that an annotator's work will replace."""
     row = record_json(replace(record, unknown=()))
-    stale = [name for name in (*SPAN_FIELDS, *TAG_FIELDS) if any(label_paths(name, row.get(name), record.text))]
+    stale = [
+        name for name in keys_named(tuple(row), LABEL_FIELDS) if any(label_paths(name, row.get(name), record.text))
+    ]
     return {name: value for name, value in row.items() if name not in ("spans", *stale)}
 
 

@@ -8,8 +8,9 @@ from typing import IO, Any
 import pyarrow as pa
 
 from weaktag.datasets.corpus import REQUIRED_COLUMNS, SCHEMA, Corpus, Record, record_of_row
+from weaktag.datasets.formats.delimited import unique_names
 from weaktag.datasets.formats.input_file import InputFile, shown
-from weaktag.datasets.formats.records.rows import read_rows, unique_names
+from weaktag.datasets.formats.records import read_rows
 from weaktag.datasets.spans import Spans
 
 VERSION = 1

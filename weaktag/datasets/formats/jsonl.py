@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.input_file import InputFile, shown
-from weaktag.datasets.formats.records.rows import Row, is_pair, read_rows
+
+Placed = tuple[str, Any]
+"""A row's place in its file, such as "line 3", and its value."""
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _VALUE_START = re.compile(r"\S")
@@ -36,59 +37,71 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def read(source: InputFile) -> Iterator[Record]:
-    return read_rows(_values(source), source)
-
-
-def _values(source: InputFile) -> Iterator[Row]:
+def read_values(file: InputFile) -> Iterator[Placed]:
     """Each record's place and value."""
-    if source.suffix == ".json" or _SPREAD.match(source.first_line()):
-        yield from _whole(source)
+    if file.suffix == ".json" or _SPREAD.match(file.first_line()):
+        yield from _whole(file)
         return
-    for number, line in enumerate(source.lines(), 1):
+    for number, line in enumerate(file.lines(), 1):
         if start := _VALUE_START.search(line):
-            value, end = decode(line, start.start(), source, number)
+            value, end = _decode(line, start.start(), file, f"line {number}")
             if line[end:].strip():
-                raise source.error(f"line {number}", f"{shown(line[end:].strip())} follows the record. Remove it.")
-            yield from _records_in(value, f"line {number}", source)
+                raise file.error(f"line {number}", f"{shown(line[end:].strip())} follows the record. Remove it.")
+            yield from _records_in(value, f"line {number}", file)
 
 
-def _whole(source: InputFile) -> Iterator[Row]:
-    text = source.text()
+def _whole(file: InputFile) -> Iterator[Placed]:
+    text = file.text()
     end = count = 0
     while start := _VALUE_START.search(text, end):
-        value, end = decode(text, start.start(), source, None)
+        value, end = _decode(text, start.start(), file, None)
         for row in value if isinstance(value, list) and not is_pair(value) else [value]:
             count += 1
-            yield from _records_in(row, f"record {count}", source)
+            yield from _records_in(row, f"record {count}", file)
 
 
-def _records_in(value: Any, place: str, source: InputFile) -> Iterator[Row]:
+def _records_in(value: Any, place: str, file: InputFile) -> Iterator[Placed]:
     """The value, unless it wraps a list of spaCy's pairs, as in {"classes": [...], "annotations": [...]}."""
     pairs = value.get("annotations") if isinstance(value, dict) and "text" not in value else None
     if not isinstance(pairs, list) or not any(map(is_pair, pairs)):
         yield place, value
         return
-    source.count("text", "skipped for having no annotation", pairs.count(None))
+    file.count("text", "skipped for having no annotation", pairs.count(None))
     yield from ((f"{place}, pair {number}", pair) for number, pair in enumerate(pairs, 1) if pair is not None)
 
 
-def decode(text: str, start: int, source: InputFile, line: int | None) -> tuple[Any, int]:
-    place = f"line {line}" if line else None
+def is_pair(value: Any) -> bool:
+    """One of spaCy's training pairs, `[text, {"entities": [...]}]`."""
+    return isinstance(value, list) and len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], dict)
+
+
+def decode_cell(cell: str, file: InputFile, place: str) -> Any:
+    """The list or object that a string holds as JSON, or else the string."""
+    if not cell.lstrip().startswith(("[", "{")):
+        return cell
+    try:
+        json.loads(cell)
+    except (ValueError, RecursionError):
+        return cell
+    return _decode(cell.strip(), 0, file, place)[0]
+
+
+def _decode(text: str, start: int, file: InputFile, place: str | None) -> tuple[Any, int]:
+    """The value at `start`, and its end. `place` is None if `text` is the whole file."""
     try:
         value, end = _DECODER.raw_decode(text, start)
         if _SURROGATE.search(text, start, end):
             json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
-        problem = f"not valid JSON at column {error.colno} ({error.msg}). Mend it, or name the format with --format."
-        raise source.error(f"line {line or error.lineno}", problem) from None
+        problem = f"not valid JSON at column {error.colno} ({error.msg}). Correct it, or name the format with --format."
+        raise file.error(place or f"line {error.lineno}", problem) from None
     except _RepeatedKey as error:
-        line = line or text.count("\n", 0, start) + 1
+        line = text.count("\n", 0, start) + 1
         problem = f"an object has the key {shown(error.args[0])} twice, with different values. Join or rename them."
-        raise source.error(place or f"the JSON that starts on line {line}", problem) from None
+        raise file.error(place or f"the JSON that starts on line {line}", problem) from None
     except UnicodeEncodeError as error:
         half = ascii(error.object[error.start])
-        raise source.error(place, f"{half} is half of a character, probably a cut emoji. Remove it.") from None
+        raise file.error(place, f"{half} is half of a character, probably a cut emoji. Remove it.") from None
     except (RecursionError, ValueError):
-        raise source.error(place, "the JSON is nested too deeply, or holds an endless number. Mend it.") from None
+        raise file.error(place, "the JSON is nested too deeply, or holds an endless number. Correct it.") from None
     return value, end

@@ -1,8 +1,11 @@
 import json
 
+import pandas as pd
 import pytest
 
-from weaktag.datasets.files import json_text, record_json
+from weaktag.datasets.files import json_text, read_records, record_json
+from weaktag.datasets.in_memory import texts_input
+from weaktag.datasets.tags import tags_of
 from weaktag.errors import WeaktagError
 
 PAIR = ["in Oslo", {"entities": [[3, 7, "LOC"]]}]
@@ -61,3 +64,36 @@ def test_a_number_that_no_float_holds_is_written_as_valid_json(read):
     [record] = read("a.jsonl", '{"text": "a", "large": 1e400, "inside": [-1e400, NaN]}')
     written = json.loads(json_text(record_json(record)), parse_constant=pytest.fail)
     assert (written["large"], written["inside"]) == ("1e400", ["-1e400", None])
+
+
+def asked(text, start, end, answer="accept", **more):
+    return json.dumps({"text": text, "spans": [{"start": start, "end": end, "label": "LOC"}], "answer": answer, **more})
+
+
+@pytest.mark.parametrize("view", [{"_view_id": "ner"}, {}])
+def test_prodigys_binary_rows_for_one_text_are_one_partial_record(read, view):
+    both = "Oslo or Rome"
+    rows = [(both, 0, 4), ("in Bern", 3, 7), (both, 5, 7, "reject"), (both, 8, 12), (both, 0, 4)]
+    content = "\n".join(asked(*row, **view) for row in rows)
+    records = read("a.jsonl", content)
+    assert [tags_of(record) for record in records] == [["B-LOC", "?", "B-LOC"], ["?", "B-LOC"]]
+    assert read("b.jsonl", "\n".join(json_text(record_json(record)) for record in records)) == records
+    assert [record.text for record in read("a.jsonl", content, labels=False)] == [both, "in Bern"]
+
+
+@pytest.mark.parametrize(("view", "second"), [({"_view_id": "ner_manual"}, "to Oslo"), ({}, "in Bern")])
+def test_prodigys_manual_rows_stay_complete(read, view, second):
+    records = read("a.jsonl", asked("to Oslo", 0, 2, **view) + "\n" + asked(second, 3, 7, **view))
+    assert [tags_of(record) for record in records] == [["B-LOC", "O"], ["O", "B-LOC"]]
+
+
+@pytest.mark.parametrize("labels", [True, False])
+def test_a_data_frame_with_a_word_on_each_row_reads_as_its_csv(read, labels):
+    frame = pd.DataFrame({"sentence_id": [0, 0, 1], "words": ["in", "Oslo", "Go"], "labels": ["O", "B-LOC", "O"]})
+    records = list(read_records(texts_input("input", frame), labels=labels))
+    assert [record.text for record in records] == ["in Oslo", "Go"]
+    assert records == read("a.csv", frame.to_csv(index=False), labels) == read("a.parquet", frame.to_parquet(), labels)
+
+
+def test_a_field_named_words_or_form_does_not_make_a_document_a_word(read):
+    assert read("a.jsonl", '{"body": "in Oslo", "form": "letter", "label": "news"}')[0].text == "in Oslo"

@@ -147,7 +147,6 @@ def test_spans_whose_types_are_tags_are_counted(read, caplog):
     ("content", "message"),
     [
         ('{"text": "in Oslo", "spans": [[3, 7, "LOC"]], "spans": []}', "line 1.*'spans' twice"),
-        ('{"tokens": ["Oslo", "wins"], "tags": ["NNP", "VBZ"]}', "'tags' holds parts of speech"),
         ('{"text": "in Oslo", "LOC": ["Oslo"]}', "'LOC' seems to hold labels"),
         ('{"0": {"data": {"text": ["Oslo"]}, "label": ["B-LOC"]}}', "as WRENCH saves them"),
     ],

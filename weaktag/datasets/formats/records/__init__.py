@@ -1,1 +1,0 @@
-"""Formats whose records have named fields: JSON, tables and Parquet."""
