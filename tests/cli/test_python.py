@@ -51,6 +51,17 @@ def test_strings_and_terms_may_come_in_any_container(shape, terms):
     assert found(labelled) == [[("maize", "CROP"), ("Oslo", "LOC")], [], [("Rice", "CROP"), ("maize", "CROP")]]
 
 
+def test_an_id_stays_a_whole_number_when_another_is_missing():
+    terms = pd.DataFrame({"term": ["Oslo", "maize"], "type": ["LOC", "CROP"], "id": [3143244, None]})
+    assert [span.get("id") for span in weaktag.label(TEXTS, dictionary=terms)[0]["spans"]] == [None, "3143244"]
+
+
+def test_a_list_of_patterns_is_one_dictionary():
+    entries = [{"label": "LOC", "pattern": f"Town{number}"} for number in range(300)]
+    [span] = weaktag.label(["We saw Town7."], dictionary=entries)[0]["spans"]
+    assert span == {"start": 7, "end": 12, "label": "LOC", "text": "Town7"}
+
+
 def test_a_list_of_records_is_one_source_and_a_list_of_lists_several():
     first = [{"id": 0, "spans": [{"text": "Oslo", "label": "LOC"}]}]
     second = pd.DataFrame([{"text": TEXTS[2], "spans": np.array([{"start": 0, "end": 4, "label": "LOC"}])}])

@@ -208,7 +208,7 @@ def test_k_fold_saves_the_completed_corpus_and_the_share_recovered(command, quic
         (("--algorithm", "no_such_module:Mine"), "Cannot import"),
         (("--language", "German"), "such as am, ar"),
         (("--dev", "a.conll", "--dev=b.conll"), "--dev is given more than once"),
-        (("--runner", "spark"), "Unknown runner"),
+        (("--runner", "spark"), "--runner is 'spark'"),
         (("--encoder", "./no-such-folder"), "no-such-folder"),
         (("--dev", "missing.conll"), "missing.conll does not exist"),
         (("--dictionary", FOLDER / "dev.tsv"), "dev.tsv does not exist"),

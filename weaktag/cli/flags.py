@@ -29,7 +29,7 @@ class Command(TyperCommand):
         try:
             return super().invoke(ctx)
         except OptionError as error:
-            flags = {option.name: option.opts[-1] for option in self.params}
+            flags = {option.name: max(option.opts, key=len) for option in self.params}
             raise WeaktagError(error.message(flags.get(error.name, error.name))) from None
 
 

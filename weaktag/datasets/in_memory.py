@@ -79,7 +79,8 @@ def _rows(argument: str, given: Any) -> list[Any]:
         return list(given)
     if not given.columns.is_unique:
         raise WeaktagError(f"{argument} has two columns named {given.columns[given.columns.duplicated()][0]!r}.")
-    return given.to_dict("records")
+    # pandas holds whole numbers as floats once one is missing. Arrow would refuse a cell such as [[3, 7, "LOC"]].
+    return given.convert_dtypes().to_dict("records")
 
 
 def _tag_names(given: Any) -> dict[str, list[str]]:
