@@ -55,7 +55,7 @@ def test_a_span_that_is_left_out_cuts_no_word_and_joins_no_sentences():
     text, kept = "The TNFalpha gene rose. It fell.", [Span(4, 17, "DNA")]
     nested = segment(text, [*kept, Span(4, 7, "PROTEIN"), Span(13, 26, "ODD")])
     assert flat_record(nested) == segment(text, kept)
-    assert flat_record(mark_partial(nested)).unknown == (0, 6, 7)
+    assert flat_record(mark_partial(nested)).unknown == (0, 3, 4, 5, 6, 7)
 
 
 def test_flattening_a_corpus_says_how_many_spans_it_left_out(caplog):

@@ -1,5 +1,6 @@
 import pytest
 
+import weaktag
 from weaktag.evaluation.mistakes import compare_spans
 from weaktag.evaluation.reports import Tagged, report_page
 
@@ -88,3 +89,22 @@ def test_markup_in_the_name_of_a_type_stays_text(corpus, page, name):
     assert all(text in shown.text for text in (f"Few {name}", f"{name} LOC 1", f"Gold Ada {name} saw"))
     assert "script" not in shown.tags
     assert all(address.startswith("data:") for address in shown.addresses)
+
+
+def test_a_run_trains_on_flattened_labels_and_is_scored_on_all_of_the_gold(tiny_encoder, tmp_path, page, caplog):
+    def records(verb, count):
+        spans = [[0, 13, "ORG"], [8, 13, "LOC"], [17, 21, "LOC"]]
+        return [{"text": f"Bank of Ghana in Oslo {verb} {number}", "spans": spans} for number in range(count)]
+
+    run = weaktag.train(
+        records("opened", 20),
+        tmp_path / "run",
+        test=records("closed", 4),
+        algorithm="simple",
+        encoder=tiny_encoder,
+        settings={"steps": 40},
+        runner="local",
+    )
+    assert "Left 20 overlapping spans out of the training labels" in caplog.text
+    assert run.result["scores"]["test"]["strict"] == pytest.approx({"precision": 1, "recall": 2 / 3, "f1": 0.8})
+    assert "Missed (4) Gold Bank of Ghana LOC in Oslo" in page((run.folder / "report.html").read_text()).text

@@ -70,7 +70,7 @@ class Record:
     """False for raw text that weaktag has just split."""
 
     def without_labels(self) -> "Record":
-        """The record as a tagger gets it: not even its words and sentences tell where the spans were."""
+        """The record as a tagger gets it: without spans, and split as if it had never had any."""
         words, sentence_ends = self.uncut or (self.words, self.sentence_ends)
         return replace(self, words=words, sentence_ends=sentence_ends, spans=(), unknown=(), uncut=None)
 
@@ -142,7 +142,7 @@ class Corpus:
     table: pa.Table
     complete: bool
     misfits: tuple[Misfit, ...] = ()
-    """See `for_scoring`."""
+    """The gold entities that no tagger can give. See `for_scoring`."""
     outside: tuple[Span, ...] = ()
     """The runs of words that are known to be no entity, counted as in `entities`."""
     soft: tuple[Span, ...] = ()

@@ -146,7 +146,10 @@ def flat_record(record: Record) -> Record:
     plain = record.without_labels()
     breaks = [plain.words[end][0] for end in plain.sentence_ends[:-1]]
     flat = assemble(record.text, plain.words, breaks, spans.flat(), record.fields, presplit=record.presplit)
-    return with_unknown(replace(flat, document=record.document), [record.words[index] for index in record.unknown])
+    unknown = [record.words[index] for index in record.unknown]
+    if unknown:  # In a partly annotated record, the words of a span that is left out must not become known O.
+        unknown += [span.edges for span in spans]
+    return with_unknown(replace(flat, document=record.document), unknown)
 
 
 def flat_records(records: Iterable[Record], consumer: str) -> Iterator[Record]:

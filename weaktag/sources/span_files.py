@@ -12,7 +12,7 @@ from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Record, Span
 from weaktag.datasets.files import ReadOptions, read_records
 from weaktag.datasets.formats.dialects import id_key
-from weaktag.datasets.formats.quotations import Quotations
+from weaktag.datasets.formats.offsets import Quotations
 from weaktag.errors import WeaktagError
 from weaktag.sources.labelling import Labelling
 from weaktag.sources.text import Text, in_words

@@ -192,7 +192,10 @@ def write(records: Iterable[Record], output: IO[bytes]) -> None:
             for spans in (record.spans, Spans(record.spans).flat())
         )
         unknown = [places[record.words[index][0]] for index in record.unknown]
-        doc.set_ents(flat, missing=[doc[index : index + 1] for index in unknown], default="outside")
+        missing = set(unknown)
+        if unknown:  # As in `flat_record`: the words of a span that is left out must not become known O.
+            missing |= {token.i for span in every for token in span} - {token.i for span in flat for token in span}
+        doc.set_ents(flat, missing=[doc[index : index + 1] for index in missing], default="outside")
         if left_out and len(unknown) < len(record.words):  # An empty group would say that there is no entity.
             doc.spans[_ALL_SPANS] = every
         docs.add(doc)

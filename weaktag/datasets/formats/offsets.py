@@ -1,18 +1,21 @@
-"""Check the character offsets that an annotation tool exported, and turn them into spans."""
+"""From a file's annotations to spans: check their offsets, or find the strings that they quote."""
 
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from weaktag.datasets.formats.input_file import InputFile, shown
-from weaktag.datasets.formats.quotations import Quotations
 from weaktag.datasets.spans import Span, Spans
+from weaktag.datasets.words import Splitter
 
 _NUMBER = re.compile(r" *\d{1,15}(\.\d{1,15})?([eE]\+?\d{1,2})? *")
 _TAG = re.compile(r"O|[BI]-[A-Z]{3,}")
 _INSIDE_WORD = re.compile(r"[0-9A-Za-z\u00c0-\u052f]{2}")
+_PIECE = re.compile(r"\w+|\S")
+_LONGEST_LOOSE_QUOTATION = 1000
 
 
 class Annotation(NamedTuple):
@@ -28,19 +31,51 @@ class Annotation(NamedTuple):
     """What the span refers to, such as a MeSH id. It is not the number that a tool gives each annotation."""
 
 
+class Quotations:
+    """Finds spans that are given only as strings, as a language model gives them."""
+
+    def __init__(self, text: str, splitter: Splitter) -> None:
+        self._text, self._splitter = text, splitter
+
+    def places(self, quote: str) -> list[tuple[int, int]]:
+        """Wherever the text has it as whole words: as it is quoted, or failing that with other spaces or case."""
+        quote, found = quote.strip(), list[tuple[int, int]]()
+        if not quote:
+            return []
+        start = self._text.find(quote)
+        while start >= 0:
+            found.append((start, start + len(quote)))
+            start = self._text.find(quote, start + 1)
+        if (whole := self._whole(found)) or len(quote) > _LONGEST_LOOSE_QUOTATION:
+            return whole
+        loose = re.compile(r"\s*".join(map(re.escape, _PIECE.findall(quote))), re.IGNORECASE)
+        return self._whole([match.span() for match in loose.finditer(self._text)])
+
+    def nearest(self, quote: str, start: int) -> tuple[int, int] | None:
+        return min(self.places(quote), key=lambda place: abs(place[0] - start), default=None)
+
+    def _whole(self, places: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        return [(start, end) for start, end in places if start in self._edges[0] and end in self._edges[1]]
+
+    @cached_property
+    def _edges(self) -> tuple[set[int], set[int]]:
+        words = self._splitter.words(self._text)
+        return {start for start, _ in words}, {end for _, end in words}
+
+
 def checked_spans(
     text: str, annotations: Iterable[Annotation], source: InputFile, place: str | None, *, utf16: bool | None
 ) -> list[Span]:
     """Sorted spans, which may overlap. `utf16` is None where the offsets are certain to be code points."""
     if source.options.texts is not None:
-        return _mended_spans(text, list(annotations), source, bool(utf16))
+        return _corrected_spans(text, list(annotations), source, bool(utf16))
     annotations = [_typed(annotation, source, place) for annotation in annotations]
     if not annotations:
         return []
     located = list(map(_from_utf16(text), annotations)) if utf16 else annotations
     spans = []
     for given, annotation in zip(annotations, located, strict=True):
-        if problem := _misfit(text, annotation):
+        if problem := _problem(text, annotation):
             advice = _advice(text, annotations, bool(utf16))
             raise source.error(place, f"the span {given.start}..{given.end} {problem}. {advice}")
         covered = text[annotation.start : annotation.end]
@@ -62,8 +97,8 @@ def checked_spans(
     return _distinct(spans)
 
 
-def _mended_spans(text: str, annotations: Sequence[Annotation], source: InputFile, utf16: bool) -> list[Span]:
-    """For a source of labels, where one flawed span must not stop the file. The spans are sorted, and may overlap."""
+def _corrected_spans(text: str, annotations: Sequence[Annotation], source: InputFile, utf16: bool) -> list[Span]:
+    """For a source of weak labels, where a flawed span is moved or skipped and must not stop the file."""
     quotations, located = Quotations(text, source.options.splitter), _from_utf16(text if utf16 else "")
     spans: list[Span] = []
     quoted: list[tuple[Span, list[tuple[int, int]]]] = []
@@ -77,7 +112,7 @@ def _mended_spans(text: str, annotations: Sequence[Annotation], source: InputFil
         start, end = whole_number(given.start), whole_number(given.end)
         if start is not None and end is not None and 0 <= start < end:
             placed = located(Annotation(start, end, labels, quote))
-            if not _misfit(text, placed) and (covered := text[placed.start : placed.end]).strip():
+            if not _problem(text, placed) and (covered := text[placed.start : placed.end]).strip():
                 spans.append(blank.moved(placed.end - len(covered.lstrip()), placed.start + len(covered.rstrip())))
                 continue
         if quote is None:
@@ -119,6 +154,7 @@ def _from_utf16(text: str) -> Callable[[Annotation], Annotation]:
 
 
 def _typed(annotation: Annotation, source: InputFile, place: str | None) -> Annotation:
+    """The annotation with whole numbers as offsets and strings as labels. Anything else is refused."""
     start, end = whole_number(annotation.start), whole_number(annotation.end)
     if annotation.start is None and annotation.end is None:
         raise source.error(place, "a span has no offsets. Give each one a start and an end.")
@@ -152,7 +188,8 @@ def whole_number(value: Any) -> int | None:
     return int(value) if type(value) is int or (type(value) is float and value.is_integer()) else None
 
 
-def _misfit(text: str, annotation: Annotation) -> str | None:
+def _problem(text: str, annotation: Annotation) -> str | None:
+    """Why the offsets do not fit the text, if they do not."""
     if annotation.end > len(text):
         return f"ends past the text, which has {len(text)} characters"
     covered = text[annotation.start : annotation.end]
@@ -166,7 +203,7 @@ def _misfit(text: str, annotation: Annotation) -> str | None:
 
 def _advice(text: str, annotations: Sequence[Annotation], utf16: bool) -> str:
     def fit(text: str, annotations: Iterable[Annotation]) -> bool:
-        return not any(_misfit(text, annotation) for annotation in annotations)
+        return not any(_problem(text, annotation) for annotation in annotations)
 
     if utf16 and fit(text, annotations):
         return "The offsets look like code points: leave out --utf16."
