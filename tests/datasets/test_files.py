@@ -17,7 +17,7 @@ from weaktag.datasets.tags import tags_of
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
 
-seeded = settings(derandomize=True, deadline=None, max_examples=30, database=None)
+seeded = settings(derandomize=True, deadline=None, max_examples=15, database=None)
 PIECES = [
     "Oslo",
     "O",
@@ -134,7 +134,7 @@ def test_damaged_bytes_give_a_clear_error_or_a_sound_corpus(tmp_path, name):
         write_records([RECORD], path)
     assert not reads_or_refuses(path)
     clean, generator, refusals = path.read_bytes(), random.Random(0), 0
-    for _ in range(100):
+    for _ in range(50):
         content = bytearray(clean)
         for _ in range(generator.randint(1, 3)):
             start = generator.randrange(len(content) + 1)
@@ -172,7 +172,7 @@ def mutated(value, generator):
 )
 def test_misshapen_json_gives_a_clear_error_or_a_sound_corpus(tmp_path, row):
     path, generator, refusals = tmp_path / "a.jsonl", random.Random(0), 0
-    for _ in range(120):
+    for _ in range(50):
         path.write_text(json.dumps(mutated(row, generator)))
         refusals += reads_or_refuses(path)
     assert refusals

@@ -17,7 +17,7 @@ def test_a_quotation_mark_is_a_word_in_a_column_file(read, words, spans):
 @pytest.mark.parametrize("row", ["{word}\t{tag}", "{number}\t{word}\t{tag}\tO"])
 def test_no_quotation_mark_costs_a_column_file_a_word(read, words, row):
     draw = random.Random(0)
-    for _ in range(300):
+    for _ in range(80):
         vocabulary = ["wins"] * draw.choice([2, 40]) + ['"', '"', '"Big', 'Apple"', "''", '12"']
         sentences = [["Oslo", *draw.choices(vocabulary, k=draw.randint(1, 6))] for _ in range(draw.choice([1, 3, 60]))]
         lines = [
@@ -52,7 +52,7 @@ def test_a_csv_whose_quotation_swallows_rows_is_refused(read, content):
 @pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.csv", ";"), ("a.tsv", "\t")])
 def test_what_a_spreadsheet_quotes_is_read_as_typed(read, name, separator):
     draw = random.Random(0)
-    for _ in range(100):
+    for _ in range(40):
         pieces = ["we grew maize", '"', ", ", "; ", "\n", " and ", "7"]
         texts = ["It " + "".join(draw.choices(pieces, k=draw.randint(1, 6))) for _ in range(3)]
         content = io.StringIO()

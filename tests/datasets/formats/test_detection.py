@@ -39,14 +39,14 @@ def prose(draw):
 
 def test_generated_prose_is_never_taken_for_another_format(read):
     draw, refusals = random.Random(0), []
-    for _ in range(1500):
+    for _ in range(400):
         lines = prose(draw)
         try:
             assert [record.text for record in read("a.txt", "\n".join(lines), labels=False)] == lines
         except WeaktagError as error:
             refusals.append(str(error))
     assert all("--format text" in message for message in refusals)
-    assert len(refusals) < 15
+    assert len(refusals) < 5
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,7 @@ ANSWERS = {
     },
     "spacy-llm": {"id": 1, "spans": [*QUOTED, {"text": "Oslo", "label": "PER", "is_entity": False}]},
     "spacy-llm's label": {"id": 1, "spans": [*QUOTED, {"text": "Oslo", "label": "==NONE=="}]},
+    "an id from a column with gaps": {"id": "1.0", "spans": QUOTED},
     "a span on each row": {"id": 1, "text": "Mira Holt", "label": "PER"},
     "OpenAI's batch": {
         "id": "batch_req_7",
@@ -154,7 +155,7 @@ def test_pieces_with_words_between_them_are_two_entities(answers):
         ({"id": 1, "response": "PER: Mira Holt"}, "no JSON in the field 'response'"),
         ({"id": 1, "response": f"{REPLY} Or rather: {REPLY[:-4]}"}, "cut off"),
         ({"id": 1, "response": "{'PER': [print('x')]}"}, "invalid"),
-        ({"text": TEXT, "error": "timed out"}, "its error"),
+        ({"text": TEXT, "error": "timed out"}, "an error in place"),
     ],
 )
 def test_a_failed_request_is_no_vote_and_a_file_of_them_is_refused_with_the_cause(read, row, cause):

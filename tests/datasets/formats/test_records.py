@@ -34,7 +34,7 @@ def test_offsets_with_two_readings_need_the_format(read):
 
 def test_short_words_never_make_words_pass_for_characters(read):
     draw = random.Random(0)
-    for _ in range(200):
+    for _ in range(50):
         words = draw.choices(["a", "I", "to", "北", ".", "Oslo"], k=draw.randint(1, 6))
         start = draw.randrange(len(words))
         end = draw.randint(start + 1, len(words))

@@ -1,16 +1,20 @@
 """Column files: a word and its tags on each line, and a blank line after each sentence."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from dataclasses import dataclass
+from itertools import chain, islice, pairwise
+from pathlib import Path
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.columns import DOCUMENT_START, Layout, find_layout, is_header, types_file
-from weaktag.datasets.formats.delimited import Row, find_table
+from weaktag.datasets.formats.delimited import Row, find_table, plain_name
+from weaktag.datasets.formats.dialects import SENTENCE_COLUMNS, TAG_COLUMNS, TEXT_FIELDS, WORD_COLUMNS, column_of
 from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile, ReadOptions, shown
 from weaktag.datasets.tags import (
     CONTRADICTED,
     OUTSIDE,
+    UNKNOWN,
     Tag,
     contradictions,
     join_words,
@@ -18,8 +22,31 @@ from weaktag.datasets.tags import (
     tagged_record,
 )
 
+DOCUMENT_START = "-DOCSTART-"
+
+_PHRASES = frozenset({"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"})
+_ENTITY_TAG = re.compile(r"[BIMELSU][-_][A-Z]{2}[A-Z_-]*|[A-Z]{2,}-[BI]|[BI]-[A-Z][^\W\d]+")
+"""As tags usually are spelt, and words such as `B-cell` or `S-metolachlor` are not."""
+_MANY = 5
+"""This many lines of prose do not end in O by chance."""
 _SAMPLE = 5000
 _COMMENT = re.compile(r"#\s*[\w.]+( id)? = ")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Columns count from 0."""
+
+    width: int
+    word: int
+    tag: int | None = None
+    prefixed: bool = False
+    """The tags have prefixes, so a bare word among them is a mistake and not a type."""
+    numbered: bool = False
+    """The tags are type numbers, 0 for O."""
+    sentence: int | None = None
+    idle: tuple[int, ...] = ()
+    """Label columns that were passed over because they began with nothing but O or 0."""
 
 
 def read(file: InputFile, types: Sequence[str] | None = None) -> Iterator[Record]:
@@ -152,3 +179,194 @@ def read_types(file: InputFile) -> list[str]:
     with file:
         names = [line.strip() for line in file.lines() if line.strip()]
     return names[1:] if names[:1] == ["O"] else names
+
+
+def is_header(cells: Sequence[str], file: InputFile) -> bool:
+    """Whether the row names a column of words, and one of tags or of sentence numbers."""
+    words = _column(cells, WORD_COLUMNS, file.options.word_column)
+    other = _column(cells, f"{TAG_COLUMNS} sentence_id sent_id sentence_idx", file.options.tag_column)
+    return (
+        words is not None
+        and other is not None
+        and not any(parse_tag(cell).position == "O" or _ENTITY_TAG.fullmatch(cell) for cell in cells)
+    )
+
+
+def names_words_and_tags(header: Sequence[str], file: InputFile) -> bool:
+    """A header that leaves no doubt. `text,label` may as well head documents, and so may one with offsets."""
+    documents = column_of(header, f"{TEXT_FIELDS.replace('sentence', '')} start") is not None
+    return file.options.text_column is None and not documents and is_header(header, file)
+
+
+def _column(header: Sequence[str], usual: str, chosen: int | str | None) -> int | None:
+    return column_of(
+        header, usual if chosen is None or str(chosen).isdecimal() else f"{plain_name(str(chosen))} {usual}"
+    )
+
+
+def are_columns(rows: Sequence[Sequence[str]], file: InputFile, *, delimited: bool) -> bool | None:
+    """Whether the rows are a word and its tags each. None if prose could look the same, and the user must say.
+
+    `delimited` says that the cells were separated in a way that the words of prose are not.
+    """
+    rows = [row[1:] if len(row) > 2 and not row[0] else row for row in rows if any(row)]
+    if any(row[0] == DOCUMENT_START for row in rows):
+        return True
+    rows = [row for row in rows if not row[0].startswith("#")] or rows
+    regular = _regular(rows)
+    if len(regular) <= len(rows) / 2 or len(regular[0]) < 2:  # Words with spaces in them make the rows ragged.
+        return None if sum(len(row) > 1 and row[-1] == "O" for row in rows) >= max(_MANY, len(rows) / 2) else False
+    headed = len(regular) > 1 and is_header(regular[0], file) and (delimited or len(regular[0]) <= 4)
+    columns = list(zip(*regular[headed:], strict=True))
+    if len(columns) == 2 and _holds_numbers(columns[1]) and columns[1].count("0") >= len(regular) / 3:
+        if any(" " in word for word in columns[0]):
+            return False
+        return True if types_file(file) else None if len(regular) >= _MANY else False
+    # "O" and "I" are words with which sentences begin.
+    tagged = [
+        it for index, it in enumerate(columns) if _holds_tags(it) and (index or any(map(_ENTITY_TAG.fullmatch, it)))
+    ]
+    others = sum(not (it in tagged or _holds_numbers(it) or set(it) <= {"-", "_"}) for it in columns)
+    others += 2 * (len(regular) < len(rows))
+    answers = {_is_tag_column(column, others, delimited or headed) for column in tagged}
+    # A word may hold a space, but most rows of a column file do not hold a sentence.
+    sentences = sum(any(cell.count(" ") > 1 for cell in row) for row in regular) > len(regular) / 2
+    return False if answers <= {False} else True if True in answers and not sentences else None
+
+
+def _is_tag_column(column: Sequence[str], others: int, delimited: bool) -> bool | None:
+    """`others` counts the columns of words. Prose has many, and a column file one, or two with parts of speech."""
+    outside, entities = column.count("O"), sum(bool(_ENTITY_TAG.fullmatch(cell)) for cell in column)
+    if delimited:
+        return bool(outside or entities)
+    if any(one[:2] in ("B-", "B_") and two[:1] in "IMEL" and one[1:] == two[1:] for one, two in pairwise(column)):
+        return True
+    if outside and entities and others <= min(2, len(column) - 1):
+        return True
+    if outside + column.count("?") * bool(entities) >= _MANY and (others <= 1 or any(len(it) > 2 for it in column)):
+        return True
+    return (
+        None if outside > 1 or entities >= _MANY or (others <= 1 and (entities or 0 < outside < len(column))) else False
+    )
+
+
+def types_file(file: InputFile) -> Path | None:
+    """The file that names the type numbers, if there is one."""
+    path = file.path and file.path.with_name("types.txt")
+    return path if path and path.is_file() else None
+
+
+def find_layout(rows: Sequence[Sequence[str]], header: Sequence[str], file: InputFile) -> Layout:
+    """The layout of a file that starts with `rows`, none of which is blank."""
+    regular = [row for row in rows if len(row) == len(header)] or _regular(rows)
+    columns = list(zip(*regular, strict=True))
+    names = header if len(header) == len(columns) else []
+    word = _chosen(file.options.word_column, "--word-column", columns, names, file)
+    tag = _chosen(file.options.tag_column, "--tag-column", columns, names, file) if file.labels else None
+    word = column_of(names, WORD_COLUMNS) if word is None else word
+    sentence = column_of(names, SENTENCE_COLUMNS)
+
+    others = [index for index in range(len(columns)) if index not in (word, sentence)]
+    tagged = [index for index in others if _holds_tags(columns[index])]
+    tagged = [index for index in tagged if index] or tagged
+    tagged = [index for index in tagged if not _holds_phrases(columns[index])] or tagged
+    if word is None:
+        free = [index for index in range(len(columns)) if index != tag and index not in tagged]
+        word = next((index for index in free if not _counts(columns[index])), free[0] if free else 0)
+    if len(columns) == 1:
+        if sum("," in cell or ";" in cell for cell in columns[0]) > max(1, len(regular) / 2):
+            raise file.error(None, "its columns are separated by commas or semicolons. Use --format csv.")
+        return Layout(1, 0)
+    if not file.labels:
+        if not (tagged or names or file.options.word_column or any(map(_holds_numbers, columns))):
+            raise file.error(None, f"{_listing(columns)} Name the words with --word-column, or use --format text.")
+        return Layout(len(columns), word, sentence=sentence)
+
+    idle: list[int] = []
+    if tag is None:
+        numbered = [index for index in others if index > word and _holds_numbers(columns[index])]
+        idle = [index for index in numbered if tagged and set(columns[index]) == {"0"}]
+        if any(set(columns[index]) != {"O"} for index in tagged):
+            idle += [index for index in tagged if set(columns[index]) == {"O"}]
+        found = [index for index in sorted(tagged + numbered) if index not in idle]
+        named = [index for index, name in enumerate(names) if column_of([name], TAG_COLUMNS) is not None]
+        found = found or [index for index in named if any(map(_is_marked, columns[index]))]
+        if named and not found:
+            raise file.error(
+                None,
+                f"its tags have no O and no prefix, so they may be parts of speech. {_listing(columns)} If they are "
+                f"types of entities, give --tag-column {named[0] + 1}. --tag-column none reads only the words.",
+            )
+        if len(found) != 1:
+            listed = " and ".join(str(index + 1) for index in found)
+            cause = f"columns {listed} hold labels" if found else "no column holds tags"
+            raise file.error(None, f"{cause}. {_listing(columns)} Choose one with --tag-column.")
+        tag = found[0]
+    if tag == word:
+        raise file.error(None, f"column {tag + 1} cannot hold both words and tags. {_listing(columns)}")
+    entity_tags = [parsed for parsed in map(parse_tag, columns[tag]) if parsed.labels]
+    prefixed = bool(entity_tags) and sum(bool(parsed.position) for parsed in entity_tags) >= len(entity_tags) / 2
+    return Layout(len(columns), word, tag, prefixed, all(map(str.isdecimal, columns[tag])), sentence, tuple(idle))
+
+
+def column_index(choice: int | str, names: Sequence[str], width: int) -> int | None:
+    """The column that the user means by a name, in any letter case, or by a number from 1."""
+    wanted = str(choice).strip().lower()
+    lowered = [name.strip().lower() for name in names]
+    if wanted in lowered:
+        return lowered.index(wanted)
+    if wanted.isdecimal():
+        return int(wanted) - 1 if 1 <= int(wanted) <= width else None
+    return column_of(names, plain_name(wanted))
+
+
+def _chosen(
+    choice: int | str | None, option: str, columns: Sequence[Sequence[str]], names: Sequence[str], file: InputFile
+) -> int | None:
+    if choice is None:
+        return None
+    index = column_index(choice, names, len(columns))
+    if index is None:
+        raise file.error(None, f"{option} {choice} names no column. {_listing(columns)}")
+    return index
+
+
+def _regular(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    """The rows of the most common width."""
+    widths = Counter(map(len, rows))
+    width = max(widths, key=lambda width: (widths[width], width > 1), default=0)
+    return [row for row in rows if len(row) == width]
+
+
+def _is_marked(cell: str) -> bool:
+    return bool(parse_tag(cell).position) and parse_tag(cell) is not UNKNOWN
+
+
+def _holds_tags(column: Sequence[str]) -> bool:
+    counts = Counter(column)
+    marked = {cell for cell in counts if parse_tag(cell).position}
+    if not marked - {"-", "_"}:
+        return False
+    # Bare types, as in "LOC O ORG", are told from words by being few, and by the O among them.
+    bare = counts.keys() - marked
+    return sum(counts[cell] for cell in marked) > len(column) / 2 or (
+        counts["O"] >= len(column) / 5 and len(bare) <= 200 and all(cell[:1].isupper() for cell in bare)
+    )
+
+
+def _holds_phrases(column: Sequence[str]) -> bool:
+    types = {label for cell in set(column) for label in parse_tag(cell).labels}
+    return bool(types) and types <= _PHRASES
+
+
+def _holds_numbers(column: Sequence[str]) -> bool:
+    return all(cell.isdecimal() and len(cell) <= 3 for cell in column)
+
+
+def _counts(column: Sequence[str]) -> bool:
+    return all(cell.replace("-", "").replace(".", "").isdecimal() or not cell for cell in column)
+
+
+def _listing(columns: Sequence[Sequence[str]]) -> str:
+    samples = (", ".join(map(shown, list(dict.fromkeys(column))[:3])) for column in columns[:12])
+    return "The columns are " + "; ".join(f"{number}: {sample}" for number, sample in enumerate(samples, 1)) + "."

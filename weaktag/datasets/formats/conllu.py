@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.columns import column_index
+from weaktag.datasets.formats.conll import column_index
 from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.tags import OUTSIDE, Tag, join_words, parse_tag, tagged_record
 

@@ -7,8 +7,7 @@ import csv
 import re
 from collections.abc import Sequence
 
-from weaktag.datasets.formats.columns import are_columns
-from weaktag.datasets.formats.conll import split_cells
+from weaktag.datasets.formats.conll import are_columns, split_cells
 from weaktag.datasets.formats.conllu import looks_like_conllu
 from weaktag.datasets.formats.delimited import find_separator
 from weaktag.datasets.formats.input_file import InputFile, shown

@@ -142,7 +142,7 @@ def keys_named(keys: tuple[str, ...], names: str) -> tuple[str, ...]:
 def key_of(row: Mapping[str, Any], names: str, kind: type = object) -> str | None:
     """The first field with one of the names that has a value of that kind. Null is no value."""
     for key in keys_named(tuple(row), names):
-        if (value := at_path(row, key)) is not None and isinstance(value, kind):
+        if (value := row[key] if key in row else at_path(row, key)) is not None and isinstance(value, kind):
             return key
     return None
 
@@ -191,5 +191,6 @@ def span_keys(keys: tuple[str, ...]) -> SpanKeys | None:
 
 
 def id_key(value: Any) -> str:
-    """The same for `7`, `"7"` and `7.0`."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    """The same for `7`, `"7"`, and the `7.0` that pandas writes in a column with gaps."""
+    whole, _, decimals = (key := str(value).strip()).partition(".")
+    return whole if whole.isdecimal() and decimals == "0" else key

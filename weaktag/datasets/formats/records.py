@@ -7,14 +7,14 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats import columns, conll
-from weaktag.datasets.formats.dialects import ID_FIELDS, WORD_COLUMNS, WORD_FIELDS, Unit, id_key, key_of, span_keys
+from weaktag.datasets.formats import conll
+from weaktag.datasets.formats.dialects import ID_FIELDS, WORD_COLUMNS, WORD_FIELDS, Unit, id_key, key_of
 from weaktag.datasets.formats.grouping import one_row_each, text_key
 from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.jsonl import Placed, is_pair
 from weaktag.datasets.formats.labels import Labels, annotations_of, are_tags, find_labels, refuse_unread_labels
 from weaktag.datasets.formats.offsets import Annotation, checked_spans, whole_number
-from weaktag.datasets.formats.replies import with_reply_read
+from weaktag.datasets.formats.replies import answer_of
 from weaktag.datasets.tags import (
     CONTRADICTED,
     UNKNOWN,
@@ -75,7 +75,7 @@ def _is_a_word(row: Any, file: InputFile) -> bool:
     word = row.get(key_of(row, str(file.options.word_column or WORD_COLUMNS)) or "")
     is_answer = file.options.texts is not None and key_of(row, ID_FIELDS)
     is_word = isinstance(word, str) and not word.startswith(('["', "['"))
-    return is_word and not is_answer and columns.names_words_and_tags(list(row), file)
+    return is_word and not is_answer and conll.names_words_and_tags(list(row), file)
 
 
 def _cells(rows: Iterable[Placed], names: list[str], file: InputFile) -> Iterator[tuple[int, list[str]]]:
@@ -84,7 +84,7 @@ def _cells(rows: Iterable[Placed], names: list[str], file: InputFile) -> Iterato
     for number, (place, row) in enumerate(rows, 2):
         if not isinstance(row, dict):
             raise file.error(place, f"{shown(row)} is not a row like those before it. Correct or remove it.")
-        yield number, ["" if row.get(name) is None else id_key(row[name]) for name in names]
+        yield number, [it if isinstance(it, str) else "" if it is None else id_key(it) for it in map(row.get, names)]
 
 
 class _Reader:
@@ -114,8 +114,12 @@ class _Reader:
             elif file.options.texts is None:
                 names = names or list(row)
                 record = self._record(row, place)
-            else:
-                record = self._answer(row, place, file.options.texts)
+            elif answer := answer_of(row, file.options.texts, file, place):
+                record = self._record(answer.row, place, answer.labels)
+                if answer.by_id and answer.labels is None:  # It was read only to refuse labels of another shape.
+                    file.count("record", "skipped for having neither text nor labels")
+                    continue
+                self._fitted[bool(record.spans)] += bool(answer.by_id and answer.labels and answer.labels.values)
             if record is not None:
                 count += 1
                 yield record
@@ -145,51 +149,13 @@ class _Reader:
                 "and a label.",
             )
 
-    def _answer(self, row: dict[str, Any], place: str, texts: Mapping[str, str | None]) -> Record | None:
-        """A row that labels one of `texts`, which it may name by its id. None, and counted, if it is no vote."""
-        file = self._file
-        if key := key_of(row, ID_FIELDS):
-            row = {**row, "id": row[key]}
-        known = texts.get(id_key(row["id"])) if key else None
-        own, has_words = row.get(text_key(row, file) or ""), bool(key_of(row, WORD_FIELDS, list))
-        text = own or known or ""
-        answer: dict[str, Any] | None = row
-        if not find_labels(row, file, place, has_words=has_words):
-            keys = span_keys(tuple(row))
-            label = keys and row[keys.labels[0]]
-            # A row such as `id,entity,type`, or `id,text,label` whose text is only a piece of the input's.
-            is_piece = not own or (known and len(own) < len(known.strip()) and own in known and label)
-            if key and keys and isinstance(label, str) and (keys.quote or keys.start) and is_piece:
-                span = {name: value for name, value in row.items() if name != "id" and value != ""}
-                answer, own, text = (
-                    {"id": row["id"], "spans": [span] if label or span.get(keys.quote or "") else []},
-                    None,
-                    known or "",
-                )
-            elif (answer := with_reply_read(row, text, file)) is None:
-                return None
-        assert answer is not None
-        if not (own or has_words or known):
-            if not key:
-                names = ", ".join(map(shown, list(row)[:12]))
-                raise file.error(
-                    place, f"it has neither a text nor an id (fields: {names}). Add its record's id or text."
-                )
-            file.count("record", "skipped for having no text, and an id that the input lacks or gives to several texts")
-            return None
-        record = self._record(answer if own or has_words else {**answer, "text": text}, place)
-        labels = find_labels(answer, file, place, has_words=has_words)
-        if labels is None and (row.get("error") or not (own or has_words)):
-            file.count("record", "skipped for having neither text nor labels" if not own else "skipped for its error")
-            return None
-        self._fitted[bool(record.spans)] += bool(labels and labels.values and not (own or has_words))
-        return record
-
-    def _record(self, row: Mapping[str, Any], place: str) -> Record:
+    def _record(self, row: Mapping[str, Any], place: str, labels: Labels | None = None) -> Record:
+        """`labels` are the row's, if they have been looked up already."""
         file = self._file
         found = _text_of(row, file, place)
         fields = {key: value for key, value in row.items() if key not in (found.key, UTF16_MARK)}
-        labels = find_labels(fields, file, place, has_words=found.word_key is not None) if file.labels else None
+        if file.labels and labels is None:
+            labels = find_labels(fields, file, place, has_words=found.word_key is not None)
         if labels and labels.values and found.tokens and not isinstance(labels.values[0], list | dict):
             record = self._tagged(found, labels, place)
         else:
@@ -319,7 +285,7 @@ def _text_of(row: Mapping[str, Any], file: InputFile, place: str) -> _Text:
             raise file.error(place, f"no field {option!r} holds {wanted}. Its fields: {', '.join(list(row)[:12])}.")
     if key is None and word_key is None:
         raise file.error(place, _why_no_text(row))
-    tokens = [_token(value, row[key] if key else "", file, place) for value in row[word_key]] if word_key else []
+    tokens = _tokens(row[word_key], row[key] if key else "", file, place) if word_key else []
     text, words = (row[key], _locate(tokens, row[key]) if tokens else None) if key else join_words(tokens)
     file.check_length(place, len(text))
     for what, field in (("text", key), ("words", word_key)):
@@ -340,13 +306,17 @@ def _why_no_text(row: Mapping[str, Any]) -> str:
     return f"no field holds text or tokens (fields: {names}). Name it with --text-column."
 
 
-def _token(value: Any, text: str, file: InputFile, place: str) -> str:
-    if isinstance(value, dict):  # spaCy's `Doc.to_json` gives only the offsets.
-        start, end = value.get("start"), value.get("end")
-        value = value.get("text", text[start:end] if text and type(start) is type(end) is int else value)
-    if not isinstance(value, str):
-        raise file.error(place, f"the token {shown(value)} is not text. Put it in quotes.")
-    return value or " "
+def _tokens(values: Sequence[Any], text: str, file: InputFile, place: str) -> list[str]:
+    tokens = []
+    for token in values:
+        if isinstance(token, dict) and "text" in token:
+            token = token["text"]
+        elif isinstance(token, dict) and text and type(token.get("start")) is type(token.get("end")) is int:
+            token = text[token["start"] : token["end"]]  # spaCy's `Doc.to_json` gives only the offsets.
+        if not isinstance(token, str):
+            raise file.error(place, f"the token {shown(token)} is not text. Put it in quotes.")
+        tokens.append(token or " ")
+    return tokens
 
 
 def _locate(tokens: Sequence[str], text: str) -> tuple[tuple[int, int], ...] | None:

@@ -4,54 +4,99 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
-from weaktag.datasets.formats.dialects import ENVELOPES, ID_FIELDS, TEXT_FIELDS, at_path, key_of, keys_named, span_keys
-from weaktag.datasets.formats.input_file import InputFile
-from weaktag.datasets.formats.labels import by_type, is_quoted, may_name_a_type
+from weaktag.datasets.formats.dialects import (
+    ENVELOPES,
+    ID_FIELDS,
+    TEXT_FIELDS,
+    WORD_FIELDS,
+    at_path,
+    id_key,
+    key_of,
+    keys_named,
+    span_keys,
+)
+from weaktag.datasets.formats.grouping import text_key
+from weaktag.datasets.formats.input_file import InputFile, shown
+from weaktag.datasets.formats.labels import Labels, by_type, find_labels, is_quoted, may_name_a_type
 
-_SPAN_LISTS = "spans entities ents extractions"
-_REPLIES = " ".join(envelope.reply for envelope in ENVELOPES)
+_ANSWERS = " ".join(["spans entities ents extractions", *(envelope.reply for envelope in ENVELOPES)])
 _OPENING = re.compile(r"""\[\s*[\[\]{(]|\{\s*["'}]""")
 _STRING_OR_BRACKET = re.compile(r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|[\[\]{}]""", re.DOTALL)
 _DEEPEST = 8
+_MOST_BLOCKS = 1000
 _LONGEST_LITERAL = 200_000
 
 
-def with_reply_read(row: Mapping[str, Any], text: str, file: InputFile) -> dict[str, Any] | None:
-    """The row with the spans of its reply under `spans`, or as it is if it has no reply.
+class Answer(NamedTuple):
+    row: dict[str, Any]
+    """With its record's text, and its record's id under `id`."""
+    labels: Labels | None
+    by_id: bool
+    """The row had no text of its own."""
 
-    None, and counted, if the request failed: that is no vote, while an empty list is one.
-    """
-    # A text may be under `content`, and Prodigy's `answer` is no reply.
-    fields = {key: value for key, value in row.items() if value not in (text, "", "accept")}
-    keys = [key for key in keys_named(tuple(fields), _SPAN_LISTS) if key in fields]
-    path = next(iter(keys), None) or key_of(fields, _REPLIES)
-    if path is None:
-        if failed := next((key for key in keys_named(tuple(fields), _REPLIES) if fields.get(key, 0) is None), None):
-            file.count("record", f"skipped for having null as its {failed}")
-            return None
-        others = {
-            key: value
-            for key, value in fields.items()
-            if key not in keys_named(tuple(row), f"{ID_FIELDS} {TEXT_FIELDS}")
-        }
-        if lists := _lists_by_type(others, text, in_reply=False):
-            return {key: value for key, value in row.items() if key not in lists} | {"spans": by_type(lists)}
-        return dict(row)
-    name, value = path.partition(".")[0], at_path(fields, path)
-    if (spans := _spans_in(_joined(value) if "*" in path else value, text)) is None:
-        if value is None:
-            file.count("record", f"skipped for having null as its {name}")
-        elif isinstance(value, str) and not _blocks(value):
-            file.count(
-                "record", f"skipped for having no JSON in the field {name!r}, or JSON that is cut off or invalid"
-            )
-        else:
-            file.count("record", f"skipped for having an error, or no list of entities, in the field {name!r}")
+
+def answer_of(row: dict[str, Any], texts: Mapping[str, str | None], file: InputFile, place: str) -> Answer | None:
+    """What a row says of one of `texts`. None, and counted, if the request failed: unlike `[]`, that is no vote."""
+    key = key_of(row, ID_FIELDS)
+    known = (texts.get(id_key(row[key])) if key else None) or ""
+    row = {**row, "id": row[key]} if key else row
+    own, has_words = row.get(text_key(row, file) or ""), bool(key_of(row, WORD_FIELDS, list))
+    labels = find_labels(row, file, place, has_words=has_words)
+    if labels is None and key and (spans := _row_as_span(row, own, known)) is not None:
+        row, own, labels = {"id": row["id"]}, None, Labels("spans", spans)
+    if not (own or has_words or key):
+        names = ", ".join(map(shown, list(row)[:12]))
+        raise file.error(place, f"it has neither a text nor an id (fields: {names}). Add its record's id or text.")
+    if not (own or has_words or known):
+        file.count("record", "skipped for having no text, and an id that the input lacks or gives to several texts")
         return None
-    return {key: value for key, value in row.items() if key != name} | {"spans": spans}
+    if labels is None:
+        used, reply = _reply_in(row, own or known)
+        if isinstance(reply, str):
+            file.count("record", f"skipped for having {reply}")
+            return None
+        row = {name: value for name, value in row.items() if name not in used}
+        labels = Labels("spans", reply) if used else None
+    by_id = not (own or has_words)
+    return Answer({**row, file.text_field or "text": known} if by_id else row, labels, by_id)
+
+
+def _row_as_span(row: Mapping[str, Any], own: str | None, known: str) -> list[Any] | None:
+    """A row such as `id,entity,type`, or `id,text,label` whose text is only a piece of its record's.
+
+    With blank cells, it says that the record has no entity.
+    """
+    keys = span_keys(tuple(row))
+    if not keys or not (keys.quote or keys.start) or not isinstance(label := row[keys.labels[0]], str):
+        return None
+    if own and not (label and own in known and own.strip() != known.strip()):
+        return None
+    span = {name: value for name, value in row.items() if name != "id" and value != ""}
+    return [span] if label or keys.quote in span else []
+
+
+def _reply_in(row: Mapping[str, Any], text: str) -> tuple[Collection[str], list[Any] | str]:
+    """The fields that hold the row's reply, if any do, and its spans or else what it has in their place."""
+    # The text may be under `content`, and Prodigy's `answer` is no reply.
+    fields = {key: value for key, value in row.items() if value not in (text, "", "accept")}
+    if path := key_of(fields, _ANSWERS):
+        name, value = path.partition(".")[0], at_path(fields, path)
+        if (spans := _spans_in(_joined(value) if "*" in path else value, text)) is not None:
+            return [name], spans
+        if isinstance(value, str) and not _blocks(value):
+            return [name], f"no JSON in the field {name!r}, or JSON that is cut off or invalid"
+        return [name], f"an error, or no list of entities, in the field {name!r}"
+    if nulls := [key for key in keys_named(tuple(fields), _ANSWERS) if key in fields]:
+        return nulls, f"null as its {nulls[0]}"
+    if fields.get("error") and text in row.values():  # Without a text, it is skipped for having no labels.
+        return ["error"], "an error in place of an answer"
+    for key in keys_named(tuple(fields), f"{ID_FIELDS} {TEXT_FIELDS}"):
+        del fields[key]
+    lists = _lists_by_type(fields, text, in_reply=False)
+    return lists.keys(), by_type(lists)
 
 
 def _spans_in(value: Any, text: str, depth: int = 0) -> list[Any] | None:
@@ -73,7 +118,7 @@ def _spans_in(value: Any, text: str, depth: int = 0) -> list[Any] | None:
         return None
     if _is_one_span(value):
         return [value]
-    if path := key_of(value, f"{_SPAN_LISTS} {_REPLIES}"):
+    if path := key_of(value, _ANSWERS):
         inner = at_path(value, path)
         return _spans_in(_joined(inner) if "*" in path else inner, text, depth + 1)
     lists = _lists_by_type(value, text, in_reply=True)
@@ -98,8 +143,8 @@ def _lists_by_type(fields: Mapping[str, Any], text: str, *, in_reply: bool) -> d
 
     Beside a record's other fields, a name that is not in capitals counts only if its list quotes the text or is empty.
     """
-    fields = {name: value for name, value in fields.items() if may_name_a_type(name) or name.isupper()}
-    capitals = {name: value for name, value in fields.items() if name.isupper() and name != "TOKENS"}
+    fields = {name: value for name, value in fields.items() if in_reply or may_name_a_type(name)}
+    capitals = {name: value for name, value in fields.items() if name.isupper()}
     lists = {
         name: value
         for name, value in fields.items()
@@ -123,38 +168,40 @@ def _blocks(reply: str) -> list[Any]:
     reply = reply.rpartition("</think>")[2]
     if "<think>" in reply:
         return []
-    blocks = [None if source is None else _parsed(source) for source in _bracketed(reply)]
+    blocks, end = [], 0
+    while opening := _OPENING.search(reply, end):
+        block, end = _parsed(reply, opening.start())
+        blocks.append(block)
+        if len(blocks) > _MOST_BLOCKS:
+            return []
     return [block for block in blocks if block is not None] if blocks and blocks[-1] is not None else []
 
 
-def _bracketed(reply: str) -> Iterator[str | None]:
-    """Each outermost list or object, and None for one that is never closed."""
-    end = 0
-    while opening := _OPENING.search(reply, end):
-        depth = 0
-        for mark in _STRING_OR_BRACKET.finditer(reply, opening.start()):
-            depth += (mark[0] in ("[", "{")) - (mark[0] in ("]", "}"))
-            if not depth:
-                end = mark.end()
-                break
-        if depth:
-            yield None
-            return
-        yield reply[opening.start() : end]
-
-
-def _parsed(source: str) -> Any:
-    """JSON, or the same as Python prints it. It is only parsed, never run."""
+def _parsed(reply: str, start: int) -> tuple[Any, int]:
+    """The JSON at `start`, or the same as Python prints it, and its end. None if it is neither. It is never run."""
+    end = None
     try:
         try:
-            value = json.loads(source, object_pairs_hook=_merged, parse_constant=lambda _: None, strict=False)
+            value, end = _DECODER.raw_decode(reply, start)
         except json.JSONDecodeError:
+            end = _closing(reply, start)
             with warnings.catch_warnings(action="ignore"):
-                value = _literal(ast.parse(source[:_LONGEST_LITERAL], mode="eval").body)
-        json.dumps(value, ensure_ascii=False).encode()  # It may hold half of a character.
+                value = _literal(ast.parse(reply[start:end][:_LONGEST_LITERAL], mode="eval").body)
+        if "\\" in reply[start:end]:
+            json.dumps(value, ensure_ascii=False).encode()  # It may hold half of a character.
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return None
-    return value
+        value = None
+    return value, end or len(reply)
+
+
+def _closing(reply: str, start: int) -> int:
+    """The end of the brackets that open at `start`, or of the reply if they never close."""
+    depth = 0
+    for mark in _STRING_OR_BRACKET.finditer(reply, start):
+        depth += (mark[0] in ("[", "{")) - (mark[0] in ("]", "}"))
+        if not depth:
+            return mark.end()
+    return len(reply)
 
 
 def _literal(node: ast.expr | None) -> Any:
@@ -166,7 +213,7 @@ def _literal(node: ast.expr | None) -> Any:
             return [_literal(item) for item in items]
         case ast.Name("true" | "false" | "null" as name):
             return json.loads(name)
-        case ast.Constant(value):
+        case ast.Constant(str() | int() | float() | None as value):
             return value
     raise ValueError("not a literal")
 
@@ -181,3 +228,6 @@ def _merged(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             found[key] = found[key] if isinstance(found[key], list) else [found[key]]
             found[key] += value if isinstance(value, list) else [value]
     return found
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_merged, parse_constant=lambda _: None, strict=False)

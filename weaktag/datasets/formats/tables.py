@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import Any
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats import columns, conll, jsonl
+from weaktag.datasets.formats import conll, jsonl
 from weaktag.datasets.formats.delimited import (
     TOP_ROWS,
     Row,
@@ -21,7 +21,7 @@ from weaktag.datasets.formats.records import read_rows
 
 
 def read(file: InputFile) -> Iterator[Record]:
-    separator = find_separator(file.head(), lambda cells: _is_header(cells, file) or columns.is_header(cells, file))
+    separator = find_separator(file.head(), lambda cells: _is_header(cells, file) or conll.is_header(cells, file))
     rows = split_rows(file, separator)
     sample = list(islice(rows, 200))
     if _has_a_word_on_each_row([cells for _, cells in sample], file):
@@ -48,12 +48,12 @@ def _has_a_word_on_each_row(rows: Sequence[list[str]], file: InputFile) -> bool:
         return False
     has_header = any(_is_header(row, file) for row in rows[:TOP_ROWS])
     is_answer = file.options.texts is not None and any(column_of(row, ID_FIELDS) is not None for row in rows[:TOP_ROWS])
-    if not is_answer and any(columns.names_words_and_tags(row, file) for row in rows[:TOP_ROWS]):
+    if not is_answer and any(conll.names_words_and_tags(row, file) for row in rows[:TOP_ROWS]):
         return True
     if has_header and sum(any(" " in cell for cell in row) for row in rows) > len(rows) / 2:
         return False
     # Without a column of text, the table can be nothing else.
-    found = columns.are_columns(rows, file, delimited=not has_header)
+    found = conll.are_columns(rows, file, delimited=not has_header)
     return file.options.word_column is not None or (found is True if has_header else found is not False)
 
 
@@ -69,7 +69,7 @@ def _names(header: Sequence[str], top: Sequence[list[str]], file: InputFile) -> 
     """The columns' names. This settles which of them holds the text."""
     chosen = file.options.text_column
     names = list(header) or [f"column_{number}" for number in range(1, max(map(len, top)) + 1)]
-    index = column_of(names, TEXT_FIELDS) if chosen is None else columns.column_index(chosen, names, len(names))
+    index = column_of(names, TEXT_FIELDS) if chosen is None else conll.column_index(chosen, names, len(names))
     if index is None and header and chosen is None:  # It has a column of words, or of ids.
         return names
     if index is None:
