@@ -236,18 +236,18 @@ def are_columns(rows: Sequence[Sequence[str]], file: InputFile, *, delimited: bo
 
 def _is_tag_column(column: Sequence[str], others: int, delimited: bool) -> bool | None:
     """`others` counts the columns of words. Prose has many, and a column file one, or two with parts of speech."""
-    outside, entities = column.count("O"), sum(bool(_ENTITY_TAG.fullmatch(cell)) for cell in column)
-    if delimited:
-        return bool(outside or entities)
+    outside, entities = column.count("O"), [cell for cell in column if _ENTITY_TAG.fullmatch(cell)]
+    begun, typed = any(cell[0] in "BI" for cell in entities), any(len(cell) > 2 for cell in column)
+    if delimited and (outside or entities):
+        return True
     if any(one[:2] in ("B-", "B_") and two[:1] in "IMEL" and one[1:] == two[1:] for one, two in pairwise(column)):
         return True
-    if outside and entities and others <= min(2, len(column) - 1):
+    if others <= min(2, len(column) - 1) and ((outside and begun) or (outside > 1 and typed and others <= 1)):
         return True
-    if outside + column.count("?") * bool(entities) >= _MANY and (others <= 1 or any(len(it) > 2 for it in column)):
+    if outside + column.count("?") * begun >= (_MANY if typed or others <= 1 else 10 * _MANY):
         return True
-    return (
-        None if outside > 1 or entities >= _MANY or (others <= 1 and (entities or 0 < outside < len(column))) else False
-    )
+    may_be = outside > 1 or len(entities) >= _MANY or (others <= 1 and (begun or 0 < outside < len(column)))
+    return None if may_be else False
 
 
 def types_file(file: InputFile) -> Path | None:
