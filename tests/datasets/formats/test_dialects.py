@@ -30,6 +30,7 @@ SPANS = {
     "Stanza": {"text": "Mira Holt", "type": "PER", "start_char": 0, "end_char": 9},
     "Presidio": {"entity_type": "PER", "start": 0, "end": 9, "score": 0.85},
     "Comprehend": {"Score": 0.9, "Type": "PER", "Text": "Mira Holt", "BeginOffset": 0, "EndOffset": 9},
+    "NeMo Guardrails": {"value": "Mira Holt", "suggested_label": "PER", "start_position": 0, "end_position": 9},
     "Rasa": {"start": 0, "end": 9, "value": "m_holt", "entity": "PER"},
     "transformers": {"entity_group": "PER", "score": 0.9, "word": "mira holt", "start": 0, "end": 9},
     "the text under entity": {"entity": "Mira Holt", "tag": "PER", "startOffset": 0, "endOffset": 9},

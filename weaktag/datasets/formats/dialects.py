@@ -91,6 +91,7 @@ SPANS = (
         "weaktag, spaCy, Prodigy, doccano, Label Studio, GLiNER, Stanza, Presidio, Comprehend, language models",
         label="label labels type entity_type entity_label tag category class",
     ),
+    SpanShape("NeMo Guardrails' GLiNER server", label="suggested_label", quote="value"),
     SpanShape("Rasa", label="entity", quote="text mention value", aligned=True),
 )
 
