@@ -184,43 +184,43 @@ def _existing(source: str | Path) -> Path:
     raise WeaktagError(f"{source} does not exist.{hint or ' Check the path.'}")
 
 
-def _accounted(records: Iterable[Record], source: InputFile) -> Iterator[Record]:
+def _accounted(records: Iterable[Record], file: InputFile) -> Iterator[Record]:
     count = entities = 0
     for record in records:
         count, entities = count + 1, entities + len(record.spans)
         yield record
-    how = f" ({', '.join(list(source.notes)[:12])})" if source.notes else ""
-    found = _amount(entities, "entity") if source.labels or source.format == "text" else "no labels read"
-    others = ", ".join(_amount(number, noun) for noun, number in source.passed_over.items())
+    how = f" ({', '.join(list(file.notes)[:12])})" if file.notes else ""
+    found = _amount(entities, "entity") if file.labels or file.format == "text" else "no labels read"
+    others = ", ".join(_amount(number, noun) for noun, number in file.passed_over.items())
     rest = f" Passed over {others}." if others else ""
-    log.info("Read %s as %s%s: %s, %s.%s", source.name, source.format, how, _amount(count, "record"), found, rest)
+    log.info("Read %s as %s%s: %s, %s.%s", file.name, file.format, how, _amount(count, "record"), found, rest)
 
 
 def _amount(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun.replace('entity', 'entitie')}s"
 
 
-def _read_memory(data: InMemory, source: InputFile) -> Iterator[Record]:
-    with source:
-        source.format = named_format(source.options.format) if source.options.format else "Python data"
-        yield from read_rows(data.rows(source.options.text_column), source, data.tag_names)
+def _read_memory(data: InMemory, file: InputFile) -> Iterator[Record]:
+    with file:
+        file.format = named_format(file.options.format) if file.options.format else "Python data"
+        yield from read_rows(data.rows(file.options.text_column), file, data.tag_names)
 
 
-def _read_file(source: InputFile, folder: InputFile | None = None) -> Iterator[Record]:
-    with source:
-        path, options = source.path, source.options
-        in_brat = not options.format and path and source.suffix == ".txt" and brat.partner(path, ".ann")
-        source.format = "brat" if in_brat else format_of(source)
-        if options.record and source.format != "text" and not folder:
-            raise source.error(None, f"--record applies to plain text, and this is {source.format}. Leave it out.")
+def _read_file(file: InputFile, folder: InputFile | None = None) -> Iterator[Record]:
+    with file:
+        path, options = file.path, file.options
+        in_brat = not options.format and path and file.suffix == ".txt" and brat.partner(path, ".ann")
+        file.format = "brat" if in_brat else format_of(file)
+        if options.record and file.format != "text" and not folder:
+            raise file.error(None, f"--record applies to plain text, and this is {file.format}. Leave it out.")
         try:
-            yield from _READERS[source.format](source)
+            yield from _READERS[file.format](file)
         except WeaktagError as error:
-            if options.format or source.format in ("text", "brat") or EXTENSIONS.get(source.suffix, "text") != "text":
+            if options.format or file.format in ("text", "brat") or EXTENSIONS.get(file.suffix, "text") != "text":
                 raise
-            raise WeaktagError(f"{error} (It was taken for {source.format}. For prose, give --format text.)") from None
+            raise WeaktagError(f"{error} (It was taken for {file.format}. For prose, give --format text.)") from None
         if folder:
-            folder.adopt_counts(source)
+            folder.adopt_counts(file)
 
 
 def _read_folder(path: Path, folder: InputFile, gold: bool) -> Iterator[Record]:

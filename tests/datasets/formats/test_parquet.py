@@ -52,3 +52,10 @@ def test_a_table_whose_text_was_edited_is_refused(path):
     pq.write_table(pq.read_table(path).set_column(0, "text", pa.array(["Oslo"])), path)
     with pytest.raises(WeaktagError, match=r"row 1.*do not fit"):
         list(read_records(path))
+
+
+@pytest.mark.parametrize(("text", "rows"), [("", 600_000), ("a " * 50_000, 100)], ids=["rows", "bytes"])
+def test_a_small_file_that_holds_a_huge_table_is_refused_before_its_first_record(path, text, rows):
+    pq.write_table(pa.table({"text": pa.repeat(text, rows)}), path, compression="zstd")
+    with pytest.raises(WeaktagError, match="unpack"):
+        next(read_records(path))

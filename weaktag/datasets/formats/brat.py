@@ -30,30 +30,30 @@ def partner(path: Path, suffix: str) -> Path | None:
     return next((other for other in map(path.with_suffix, (suffix, suffix.upper())) if other.is_file()), None)
 
 
-def read(source: InputFile) -> Iterator[Record]:
-    """`source` is either file of a document."""
-    if source.path is None or source.compressed:
-        raise source.error(None, "brat is a folder of .txt and .ann files. Give that folder.")
-    text_path = partner(source.path, ".txt")
+def read(file: InputFile) -> Iterator[Record]:
+    """`file` is either file of a document."""
+    if file.path is None or file.compressed:
+        raise file.error(None, "brat is a folder of .txt and .ann files. Give that folder.")
+    text_path = partner(file.path, ".txt")
     if text_path is None:
-        raise source.error(None, f"its text, {source.path.with_suffix('.txt').name}, is missing. Put it beside it.")
-    with InputFile(text_path, source.options) as opened:
+        raise file.error(None, f"its text, {file.path.with_suffix('.txt').name}, is missing. Put it beside it.")
+    with InputFile(text_path, file.options) as opened:
         text = opened.text(MAX_DOCUMENT, untouched=True)
-    spans, path = [], partner(source.path, ".ann")
-    if source.labels and path:
-        with InputFile(path, source.options) as standoff:
-            annotations = _annotations(text, standoff, source, _renamed_types(path.parent))
+    spans, path = [], partner(file.path, ".ann")
+    if file.labels and path:
+        with InputFile(path, file.options) as standoff:
+            annotations = _annotations(text, standoff, file, _renamed_types(path.parent))
             # Errors name the .ann file, and counts go to the source, which a folder adds up.
-            spans = checked_spans(text, annotations, standoff, None, utf16=source.options.utf16)
-            source.adopt_counts(standoff)
-    record = source.segment(text, spans, {"id": text_path.stem})
-    if source.labels and not path:
-        source.count("text", "without an .ann file, read as not annotated")
+            spans = checked_spans(text, annotations, standoff, None, utf16=file.options.utf16)
+            file.adopt_counts(standoff)
+    record = file.segment(text, spans, {"id": text_path.stem})
+    if file.labels and not path:
+        file.count("text", "without an .ann file, read as not annotated")
         record = mark_partial(record)
     yield record
 
 
-def _annotations(text: str, standoff: InputFile, source: InputFile, renamed: Mapping[str, str]) -> list[Annotation]:
+def _annotations(text: str, standoff: InputFile, file: InputFile, renamed: Mapping[str, str]) -> list[Annotation]:
     found: dict[int, Annotation] = {}
     gapped: dict[int, list[tuple[int, int]]] = {}
     lines: dict[str, int] = {}
@@ -68,7 +68,7 @@ def _annotations(text: str, standoff: InputFile, source: InputFile, renamed: Map
                 start, end = fragments[0]
             else:
                 spelt = " ".join(text[first:last] for first, last in fragments).split()
-                if quote is None or quote.split() == spelt or source.options.utf16:
+                if quote is None or quote.split() == spelt or file.options.utf16:
                     quote = None
                     if spelt != text[start:end].split():  # A line break alone is no gap.
                         gapped[number] = fragments
@@ -85,14 +85,14 @@ def _annotations(text: str, standoff: InputFile, source: InputFile, renamed: Map
         elif line and not _OTHER.match(line):
             raise standoff.error(f"line {number}", f"{shown(line)} is not like 'T1<TAB>LOC 6 10<TAB>Oslo'. Correct it.")
         elif line:
-            source.pass_over({"R": "relation", "*": "relation", "E": "event", "#": "note"}.get(line[0], "attribute"))
+            file.pass_over({"R": "relation", "*": "relation", "E": "event", "#": "note"}.get(line[0], "attribute"))
     for name in references.keys() & lines.keys():
         found[lines[name]] = found[lines[name]]._replace(id="|".join(references[name]))
-    return list(_without_gaps(found, gapped, source))
+    return list(_without_gaps(found, gapped, file))
 
 
 def _without_gaps(
-    found: Mapping[int, Annotation], gapped: Mapping[int, list[tuple[int, int]]], source: InputFile
+    found: Mapping[int, Annotation], gapped: Mapping[int, list[tuple[int, int]]], file: InputFile
 ) -> Iterator[Annotation]:
     """A span cannot have gaps, so a discontinuous one is extended over them, unless it would then displace another.
 
@@ -107,14 +107,14 @@ def _without_gaps(
         if number not in gapped:
             yield annotation
         elif is_free(annotation.start, annotation.end):
-            source.count("discontinuous span", "extended over its gaps")
+            file.count("discontinuous span", "extended over its gaps")
             yield annotation
         elif free := [fragment for fragment in gapped[number] if not others.overlapping(*fragment)]:
-            source.count("discontinuous span", "cut to its longest part that no other span has")
+            file.count("discontinuous span", "cut to its longest part that no other span has")
             start, end = max(free, key=lambda fragment: fragment[1] - fragment[0])
             yield annotation._replace(start=start, end=end)
         else:
-            source.count("discontinuous span", "left out for having no part outside other spans")
+            file.count("discontinuous span", "left out for having no part outside other spans")
 
 
 def _renamed_types(folder: Path) -> dict[str, str]:

@@ -25,14 +25,14 @@ def looks_like_conllu(lines: Sequence[str]) -> bool:
     )
 
 
-def read(source: InputFile) -> Iterator[Record]:
+def read(file: InputFile) -> Iterator[Record]:
     names: Sequence[str] = _COLUMNS
     words: list[str] = []
     tags: list[Tag] = []
     fields: dict[str, str] = {}
     document: int | None = None
     length = 0
-    for number, line in enumerate(chain(source.lines(), [""]), 1):
+    for number, line in enumerate(chain(file.lines(), [""]), 1):
         line, place = line.strip(" \t\r\n"), f"line {number}"
         # Word 1 starts a sentence even where the blank line before it was lost.
         if words and (not line or line.startswith(("#", "1\t"))):
@@ -49,29 +49,29 @@ def read(source: InputFile) -> Iterator[Record]:
         elif line:
             cells = line.split("\t")
             if len(cells) < len(names) or "FORM" not in names or not _NUMBER.fullmatch(cells[0]):
-                raise source.error(
+                raise file.error(
                     place,
                     f"{shown(line)} is not a CoNLL-U row of {len(names)} columns. Mend it, or use --format conll.",
                 )
             if cells[0].isdecimal():  # The others are contractions of several words (1-2) and elided words (1.1).
                 words.append(cells[names.index("FORM")] or " ")
                 length += len(words[-1]) + 1
-                source.check_length(place, length)
-                if source.labels:
-                    tags.append(_tag(cells, names, source, place))
+                file.check_length(place, length)
+                if file.labels:
+                    tags.append(_tag(cells, names, file, place))
                     unread = tags[-1] is OUTSIDE and any(map(_ELSEWHERE.search, cells[3:]))
-                    source.count("word", "with a tag that is neither NE= in MISC nor in the --tag-column", unread)
+                    file.count("word", "with a tag that is neither NE= in MISC nor in the --tag-column", unread)
             else:
-                source.pass_over("contracted or elided word")
+                file.pass_over("contracted or elided word")
 
 
-def _tag(cells: Sequence[str], names: Sequence[str], source: InputFile, place: str) -> Tag:
+def _tag(cells: Sequence[str], names: Sequence[str], file: InputFile, place: str) -> Tag:
     """The last column has the tag unless a CoNLL-U Plus header, or the user, names another."""
     column = next((index for index, name in enumerate(names) if name.rpartition(":")[2] in ("NE", "NER")), -1)
-    if source.options.tag_column is not None:
-        chosen = column_index(source.options.tag_column, names, len(cells))
+    if file.options.tag_column is not None:
+        chosen = column_index(file.options.tag_column, names, len(cells))
         if chosen is None:
-            raise source.error(place, f"--tag-column {source.options.tag_column} is none of {', '.join(names)}.")
+            raise file.error(place, f"--tag-column {file.options.tag_column} is none of {', '.join(names)}.")
         column = chosen
     cell = cells[column].strip()
     match = _ENTITY.search(cell)
@@ -80,5 +80,5 @@ def _tag(cells: Sequence[str], names: Sequence[str], source: InputFile, place: s
         return OUTSIDE
     tag = parse_tag(text)
     if not tag.position and not text.replace("_", "").replace("-", "").isalnum():
-        raise source.error(place, f"{shown(text)} is not a tag such as B-LOC. Bracketed entities are not read.")
+        raise file.error(place, f"{shown(text)} is not a tag such as B-LOC. Bracketed entities are not read.")
     return tag if tag.position or match or column != -1 else OUTSIDE

@@ -41,51 +41,51 @@ class _Document:
     groups: dict[str, list[Span]]
 
 
-def read(source: InputFile) -> Iterator[Record]:
+def read(file: InputFile) -> Iterator[Record]:
     """The labels are `doc.ents`, or the group in `doc.spans` that `--tag-column` names."""
-    documents = _unpacked(source)
-    key = _group_to_read(documents(), source) if source.labels else None
+    documents = _unpacked(file)
+    key = _group_to_read(documents(), file) if file.labels else None
     for number, document in enumerate(documents(), 1):
         place, words = f"document {number}", document.words
-        source.check_length(place, sum(map(len, words)) + sum(document.spaces))
+        file.check_length(place, sum(map(len, words)) + sum(document.spaces))
         pieces = [word + " " * space for word, space in zip(words, document.spaces, strict=True)]
         text, starts = "".join(pieces), [0, *accumulate(map(len, pieces))]
-        if not source.labels:
-            yield source.segment(text)
+        if not file.labels:
+            yield file.segment(text)
             continue
         spans, missing = document.ents, document.missing
         if key in document.groups:
             spans = document.groups[key]
-            if source.options.tag_column is not None or len(missing) == len(words):
+            if file.options.tag_column is not None or len(missing) == len(words):
                 missing = []
-        elif key and source.options.tag_column is not None:
+        elif key and file.options.tag_column is not None:
             spans, missing = [], list(range(len(words)))
-        source.count("document", f"with no annotation in {_field(key)}", 0 < len(missing) == len(words))
+        file.count("document", f"with no annotation in {_field(key)}", 0 < len(missing) == len(words))
         annotations = [
             Annotation(starts[span.start], starts[span.end - 1] + len(words[span.end - 1]), span.labels, id=span.id)
             for span in spans
         ]
-        record = source.segment(text, checked_spans(text, annotations, source, place, utf16=None))
+        record = file.segment(text, checked_spans(text, annotations, file, place, utf16=None))
         yield with_unknown(record, [(starts[index], starts[index + 1]) for index in missing])
 
 
-def _group_to_read(documents: Iterable[_Document], source: InputFile) -> str | None:
+def _group_to_read(documents: Iterable[_Document], file: InputFile) -> str | None:
     """The user's choice. Otherwise the group `sc` if it has all that `doc.ents` has, or else None for `doc.ents`."""
     keys, complete = set[str](), True
     for document in documents:
         keys.update(document.groups)
         grouped = {(span.edges, span.label) for span in document.groups.get(_ALL_SPANS, ())}
         complete = complete and all((span.edges, span.label) in grouped for span in document.ents)
-    if source.options.tag_column is None:
+    if file.options.tag_column is None:
         key = _ALL_SPANS if _ALL_SPANS in keys and complete else None
         for other in sorted(keys - {key}):
-            source.count("file", f"with labels in {_field(other)} too, which were not read (see --tag-column)")
-    elif (key := str(source.options.tag_column)) not in keys:
+            file.count("file", f"with labels in {_field(other)} too, which were not read (see --tag-column)")
+    elif (key := str(file.options.tag_column)) not in keys:
         if key != "ents":
             choices = ", ".join(["ents", *sorted(keys)[:12]])
-            raise source.error(None, f"no document has {_field(key)}. Give --tag-column one of: {choices}.")
+            raise file.error(None, f"no document has {_field(key)}. Give --tag-column one of: {choices}.")
         key = None
-    source.note(f"labels in {_field(key)}")
+    file.note(f"labels in {_field(key)}")
     return key
 
 
@@ -93,29 +93,29 @@ def _field(key: str | None) -> str:
     return "doc.ents" if key is None else f"doc.spans[{shown(key)}]"
 
 
-def _unpacked(source: InputFile) -> Callable[[], Iterator[_Document]]:
+def _unpacked(file: InputFile) -> Callable[[], Iterator[_Document]]:
     """A function that goes through the file's documents, as often as it is called."""
     try:
         import srsly
         from spacy.attrs import IDS
         from spacy.strings import StringStore
     except ImportError:
-        raise source.error(None, f"reading a DocBin {_NEEDS_SPACY}") from None
+        raise file.error(None, f"reading a DocBin {_NEEDS_SPACY}") from None
 
     @contextmanager
     def refusing_damage() -> Iterator[None]:
         try:
             yield
         except (*_DAMAGE, srsly.msgpack.UnpackException):
-            raise source.error(None, "it is not a spaCy DocBin, or is damaged. Save it again with to_disk.") from None
+            raise file.error(None, "it is not a spaCy DocBin, or is damaged. Save it again with to_disk.") from None
 
-    packed = source.content()
+    packed = file.content()
     limit = min(MAX_WHOLE, max(FREE_EXPANSION, MAX_EXPANSION * len(packed)))
     with refusing_damage():
         unpacker = zlib.decompressobj()
         unpacked = unpacker.decompress(packed, limit)
         if unpacker.unconsumed_tail:
-            raise source.error(None, f"it unpacks to more than {limit:,} bytes. Split it into several files.")
+            raise file.error(None, f"it unpacks to more than {limit:,} bytes. Split it into several files.")
         content: Any = srsly.msgpack_loads(unpacked)
         strings = StringStore(content["strings"])
         attributes = list(content["attrs"])
@@ -153,7 +153,7 @@ def _unpacked(source: InputFile) -> Callable[[], Iterator[_Document]]:
                         for span in spans_of_tags(tags)
                     ],
                     missing=[index for index, tag in enumerate(tags) if tag is UNKNOWN],
-                    groups=dict(groups_in(data, end - start)) if source.labels else {},
+                    groups=dict(groups_in(data, end - start)) if file.labels else {},
                 )
 
     return documents

@@ -64,12 +64,12 @@ class Quotations:
 
 
 def checked_spans(
-    text: str, annotations: Iterable[Annotation], source: InputFile, place: str | None, *, utf16: bool | None
+    text: str, annotations: Iterable[Annotation], file: InputFile, place: str | None, *, utf16: bool | None
 ) -> list[Span]:
     """Sorted spans, which may overlap. `utf16` is None where the offsets are certain to be code points."""
-    if source.options.texts is not None:
-        return _corrected_spans(text, list(annotations), source, bool(utf16))
-    annotations = [_typed(annotation, source, place) for annotation in annotations]
+    if file.options.texts is not None:
+        return _corrected_spans(text, list(annotations), file, bool(utf16))
+    annotations = [_typed(annotation, file, place) for annotation in annotations]
     if not annotations:
         return []
     located = list(map(_from_utf16(text), annotations)) if utf16 else annotations
@@ -77,36 +77,36 @@ def checked_spans(
     for given, annotation in zip(annotations, located, strict=True):
         if problem := _problem(text, annotation):
             advice = _advice(text, annotations, bool(utf16))
-            raise source.error(place, f"the span {given.start}..{given.end} {problem}. {advice}")
+            raise file.error(place, f"the span {given.start}..{given.end} {problem}. {advice}")
         covered = text[annotation.start : annotation.end]
         if covered.isspace():
-            source.count("span", "of nothing but white space dropped")
+            file.count("span", "of nothing but white space dropped")
             continue
         if _TAG.fullmatch(annotation.labels[0]):
-            source.count("span", "with a tag such as O or B-LOC for a type: if that is not meant, list only entities")
+            file.count("span", "with a tag such as O or B-LOC for a type: if that is not meant, list only entities")
         start = annotation.end - len(covered.lstrip())
         end = annotation.start + len(covered.rstrip())
-        source.count("span", "trimmed of white space", end - start != len(covered))
+        file.count("span", "trimmed of white space", end - start != len(covered))
         # Without a quotation, this is the only sign of offsets that count bytes or words, or include the end.
         unsure = utf16 is not None and annotation.quote is None and _cuts_a_word(text, start, end)
-        source.count("span", "with an edge inside a word: if that is not meant, check what the offsets count", unsure)
+        file.count("span", "with an edge inside a word: if that is not meant, check what the offsets count", unsure)
         label, *alternatives = annotation.labels
         spans.append(Span(start, end, label, tuple(alternatives), annotation.score, id=annotation.id))
     if utf16 is False and _reads_better_as_utf16(text, annotations):
-        raise source.error(place, "its spans cut words, and fit them if the offsets count UTF-16 units. Use --utf16.")
+        raise file.error(place, "its spans cut words, and fit them if the offsets count UTF-16 units. Use --utf16.")
     return _distinct(spans)
 
 
-def _corrected_spans(text: str, annotations: Sequence[Annotation], source: InputFile, utf16: bool) -> list[Span]:
+def _corrected_spans(text: str, annotations: Sequence[Annotation], file: InputFile, utf16: bool) -> list[Span]:
     """For a source of weak labels, where a flawed span is moved or skipped and must not stop the file."""
-    quotations, located = Quotations(text, source.options.splitter), _from_utf16(text if utf16 else "")
+    quotations, located = Quotations(text, file.options.splitter), _from_utf16(text if utf16 else "")
     spans: list[Span] = []
     quoted: list[tuple[Span, list[tuple[int, int]]]] = []
     for given in annotations:
         labels = tuple(dict.fromkeys(name.strip() for name in given.labels if isinstance(name, str) and name.strip()))
         quote = given.quote if isinstance(given.quote, str) and given.quote.strip() else None
         if not labels:
-            source.count("span", "skipped for having no type")
+            file.count("span", "skipped for having no type")
             continue
         blank = Span(0, 0, labels[0], labels[1:], _score(given.score), id=_id(given.id))
         start, end = whole_number(given.start), whole_number(given.end)
@@ -116,13 +116,13 @@ def _corrected_spans(text: str, annotations: Sequence[Annotation], source: Input
                 spans.append(blank.moved(placed.end - len(covered.lstrip()), placed.start + len(covered.rstrip())))
                 continue
         if quote is None:
-            source.count("span", "skipped for having neither a quotation nor offsets within the text")
+            file.count("span", "skipped for having neither a quotation nor offsets within the text")
         elif not (places := quotations.places(quote)):
-            source.count("span", "skipped for quoting a string that is not in the text")
+            file.count("span", "skipped for quoting a string that is not in the text")
         elif start is None:
             quoted.append((blank, places))
         else:
-            source.count("span", "moved to the nearest place that has its quotation")
+            file.count("span", "moved to the nearest place that has its quotation")
             spans.append(blank.moved(*quotations.nearest(quote, start) or places[0]))
     # Beside `New York`, the quotation `York` means the places where it stands alone, if there are any.
     outermost, reached = set(), 0
@@ -153,21 +153,21 @@ def _from_utf16(text: str) -> Callable[[Annotation], Annotation]:
     )
 
 
-def _typed(annotation: Annotation, source: InputFile, place: str | None) -> Annotation:
+def _typed(annotation: Annotation, file: InputFile, place: str | None) -> Annotation:
     """The annotation with whole numbers as offsets and strings as labels. Anything else is refused."""
     start, end = whole_number(annotation.start), whole_number(annotation.end)
     if annotation.start is None and annotation.end is None:
-        raise source.error(place, "a span has no offsets. Give each one a start and an end.")
+        raise file.error(place, "a span has no offsets. Give each one a start and an end.")
     if start is None or end is None:
         given = f"{shown(annotation.start)}..{shown(annotation.end)}"
-        raise source.error(place, f"the span {given} needs whole numbers as its start and end.")
+        raise file.error(place, f"the span {given} needs whole numbers as its start and end.")
     if not 0 <= start < end:
-        raise source.error(place, f"the span {start}..{end} must start at 0 or later, and end after its start.")
+        raise file.error(place, f"the span {start}..{end} must start at 0 or later, and end after its start.")
     for label in annotation.labels or [None]:
         if isinstance(label, int | float):
-            raise source.error(place, f"the label {label} is an id, not a type's name. Export with the labels' names.")
+            raise file.error(place, f"the label {label} is an id, not a type's name. Export with the labels' names.")
         if not isinstance(label, str) or not label.strip():
-            raise source.error(place, f"the span {start}..{end} has no label. Give it a type, or remove it.")
+            raise file.error(place, f"the span {start}..{end} has no label. Give it a type, or remove it.")
     labels = tuple(dict.fromkeys(label.strip() for label in annotation.labels))
     quote = annotation.quote if isinstance(annotation.quote, str) else None
     return Annotation(start, end, labels, quote, _score(annotation.score), _id(annotation.id))

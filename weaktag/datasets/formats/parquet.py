@@ -19,51 +19,64 @@ MAX_ROW_GROUP = 2_000_000_000
 
 _KEY = b"weaktag.version"
 _ROWS = 1024
+_UNPACKED = "save it as JSON Lines"
 
 
-def read(source: InputFile) -> Iterator[Record]:
+def read(file: InputFile) -> Iterator[Record]:
     import pyarrow.parquet as pq  # Here, since it is slow to import and most commands read no Parquet.
 
-    data = pa.BufferReader(source.content()) if source.path is None or source.compressed else source.path
+    data: Any = pa.BufferReader(file.content()) if file.path is None or file.compressed else file.path
+    size = file.path.stat().st_size if file.path else data.size()
     try:
-        with pq.ParquetFile(data, page_checksum_verification=True) as file:
-            yield from _records(file, source)
+        with pq.ParquetFile(data, page_checksum_verification=True) as table:
+            yield from _records(table, size, file)
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         problem = f"it is not Parquet, or is damaged ({shown(str(error))}). Write it again, or use --format."
-        raise source.error(None, problem) from None
+        raise file.error(None, problem) from None
 
 
-def _records(file: Any, source: InputFile) -> Iterator[Record]:
-    metadata = file.schema_arrow.metadata or {}
+def _records(table: Any, size: int, file: InputFile) -> Iterator[Record]:
+    metadata = table.schema_arrow.metadata or {}
     version = metadata.get(_KEY, b"1").decode(errors="replace")
     if version != str(VERSION):
-        raise source.error(None, f"its format is version {version}, and this weaktag reads {VERSION}. Upgrade weaktag.")
-    if any(file.metadata.row_group(index).total_byte_size > MAX_ROW_GROUP for index in range(file.num_row_groups)):
-        raise source.error(None, f"a row group is larger than {MAX_ROW_GROUP:,} bytes. Write smaller row groups.")
+        raise file.error(None, f"its format is version {version}, and this weaktag reads {VERSION}. Upgrade weaktag.")
+    if any(table.metadata.row_group(index).total_byte_size > MAX_ROW_GROUP for index in range(table.num_row_groups)):
+        raise file.error(None, f"a row group is larger than {MAX_ROW_GROUP:,} bytes. Write smaller row groups.")
+    file.check_expansion(size, rows=table.metadata.num_rows, fix=_UNPACKED)
     # Told by its columns, since other programs drop the metadata when they rewrite a table.
-    names = file.schema_arrow.names
+    names = table.schema_arrow.names
     ours = set(REQUIRED_COLUMNS) <= set(names)
-    tag_names = _tag_names(metadata.get(b"huggingface", b"{}"), source)
-    batches = file.iter_batches(
+    tag_names = _tag_names(metadata.get(b"huggingface", b"{}"), file)
+    batches = table.iter_batches(
         64, columns=[name for name in SCHEMA.names if name in names] if ours else None, use_threads=False
     )
+    batches = _measured(batches, size, ours, file)
     renamed = batches if ours else (batch.rename_columns(unique_names(names)) for batch in batches)
     rows = (
         (f"row {number}", row)
         for number, row in enumerate(chain.from_iterable(map(pa.RecordBatch.to_pylist, renamed)), 1)
     )
     if ours:
-        source.note("weaktag's own table")
-        yield from (_stored(row, source, place) for place, row in rows)
+        file.note("weaktag's own table")
+        yield from (_stored(row, file, place) for place, row in rows)
     else:
         # Dates, decimals and the like become text, so that the output can be JSON.
         plain = (
             (place, json.loads(json.dumps(row, default=str), parse_constant=lambda _: None)) for place, row in rows
         )
-        yield from read_rows(plain, source, tag_names)
+        yield from read_rows(plain, file, tag_names)
 
 
-def _tag_names(description: bytes, source: InputFile) -> dict[str, list[str]]:
+def _measured(batches: Iterable[pa.RecordBatch], size: int, ours: bool, file: InputFile) -> Iterator[pa.RecordBatch]:
+    """A value that many rows share is stored once, so only reading shows how large the table is."""
+    unpacked = 0
+    for batch in batches:
+        unpacked += (batch["text"] if ours else batch).nbytes
+        file.check_expansion(size, size=unpacked, fix=_UNPACKED)
+        yield batch
+
+
+def _tag_names(description: bytes, file: InputFile) -> dict[str, list[str]]:
     """Hugging Face describes a list of class labels as {"feature": {"names": [...]}} or as [{"names": [...]}]."""
     names = {}
     try:
@@ -72,20 +85,20 @@ def _tag_names(description: bytes, source: InputFile) -> dict[str, list[str]]:
             if isinstance(item, dict) and "names" in item:
                 names[column] = list(map(str, item["names"]))
     except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
-        raise source.error(None, "its Hugging Face metadata is damaged. Export the data set again.") from None
+        raise file.error(None, "its Hugging Face metadata is damaged. Export the data set again.") from None
     return names
 
 
-def _stored(row: dict[str, Any], source: InputFile, place: str) -> Record:
+def _stored(row: dict[str, Any], file: InputFile, place: str) -> Record:
     try:
         record = record_of_row(row)
         sound = _is_sound(record) and _is_sound(record.without_labels())
     except (TypeError, ValueError, LookupError, RecursionError):
         sound = False
     if not sound:
-        raise source.error(place, "its words, sentences and spans do not fit its text. Convert the original again.")
-    source.check_length(place, len(record.text))
-    return record if source.labels else record.without_labels()
+        raise file.error(place, "its words, sentences and spans do not fit its text. Convert the original again.")
+    file.check_length(place, len(record.text))
+    return record if file.labels else record.without_labels()
 
 
 def _is_sound(record: Record) -> bool:

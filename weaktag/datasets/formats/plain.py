@@ -9,33 +9,31 @@ from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile
 RECORDS = ("line", "paragraph", "file")
 
 
-def read(source: InputFile) -> Iterator[Record]:
-    unit = source.options.record or "line"
-    source.note(f"a record for each {unit}")
+def read(file: InputFile) -> Iterator[Record]:
+    unit = file.options.record or "line"
+    file.note(f"a record for each {unit}")
     if unit == "file":
-        yield source.segment(source.text(MAX_DOCUMENT, untouched=True))
+        yield file.segment(file.text(MAX_DOCUMENT, untouched=True))
     elif unit == "paragraph":
-        yield from map(source.segment, _paragraphs(source))
+        yield from map(file.segment, _paragraphs(file))
     else:
-        if source.options.record is None and _is_wrapped(source.head()):
-            source.count(
-                "file", "with wrapped lines, which cut its sentences: give --record paragraph or --record file"
-            )
-        for number, line in enumerate(source.lines(), 1):
+        if file.options.record is None and _is_wrapped(file.head()):
+            file.count("file", "with wrapped lines, which cut its sentences: give --record paragraph or --record file")
+        for number, line in enumerate(file.lines(), 1):
             text = line.rstrip("\r\n")
-            source.check_length(f"line {number}", len(text))
-            yield source.segment(text)
+            file.check_length(f"line {number}", len(text))
+            yield file.segment(text)
 
 
-def _paragraphs(source: InputFile) -> Iterator[str]:
+def _paragraphs(file: InputFile) -> Iterator[str]:
     """The runs of lines between blank ones, with their line breaks."""
     lines: list[str] = []
     length = 0
-    for number, line in enumerate(chain(source.lines(), [""]), 1):
+    for number, line in enumerate(chain(file.lines(), [""]), 1):
         if line.strip():
             lines.append(line)
             length += len(line)
-            source.check_length(f"line {number}", length)
+            file.check_length(f"line {number}", length)
         elif lines:
             yield "".join(lines).rstrip("\r\n")
             lines, length = [], 0

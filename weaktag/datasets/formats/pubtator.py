@@ -17,11 +17,11 @@ def looks_like_pubtator(lines: Sequence[str]) -> bool:
     return any(passage[2] in "tT" and any(map(str.isdecimal, passage[1])) for passage in passages)
 
 
-def read(source: InputFile) -> Iterator[Record]:
+def read(file: InputFile) -> Iterator[Record]:
     name = ""
     passages: list[str] = []
     annotations: list[Annotation] = []
-    for number, line in enumerate(source.lines(), 1):
+    for number, line in enumerate(file.lines(), 1):
         line = line.rstrip("\r\n")
         if not line.strip():
             continue
@@ -29,32 +29,32 @@ def read(source: InputFile) -> Iterator[Record]:
         cells = [passage[1]] if passage else [cell.strip() for cell in line.split("\t")]
         if passage and passage[2] in "tT":
             if passages:
-                yield _record(name, passages, annotations, source)
+                yield _record(name, passages, annotations, file)
             name, passages, annotations = passage[1], [passage[3]], []
         elif not passages or cells[0] != name or not (len(passages) == 1 if passage else len(cells) >= 3):
             problem = (
                 f"{shown(line)} is not the abstract, nor a tab-separated mention, of the ID|t|title line above it."
             )
-            raise source.error(f"line {number}", problem)
+            raise file.error(f"line {number}", problem)
         elif passage:
             passages.append(passage[3])
         elif not cells[1][:1].isalpha():  # A relation has its kind, such as CID, where a mention has its start.
             if len(cells) < 5 or not _OFFSET.fullmatch(cells[1]):
-                raise source.error(f"line {number}", "a mention needs an ID, a start, an end, its text and its type.")
+                raise file.error(f"line {number}", "a mention needs an ID, a start, an end, its text and its type.")
             concept = cells[5] if len(cells) > 5 and cells[5] not in _NO_CONCEPT else None
             annotations.append(Annotation(cells[1], cells[2], [cells[4]], cells[3], id=concept))
         else:
-            source.pass_over("relation")
+            file.pass_over("relation")
     if passages:
-        yield _record(name, passages, annotations, source)
+        yield _record(name, passages, annotations, file)
 
 
-def _record(name: str, passages: list[str], annotations: list[Annotation], source: InputFile) -> Record:
+def _record(name: str, passages: list[str], annotations: list[Annotation], file: InputFile) -> Record:
     text, place = " ".join(passages), f"document {name}"
     # Editors add spaces to the ends of lines, and the mentions tell whether the offsets count them.
     trimmed = " ".join(passage.rstrip() for passage in passages)
     if trimmed != text and all(trimmed.startswith(mention.quote, int(mention.start)) for mention in annotations):
         text = trimmed
-    source.check_length(place, len(text))
-    spans = checked_spans(text, annotations if source.labels else (), source, place, utf16=source.options.utf16)
-    return source.segment(text, spans, {"id": name})
+    file.check_length(place, len(text))
+    spans = checked_spans(text, annotations if file.labels else (), file, place, utf16=file.options.utf16)
+    return file.segment(text, spans, {"id": name})

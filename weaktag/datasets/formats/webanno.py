@@ -44,11 +44,11 @@ def looks_like_webanno(lines: Sequence[str]) -> bool:
     return (bool(rows) and all(map(_ROW.match, rows))) or any(map(_MARK.match, lines[:5]))
 
 
-def read(source: InputFile) -> Iterator[Record]:
+def read(file: InputFile) -> Iterator[Record]:
     """A record is a sentence, or several if a span crosses their ends. The file does not keep the text between two."""
-    for document, (columns, sentences) in enumerate(_documents(source)):
-        column = _label_column(columns, sentences, source) if source.labels else None
-        marks = _marks(sentences, column, columns, source) if column else []
+    for document, (columns, sentences) in enumerate(_documents(file)):
+        column = _label_column(columns, sentences, file) if file.labels else None
+        marks = _marks(sentences, column, columns, file) if column else []
         first = taken = 0
         for index, sentence in enumerate(sentences):
             end = max(end for _, end, _ in sentence.rows)
@@ -56,27 +56,27 @@ def read(source: InputFile) -> Iterator[Record]:
             while last < len(marks) and marks[last].start < end:
                 last += 1
             if index + 1 == len(sentences) or all(mark.end <= end for mark in marks[taken:last]):
-                yield replace(_record(sentences[first : index + 1], marks[taken:last], source), document=document)
+                yield replace(_record(sentences[first : index + 1], marks[taken:last], file), document=document)
                 first, taken = index + 1, last
 
 
-def _documents(source: InputFile) -> Iterator[tuple[list[_Column], list[_Sentence]]]:
+def _documents(file: InputFile) -> Iterator[tuple[list[_Column], list[_Sentence]]]:
     """One, unless files were joined."""
     columns: list[_Column] = []
     sentences: list[_Sentence] = []
     width = 0
-    for number, line in enumerate(source.lines(), 1):
+    for number, line in enumerate(file.lines(), 1):
         # A spreadsheet pads every line with tabs. Those of the text itself are escaped.
         line, place = line.rstrip("\r\n\t"), f"line {number}"
-        source.check_whole()
+        file.check_whole()
         if line.startswith("#FORMAT=WebAnno TSV 3"):
             if sentences:
-                yield columns, _complete(sentences, source)
+                yield columns, _complete(sentences, file)
             columns, sentences, width = [], [], 3
         elif not line.strip():
             continue
         elif not width:
-            raise source.error(place, "it does not start with #FORMAT=WebAnno TSV 3. Export it in that version.")
+            raise file.error(place, "it does not start with #FORMAT=WebAnno TSV 3. Export it in that version.")
         elif line.startswith("#T_SP="):
             layer, *features = line.removeprefix("#T_SP=").strip().split("|")
             for before, feature in zip(["", *features], features or [""], strict=False):
@@ -84,7 +84,7 @@ def _documents(source: InputFile) -> Iterator[tuple[list[_Column], list[_Sentenc
                     columns.append(_Column(width, layer, feature))
                 width += 1
         elif line.startswith(("#T_CH=", "#T_RL=")):
-            source.pass_over("relation layer")
+            file.pass_over("relation layer")
         elif line.startswith("#Text="):
             if not sentences or sentences[-1].rows:
                 sentences.append(_Sentence(number))
@@ -92,42 +92,42 @@ def _documents(source: InputFile) -> Iterator[tuple[list[_Column], list[_Sentenc
         elif (row := _ROW.match(line + "\t")) and sentences and len(cells := line.split("\t")) >= width:
             sentences[-1].rows.append((int(row[1]), int(row[2]), cells))
         elif not line.startswith("#"):
-            raise source.error(
+            raise file.error(
                 place,
                 f"{shown(line)} is not a token's row of {width} columns below a #Text= line. Export the file again.",
             )
-    yield columns, _complete(sentences, source)
+    yield columns, _complete(sentences, file)
 
 
-def _complete(sentences: list[_Sentence], source: InputFile) -> list[_Sentence]:
+def _complete(sentences: list[_Sentence], file: InputFile) -> list[_Sentence]:
     if sentences and not sentences[-1].rows:
-        raise source.error(f"line {sentences[-1].line}", "the sentence has no tokens. Is the file cut short?")
+        raise file.error(f"line {sentences[-1].line}", "the sentence has no tokens. Is the file cut short?")
     return sentences
 
 
-def _label_column(columns: Sequence[_Column], sentences: Sequence[_Sentence], source: InputFile) -> _Column | None:
+def _label_column(columns: Sequence[_Column], sentences: Sequence[_Sentence], file: InputFile) -> _Column | None:
     def is_used(column: _Column) -> bool:
         cells = {cells[column.index] for sentence in sentences for _, _, cells in sentence.rows} - {"_"}
         return any(value != "*" or not column.feature for cell in cells for value, _ in _values(cell))
 
     used = [column for column in columns if not _GRAMMAR.search(column.layer) and is_used(column)]
     listed = ", ".join(column.name for column in used or columns) or "none"
-    if (wanted := source.options.tag_column) is not None:
+    if (wanted := file.options.tag_column) is not None:
         names = [(column.name, *column.name.split("."), str(column.index + 1)) for column in columns]
         found = [columns[i] for i, aliases in enumerate(names) if str(wanted).lower() in map(str.lower, aliases)]
         found = [column for column in found if column in used] or found[:1]
         # The header of a file lists only the layers that occur in it.
-        source.count("file", f"without the layer {wanted}", not found)
+        file.count("file", f"without the layer {wanted}", not found)
     else:
         found = [column for column in used if column.name == "NamedEntity.value"] or used
         found = found or [column for column in columns if not _GRAMMAR.search(column.layer)][-1:]
     if len(found) > 1:
-        raise source.error(None, f"several columns hold labels ({listed}). Choose one with --tag-column.")
+        raise file.error(None, f"several columns hold labels ({listed}). Choose one with --tag-column.")
     for column in used:
         if not found or column.layer != found[0].layer:
-            source.count("file", f"with labels in {column.name} too, which were not read (see --tag-column)")
+            file.count("file", f"with labels in {column.name} too, which were not read (see --tag-column)")
     if found:
-        source.note(f"labels in {found[0].name}")
+        file.note(f"labels in {found[0].name}")
     return found[0] if found else None
 
 
@@ -139,7 +139,7 @@ def _values(cell: str) -> Iterator[tuple[str, str | None]]:
 
 
 def _marks(
-    sentences: Sequence[_Sentence], column: _Column, columns: Sequence[_Column], source: InputFile
+    sentences: Sequence[_Sentence], column: _Column, columns: Sequence[_Column], file: InputFile
 ) -> list[Annotation]:
     """The annotations in order, with the document's offsets."""
     found: dict[object, Annotation] = {}
@@ -155,29 +155,29 @@ def _marks(
     marks = []
     for mark in sorted(found.values(), key=lambda mark: mark.start):
         if mark.start >= mark.end or (column.feature and mark.labels == ["*"]):
-            source.count("span", "passed over for having no text or no label")
+            file.count("span", "passed over for having no text or no label")
         else:
             marks.append(mark._replace(labels=[_unescaped(mark.labels[0]) if column.feature else column.name]))
     return marks
 
 
-def _record(sentences: Sequence[_Sentence], marks: Sequence[Annotation], source: InputFile) -> Record:
+def _record(sentences: Sequence[_Sentence], marks: Sequence[Annotation], file: InputFile) -> Record:
     place, origin = f"line {sentences[0].line}", sentences[0].rows[0][0]
     units = bytearray()
     for sentence in sentences:
         start = sentence.rows[0][0] - origin
-        source.check_length(place, start)
+        file.check_length(place, start)
         units += " ".encode("utf-16-le") * (start - len(units) // 2)
         units += _unescaped("\n".join(sentence.texts)).lstrip(" ").encode("utf-16-le")
         for start, end, cells in sentence.rows:
             read = units[2 * (start - origin) : 2 * (end - origin)].decode("utf-16-le", "replace")
             if read.strip() not in (cells[2].strip(), _unescaped(cells[2]).strip()):
                 problem = f"the token {cells[0]} is {shown(cells[2])}, but its offsets give {shown(read)}."
-                raise source.error(f"line {sentence.line}", f"{problem} Export the file again, and do not edit it.")
+                raise file.error(f"line {sentence.line}", f"{problem} Export the file again, and do not edit it.")
     text = units.decode("utf-16-le")
-    source.check_length(place, len(text))
+    file.check_length(place, len(text))
     moved = [mark._replace(start=mark.start - origin, end=mark.end - origin) for mark in marks]
-    return source.segment(text, checked_spans(text, moved, source, place, utf16=True))
+    return file.segment(text, checked_spans(text, moved, file, place, utf16=True))
 
 
 def _unescaped(text: str) -> str:
