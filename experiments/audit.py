@@ -15,9 +15,8 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from weaktag.algorithms.audit import audit_votes
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.cupul.algorithm import CuPUL
-from weaktag.algorithms.cupul.poll import poll
 from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
 from weaktag.datasets.benchmarks import BENCHMARKS, load
@@ -80,11 +79,11 @@ def audited(name: str, seed: int, settings: Settings, sentences: int = 30) -> It
     sources = DataOptions.of(name, dictionary=name if BENCHMARKS[name].dictionary_files else None, test=NONE)
     dictionaries = read_dictionaries(sources, seed)
     dictionary = dictionaries.get(name)
-    data, algorithm = prepare(sources, seed, dictionaries), CuPUL(outside_bias=None if bias is None else float(bias))
+    data = prepare(sources, seed, dictionaries)
     if data.hidden is None:
         raise typer.BadParameter(f"{name} has no gold training labels.")
     with open_runner("auto", Store()) as runner:
-        votes = poll(algorithm, algorithm.task(data.train, data.dev, seed, runner.device), runner)
+        votes = audit_votes({"outside_bias": bias}, data, seed, runner, runner.device).votes
         yield Audited(data, data.hidden, votes, examine(votes, sentences, dictionary=dictionary), runner)
 
 

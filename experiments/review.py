@@ -32,8 +32,8 @@ from weaktag.options import NONE, DataOptions, TrainingOptions, parse_settings
 from weaktag.platform.attempts import attempt, task_for
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store
-from weaktag.platform.work import Observer
 from weaktag.review.answers import Kind
+from weaktag.review.learning import Learner
 from weaktag.review.questions import MIX
 from weaktag.review.session import Reply, Session
 from weaktag.sources.dictionaries.dictionary import Dictionary
@@ -136,13 +136,18 @@ def simulate(
                         break
                     user.answer(question)
                 words.setdefault(budget, user.words)
-                tagger = session.retrain(terms="term" in _ASKED[name]).tagger
-                yield point(name, budget, tagger.entities(scored.sentences, cache=True))
+                session.retrain(terms="term" in _ASKED[name])
+                learner = session.learner
+                assert isinstance(learner, Learner) and learner.tagger is not None
+                yield point(name, budget, learner.tagger.entities(scored.sentences, cache=True))
                 if name == "chosen" and "alone" in strategies and budget:
                     yield point("alone", budget, _alone(session, scored))
             if name == "chosen" and "finished" in strategies:
-                finishing = session.finishing_recipe(session.log.current, Observer())
-                yield point("finished", budgets[-1], _found("auto", finishing, session.answered_data(), scored))
+                assert isinstance(learner, Learner)
+                answered = session.answered_data()
+                yield point(
+                    "finished", budgets[-1], _found("auto", learner.finishing_recipe(answered), answered, scored)
+                )
 
 
 def asker(session: Session, strategy: str) -> Callable[[], dict[str, Any] | None]:

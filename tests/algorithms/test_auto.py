@@ -1,12 +1,11 @@
 from dataclasses import replace
 from itertools import product
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.clean_sentences import choose_dev_use, refined_bias
+from weaktag.algorithms.voters import choose_dev_use, refined_bias
 from weaktag.datasets.corpus import Corpus, Misfit, Span
 from weaktag.datasets.words import DEFAULT_SPLITTER
 from weaktag.evaluation import coverage
@@ -35,8 +34,8 @@ def test_another_use_of_the_dev_set_than_mixed_must_clearly_win(mixed, tuned, us
 
 def test_an_untuned_member_of_the_mixed_ensemble_is_its_voter_with_the_bias(trained, monkeypatch):
     estimate = coverage.Coverage(("LOC",), *np.ones((2, 1)))
-    monkeypatch.setattr("weaktag.algorithms.auto.estimate_coverage", lambda *_: estimate)
-    monkeypatch.setattr("weaktag.algorithms.auto.estimated_bias", lambda *_: 2.5)
+    monkeypatch.setattr("weaktag.algorithms.voters.estimate_coverage", lambda *_: estimate)
+    monkeypatch.setattr("weaktag.algorithms.voters.estimated_bias", lambda *_: 2.5)
     voters, mixed = (trained("auto", steps=3, dev_use=use, **QUICK)[1].members for use in ("none", "mixed"))
     for voter, member in zip(voters, mixed, strict=False):
         moved = member.evaluated().emissions - voter.evaluated().emissions
@@ -179,17 +178,16 @@ def test_the_words_of_an_entity_that_fits_no_word_edges_are_not_taught_as_outsid
 
 
 @pytest.mark.parametrize(("sentences", "share_right", "bias"), [(1, 1, 2.5), (30, 1, -0.5), (30, 0.3, 2.5)])
-def test_the_bias_moves_only_for_many_spans_that_are_often_right(toy, monkeypatch, sentences, share_right, bias):
+def test_the_bias_moves_only_for_many_spans_that_are_often_right(toy, sentences, share_right, bias):
     clean = toy.dev.slice(0, sentences)
     right = int(share_right * len(clean.entities))
     found = [*clean.entities[:right], *(replace(span, label="OTHER") for span in clean.entities[right:])]
-    monkeypatch.setattr("weaktag.algorithms.clean_sentences.decode", lambda *given: found if given[-1] < 0 else [])
-    assert refined_bias(SimpleNamespace(dev=clean, architecture=None), [], 2.5) == bias
+    assert refined_bias(clean, lambda tried: found if tried < 0 else [], 2.5) == bias
 
 
 @pytest.mark.parametrize(("settings", "bias"), [({}, 1.5), ({"outside_bias": 0.5}, 0.5), ({"dev_use": "none"}, 0)])
 def test_the_refined_bias_is_the_taggers_unless_a_setting_says_otherwise(trained, toy, monkeypatch, settings, bias):
-    monkeypatch.setattr("weaktag.algorithms.auto.refined_bias", lambda *_: 1.5)
+    monkeypatch.setattr("weaktag.algorithms.voters.refined_bias", lambda *_: 1.5)
     outcome = trained("auto", dev=toy.dev.slice(0, 3), learning_rate=3e-3, **settings, **QUICK)[1]
     assert outcome.outside_bias == bias
     assert any("moved the bias" in notice for notice in outcome.notices) == (bias == 1.5)

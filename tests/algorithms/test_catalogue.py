@@ -48,7 +48,7 @@ def test_an_installed_entry_point_is_found_by_its_name(tmp_path, monkeypatch):
     (tmp_path / "mine-1.0.dist-info").mkdir()
     (tmp_path / "mine-1.0.dist-info/METADATA").write_text("Name: mine\nVersion: 1.0\n")
     (tmp_path / "mine-1.0.dist-info/entry_points.txt").write_text(
-        "[weaktag.algorithms]\nmine = weaktag.algorithms.mcrf:MCRF"
+        "[weaktag.algorithms]\nmine = weaktag.algorithms.baselines:MCRF"
     )
     monkeypatch.syspath_prepend(tmp_path)
     assert make_algorithm("mine") == make_algorithm("mcrf")

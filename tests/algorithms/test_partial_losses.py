@@ -9,8 +9,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from weaktag.algorithms.baselines import PartialLoss, TransductiveLoss
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything, unknown_as_outside
-from weaktag.algorithms.perceptron import PartialLoss, TransductiveLoss
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.models.hardware import to_device
 from weaktag.models.heads import TagSet

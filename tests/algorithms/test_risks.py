@@ -8,8 +8,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from weaktag.algorithms.cupul.algorithm import assumed_priors, given_priors
 from weaktag.algorithms.cupul.curricula import assign_curricula, curriculum_ends, difficulty
-from weaktag.algorithms.cupul.priors import assumed_priors, given_priors
 from weaktag.algorithms.cupul.risks import (
     ClassRisk,
     ConfMPU,

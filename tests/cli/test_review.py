@@ -32,7 +32,7 @@ def test_an_answer_outlives_a_kill_and_a_second_command_is_kept_out(refusal, com
         signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr("weaktag.review.server.Server.run", serve_until_ctrl_c)
-    monkeypatch.setattr("weaktag.review.session.Session.retrain", lambda session, observer: None)
+    monkeypatch.setattr("weaktag.review.session.Session.retrain", lambda session, report: None)
     Path("work/dictionary.tsv").unlink(missing_ok=True)
     ended = command(*REVIEW)
     assert (ended.code, ended.out.startswith("http://127.0.0.1:")) == (0, True)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from weaktag.algorithms.baselines import Simple
 from weaktag.algorithms.cupul.risks import OwnTypes
-from weaktag.algorithms.simple import Simple
 from weaktag.models.networks.building import build
 from weaktag.models.networks.pretrained import shared
 from weaktag.models.tagger import Tagger

@@ -3,9 +3,9 @@ from dataclasses import dataclass, replace
 import pytest
 import torch
 
+from weaktag.algorithms.baselines import Complete, Simple
 from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.algorithms.kfold import KFoldHard
-from weaktag.algorithms.simple import Complete, Simple
 from weaktag.errors import WeaktagError
 from weaktag.models.training.loop import execute
 from weaktag.options import sources_of

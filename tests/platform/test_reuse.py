@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import pytest
 
+from weaktag.algorithms.baselines import Simple
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.simple import Simple
 from weaktag.options import DataOptions
 from weaktag.platform.attempts import attempt, task_for
 from weaktag.platform.runners import open_runner

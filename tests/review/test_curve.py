@@ -24,7 +24,7 @@ def test_every_round_is_scored_on_the_answered_sentences_alone_and_outlives_the_
 
 
 @pytest.mark.parametrize(
-    ("rounds", "verdict"),
+    ("rounds", "trend"),
     [
         ([(0, 30), (20, 50)], "early"),
         ([(0, 30), (30, 50)], "helping"),
@@ -32,15 +32,13 @@ def test_every_round_is_scored_on_the_answered_sentences_alone_and_outlives_the_
         ([(0, 30), (30, 50), (60, 50)], "flat"),
     ],
 )
-def test_it_says_whether_answers_still_help(tmp_path, rounds, verdict):
+def test_it_says_whether_answers_still_help(tmp_path, rounds, trend):
     made = curve(tmp_path, *((answers, ENTITIES[:found]) for answers, found in rounds))
-    assert made.describe(SCORED, 100)["verdict"] == verdict
+    assert made.describe(SCORED, 100)["trend"] == trend
 
 
-@pytest.mark.parametrize(
-    ("sentences", "set_aside", "verdict"), [(9, 100, "waiting"), (9, 9, "short"), (60, 100, "rare")]
-)
-def test_a_few_entities_give_no_f1(tmp_path, sentences, set_aside, verdict):
+@pytest.mark.parametrize(("sentences", "set_aside", "trend"), [(9, 100, "waiting"), (9, 9, "short"), (60, 100, "rare")])
+def test_a_few_entities_give_no_f1(tmp_path, sentences, set_aside, trend):
     scored = {sentence: spans * (sentence.start < 30) for sentence, spans in list(SCORED.items())[:sentences]}
     described = curve(tmp_path, (0, ENTITIES)).describe(scored, set_aside)
-    assert (described["verdict"], described["points"]) == (verdict, [])
+    assert (described["trend"], described["points"]) == (trend, [])

@@ -1,59 +1,87 @@
-from collections import Counter
+import os
+import signal
 
 import pytest
 
-from weaktag.datasets.corpus import Span
-from weaktag.datasets.spans import Spans
+import weaktag
+from weaktag.errors import WeaktagError
 from weaktag.options import TrainingOptions
-from weaktag.platform.work import Observer
-from weaktag.review.learning import labels_are_poor
+from weaktag.review.process import Cancelled, LearnerProcess
 from weaktag.review.session import Reply
 
 
-@pytest.mark.parametrize(
-    ("sentences", "changed", "poor"),
-    [(40, "nothing", False), (40, "a few", False), (40, "wrong", True), (40, "missed", True), (2, "wrong", False)],
-)
-def test_labels_are_poor_once_many_are_wrong_or_missing_in_the_answered_sentences(review, sentences, changed, poor):
-    text = review().text
-    corpus, clean = text.corpus, {}
-    for number, whole in enumerate(map(text.sentence, range(sentences))):
-        labels = list(Spans(corpus.entities).overlapping(whole.start, whole.end))
-        others = [
-            Span(it, it + 1, "CROP")
-            for it in range(whole.start, whole.end)
-            if not Spans(labels).overlapping(it, it + 1)
-        ]
-        answers = {"nothing": labels, "a few": labels * bool(number % 3), "wrong": [], "missed": labels + others[:5]}
-        clean[number] = answers[changed]
-    assert labels_are_poor(corpus, clean) == poor
-
-
-def test_terms_hardly_move_other_words_and_good_labels_keep_their_voters_until_finish(review, tiny_encoder):
+@pytest.fixture
+def session(review, tiny_encoder):
     session = review()
-    settings = {"encoder": tiny_encoder, "voters": 1, "steps": 30, "batch_size": 8, "learning_rate": 0.003}
-    session.recipe, text = TrainingOptions.of(settings=settings | {"layers": 0}), session.text
+    settings = {"encoder": tiny_encoder, "voters": 1, "steps": 20, "batch_size": 8, "learning_rate": 0.003}
+    session.recipe = TrainingOptions.of(settings=settings | {"effort": "quick", "precision": "float32"})
+    return session
 
-    frequent = dict(Counter(filter(str.islower, text.corpus.sentences.words.to_pylist())).most_common(15))
-    answered = {it.start for term in frequent for it in text.occurrences.of(term)}
 
-    def other_words_marked(tagger):
-        found = tagger.entities(text.corpus.sentences, cache=True)
-        return len({word for it in found for word in range(it.start, it.end)} - answered)
+def accept_sentences(session, count):
+    for _ in range(count):
+        question = session.next_question(["sentence"])
+        session.answer(Reply("sentence", question["text"], tuple(question["spans"])))
 
-    start = session.retrain(terms=False).tagger
-    lines = [session.answer(Reply("term", term, type="CROP")).line for term in frequent]
-    mended = session.retrain(terms=False).tagger
-    before, after = other_words_marked(start), other_words_marked(mended)
-    mended.outside_bias = start.outside_bias
-    assert abs(after - before) < abs(other_words_marked(mended) - before)
-    for line in reversed(lines):
-        session.undo(line)
 
-    for number in sorted({*range(30)} - {*text.scoring}):
-        whole = text.sentence(number)
-        labels = Spans(text.corpus.entities).overlapping(whole.start, whole.end)
-        spans = tuple((it.start - whole.start, it.end - whole.start, it.label) for it in labels)
-        session.answer(Reply("sentence", text.texts[number], spans))
-    assert len(session.retrain(terms=False).tagger.networks) == 2
-    assert session.finishing_recipe(session.log.current, Observer()).settings["dev_use"] == "mixed"
+@pytest.mark.parametrize(("sentences", "use"), [(2, "none"), (15, "mixed")])
+def test_finish_trains_the_tagger_that_the_last_round_plotted(session, sentences, use):
+    session.retrain()
+    accept_sentences(session, sentences)
+    for _ in range(20):  # Enough to train on, which they never are.
+        question = session.next_question(["scoring"])
+        session.answer(Reply("scoring", question["text"], tuple(question["spans"])))
+    session.retrain()
+    result, text = session.finish().result, session.text.corpus.sentences
+    plotted, finished = (
+        [(span.edges, span.label) for span in tagger.entities(text, cache=True)]
+        for tagger in (session.learner.tagger, weaktag.load(session.folder.path))
+    )
+    assert plotted == finished != []
+    assert (result["details"]["dev_use"], result["trained_on_dev"]) == (use, False)
+    assert all(fit["reused"] for fit in result["fits"] if fit["role"] == "voter")
+
+
+def test_an_answer_about_a_term_takes_a_few_steps_and_a_new_type_starts_again(session):
+    def round_after(reply):
+        activities = set()
+        line = session.answer(reply).line
+        session.retrain(lambda changes: activities.add(changes.get("activity")))
+        return line, activities - {None, "features"}
+
+    def support():
+        text = session.text.corpus.sentences
+        found = session.learner.tagger.entities(text, cache=True)
+        return sum(span.score for span in found if text.words[span.start].as_py() == "maize")
+
+    session.recipe.settings["steps"] = 60
+    session.retrain()
+    before = support()
+    line, activities = round_after(Reply("term", "maize", type="O"))
+    assert activities == {"correction"}
+    assert support() < 0.9 * before
+    session.undo(line)
+    assert round_after(Reply("term", "maize", type="CEREAL", new_types=("CEREAL",)))[1] == {"voter"}
+    assert "CEREAL" in session.learner.tagger.types
+
+
+def test_the_training_process_can_be_cancelled_and_its_death_is_explained(session):
+    def cancel(changes):
+        raise Cancelled
+
+    def kill(changes):
+        os.kill(learner._process.pid, signal.SIGKILL)
+
+    session.learner = learner = LearnerProcess(session.text, session.recipe, session.data.sources.reading.splitter)
+    try:
+        with pytest.raises(Cancelled):
+            session.retrain(cancel)
+        session.retrain()
+        assert session.tag("We grow maize.")["words"] == ["We", "grow", "maize", "."]
+        accept_sentences(session, 15)
+        with pytest.raises(WeaktagError, match="ended unexpectedly"):
+            session.retrain(kill)
+        with pytest.raises(WeaktagError, match="after the next round"):
+            session.tag("We grow maize.")
+    finally:
+        learner.close()

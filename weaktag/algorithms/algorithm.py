@@ -16,6 +16,8 @@ from weaktag.algorithms.paths import only, unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import check_ranges, setting
 from weaktag.datasets.corpus import Corpus, Sentences
+from weaktag.datasets.spans import Misfit, Span, warn_left_out
+from weaktag.datasets.tags import flat_corpus
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
 from weaktag.models.crf import FORBIDDEN
@@ -95,8 +97,12 @@ class Algorithm:
     def train(self, task: Task, runner: Runner) -> Outcome:
         raise NotImplementedError
 
-    def task(self, corpus: Corpus, dev: Corpus | None, seed: int, device: Device) -> Task:
-        """Settle the network. `device` is the best that the runner offers."""
+    def first_fits(self, task: Task) -> Sequence[Fit]:
+        """The fits that `train` asks for first. It is optional, and lets a sweep train those of many trials at once."""
+        return ()
+
+    def task(self, corpus: Corpus, dev: Corpus | None, seed: int, device: Device, *, announce: bool = True) -> Task:
+        """Settle the network, and with `announce` tell the user. `device` is the best that the runner offers."""
         if not corpus.entities:
             raise WeaktagError("The training text has no labelled entity. Label some, or give a --dictionary.")
         if len(corpus.types) > MOST_TYPES:
@@ -104,6 +110,9 @@ class Algorithm:
                 f"The labels have {len(corpus.types)} types, such as {', '.join(corpus.types[:3])}; the limit is "
                 f"{MOST_TYPES}. Is the right column read as the type?"
             )
+        corpus = flat_corpus(corpus, "the training labels")
+        if dev is not None and self.uses_dev:
+            warn_left_out(len(dev.entities) - len(dev.entities.flat()), "the clean sentences")
         if self.device not in (None, "cpu", device):
             raise WeaktagError(f"device={self.device} is not available here. Use device={device}, or leave it out.")
         device = self.device or device
@@ -127,7 +136,8 @@ class Algorithm:
         precision = "float32" if located.encoder == BILSTM else self.precision
         words = corpus.sentences.word_count if architecture.layers == 0 else 0
         precision = training_precision(precision, device, located.packable, frozen_words=words)
-        _announce(encoder, architecture.layers, located.packable, device, precision)
+        if announce:
+            _announce(encoder, architecture.layers, located.packable, device, precision)
         return Task(
             corpus=corpus,
             dev=dev,
@@ -242,6 +252,17 @@ def labels_as_given(task: Task) -> SparseRows:
     if (soft := soft_tags(task)) is not None:
         return soft.map(lambda rows: rows.log().clamp(min=FORBIDDEN))
     return sparse_known_tags(task).map(unknown_as_outside).map(only)
+
+
+def complete_labels(task: Task, entities: Sequence[Span], sentences: Sentences) -> SparseRows:
+    """[words, tags]: the log q of labels that miss nothing. The words of a `Misfit` may have any tag."""
+    rows, codes = task.tags.known_rows((span for span in entities if type(span) is Span), sentences.word_count)
+    for span in entities:
+        if isinstance(span, Misfit):
+            words = codes[span.start : span.end]
+            words[words == 0] = len(rows)
+    rows = np.vstack([rows, np.ones_like(rows[0])])
+    return SparseRows.of(rows, codes).map(unknown_as_outside).map(only)
 
 
 @lru_cache(maxsize=1)

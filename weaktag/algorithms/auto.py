@@ -5,37 +5,25 @@ How many entities the voters mark follows from the labels' estimated coverage, o
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, ClassVar, Literal, get_args
+from dataclasses import asdict, dataclass, fields, replace
+from typing import ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
 
-from weaktag.algorithms.algorithm import LEARNING_RATES, Algorithm, Length, Mode, mode_of
-from weaktag.algorithms.clean_sentences import (
-    LEAST_ENTITIES,
-    DevUse,
-    choose_dev_use,
-    complete_labels,
-    cross_validated,
-    enough,
-    refined_bias,
-    tuning,
-    without_steps,
-)
-from weaktag.algorithms.cupul.algorithm import MANY_TYPES, STRING_FOLDS, CuPUL, ensemble_probabilities
+from weaktag.algorithms.algorithm import LEARNING_RATES, Algorithm, Length, Mode, complete_labels, mode_of
+from weaktag.algorithms.corrections import with_corrected_spans, with_open_edges
+from weaktag.algorithms.cupul.algorithm import MANY_TYPES, CuPUL
+from weaktag.algorithms.cupul.risks import ClassRisk
 from weaktag.algorithms.duration import feature_operations, seconds_for, training_operations
-from weaktag.algorithms.mending import with_mended_spans, with_open_edges
 from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
+from weaktag.algorithms.voters import STRING_FOLDS, DevUse, Validation, Voters, enough, tuning_fits
 from weaktag.datasets.corpus import Corpus, Sentences, Span
-from weaktag.evaluation.bootstrap import total_f1
 from weaktag.evaluation.confidence import fit_calibration, judged
-from weaktag.evaluation.coverage import Coverage, coverage_notice, estimate_coverage, estimated_bias
-from weaktag.evaluation.scores import sentence_counts
+from weaktag.evaluation.coverage import coverage_notice
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers
-from weaktag.models.heads import decode, with_outside_bias
 from weaktag.models.inference import Calibration
 from weaktag.models.networks.pretrained import Located
 from weaktag.models.training.fit import Fit, FitResult, Stage
@@ -53,30 +41,6 @@ _CALIBRATIONS: Mapping[DevUse, Calibration] = {
     "tuned": Calibration(0.4, -0.3),
 }
 """Where a calibration starts: typical of Webpage's, Wikigold's and Twitter's validation text. `mixed` is midway."""
-
-
-@dataclass(frozen=True)
-class _Voters:
-    """Those that learnt the weak labels alone."""
-
-    fits: Sequence[Fit]
-    results: Sequence[FitResult]
-    coverage: Coverage | None
-    estimate: float
-    """The bias towards O that follows from the coverage. It is 0 where a setting decides."""
-
-
-@dataclass(frozen=True)
-class _Verdict:
-    """What is to be done with the clean sentences."""
-
-    use: DevUse
-    bias: float
-    """Of that whole ensemble. Tuned voters have seen how many entities there are, so the estimate is not for them."""
-    held_out: Sequence[Span] = ()
-    """What such voters find in clean sentences that they have not seen."""
-    details: Mapping[str, Any] = field(default_factory=dict)
-    notices: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,10 +71,6 @@ class Auto(Algorithm):
     def uses_dev(self) -> bool:
         return self.dev_use != "none"
 
-    @property
-    def chooses_bias(self) -> bool:
-        return self.outside_bias is None and self.gamma is None
-
     def fine_tunes_fully(self, device: Device) -> bool:
         """The recipe is the same on every device."""
         return False
@@ -135,7 +95,7 @@ class Auto(Algorithm):
         voters, *students = self.networks_for(task)
         if task.device != "cpu" or mode_of(voters) != "frozen":
             return None
-        rounds = 2 if self._mends(task) else 1
+        rounds = 2 if self._corrects(task) else 1
         steps = self.length(replace(task, architecture=voters)) * (rounds * self.voters + STRING_FOLDS)
         work = feature_operations(task, voters) + training_operations(task, voters, steps * self.batch_size)
         for student in students:
@@ -145,90 +105,93 @@ class Auto(Algorithm):
         return seconds_for(work, task)
 
     def train(self, task: Task, runner: Runner) -> Outcome:
-        task, notices = with_mended_spans(task) if self._mends(task) else (task, [])
-        networks = self.networks_for(task)
-        teaching, distil = replace(task, architecture=networks[0]), len(networks) > 1
-        cupul = self.voting(teaching, own_rate=not distil)
-        voters = self._voters(teaching, runner, cupul)
-        verdict = self._verdict(teaching, runner, voters)
-        if verdict.use == "none" and verdict.held_out and self.chooses_bias:
-            verdict = _with_refined_bias(teaching, voters, verdict)
-        use, bias = verdict.use, verdict.bias
-        if distil:
-            members = self._taught(task, runner, _teachers_entities(teaching, runner, voters, verdict), use)
-        else:
-            members = _ensemble(teaching, runner, voters, use)
-        calibration = _CALIBRATIONS[use]
-        if task.dev is not None and verdict.held_out:
-            calibration = fit_calibration(*judged(task.dev, verdict.held_out), calibration)
-        details = {"dev_use": use, "gamma": cupul.gamma, "outside_bias": bias, "gold_priors": False}
+        task, notices = self._corrected(task)
+        validation = self._validated(self._voters(task, runner))
+        voters, has_student = validation.voters, len(self.networks_for(task)) > 1
+        calibration = _CALIBRATIONS[voters.use]
+        if task.dev is not None and validation.entities:
+            calibration = fit_calibration(*judged(task.dev, validation.entities), calibration)
+        details = {
+            **({"cross_validated_f1": validation.f1} if validation.f1 else {}),
+            "dev_use": voters.use,
+            "gamma": self._gamma(task),
+            "outside_bias": voters.bias,
+            "gold_priors": False,
+            "calibration": asdict(calibration),
+        }
         return Outcome(
-            members=members,
-            outside_bias=0.0 if distil else bias,
-            details={**verdict.details, **details, "calibration": asdict(calibration)},
-            trained_on_dev=use != "none",
-            notices=[*notices, *verdict.notices, coverage_notice(voters.coverage)],
+            members=self._distilled(task, runner, voters) if has_student else voters.members(),
+            outside_bias=0.0 if has_student else voters.bias,
+            details=details,
+            trained_on_dev=voters.use != "none",
+            notices=[*notices, *validation.notices, coverage_notice(voters.coverage)],
             coverage=voters.coverage,
             calibration=calibration,
         )
 
-    def voting(self, task: Task, own_rate: bool) -> CuPUL:
-        """The settings of its voters. With `own_rate`, they take `learning_rate`, as there is no student."""
+    def first_fits(self, task: Task) -> Sequence[Fit]:
+        return Voters.first_fits(*self._voting(self._corrected(task)[0]))
+
+    def train_voters(self, task: Task, runner: Runner) -> Voters:
+        """The first half of `train`: the voters, before they see any clean sentence."""
+        return self._voters(self._corrected(task)[0], runner)
+
+    def relabel_voters(self, voters: Voters, corpus: Corpus) -> Voters:
+        """A quick stand-in for `train_voters` after a few of the labels have changed, for the review."""
+        task = self._corrected(replace(voters.task, corpus=corpus))[0]
+        return voters.relabelled(task, self._open_edges(task, voters) or voters.settings.voters_risk(task))
+
+    def _corrects(self, task: Task) -> bool:
+        """Soft labels already say how far each span is to be doubted."""
+        return self.mend_labels and not task.corpus.complete and not task.corpus.soft
+
+    def _corrected(self, task: Task) -> tuple[Task, list[str]]:
+        return with_corrected_spans(task) if self._corrects(task) else (task, [])
+
+    def _gamma(self, task: Task) -> float:
         weight = _MANY_TYPES_WEIGHT if len(task.architecture.types) > MANY_TYPES else _WEIGHT
+        return self.gamma or weight / CuPUL.entity_rate
+
+    def _voting(self, task: Task) -> tuple[CuPUL, Task]:
+        """The voters' settings and task. `learning_rate` is theirs only where there is no student."""
+        network, *students = self.networks_for(task)
+        task = replace(task, architecture=network)
         shared = {each.name: getattr(self, each.name) for each in fields(Algorithm)}
         shared |= {
             "steps": self.length(task),
             "epochs": None,
-            "learning_rate": self.learning_rate if own_rate else None,
+            "learning_rate": None if students else self.learning_rate,
         }
-        return CuPUL(**shared, voters=self.voters, ensemble=True, gamma=self.gamma or weight / CuPUL.entity_rate)
+        return CuPUL(**shared, voters=self.voters, ensemble=True, gamma=self._gamma(task)), task
 
-    def _mends(self, task: Task) -> bool:
-        """Soft labels already say how far each span is to be doubted."""
-        return self.mend_labels and not task.corpus.complete and not task.corpus.soft
+    def _voters(self, task: Task, runner: Runner) -> Voters:
+        bias = self.outside_bias if self.gamma is None else self.outside_bias or 0.0
+        voters = Voters.train(*self._voting(task), runner, bias=bias)
+        risk = self._open_edges(voters.task, voters)
+        return voters if risk is None else voters.retrained(risk)
 
-    def _voters(self, task: Task, runner: Runner, cupul: CuPUL) -> _Voters:
-        results, held_out = cupul.vote(task, runner, hold_out=True)
-        coverage, probabilities = estimate_coverage(task.corpus, held_out), ensemble_probabilities(task, results)
-        estimate = estimated_bias(coverage, probabilities) if coverage and self.chooses_bias else 0.0
-        risk = cupul.voters_risk(task)
-        opened = with_open_edges(task, risk, 1 - probabilities[:, 0]) if self._mends(task) else None
-        fits = [cupul.voter(task, opened or risk, index) for index in range(self.voters)]
-        # The bias stays, so the words that longer spans gain come on top of its count.
-        return _Voters(fits, runner.run(fits) if opened else results, coverage, estimate)
+    def _open_edges(self, task: Task, voters: Voters) -> ClassRisk | None:
+        if not self._corrects(task):
+            return None
+        return with_open_edges(task, voters.settings.voters_risk(task), 1 - voters.probabilities[:, 0])
 
-    def _verdict(self, task: Task, runner: Runner, voters: _Voters) -> _Verdict:
-        dev, given = task.dev, self.outside_bias or 0.0
-        unused = _Verdict("none", given + voters.estimate)
+    def _validated(self, voters: Voters) -> Validation:
+        dev = voters.task.dev
         if dev is None or self.dev_use == "none":
-            return unused
+            return Validation(voters)
         if not dev.complete:
-            return replace(unused, notices=["The dev set is partial, so it is not trained on."])
-        if self.dev_use is not None:
-            return _Verdict(self.dev_use, given)
-        untuned = decode([voter.evaluated() for voter in voters.results], dev.sentences, task.architecture, unused.bias)
-        if not enough(dev):
-            notice = f"Too few clean sentences to train on: that takes {LEAST_ENTITIES} entities."
-            return replace(unused, held_out=untuned, notices=[notice])
-        found = cross_validated(task, runner, voters.fits, voters.results, voters.estimate, given)
-        found["none"] = untuned
-        counts = {use: sentence_counts(dev, found[use]) for use in get_args(DevUse)}
-        use = choose_dev_use(counts)
-        f1 = {name: total_f1(count) for name, count in counts.items()}
-        with_them = f1["mixed" if use == "none" else use]
-        notice = (
-            f"The clean sentences are {'not ' * (use == 'none')}trained on: cross-validated within them, the voters' "
-            f"F1 is {100 * f1['none']:.1f} without and {100 * with_them:.1f} with them."
-        )
-        bias = unused.bias if use == "none" else given
-        return _Verdict(use, bias, found[use], {"cross_validated_f1": f1}, [notice])
+            return Validation(voters, notices=["The dev set is partial, so it is not trained on."])
+        return voters.validated() if self.dev_use is None else Validation(voters.tuned_on(dev, self.dev_use))
 
-    def _taught(self, task: Task, runner: Runner, entities: Sequence[Span], use: DevUse) -> Sequence[FitResult]:
-        student = self._student(task, entities, clean=task.dev if use != "none" else None)
+    def _distilled(self, task: Task, runner: Runner, voters: Voters) -> Sequence[FitResult]:
+        """The student, which learns the voters' entities."""
+        outside, clean = task.corpus.known_outside, None if voters.use == "none" else task.dev
+        entities = [span for span in voters.entities() if not outside[span.start : span.end].all()]
+        student = self._student(task, entities, clean)
         results = runner.run([student])
-        if use != "tuned":
+        if clean is None or voters.use != "tuned":
             return results
-        [last] = tuning(task, [student], results)
+        [last] = tuning_fits(task, clean, [student], results)
         return runner.run([replace(last, role="final", keep_weights=True)])
 
     def _sized(self) -> "Auto":
@@ -236,7 +199,7 @@ class Auto(Algorithm):
         return replace(self, batch_size=self.student_batch_size or min(self.batch_size, _STUDENT_BATCH))
 
     def _student(self, task: Task, entities: Sequence[Span], clean: Corpus | None) -> Fit:
-        """Learns the teachers' entities, with the clean sentences repeated among them."""
+        """Learns the voters' entities, with the clean sentences repeated among them."""
         sized, text = self._sized(), task.corpus.sentences
         subset = np.arange(len(text))
         if clean is not None:
@@ -249,38 +212,3 @@ class Auto(Algorithm):
         rate = self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
         stage = Stage("student", WeightedPaths(complete_labels(task, entities, text)), sized.length(task))
         return sized.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
-
-
-def _with_refined_bias(task: Task, voters: _Voters, verdict: _Verdict) -> _Verdict:
-    assert task.dev is not None
-    bias = refined_bias(task, voters.results, voters.estimate)
-    if bias == voters.estimate:
-        return verdict
-    found = decode([voter.evaluated() for voter in voters.results], task.dev.sentences, task.architecture, bias)
-    notice = (
-        f"The clean sentences moved the bias towards O from {voters.estimate:.1f} to {bias:.1f}, so a score on them "
-        "is a little too high."
-    )
-    return replace(verdict, bias=bias, held_out=found, notices=[*verdict.notices, notice])
-
-
-def _ensemble(task: Task, runner: Runner, voters: _Voters, use: DevUse) -> Sequence[FitResult]:
-    """The voters that tag, where there is no student."""
-    if use == "none":
-        return voters.results
-    tuned = [replace(fit, keep_weights=True) for fit in tuning(task, voters.fits, voters.results)]
-    untuned = [without_steps(fit, voters.estimate) for fit in tuned] if use == "mixed" else []
-    return runner.run(untuned + tuned)
-
-
-def _teachers_entities(task: Task, runner: Runner, voters: _Voters, verdict: _Verdict) -> list[Span]:
-    """In the training text."""
-    corpus, votes = task.corpus, [voter.predicted for voter in voters.results]
-    if verdict.use != "none":
-        untuned = [with_outside_bias(vote, voters.estimate) for vote in votes] if verdict.use == "mixed" else []
-        tuned = runner.run(
-            [replace(fit, evaluate_on=corpus.sentences) for fit in tuning(task, voters.fits, voters.results)]
-        )
-        votes = untuned + [voter.evaluated() for voter in tuned]
-    found = decode(votes, corpus.sentences, task.architecture, verdict.bias)
-    return [span for span in found if not corpus.known_outside[span.start : span.end].all()]

@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 _BUILT_IN = {
     "auto": "auto:Auto",
     "cupul": "cupul.algorithm:CuPUL",
-    "simple": "simple:Simple",
-    "complete": "simple:Complete",
-    "mcrf": "mcrf:MCRF",
-    "partial-perceptron": "perceptron:PartialPerceptron",
-    "transductive-perceptron": "perceptron:TransductivePerceptron",
+    "simple": "baselines:Simple",
+    "complete": "baselines:Complete",
+    "mcrf": "baselines:MCRF",
+    "partial-perceptron": "baselines:PartialPerceptron",
+    "transductive-perceptron": "baselines:TransductivePerceptron",
     "kfold-hard": "kfold:KFoldHard",
     "kfold-soft": "kfold:KFoldSoft",
 }

@@ -20,7 +20,7 @@ from weaktag.models.architecture import Decoder
 from weaktag.models.crf import FORBIDDEN
 from weaktag.models.digests import derive_seed
 from weaktag.models.objectives import SparseRows, WordRows
-from weaktag.models.training.fit import Prediction, Stage
+from weaktag.models.training.fit import Fit, Prediction, Stage
 
 log = logging.getLogger(__name__)
 
@@ -113,12 +113,13 @@ class KFoldSoft(Algorithm):
 
     def train(self, task: Task, runner: Runner) -> Outcome:
         constraints = sparse_known_tags(task).map(unknown_as_anything).map(only)
-        folds = split_into_folds(task.corpus, self.folds, derive_seed(task.seed, "folds"))
+        folds = self._folds(task)
 
         log_q: WordRows = labels_as_given(task)
         rounds: list[dict[str, Any]] = []
         for number in range(self.rounds or self.most_rounds):
-            held_out = self._round(task, runner, folds, log_q, number)
+            results = runner.run(self._round(task, folds, log_q, number))
+            held_out = HeldOut(task, folds, [result.predicted for result in results])
             rounds.append(agreement(task.corpus.entities, held_out.entities()))
             log.info(
                 f"Round {number}: the held-out folds find {rounds[-1]['predicted']:,} entities, "
@@ -133,14 +134,20 @@ class KFoldSoft(Algorithm):
         details = {"rounds": rounds, "q_from_round": chosen}
         return Outcome(members=runner.run([final]), completed=best.completed(constraints), details=details)
 
-    def _round(self, task: Task, runner: Runner, folds: list[np.ndarray], log_q: WordRows, number: int) -> HeldOut:
+    def first_fits(self, task: Task) -> Sequence[Fit]:
+        return self._round(task, self._folds(task), labels_as_given(task), 0)
+
+    def _folds(self, task: Task) -> list[np.ndarray]:
+        return split_into_folds(task.corpus, self.folds, derive_seed(task.seed, "folds"))
+
+    def _round(self, task: Task, folds: list[np.ndarray], log_q: WordRows, number: int) -> list[Fit]:
         fits = []
         for index, fold in enumerate(folds):
             others = np.setdiff1d(np.arange(len(task.corpus.sentences)), fold)
             stage = Stage("training", WeightedPaths(log_q), self.length(task, len(others)))
             serial = number * len(folds) + index
             fits.append(self.fit(task, "fold", stage, index=serial, subset=others, predict=fold, evaluate_on=None))
-        return HeldOut(task, folds, [result.predicted for result in runner.run(fits)])
+        return fits
 
 
 @dataclass(frozen=True, kw_only=True)

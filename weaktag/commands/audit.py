@@ -82,13 +82,9 @@ def audit(input: Texts, output: str | Path, **options: Any) -> Audit:
         dictionaries = read_dictionaries(given, seed)
         data = prepare(given, seed, dictionaries, find_tagger)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
-        from weaktag.algorithms.catalogue import make_algorithm
+        from weaktag.algorithms.audit import audit_votes
         from weaktag.algorithms.checks import collapse_warnings
-        from weaktag.algorithms.cupul.algorithm import CuPUL
-        from weaktag.algorithms.cupul.poll import poll, poll_after_tuning
 
-        algorithm = make_algorithm("cupul", given.settings)
-        assert isinstance(algorithm, CuPUL)
         with (
             ProgressObserver() as progress,
             open_runner(
@@ -99,9 +95,8 @@ def audit(input: Texts, output: str | Path, **options: Any) -> Audit:
                 cpus_per_fit=given.cpus_per_fit,
             ) as fits,
         ):
-            task = algorithm.task(data.train, data.dev, seed, fits.device)
-            votes = poll(algorithm, task, fits)
-            tuned = None if data.clean is None else poll_after_tuning(algorithm, task, fits, data.clean)
+            made = audit_votes(given.settings, data, seed, fits, fits.device)
+        algorithm, task, votes, tuned = made.algorithm, made.task, made.votes, made.tuned
         warnings = collapse_warnings(data.train, votes.predicted, data.train.sentences)
         if warnings:
             warnings.append("So the voters cannot be trusted, and the dictionary is left as it is.")

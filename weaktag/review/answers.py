@@ -11,11 +11,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from weaktag import migrations
 from weaktag.errors import WeaktagError
 
 log = logging.getLogger(__name__)
-
-KIND, FORMAT = "weaktag review answers", 1
 
 Kind = Literal["sentence", "scoring", "term"]
 """A sentence to learn from, a random sentence that is only scored, or a term."""
@@ -70,7 +69,7 @@ class AnswerLog:
         path.touch()
         self._read()
         if not self.lines:
-            self._append({"kind": KIND, "format": FORMAT})
+            self._append(migrations.ANSWERS.stamp({}))
             for folder in (path.parent, path.parent.parent):
                 _sync_folder(folder)
         self.current = self._latest()
@@ -129,7 +128,7 @@ class AnswerLog:
             except (ValueError, KeyError, TypeError):
                 raise WeaktagError(
                     f"{self._path}, line {self.lines}: this is not a line that weaktag wrote. Nothing was changed. "
-                    "Mend the line, or empty it without removing it."
+                    "Correct the line, or empty it without removing it."
                 ) from None
         self._size = len(content)
         if whole:
@@ -146,12 +145,8 @@ class AnswerLog:
             fields: dict[str, Any] = {"spans": (), **entry}
             fields["spans"] = tuple(map(tuple, fields["spans"]))
             self._standing[self.lines] = Answer(**fields)
-        elif entry["kind"] != KIND:
-            raise ValueError
-        elif entry["format"] > FORMAT:
-            raise WeaktagError(
-                f"{self._path} is in format {entry['format']}, and this weaktag reads format {FORMAT}. Upgrade weaktag."
-            )
+        else:
+            migrations.ANSWERS.upgrade(entry, self._path)
 
 
 def _is_json(line: bytes) -> bool:

@@ -18,8 +18,6 @@ log = logging.getLogger(__name__)
 def review(options: ReviewOptions) -> None:
     check_system("weaktag review")
     with listen(options.port) as listener, open_session(options) as session:
-        if options.settings:
-            _ = session.learner  # A mistake in them ends the command. Without any, the page need not wait for torch.
         with Background(session) as background:
             server = Server(session, background, listener)
             log.info("Open this address. Each answer is saved at once, and Ctrl-C ends the review.")

@@ -63,7 +63,7 @@ class Curve:
         if entities < LEAST_ENTITIES:
             return described | _too_few(len(scored), entities, set_aside)
         if not rounds:
-            return described | {"verdict": "waiting", "message": "F1 appears when the first model is ready."}
+            return described | {"trend": "waiting", "message": "F1 appears when the first model is ready."}
         counts = [_counts(each, scored) for each in rounds]
         points = [
             {"answers": each.answers, "f1": total_f1(count), "interval": interval(count)}
@@ -71,7 +71,7 @@ class Curve:
         ]
         earlier = [index for index, each in enumerate(rounds) if each.answers <= rounds[-1].answers - _LOOK_BACK]
         if not earlier:
-            return described | {"points": points, "verdict": "early", "message": "It is too early to see a trend."}
+            return described | {"points": points, "trend": "early", "message": "It is too early to see a trend."}
         since = rounds[-1].answers - rounds[earlier[-1]].answers
         return described | {"points": points} | _trend(counts[earlier[-1]], counts[-1], since, entities)
 
@@ -88,21 +88,21 @@ def _too_few(sentences: int, entities: int, set_aside: int) -> dict[str, Any]:
             f"{entities}{', so no more are drawn' * scoring_is_futile(sentences, entities)}. "
             "Judge the tagger under Try it, or on a test set of your own."
         )
-        return {"verdict": "rare", "message": message}
+        return {"trend": "rare", "message": message}
     if sentences >= set_aside:
-        return {"verdict": "short", "message": "The text is too short to set enough sentences aside for an F1."}
+        return {"trend": "short", "message": "The text is too short to set enough sentences aside for an F1."}
     message = f"F1 appears once the scoring sentences have {LEAST_ENTITIES} entities. So far they have {entities}."
-    return {"verdict": "waiting", "message": message}
+    return {"trend": "waiting", "message": message}
 
 
 def _trend(before: np.ndarray, now: np.ndarray, answers: int, entities: int) -> dict[str, Any]:
     change = 100 * (total_f1(now) - total_f1(before))
     moved = f"The last {answers} answers changed F1 by {change:+.1f}"
     if paired_p_value(now, before) < _SURE:
-        return {"verdict": "helping", "message": f"{moved}, so answers are still helping."}
+        return {"trend": "helping", "message": f"{moved}, so answers are still helping."}
     if change >= 1 or entities < _SETTLED_ENTITIES:
-        return {"verdict": "unsure", "message": f"{moved}. It takes more scoring sentences to tell if they helped."}
-    return {"verdict": "flat", "message": f"{moved}. More answers have stopped helping, as far as this sample shows."}
+        return {"trend": "unsure", "message": f"{moved}. It takes more scoring sentences to tell if they helped."}
+    return {"trend": "flat", "message": f"{moved}. More answers have stopped helping, as far as this sample shows."}
 
 
 def _counts(model: _Round, scored: Mapping[Span, Sequence[Span]]) -> np.ndarray:

@@ -17,15 +17,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from weaktag import outputs
-from weaktag.datasets.formats.destination import text_output
+from weaktag import migrations, outputs
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of_files
-from weaktag.platform.run_folder import MODEL, REPORT, RESULT, read_marked
+from weaktag.platform.run_folder import FILES as RUN_FILES
+from weaktag.platform.run_folder import MODEL, REPORT, RESULT
 
 log = logging.getLogger(__name__)
 
-KIND, FORMAT = "weaktag review", 1
 ANSWERS, DESCRIPTION, ROUNDS, RUN = "answers.jsonl", "review.json", "rounds.jsonl", "run"
 CLEAN, SCORING, DICTIONARY = "clean.jsonl", "scoring.jsonl", "dictionary.tsv"
 LINKS = (MODEL, RESULT, REPORT)
@@ -54,7 +53,7 @@ def locked(path: Path) -> Iterator[None]:
 class ReviewFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        described = read_marked(path / DESCRIPTION, KIND, FORMAT) or {}
+        described = migrations.REVIEW.read(path / DESCRIPTION) or {}
         self.input: Mapping[str, str] = described.get("input", {})
         """Digests of the `text` and the `labels` when the review last ran."""
         self._written: dict[str, str] = described.get("written", {})
@@ -84,6 +83,23 @@ class ReviewFolder:
         finally:
             draft.unlink(missing_ok=True)
 
+    @contextmanager
+    def linked_run(self) -> Iterator[Path]:
+        """The folder for Finish's run, which gets its links afterwards.
+
+        A run replaces its whole folder, so that cannot be the one with the answers.
+        """
+        links = [self.path / name for name in LINKS]
+        for link in links:
+            if link.exists() and not link.is_symlink():
+                raise WeaktagError(f"{link} was not written by this review, and is in the way. Move it elsewhere.")
+        with outputs.reserved(self.path / RUN, RUN_FILES):
+            yield self.path / RUN
+        for link in links:
+            link.unlink(missing_ok=True)
+            if (self.path / RUN / link.name).exists():
+                link.symlink_to(Path(RUN, link.name))
+
     def _describe(self) -> None:
-        with text_output(self.path / DESCRIPTION) as file:
-            json.dump({"kind": KIND, "format": FORMAT, "input": self.input, "written": self._written}, file, indent=2)
+        described = migrations.REVIEW.stamp({"input": self.input, "written": self._written})
+        outputs.write_text(self.path / DESCRIPTION, json.dumps(described, indent=2))

@@ -1,240 +1,133 @@
-"""One round of a review: `auto`'s voters learn from the answers, and choose the next questions."""
+"""All of a review's training. A round is `auto` without its student, and Finish is `train` with the same settings."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from weaktag.algorithms.algorithm import LEARNING_RATES
 from weaktag.algorithms.auto import Auto
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.checks import collapse_warnings
-from weaktag.algorithms.clean_sentences import LEAST_ENTITIES, DevUse, complete_labels
-from weaktag.algorithms.cupul.algorithm import ensemble_probabilities
-from weaktag.algorithms.cupul.poll import votes_of
-from weaktag.algorithms.paths import WeightedPaths
-from weaktag.algorithms.protocols import Runner, Task
-from weaktag.datasets.corpus import Corpus, Span, covered
+from weaktag.algorithms.voters import DevUse, Voters, enough
+from weaktag.commands.train import train_on
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Spans
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.audit import advise
-from weaktag.evaluation.coverage import Coverage, HeldOut, bias_to_mark, estimate_coverage, estimated_bias
-from weaktag.evaluation.excerpts import Excerpts, overlapping
+from weaktag.evaluation.excerpts import Excerpts
 from weaktag.evaluation.votes import Suspect, Votes, choose_sentences, missed_entities, pre_annotations, suspect_labels
 from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import default_device
-from weaktag.models.heads import type_probabilities
 from weaktag.models.inputs.sampling import Sample
 from weaktag.models.tagger import Tagger
-from weaktag.models.training.fit import Fit, FitResult, Objective, Prediction, Renewable, Stage
+from weaktag.models.training.fit import Event, Fit, FitResult, Progress
 from weaktag.options import TrainingOptions
-from weaktag.platform.runners import open_runner
+from weaktag.platform.run_folder import Run
+from weaktag.platform.runners import Observer, StoreRunner, open_runner
 from weaktag.platform.store import Store
-from weaktag.platform.work import Observer
+from weaktag.review.process import Report
+from weaktag.review.questions import Lessons, Model
 from weaktag.review.terms import Types
 from weaktag.review.text import ReviewText
+from weaktag.sources.preparation import Data
 
-ALGORITHM = "auto"
+DEV_USE: DevUse = "mixed"
+"""Unless the user sets it. Cross-validation would take five times the fits in each round."""
 _QUEUED_SENTENCES = 60
-_STEPS, _BATCH, _LEAST_OTHERS = 30, 32, 200
-_LEAST_MISTAKES, _POOR_F1 = 20, 0.6
-_MIXED_BIAS = 0.25
-"""The share of the bias towards O that stays beside tuned voters, which need none."""
 _WORTH_ASKING = 0.5
 """A new term's least support. It is below an audit's, because here a wrong proposal costs one key."""
 
-Clean = Mapping[int, Sequence[Span]]
-"""The answered sentences' entities, by the sentence's number."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Model:
-    """Spans count the words of the review's text."""
-
-    tagger: Tagger
-    predicted: Sequence[Span]
-    """The tagger's entities in the round's pool, and elsewhere the labels."""
-    guesses: Sequence[Span]
-    """What the page marks: until the voters are tuned, the labels that they do not doubt come first."""
-    labels: Sequence[Span]
-    """The weak labels after the answers about terms."""
-    sentences: Sequence[int]
-    """To ask about, the most useful first."""
-    terms: Sequence[tuple[str, str]]
-    """The same for terms, each with its likely type."""
-    coverage: Coverage | None
-    warnings: Sequence[str]
-
-
-@dataclass(frozen=True, eq=False)
-class _Start:
-    """The voters that every round starts from."""
-
-    task: Task
-    voters: Sequence[FitResult]
-    held_out: Sequence[HeldOut]
-    bias: float
-
 
 class Learner:
-    """Making one checks the settings and finds the encoder."""
+    """Making one checks the settings and finds the encoder. `tag` may be called from another thread."""
 
     def __init__(self, text: ReviewText, recipe: TrainingOptions, splitter: Splitter) -> None:
-        algorithm = make_algorithm(ALGORITHM, recipe.settings)
-        assert isinstance(algorithm, Auto)
-        if (algorithm.encoder or "").lower() == BILSTM:
+        auto = make_algorithm("auto", recipe.settings)
+        assert isinstance(auto, Auto)
+        if (auto.encoder or "").lower() == BILSTM:
             raise WeaktagError("A review retrains on a frozen transformer, so --encoder cannot be bilstm.")
-        self._text, self._seed, self._splitter = text, recipe.seed, splitter
-        # CUDA graphs only if asked for: their capture fails if another thread uses the GPU meanwhile, as Try it does.
-        self._auto = replace(algorithm, cuda_graphs="cuda_graphs" in recipe.settings and algorithm.cuda_graphs)
-        if algorithm.layers != 0:  # These settings are then the student's, which only Finish trains.
-            self._auto = replace(self._auto, layers=0, decoder="crf", learning_rate=None)
-        # The whole text decides the encoder, as it will for Finish.
-        self._notices = self._auto.task(text.whole, None, self._seed, default_device()).notices
-        self._auto = replace(self._auto, encoder=self._auto.encoder_for(text.whole))
-        self._given = self._auto.task(text.corpus, None, self._seed, default_device())
-        self._start: _Start | None = None
-        self._mended: tuple[Types, Task, Sequence[FitResult]] | None = None
+        self._text, self._recipe, self._splitter = text, recipe, splitter
+        # Capturing a CUDA graph fails if `tag` uses the GPU meanwhile, so rounds do without unless asked.
+        self._auto = replace(auto, cuda_graphs=auto.cuda_graphs and "cuda_graphs" in recipe.settings)
+        self._task = auto.task(text.whole, None, recipe.seed, default_device(), announce=False)
+        """As for Finish, the whole text decides the encoder and the precision."""
+        self._first: Voters | None = None
+        self._relabelled: tuple[list[tuple[str, str]], Corpus, Voters] | None = None
+        self.tagger: Tagger | None = None
+        """The latest round's."""
 
-    def learn(self, types: Types, clean: Clean, barred: Collection[int], observer: Observer, *, terms: bool) -> Model:
-        """Answers about terms change the voters' labels, and `clean` tunes them.
-
-        `barred` sentences are not chosen, and without `terms` no term is.
-        """
-        store = Store()
-        with open_runner("local", store, observer=observer) as runner:
-            task, voters = self._weak_voters(types, runner)
-            use, bias = self._use(task.corpus, clean)
-            tuned = [] if use == "none" else self._tuned(task, runner, voters, clean)
-        assert self._start is not None
-        corpus, held_out = task.corpus, self._start.held_out
-        # Even where the labels are poor, a few untuned voters make the tuned ones steadier.
-        untuned = voters if use != "tuned" else () if self._auto.dev_use else voters[: len(voters) // 3]
-        weights = [store.weights(member.checkpoint) for member in (*untuned, *tuned)]
-        tagger = Tagger.of(
-            task.architecture, weights, bias, device=task.device, precision=task.precision, splitter=self._splitter
-        )
-        tagger.tag("Ready.")  # The encoder loads in this thread: in another, that could draw on a fit's random numbers.
-        pool = Sample(corpus, self._text.pool(corpus.entities, len(types) + len(clean)), 0, 0)
-        feed, words = tagger.networks[0].feed(corpus.sentences, cache=True), corpus.sentences.positions(pool.sentences)
-        predictions = [network.predict(feed, pool.sentences) for network in tagger.networks]
-        if not tuned and voters is not self._start.voters and self._auto.chooses_bias:
-            tagger.outside_bias = self._steady_bias(predictions, pool, types)
-        unseen = [HeldOut(voter.words[words], voter.probabilities[words]) for voter in held_out]
-        votes = votes_of(replace(task, corpus=pool.corpus), predictions, unseen, tagger.outside_bias)
-        votes = replace(votes, tuned=bool(tuned))
-        suspects = suspect_labels(votes) if terms or not tuned else []
-        annotated = corpus.sentences.select(np.array(list(clean))) if clean else None
-        passed_over = np.flatnonzero(np.isin(pool.sentences, list(barred))).tolist()
-        chosen = choose_sentences(votes, _QUEUED_SENTENCES, annotated, barred=passed_over)
+    def learn(self, lessons: Lessons, report: Report) -> Model:
+        """Train a round, and choose the next questions from a fresh draw of the text."""
+        text, store, numbers = self._text, Store(), np.array(sorted(lessons.clean), dtype=np.int64)
+        clean = Corpus.of((text.record(number, lessons.clean[number]) for number in numbers), complete=True)
+        with open_runner("local", store, observer=_Progress(report)) as runner:
+            corpus, voters = self._weak_voters(lessons.types, runner)
+            if (use := self._dev_use(clean)) != "none":
+                voters = voters.tuned_on(clean, use, places=numbers)
+            tagger = voters.tagger(store.weights, self._splitter)
+        tagger.tag("Ready.")  # Loads the encoder now: in another thread, that could draw on a fit's random numbers.
+        pool = Sample(corpus, text.pool(corpus.entities, len(lessons.types) + len(numbers)), 0, 0)
+        feed = tagger.networks[0].feed(corpus.sentences, cache=True)
+        votes = voters.votes([network.predict(feed, pool.sentences) for network in tagger.networks], pool)
+        suspects = suspect_labels(votes) if lessons.ask_terms or not votes.tuned else []
+        barred = np.flatnonzero(np.isin(pool.sentences, list(lessons.barred))).tolist()
+        chosen = choose_sentences(votes, _QUEUED_SENTENCES, clean.sentences if len(clean) else None, barred=barred)
+        self.tagger = tagger
         return Model(
-            tagger=tagger,
-            predicted=pool.in_whole(votes.predicted),
-            guesses=pool.in_whole(pre_annotations(votes, [suspect.span for suspect in suspects])),
+            predicted=text.in_scoring_sentences(pool.in_whole(votes.predicted)),
+            guesses=Spans(pool.in_whole(pre_annotations(votes, [suspect.span for suspect in suspects]))),
             labels=corpus.entities,
             sentences=pool.sentences[chosen].tolist(),
-            terms=self._terms(votes, suspects) if terms else [],
-            coverage=estimate_coverage(corpus, held_out),
-            warnings=[
-                *self._notices,
-                *collapse_warnings(votes.corpus, votes.predicted, votes.corpus.sentences),
-            ],
+            terms=self._terms(votes, suspects) if lessons.ask_terms else [],
+            coverage=voters.coverage,
+            warnings=[*self._task.notices, *collapse_warnings(votes.corpus, votes.predicted, votes.corpus.sentences)],
         )
 
-    def finishing_settings(self, types: Types, clean: Clean, observer: Observer) -> dict[str, Any]:
-        """What makes `auto` keep all untuned voters where a round does.
+    def tag(self, text: str) -> Record:
+        """With the latest round's tagger."""
+        assert self.tagger is not None
+        [record] = self.tagger.tag_records([self._splitter.segment(text)])
+        return record
 
-        Its own cross-validation undervalues them, because the sentences were chosen for being hard for them.
+    def finishing_recipe(self, data: Data) -> TrainingOptions:
+        """The user's recipe, with the use of the clean sentences that a round makes."""
+        settings = {**self._recipe.settings, "dev_use": self._dev_use(data.clean)}
+        return TrainingOptions.of(settings=settings, seed=self._recipe.seed, runner="local")
+
+    def finish(self, data: Data, folder: Path, extra: Mapping[str, Any], report: Report) -> Run:
+        """Train the run `folder` on `data`, whose dev set is only scored. `extra` goes into its `result.json`."""
+        recipe = self.finishing_recipe(data)
+        auto = make_algorithm("auto", recipe.settings)
+        task = auto.task(data.train, data.clean, recipe.seed, self._task.device, announce=False)
+        if (minutes := round((auto.expected_seconds(task) or 0) / 60)) >= 2:
+            report({"minutes": minutes})
+        data = data if auto.uses_dev else replace(data, clean=None)
+        return train_on(data, recipe, folder, observer=_Progress(report), extra=extra)
+
+    def _dev_use(self, clean: Corpus | None) -> DevUse:
+        return (self._auto.dev_use or DEV_USE) if clean is not None and enough(clean) else "none"
+
+    def _weak_voters(self, types: Types, runner: StoreRunner) -> tuple[Corpus, Voters]:
+        """The labels after the answers about terms, and voters that have learnt them.
+
+        The voters are trained once, on the labels as given, and each change of those takes a few further steps.
+        Only if the answers add or remove a whole type do they start again, since their heads no longer fit.
         """
-        if not clean:
-            return {}
-        with open_runner("local", Store(), observer=observer) as runner:
-            use, bias = self._use(self._weak_voters(types, runner)[0].corpus, clean)
-        return {"dev_use": use, "outside_bias": bias} if use == "mixed" else {}
-
-    def _use(self, corpus: Corpus, clean: Clean) -> tuple[DevUse, float]:
-        """Which voters tag, and their bias towards O. Tuning forgets some of what good labels have taught."""
-        assert self._start is not None
-        auto, bias = self._auto, self._start.bias
-        use = auto.dev_use or ("tuned" if labels_are_poor(corpus, clean) else "mixed")
-        if use == "none" or sum(map(len, clean.values())) < LEAST_ENTITIES:
-            return "none", bias
-        return use, bias * (_MIXED_BIAS if use == "mixed" else 0.0) if auto.chooses_bias else bias
-
-    def _steady_bias(self, mended: Sequence[Prediction], pool: Sample, types: Types) -> float:
-        """At which the mended voters mark as many of the pool's words as the first did, apart from the answered terms.
-
-        A few answers would otherwise make them bolder or shyer about all other words.
-        """
-        assert self._start is not None
-        start, text = self._start, self._text.corpus.sentences
-        words = text.positions(pool.sentences)
-        others = ~covered((span for term in types for span in self._text.occurrences.of(term)), text.word_count)
-        first = [replace(voter.predicted, emissions=voter.predicted.emissions[words]) for voter in start.voters]
-        before, now = (
-            type_probabilities(each, pool.corpus.sentences, start.task.architecture)[others[words]]
-            for each in (first, mended)
-        )
-        marked = before[:, 1:].max(1) > before[:, 0] * np.exp(start.bias)
-        return bias_to_mark(marked.sum(), now) if len(now) else start.bias
-
-    def _weak_voters(self, types: Types, runner: Runner) -> tuple[Task, Sequence[FitResult]]:
-        if self._mended is None or list(self._mended[0].items()) != list(types.items()):
-            self._mended = types, *self._after_terms(types, runner)
-        return self._mended[1:]
-
-    def _after_terms(self, types: Types, runner: Runner) -> tuple[Task, Sequence[FitResult]]:
-        """The voters are trained once, on the labels as given, and go on for a few steps where answers mend those.
-
-        If the answers add or remove a whole type, the heads no longer fit, and the voters start again.
-        """
-        corpus = self._text.occurrences.mended_corpus(types)
-        if not corpus.entities:
-            raise WeaktagError("Your answers about terms leave no labelled entity to learn from. Change one of them.")
-        task = self._auto.task(corpus, None, self._seed, self._given.device)
-        if self._start is None or self._start.task.architecture != task.architecture:
-            self._start = self._voted(self._given if task.architecture == self._given.architecture else task, runner)
-        if not len(mended := _differing_sentences(self._start.task.corpus, corpus)):
-            return task, self._start.voters
-        # Other sentences among them keep the voters from forgetting the rest.
-        others = np.random.default_rng(self._seed).permutation(len(corpus.sentences))
-        subset = np.union1d(mended, others[: max(len(mended), _LEAST_OTHERS)])
-        cupul = self._auto.voting(task, own_rate=True)
-        risk = cupul.voters_risk(task)
-        fits = [
-            self._continued(task, "mending", index, voter, cupul.voter(task, risk, index).stages[0].objective, subset)
-            for index, voter in enumerate(self._start.voters)
-        ]
-        return task, runner.run(fits)
-
-    def _voted(self, task: Task, runner: Runner) -> _Start:
-        auto = self._auto
-        voters, held_out = auto.voting(task, own_rate=True).vote(task, runner, hold_out=True)
-        coverage = estimate_coverage(task.corpus, held_out)
-        if coverage is None or not auto.chooses_bias:
-            return _Start(task, voters, held_out, auto.outside_bias or 0.0)
-        return _Start(task, voters, held_out, estimated_bias(coverage, ensemble_probabilities(task, voters)))
-
-    def _tuned(self, task: Task, runner: Runner, voters: Sequence[FitResult], clean: Clean) -> list[FitResult]:
-        numbers = np.array(sorted(clean))
-        entities = [span for number in numbers for span in clean[number]]
-        labels = WeightedPaths(complete_labels(task, entities, task.corpus.sentences))
-        return runner.run(
-            [self._continued(task, "tuning", index, voter, labels, numbers) for index, voter in enumerate(voters)]
-        )
-
-    def _continued(
-        self, task: Task, role: str, index: int, voter: FitResult, objective: Objective | Renewable, subset: np.ndarray
-    ) -> Fit:
-        """A few more steps on some sentences, where they stand in the text, whose features are on the disk."""
-        auto = self._auto
-        size = min(auto.batch_size, _BATCH)
-        stage = Stage(role, objective, min(auto.length(task), max(_STEPS, len(subset) // 32)))
-        rate = (auto.learning_rate or LEARNING_RATES["frozen"]) / 3
-        return auto.fit(
-            task, role, stage, index=index, subset=subset, start=voter.checkpoint, batch_size=size, learning_rate=rate
-        )
+        if self._relabelled is None or self._relabelled[0] != list(types.items()):
+            given, corpus = self._text.corpus, self._text.occurrences.corrected_corpus(types)
+            if not corpus.entities:
+                raise WeaktagError("Your answers about terms leave no labelled entity to learn from. Change one.")
+            start = given if given.types == corpus.types else corpus
+            if self._first is None or self._first.task.architecture.types != corpus.types:
+                network = replace(self._task.architecture, types=corpus.types)
+                self._first = self._auto.train_voters(replace(self._task, corpus=start, architecture=network), runner)
+            voters = replace(self._first, runner=runner)
+            voters = self._auto.relabel_voters(voters, corpus) if corpus is not given else voters
+            self._relabelled = list(types.items()), corpus, voters
+        return self._relabelled[1], replace(self._relabelled[2], runner=runner)
 
     def _terms(self, votes: Votes, suspects: Sequence[Suspect]) -> list[tuple[str, str]]:
         """By the number of labels that an answer is expected to change. A term that occurs once is not worth it."""
@@ -246,17 +139,27 @@ class Learner:
         return [(term.term, term.type) for _, term in sorted(changes, key=lambda it: -it[0]) if term.matches > 1]
 
 
-def labels_are_poor(corpus: Corpus, clean: Clean) -> bool:
-    """Whether the answered sentences show that the weak labels are often wrong, or miss much."""
-    bounds = corpus.sentences.bounds
-    answered = {(span.start, span.end, span.label) for spans in clean.values() for span in spans}
-    labels = [span for number in clean for span in overlapping(corpus.entities, bounds[number], bounds[number + 1])]
-    right = sum(any((span.start, span.end, label) in answered for label in span.labels) for span in labels)
-    mistakes = len(labels) + len(answered) - 2 * right
-    return mistakes >= _LEAST_MISTAKES and 2 * right < _POOR_F1 * (len(labels) + len(answered))
+class _Progress(Observer):
+    """Reports what the fits are doing, and the share of it that is done."""
 
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._shares: dict[str, float] = {}
 
-def _differing_sentences(one: Corpus, other: Corpus) -> np.ndarray:
-    """Those in which two labellings of one text differ."""
-    first, second = ({(it.start, it.end, it.labels) for it in (*each.entities, *each.outside)} for each in (one, other))
-    return np.unique(one.sentences.bounds.searchsorted([start for start, _, _ in first ^ second], side="right") - 1)
+    def planned(self, fits: Sequence[Fit], missing_keys: Collection[str]) -> None:
+        self._shares = dict.fromkeys(missing_keys, 0.0)
+        self._report({})
+
+    def event(self, fit: Fit, event: Event) -> None:
+        if isinstance(event, Progress) and event.activity == "features":
+            self._report({"activity": "features", "share": event.done / max(event.total, 1)})
+        elif isinstance(event, Progress) and event.activity == "training":
+            self._advance(fit, event.done / max(event.total, 1))
+
+    def finished(self, fit: Fit, result: FitResult, reused: bool) -> None:
+        self._advance(fit, 1.0)
+
+    def _advance(self, fit: Fit, share: float) -> None:
+        if fit.key in self._shares:
+            self._shares[fit.key] = share
+            self._report({"activity": fit.role, "share": sum(self._shares.values()) / len(self._shares)})

@@ -2,23 +2,54 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from weaktag.datasets.corpus import NOT_AN_ENTITY, Record, Span
+from weaktag.datasets.spans import Spans
+from weaktag.evaluation.coverage import Coverage
 from weaktag.review.answers import Kind, Saved, Subject
 from weaktag.review.curve import scoring_is_futile
 from weaktag.review.terms import Types, stands_alone, term_key, without_outside
 from weaktag.review.text import ReviewText
 
-if TYPE_CHECKING:
-    from weaktag.review.learning import Model
-
 MIX: Mapping[Kind, int] = {"sentence": 3, "term": 2, "scoring": 2}
 """How often each kind is asked, while there are questions of that kind."""
 _FREQUENT_TERMS = 20
 _EXAMPLES, _EXAMPLE_REACH = 5, 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lessons:
+    """What a round learns from. Spans count the words of the review's text."""
+
+    types: Types
+    clean: Mapping[int, Sequence[Span]]
+    """The answered sentences' entities, by the sentence's number."""
+    barred: Collection[int]
+    """The sentences that are not to be chosen."""
+    ask_terms: bool
+    """Whether terms are to be chosen too."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model:
+    """What the questions and the plot need of a round's tagger."""
+
+    predicted: Sequence[Span]
+    """Its entities in the scoring sentences."""
+    guesses: Spans
+    """What the page marks: until the voters are tuned, the labels that they do not doubt come first."""
+    labels: Spans
+    """The weak labels after the answers about terms."""
+    sentences: Sequence[int]
+    """To ask about, the most useful first."""
+    terms: Sequence[tuple[str, str]]
+    """The same for terms, each with its likely type."""
+    coverage: Coverage | None
+    warnings: Sequence[str]
 
 
 def answered_types(answers: Mapping[Subject, Saved], known: Collection[str]) -> Types:
@@ -41,7 +72,7 @@ class Questions:
         self._text, self._excerpts = text, text.occurrences.excerpts
 
     def next(
-        self, answers: Mapping[Subject, Saved], model: "Model | None", kinds: Collection[Kind]
+        self, answers: Mapping[Subject, Saved], model: Model | None, kinds: Collection[Kind]
     ) -> tuple[Kind, str] | None:
         """Of the kinds that have a question, the one that is furthest behind its share."""
         counts = Counter(saved.answer.kind for saved in answers.values())
@@ -53,7 +84,7 @@ class Questions:
                 return kind, text
         return None
 
-    def _queue(self, kind: Kind, answers: Mapping[Subject, Saved], model: "Model | None") -> Iterator[str]:
+    def _queue(self, kind: Kind, answers: Mapping[Subject, Saved], model: Model | None) -> Iterator[str]:
         if kind == "term":
             asked = {term_key(text) for is_term, text in answers if is_term}
             terms = (term for term, _ in self._terms(model) if term_key(term) not in asked)
@@ -61,7 +92,7 @@ class Questions:
         numbers = self._text.scoring if kind == "scoring" else model.sentences if model else ()
         return (self._text.texts[it] for it in numbers if (False, self._text.texts[it]) not in answers)
 
-    def _terms(self, model: "Model | None") -> Sequence[tuple[str, str]]:
+    def _terms(self, model: Model | None) -> Sequence[tuple[str, str]]:
         return model.terms if model else self._frequent_terms
 
     @cached_property
@@ -70,19 +101,19 @@ class Questions:
         counts = Counter((" ".join(self._excerpts.text(it).split()), it.label) for it in self._text.corpus.entities)
         return [it for it, count in counts.most_common(_FREQUENT_TERMS) if count > 2 and any(map(str.isalpha, it[0]))]
 
-    def _labels(self, model: "Model | None") -> Sequence[Span]:
+    def _labels(self, model: Model | None) -> Sequence[Span]:
         return model.labels if model else self._text.corpus.entities
 
-    def _matches(self, term: str, model: "Model | None") -> list[Span]:
+    def _matches(self, term: str, model: Model | None) -> list[Span]:
         return [span for span in self._text.occurrences.of(term) if stands_alone(span, self._labels(model))]
 
-    def examples(self, term: str, model: "Model | None") -> list[Span]:
+    def examples(self, term: str, model: Model | None) -> list[Span]:
         """A few of the places that an answer would change, from all over the text."""
         matches = self._matches(term, model)
         count = min(len(matches), _EXAMPLES)
         return [matches[index * len(matches) // count] for index in range(count)]
 
-    def term(self, term: str, model: "Model | None", answered: str | None) -> dict[str, Any]:
+    def term(self, term: str, model: Model | None, answered: str | None) -> dict[str, Any]:
         """`answered` is the type that the user gave earlier."""
         matches, types = self._matches(term, model), self._text.whole.types
         places = {(span.start, span.end) for span in matches}
@@ -96,11 +127,11 @@ class Questions:
             "examples": [{part: example[part] for part in ("before", "text", "after")} for example in examples],
         }
 
-    def guessed(self, number: int, model: "Model | None", types: Types) -> Record:
+    def guessed(self, number: int, model: Model | None, types: Types) -> Record:
         """A sentence with the current guesses. An answer about a term shows at once, before any retraining."""
         guesses = model.guesses if model else self._text.corpus.entities
-        mended = self._text.occurrences.mend(guesses, types, within=self._text.sentence(number))
-        return self._text.record(number, without_outside(mended))
+        corrected = self._text.occurrences.corrected(guesses, types, within=self._text.sentence(number))
+        return self._text.record(number, without_outside(corrected))
 
 
 def in_words(record: Record) -> dict[str, Any]:

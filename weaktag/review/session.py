@@ -7,7 +7,7 @@ import logging
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -25,11 +25,11 @@ from weaktag.models.digests import digest_of
 from weaktag.options import TrainingOptions
 from weaktag.outputs import output_folder
 from weaktag.platform.run_folder import Run, read_run
-from weaktag.platform.work import Observer
 from weaktag.review import folder as files
 from weaktag.review.answers import Answer, AnswerLog, Kind, Saved, Subject
 from weaktag.review.curve import Curve
-from weaktag.review.questions import MIX, Questions, answered_types, in_words
+from weaktag.review.process import LearnerProcess, Report
+from weaktag.review.questions import MIX, Lessons, Model, Questions, answered_types, in_words
 from weaktag.review.terms import AnsweredDictionary, Occurrences, Types
 from weaktag.review.text import ReviewText
 from weaktag.sources.dictionaries.dictionary import Dictionary, merged, write_dictionary
@@ -39,7 +39,7 @@ from weaktag.sources.gathering import read_dictionaries
 from weaktag.sources.preparation import Data, prepare
 
 if TYPE_CHECKING:
-    from weaktag.review.learning import Clean, Learner, Model
+    from weaktag.review.learning import Learner
 
 log = logging.getLogger(__name__)
 
@@ -233,26 +233,26 @@ class Session:
         return sum(now.get(subject) != then.get(subject) for subject in now.keys() | then.keys())
 
     @cached_property
-    def learner(self) -> "Learner":
-        from weaktag.review.learning import Learner  # Only now torch, so that the page need not wait for it.
+    def learner(self) -> "Learner | LearnerProcess":
+        """It trains in this process, unless `Background` has put a `LearnerProcess` here."""
+        from weaktag.review.learning import Learner
 
         return Learner(self.text, self.recipe, self.data.sources.reading.splitter)
 
-    def retrain(self, observer: Observer | None = None, *, terms: bool = True) -> "Model":
+    def retrain(self, report: Report = lambda changes: None, *, terms: bool = True) -> Model:
         """Train on the answers so far, and choose the questions afresh: without `terms`, only sentences."""
-        answers = self.log.current
-        asked = [self.text.numbers[text] for is_term, text in answers if not is_term and text in self.text.numbers]
-        barred = [*self.text.scoring, *asked]
-        model = self.learner.learn(*self._lessons(answers), barred, observer or Observer(), terms=terms)
-        set_aside, predicted = map(self.text.sentence, self.text.scoring), Spans(model.predicted)
-        found = [span for sentence in set_aside for span in predicted.overlapping(sentence.start, sentence.end)]
-        self._curve.add(len(_given(answers, "sentence")) + len(_given(answers, "term")), found)
+        answers, numbers = self.log.current, self.text.numbers
+        asked = [numbers[text] for is_term, text in answers if not is_term and text in numbers]
+        lessons = Lessons(
+            types=answered_types(answers, self.data.train.types),
+            clean=dict(filter(None, map(self.text.placed, _given(answers, "sentence")))),
+            barred=[*self.text.scoring, *asked],
+            ask_terms=terms,
+        )
+        model = self.learner.learn(lessons, report)
+        self._curve.add(len(_given(answers, "sentence")) + len(_given(answers, "term")), model.predicted)
         self.model, self._learnt = model, _teaching(answers)
         return model
-
-    def _lessons(self, answers: Answers) -> tuple[Types, "Clean"]:
-        clean = dict(filter(None, map(self.text.placed, _given(answers, "sentence"))))
-        return answered_types(answers, self.data.train.types), clean
 
     def progress(self) -> dict[str, Any]:
         answers, model, run = self.log.current, self.model, self.run
@@ -302,9 +302,7 @@ class Session:
             raise WeaktagError("There is no model yet. Try again when the first one is ready.")
         if len(text) > MOST_TRIED_CHARACTERS:
             raise WeaktagError(f"Try up to {MOST_TRIED_CHARACTERS:,} characters here. `weaktag tag` takes any length.")
-        tagger = self.model.tagger
-        [record] = tagger.tag_records([tagger.splitter.segment(text.encode(errors="replace").decode())])
-        return in_words(record)
+        return in_words(self.learner.tag(text.encode(errors="replace").decode()))
 
     def write_files(self) -> None:
         """Bring `clean.jsonl`, `scoring.jsonl` and `dictionary.tsv` up to date. An empty one is left out."""
@@ -322,7 +320,7 @@ class Session:
         return [self._record(it) for it in sorted(answers, key=lambda it: self.text.numbers.get(it.text, -1))]
 
     def answered_data(self, answers: Answers | None = None) -> Data:
-        """What Finish trains on: the whole text with mended labels, the clean sentences, and those for scoring."""
+        """What Finish trains on: the whole text with corrected labels, the clean sentences, and those for scoring."""
         answers, data, text = self.log.current if answers is None else answers, self.data, self.text
         everywhere = text.occurrences if text.corpus is text.whole else Occurrences(text.whole, text.occurrences.case)
         clean = Corpus.of(self._records(_given(answers, "sentence")), complete=True)
@@ -331,28 +329,20 @@ class Session:
         weak = Corpus.of((text.record(number, text.corpus.entities) for number, _ in scored), complete=False)
         return replace(
             data,
-            train=everywhere.mended_corpus(answered_types(answers, self.data.train.types)),
+            train=everywhere.corrected_corpus(answered_types(answers, self.data.train.types)),
             clean=clean.for_scoring() if clean.entities else None,
             dev=dev if dev.entities else None,
             alone={**data.alone, "dev": weak.entities},
         )
 
-    def finishing_recipe(self, answers: Answers, observer: Observer) -> TrainingOptions:
-        settings = self.learner.finishing_settings(*self._lessons(answers), observer)
-        return self.recipe.model_copy(update={"settings": self.recipe.settings | settings})
-
-    def finish(self, observer: Observer | None = None, forecast: Callable[[int], None] = lambda minutes: None) -> Run:
-        """Train the full tagger with the answers so far. The review can go on afterwards.
-
-        If that will be long, `forecast` is first told roughly how many minutes.
-        """
-        from weaktag.review.finishing import train_tagger
-
-        answers, observer = self.log.current, observer or Observer()
-        data, recipe = self.answered_data(answers), self.finishing_recipe(answers, observer)
+    def finish(self, report: Report = lambda changes: None) -> Run:
+        """Train the full tagger with the answers so far. The review can go on afterwards."""
+        answers = self.log.current
         review = {"digest": self._digest(answers), "answers": {kind: len(_given(answers, kind)) for kind in MIX}}
-        self.run = train_tagger(data, recipe, self.folder.path, review, observer, forecast)
-        return self.run
+        with self.folder.linked_run() as folder:
+            run = self.learner.finish(self.answered_data(answers), folder, {"review": review}, report)
+        self.run = run
+        return run
 
 
 def _described(recipe: TrainingOptions) -> list[Any]:

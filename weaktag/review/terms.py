@@ -46,7 +46,7 @@ class Occurrences:
             )
         return self._found[term]
 
-    def mend(self, entities: Sequence[Span], types: Types, within: Span | None = None) -> list[Span]:
+    def corrected(self, entities: Sequence[Span], types: Types, within: Span | None = None) -> list[Span]:
         """The entities after the answers, everywhere or `within` one sentence. Spans of the type O are among them."""
         entities = Spans(entities)
         if within is not None:
@@ -63,22 +63,22 @@ class Occurrences:
                 applied.append(span)
         return sorted([*_apart_from(entities, applied), *applied], key=lambda span: span.start)
 
-    def mended_corpus(self, types: Types) -> Corpus:
+    def corrected_corpus(self, types: Types) -> Corpus:
         corpus = self.corpus
         if not types:
             return corpus
-        spans, before = self.mend(corpus.entities, types), {id(span) for span in corpus.entities}
+        spans, before = self.corrected(corpus.entities, types), {id(span) for span in corpus.entities}
         applied = [span for span in spans if id(span) not in before]
         outside = [*_apart_from(corpus.outside, applied), *(span for span in applied if span.label == NOT_AN_ENTITY)]
         soft = [*_apart_from(corpus.soft, applied), *(replace(span, score=1.0) for span in without_outside(applied))]
-        mended = replace(
+        corrected = replace(
             corpus.with_entities(without_outside(spans), complete=False),
             outside=tuple(sorted(outside, key=lambda span: span.start)),
             soft=tuple(sorted(soft, key=lambda span: span.start)) if corpus.soft else (),
         )
         # Both are known, and reading them back from the table would take a second of each round.
-        vars(mended).update(sentences=corpus.sentences, entities=Spans(without_outside(spans)))
-        return mended
+        vars(corrected).update(sentences=corpus.sentences, entities=Spans(without_outside(spans)))
+        return corrected
 
 
 def stands_alone(match: Span, entities: Sequence[Span]) -> bool:

@@ -75,6 +75,10 @@ class ReviewText:
     def sentence(self, number: int) -> Span:
         return self.occurrences.excerpts.sentence(number)
 
+    def in_scoring_sentences(self, spans: Sequence[Span]) -> list[Span]:
+        spans = Spans(spans)
+        return [span for number in self.scoring for span in spans.overlapping(*self.sentence(number).edges)]
+
     def record(self, number: int, spans: Sequence[Span] = ()) -> Record:
         """A sentence as a record of its own, with those of the sorted `spans` that are in it."""
         own, there = self.sentence(number), int(self._in_whole[number])

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from weaktag.algorithms import clean_sentences
+from weaktag.algorithms import voters
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.evaluation.coverage import Coverage
 from weaktag.models.heads import SINGLE
@@ -16,7 +16,7 @@ TRAIN, DEV = "|".join(["A . ."] * 170), "|".join([". A"] * 16)
 
 @pytest.fixture
 def ask(ask):
-    """With one round of voters. `test_mending_claims.py` has the second."""
+    """With one round of voters. `test_correction_claims.py` has the second."""
     return partial(ask, mend_labels=False)
 
 
@@ -117,8 +117,8 @@ def test_the_p_values_that_a_use_of_the_dev_set_needs(
     monkeypatch, none_beats_mixed, tuned_beats_none, tuned_beats_mixed, use
 ):
     p = {("n", "m"): none_beats_mixed, ("t", "n"): tuned_beats_none, ("t", "m"): tuned_beats_mixed}
-    monkeypatch.setattr(clean_sentences, "paired_p_value", lambda better, worse: p[better, worse])
-    assert clean_sentences.choose_dev_use({"none": "n", "mixed": "m", "tuned": "t"}) == use
+    monkeypatch.setattr(voters, "paired_p_value", lambda better, worse: p[better, worse])
+    assert voters.choose_dev_use({"none": "n", "mixed": "m", "tuned": "t"}) == use
 
 
 def outvoting(number, fit, text):
@@ -134,8 +134,8 @@ def test_the_mixed_ensemble_has_the_untuned_voters_too(ask):
 
 
 def test_in_the_mixed_ensemble_only_the_untuned_voters_have_the_estimated_bias(ask, monkeypatch):
-    monkeypatch.setattr("weaktag.algorithms.auto.estimate_coverage", lambda *_: Coverage(("A",), *np.ones((2, 1))))
-    monkeypatch.setattr("weaktag.algorithms.auto.estimated_bias", lambda *_: 9.0)
+    monkeypatch.setattr("weaktag.algorithms.voters.estimate_coverage", lambda *_: Coverage(("A",), *np.ones((2, 1))))
+    monkeypatch.setattr("weaktag.algorithms.voters.estimated_bias", lambda *_: 9.0)
 
     def answer(number, fit, text):
         """All mark each sentence's second word. Voters also mark the first, unless biased; tuned, they nearly do."""

@@ -13,16 +13,15 @@ from torch import Tensor
 from weaktag.algorithms.algorithm import Algorithm, Length, Mode, mode_of, predictions_of, soft_tags, sparse_known_tags
 from weaktag.algorithms.cupul import presets
 from weaktag.algorithms.cupul.curricula import assign_curricula, difficulty
-from weaktag.algorithms.cupul.priors import assumed_priors, given_priors
 from weaktag.algorithms.cupul.risks import Clamp, ClassRisk, ConfMPU, OwnTypes, SoftTargets
 from weaktag.algorithms.paths import unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
+from weaktag.algorithms.voters import Voters
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.audit.votes import string_folds
-from weaktag.evaluation.coverage import Coverage, HeldOut, coverage_notice, estimate_coverage, estimated_bias
+from weaktag.evaluation.coverage import coverage_notice
 from weaktag.models.digests import derive_seed
-from weaktag.models.heads import OUTSIDE, marginals, mean_marginals, type_probabilities
+from weaktag.models.heads import OUTSIDE, marginals, mean_marginals
 from weaktag.models.training.fit import Fit, FitResult, Objective, Stage
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,6 @@ log = logging.getLogger(__name__)
 MANY_TYPES = 5
 """With more types than this, a bounded loss lets every word become O."""
 _REFRESH_STEPS = 100
-STRING_FOLDS = 3
 _CONTESTED = 0.1
 _POSITIVE_WEIGHT: Mapping[Mode, float] = {"frozen": 0.8, "top": 1.2, "full": 1.6, "bilstm": 0.8}
 """γ Σπ, which is all that the risks see of γ and the priors' total."""
@@ -84,25 +82,25 @@ class CuPUL(Algorithm):
 
     def train(self, task: Task, runner: Runner) -> Outcome:
         risk = self.voters_risk(task)
-        voters, held_out = self.vote(task, runner, hold_out=self._estimates)
-        coverage = estimate_coverage(task.corpus, held_out)
+        estimates = self.given_bias is None
+        ensemble = Voters.train(self, task, runner, bias=self.given_bias, hold_out=estimates)
+        voters, coverage = ensemble.results, ensemble.coverage
         details: dict[str, Any] = {
             "gamma": self._gamma(task),
             "priors": dict(zip(task.architecture.types, self._priors(task).tolist(), strict=True)),
             "gold_priors": self.priors in presets.GOLD_PRIORS,
         }
         notices = ["The priors are frequencies of gold labels."] if details["gold_priors"] else []
-        notices += [coverage_notice(coverage)] if self._estimates else []
+        notices += [coverage_notice(coverage)] if estimates else []
 
-        def outcome(members: Sequence[FitResult], steps: Mapping[str, Sequence[FitResult]]) -> Outcome:
-            bias = self.bias(task, members, coverage)
+        def outcome(members: Sequence[FitResult], bias: float, steps: Mapping[str, Sequence[FitResult]]) -> Outcome:
             described = details | {"outside_bias": bias}
             return Outcome(
                 members=members, outside_bias=bias, steps=steps, details=described, notices=notices, coverage=coverage
             )
 
         if self.ensemble:
-            return outcome(voters, {})
+            return outcome(voters, ensemble.bias, {})
 
         hardness, curriculum = self.curricula_of(task, risk.group, voters)
         details |= _describe(hardness[risk.group > 0], curriculum[risk.group > 0], self.curricula)
@@ -119,32 +117,17 @@ class CuPUL(Algorithm):
             steps["before self-training"] = [model]
             log.info("Self-training goes on from that model, as a second final fit.")
             (model,) = runner.run([self._self_training(task, runner, fit, model)])
-        return outcome([model], steps)
+        return outcome([model], ensemble.bias_for(model), steps)
 
-    def vote(self, task: Task, runner: Runner, *, hold_out: bool) -> tuple[list[FitResult], list[HeldOut]]:
-        """Train the voters. With `hold_out`, further ones each go without the labels of a fold of the strings."""
-        risk = self.voters_risk(task)
-        fits = [self.voter(task, risk, index) for index in range(self.voters)]
-        fold_of = string_folds(task.corpus, STRING_FOLDS) if hold_out else np.zeros(0)
-        folds = [fold_of == fold for fold in np.unique(fold_of[fold_of >= 0])]
-        # A held-out word leaves the loss. Were it trained as O, the voter would learn that instead.
-        risks = [replace(risk, weight=risk.weight * torch.from_numpy(~words)) for words in folds]
-        fits += [replace(self.voter(task, each, index), keep_weights=False) for index, each in enumerate(risks)]
-        results = runner.run(fits)
-        return results[: self.voters], [
-            HeldOut(words, type_probabilities([result.predicted], task.corpus.sentences, task.architecture))
-            for words, result in zip(folds, results[self.voters :], strict=True)
-        ]
-
-    def bias(self, task: Task, members: Sequence[FitResult], coverage: Coverage | None) -> float:
-        if coverage is None or not self._estimates:
-            return self.outside_bias or 0.0
-        return estimated_bias(coverage, ensemble_probabilities(task, members))
+    def first_fits(self, task: Task) -> Sequence[Fit]:
+        return Voters.first_fits(self, task, hold_out=self.given_bias is None)
 
     @property
-    def _estimates(self) -> bool:
-        """Whether no setting says how many entities there are."""
-        return (self.outside_bias, self.gamma, self.priors, self.entity_rate) == (None, None, None, CuPUL.entity_rate)
+    def given_bias(self) -> float | None:
+        """The bias towards O if a setting says how many entities there are, and otherwise None."""
+        if (self.gamma, self.priors, self.entity_rate) == (None, None, CuPUL.entity_rate):
+            return self.outside_bias
+        return self.outside_bias or 0.0
 
     def voters_risk(self, task: Task) -> ClassRisk:
         target = soft_tags(task) or sparse_known_tags(task).map(unknown_as_outside)
@@ -226,9 +209,29 @@ class CuPUL(Algorithm):
         return round(share * _POSITIVE_WEIGHT[mode_of(task.architecture)] / total, 6)
 
 
-def ensemble_probabilities(task: Task, members: Sequence[FitResult]) -> np.ndarray:
-    """[words, 1 + types], with O first: what an ensemble makes of the training text."""
-    return type_probabilities([member.predicted for member in members], task.corpus.sentences, task.architecture)
+def assumed_priors(group: Tensor, types: int, entity_rate: float) -> Tensor:
+    """[types]: an assumed total, shared by the square root of the label counts.
+
+    The counts themselves say more about the dictionary than about the text, and starve the rare types.
+    """
+    roots = torch.bincount(group, minlength=types + 1)[1:].sqrt()
+    return entity_rate * roots / roots.sum()
+
+
+def given_priors(text: str, types: tuple[str, ...]) -> Tensor:
+    """[types], from text such as `PER:0.04,LOC:0.03`."""
+    example = ",".join(f"{name}:0.03" for name in types)
+    try:
+        given = {name.strip(): float(value) for name, _, value in (item.rpartition(":") for item in text.split(","))}
+        priors = torch.tensor([given[name] for name in types])
+    except (ValueError, KeyError):
+        problem = f"priors={text} must give a share for each type, as in priors={example}."
+        if any(text == preset["priors"] for preset in presets.PRESETS.values()):
+            problem += " A preset has the priors of its own corpus. Set priors=auto to derive them from your labels."
+        raise WeaktagError(problem) from None
+    if not (priors.min() > 0 and priors.sum() < 1):
+        raise WeaktagError(f"priors={text} must be above 0, and add up to less than 1.")
+    return priors
 
 
 def _groups(task: Task) -> Tensor:

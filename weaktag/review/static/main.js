@@ -5,7 +5,7 @@ import { button, byId, fill, h, redraw, say } from "./dom.js";
 import { marked } from "./marks.js";
 import { drawState } from "./progress.js";
 import { SentenceQuestion } from "./sentence.js";
-import { TermQuestion, verdict } from "./term.js";
+import { TermQuestion, answerText } from "./term.js";
 
 const POLL_MS = 1000;
 const TYPING_MS = 300;
@@ -119,7 +119,7 @@ function drawHistory() {
     h("li", {},
       h("span", { class: "quiet" }, KINDS[it.kind], it.skipped && ", skipped"),
       it.kind === "term"
-        ? h("p", {}, h("q", {}, h("bdi", {}, it.text)), " ", !it.skipped && verdict(it.type, state.types))
+        ? h("p", {}, h("q", {}, h("bdi", {}, it.text)), " ", !it.skipped && answerText(it.type, state.types))
         : h("p", { class: "marked", dir: "auto" }, marked(it, state.types)),
       button("Change", null, () => change(it.line)));
   const note = !history.length ? "You have given no answer yet." : !found.length ? "No answer has that text."

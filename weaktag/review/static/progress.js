@@ -6,7 +6,7 @@ const ACTIVITIES = {
   loading: "Preparing",
   features: "Computing the encoder's features",
   voter: "Training on the weak labels",
-  mending: "Learning from your terms",
+  correction: "Learning from your terms",
   tuning: "Learning from your sentences",
   final: "Training the final model",
 };
@@ -30,13 +30,13 @@ export function drawState(state, retry) {
   say(byId("train"), state.finished ? "Train it again" : "Train the tagger");
 }
 
-function score({ points, message, verdict, sentences, entities }) {
+function score({ points, message, trend, sentences, entities }) {
   if (!points.length) return h("p", { class: "empty" }, message);
   const { f1, interval: [low, high] } = points.at(-1);
   return [
     h("p", { class: "figure" }, h("b", {}, percent(f1)), h("span", { class: "quiet" }, `F1, likely ${percent(low)} to ${percent(high)}`)),
     plot(points),
-    h("p", { class: verdict === "flat" ? "notice" : null }, message),
+    h("p", { class: trend === "flat" ? "notice" : null }, message),
     h("p", { class: "quiet" }, `On ${counted(sentences, "random sentence")} of your text, with ${entities} entities. The band is the 95% interval.`),
   ];
 }

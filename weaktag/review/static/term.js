@@ -5,7 +5,7 @@ import { TypePicker, chip } from "./marks.js";
 
 const NO_ENTITY = "O";
 
-export function verdict(type, types) {
+export function answerText(type, types) {
   return type === null ? "It depends" : type === NO_ENTITY ? "No entity" : chip(type, types);
 }
 
@@ -23,7 +23,7 @@ export class TermQuestion {
     };
     const share = labelled === matches ? "all" : labelled || "none";
     const hint = question.answered
-      ? ["You answered: ", verdict(question.answer, types)]
+      ? ["You answered: ", answerText(question.answer, types)]
       : `${counted(matches, "occurrence")}, ${share} labelled. Your answer goes for all of them.`;
     const example = (it) => h("li", { dir: "auto" }, it.before, h("b", {}, it.text), it.after);
     this.element = h(

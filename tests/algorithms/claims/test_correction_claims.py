@@ -7,9 +7,13 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from weaktag.algorithms.abbreviations import unlabelled_abbreviations
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.mending import ordinary_openers, with_mended_spans, with_open_edges
+from weaktag.algorithms.corrections import (
+    ordinary_openers,
+    unlabelled_abbreviations,
+    with_corrected_spans,
+    with_open_edges,
+)
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.models.architecture import Architecture
 from weaktag.models.heads import SINGLE
@@ -58,7 +62,7 @@ def test_a_label_is_doubted_where_only_its_place_gives_an_ordinary_word_a_capita
 
 def test_the_user_is_told_which_labels_are_left_out_and_nothing_else_changes():
     corpus = replace(written("The/ORG end", "at the end of the day", *NAMES), outside=(Span(1, 2, "O"),))
-    task, [notice] = with_mended_spans(task_of(corpus))
+    task, [notice] = with_corrected_spans(task_of(corpus))
     assert (task.corpus.entities, task.corpus.outside) == (corpus.entities[1:], corpus.outside)
     assert notice.startswith("1 of the 3 labels") and "'The'" in notice and "mend_labels=false" in notice
 
@@ -92,7 +96,7 @@ def test_an_abbreviation_gets_the_type_of_the_label_that_defines_it(sentences, a
 def test_abbreviations_keep_a_terms_other_types_yield_to_o_terms_and_are_announced():
     corpus = written("Wilson_disease/ILL ( WD ) and WD")
     corpus = corpus.with_entities([Span(0, 2, "ILL", ("GENE",))], complete=False)
-    task, [notice] = with_mended_spans(task_of(replace(corpus, outside=(Span(6, 7, "O"),))))
+    task, [notice] = with_corrected_spans(task_of(replace(corpus, outside=(Span(6, 7, "O"),))))
     assert task.corpus.entities == (*corpus.entities, Span(3, 4, "ILL", ("GENE",)))
     assert "such as 'WD', add 1 to the 1 labels" in notice
 
@@ -108,7 +112,7 @@ def test_open_edges_agree_with_a_walk_through_each_sentence(seed):
     task = task_of(replace(corpus, outside=tuple(Span(word, word + 1, "O") for word in outside)))
     entity = random.choice([0.29, 0.31], text.word_count)
     entity[1] = 0.31
-    risk = make_algorithm("auto").voting(task, own_rate=False).voters_risk(task)
+    risk = make_algorithm("cupul").voters_risk(task)
 
     target, weight = risk.target[:].numpy().copy(), risk.weight.numpy().copy()
     for words in np.split(np.arange(text.word_count), text.bounds[1:-1]):

@@ -1,0 +1,190 @@
+"""A `Learner` in a process of its own, so that training never holds up an answer and the server needs no torch.
+
+One pipe carries the calls that train, and another those to `tag`, which a second thread answers meanwhile. A call is
+a method's name and its arguments. Log records and progress come back, and last the result or an error.
+"""
+
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from logging.handlers import QueueHandler
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from weaktag.datasets.corpus import Record
+from weaktag.datasets.words import Splitter
+from weaktag.errors import WeaktagError
+from weaktag.options import TrainingOptions
+from weaktag.platform.run_folder import Run
+from weaktag.review.questions import Lessons, Model
+from weaktag.review.text import ReviewText
+from weaktag.sources.preparation import Data
+
+if TYPE_CHECKING:
+    from weaktag.review.learning import Learner
+
+Report = Callable[[Mapping[str, Any]], None]
+"""Takes what has changed of a job's `activity`, `share` and `minutes`. It may raise `Cancelled`."""
+
+_SECONDS_TO_STOP = 10
+
+
+class Cancelled(BaseException):
+    """Ends a job from inside its fit. Like Ctrl-C it is no failure, and finished fits stay in the store."""
+
+
+class LearnerProcess:
+    """Has the methods of `Learner`. The process starts with the first job, and again with the next if it dies."""
+
+    def __init__(self, text: ReviewText, recipe: TrainingOptions, splitter: Splitter) -> None:
+        # A copy of the corpus has none of its cached properties, which the server's threads may add to.
+        self._setup = replace(text.whole), text.occurrences.case, recipe, splitter
+        self._process: BaseProcess | None = None
+        self._closed = self._has_tagger = False
+        self._starting, self._tagging = threading.Lock(), threading.Lock()
+
+    def check(self) -> None:
+        """Raise any mistake in the settings."""
+        self._job("check", (), lambda changes: None)
+
+    def learn(self, lessons: Lessons, report: Report) -> Model:
+        model = self._job("learn", (lessons,), report)
+        self._has_tagger = True
+        return model
+
+    def finish(self, data: Data, folder: Path, extra: Mapping[str, Any], report: Report) -> Run:
+        return self._job("finish", (data, folder, extra), report)
+
+    def tag(self, text: str) -> Record:
+        with self._tagging:
+            if not self._has_tagger:
+                raise WeaktagError("The training process has stopped. Try again after the next round.")
+            return self._call(self._tags, ("tag", (text,)), lambda changes: None)
+
+    def close(self) -> None:
+        """End the process, and with it any job."""
+        with self._starting:
+            self._closed = True
+            if self._process is not None:
+                self._process.terminate()
+                self._process.join(_SECONDS_TO_STOP)
+                self._process.kill()
+
+    def _job(self, method: str, arguments: tuple[Any, ...], report: Report) -> Any:
+        with self._starting:
+            if self._closed:
+                raise Cancelled
+            if is_new := self._process is None or not self._process.is_alive():
+                self._start()
+        if is_new:
+            self._call(self._jobs, ("set_up", self._setup), report)
+        return self._call(self._jobs, (method, arguments), report)
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")  # A fork would inherit the locks of the server's threads.
+        (self._jobs, jobs), (self._tags, tags) = context.Pipe(), context.Pipe()
+        level, self._has_tagger = logging.getLogger("weaktag").getEffectiveLevel(), False
+        with jobs, tags:
+            self._process = context.Process(target=_Worker.main, args=(jobs, tags, level), name="training", daemon=True)
+            self._process.start()
+
+    def _call(self, pipe: Connection, call: tuple[str, tuple[Any, ...]], report: Report) -> Any:
+        try:
+            pipe.send(call)
+            while (message := pipe.recv())[0] in ("log", "progress"):
+                kind, content = message
+                try:
+                    if kind == "log":
+                        logging.getLogger(content.name).handle(content)
+                    else:
+                        report(content)
+                except Cancelled:
+                    pipe.send(None)
+        except (EOFError, OSError):
+            self._has_tagger = False
+            if self._closed and pipe is self._jobs:
+                raise Cancelled from None
+            raise WeaktagError(
+                "The training process ended unexpectedly, perhaps for lack of memory. Your answers are saved. Close "
+                "other programs, or start the review again with a smaller --encoder."
+            ) from None
+        if message[0] == "error":
+            raise message[1]
+        return message[1]
+
+
+class _Worker:
+    """What runs in the other process. Its public methods are the calls."""
+
+    def __init__(self, jobs: Connection) -> None:
+        self._jobs, self._sending = jobs, threading.Lock()
+
+    def set_up(self, *setup: Any) -> None:
+        self._setup = setup
+
+    def check(self) -> None:
+        _ = self._learner
+
+    def learn(self, lessons: Lessons) -> Model:
+        return self._learner.learn(lessons, self._report)
+
+    def finish(self, data: Data, folder: Path, extra: Mapping[str, Any]) -> Run:
+        return self._learner.finish(data, folder, extra, self._report)
+
+    def tag(self, text: str) -> Record:
+        return self._learner.tag(text)
+
+    @classmethod
+    def main(cls, jobs: Connection, tags: Connection, log_level: int) -> None:
+        worker, logger = cls(jobs), logging.getLogger("weaktag")
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends Ctrl-C here too. The server ends this process.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that half-written folders are cleared away.
+        logger.setLevel(log_level)
+        logger.addHandler(QueueHandler(SimpleNamespace(put_nowait=lambda record: worker._send(("log", record)))))
+
+        def serve_tags() -> None:
+            worker._serve(tags, tags.send)
+            os.kill(os.getpid(), signal.SIGTERM)  # The pipe has closed, so the server is gone.
+
+        threading.Thread(target=serve_tags, daemon=True).start()
+        worker._serve(jobs, worker._send)
+
+    @cached_property
+    def _learner(self) -> "Learner":
+        from weaktag.review.learning import Learner
+
+        corpus, case, recipe, splitter = self._setup
+        return Learner(ReviewText(corpus, case, recipe.seed), recipe, splitter)
+
+    def _serve(self, pipe: Connection, send: Callable[[tuple[str, Any]], None]) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                if (call := pipe.recv()) is not None:  # None cancels a job, and is read only after its end.
+                    send(self._reply(*call))
+
+    def _reply(self, method: str, arguments: tuple[Any, ...]) -> tuple[str, Any]:
+        try:
+            return "result", getattr(self, method)(*arguments)
+        except (Cancelled, WeaktagError) as error:
+            return "error", error
+        except Exception as error:  # Not every exception can be pickled.
+            return "error", WeaktagError(f"{type(error).__name__}: {error}")
+
+    def _report(self, changes: Mapping[str, Any]) -> None:
+        if self._jobs.poll():
+            raise Cancelled
+        self._send(("progress", changes))
+
+    def _send(self, message: tuple[str, Any]) -> None:
+        with self._sending:
+            self._jobs.send(message)
