@@ -212,3 +212,13 @@ def test_tags_without_a_prefix_need_no_option_if_any_record_has_an_o(read, spans
 def test_a_spans_id_is_kept_unless_it_only_numbers_the_annotation(read, given, kept):
     [record] = read("a.jsonl", json.dumps({"text": TEXT, "spans": [SPANS["spaCy"] | given]}))
     assert record.spans[0].id == kept
+
+
+@pytest.mark.parametrize("record", [{"id": 1}, {"text": TEXT}], ids=["id", "text"])
+@pytest.mark.parametrize(
+    ("value", "name"), [(REPLY, "response"), ({"PER": ["Mira Holt"]}, "response"), (QUOTED, "entities")]
+)
+def test_an_answer_under_an_unknown_name_is_refused_with_the_name_that_reads_it(answers, record, value, name):
+    with pytest.raises(WeaktagError, match=f"the field 'result' seems to hold labels.*'{name}'"):
+        answers(record | {"result": value})
+    assert answers(record | {name: value}) == MIRA

@@ -25,6 +25,7 @@ from weaktag.datasets.formats.dialects import (
 from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.offsets import Annotation, covers_words, whole_number
 from weaktag.datasets.tags import OUTSIDE, UNKNOWN, parse_tag
+from weaktag.errors import WeaktagError
 
 _ONLY_TEXT = "--tag-column none reads only the text."
 _AS_A_SOURCE = "Strings without offsets are read only from a file that is given as --labels."
@@ -222,6 +223,8 @@ def refuse_unread_labels(
             path = key
         if path and read:
             file.count("record", f"with labels in the field {shown(key)} too, which were not read (see --tag-column)")
+        elif path and file.options.texts is not None:
+            raise unread_answer(key, file, place)
         elif path:
             raise file.error(
                 place,
@@ -235,6 +238,15 @@ def refuse_unread_labels(
             f"its fields ({', '.join(list(fields)[:12])}) seem to describe a span. Name them start, end and label, "
             f"with one span on each row. {_ONLY_TEXT}",
         )
+
+
+def unread_answer(key: str, file: InputFile, place: str) -> WeaktagError:
+    """The error for a source's file, to which the options for reading do not apply."""
+    return file.error(
+        place,
+        f"the field {shown(key)} seems to hold labels, which were not read. Name it 'response' if it is a model's "
+        "reply, 'entities' if it lists spans, or 'ner_tags' if it has a tag for each of the 'tokens'.",
+    )
 
 
 def label_paths(name: str, value: Any, text: str, depth: int = 0) -> Iterator[str]:

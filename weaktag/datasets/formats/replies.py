@@ -20,7 +20,7 @@ from weaktag.datasets.formats.dialects import (
 )
 from weaktag.datasets.formats.grouping import text_key
 from weaktag.datasets.formats.input_file import InputFile, shown
-from weaktag.datasets.formats.labels import Labels, by_type, find_labels, is_quoted, may_name_a_type
+from weaktag.datasets.formats.labels import Labels, by_type, find_labels, is_quoted, may_name_a_type, unread_answer
 
 _ANSWERS = " ".join(["spans entities ents extractions", *(envelope.reply for envelope in ENVELOPES)])
 _OPENING = re.compile(r"""\[\s*[\[\]{(]|\{\s*["'}]""")
@@ -60,6 +60,8 @@ def answer_of(row: dict[str, Any], texts: Mapping[str, str | None], file: InputF
             return None
         row = {name: value for name, value in row.items() if name not in used}
         labels = Labels("spans", reply) if used else None
+        if not used and (other := next((name for name in row if _is_a_reply(row[name], own or known)), None)):
+            raise unread_answer(other, file, place)
     by_id = not (own or has_words)
     return Answer({**row, file.text_field or "text": known} if by_id else row, labels, by_id)
 
@@ -97,6 +99,12 @@ def _reply_in(row: Mapping[str, Any], text: str) -> tuple[Collection[str], list[
         del fields[key]
     lists = _lists_by_type(fields, text, in_reply=False)
     return lists.keys(), by_type(lists)
+
+
+def _is_a_reply(value: Any, text: str) -> bool:
+    """Whether it is a string with JSON that quotes the text."""
+    spans = _spans_in(value, text) if isinstance(value, str) and value != text else None
+    return any(is_quoted(part, text) for span in spans or () if isinstance(span, dict) for part in span.values())
 
 
 def _spans_in(value: Any, text: str, depth: int = 0) -> list[Any] | None:
