@@ -95,6 +95,24 @@ def _tagger_2(tagger: Content) -> Content:
     return {**tagger, "splitter": {"language": "en", "version": 1}, "precision": None, "calibration": None}
 
 
+def _tagger_3(tagger: Content) -> Content:
+    # bfloat16 was stored only by machines that lack it, and mostly for fits from a GPU, not as a choice.
+    precision = None if tagger.get("precision") == "bfloat16" else tagger.get("precision")
+    return {**_with_its_old_scores(tagger), "precision": precision, "trained_in": None}
+
+
+def _with_its_old_scores(model: Content) -> Content:
+    """Its user may have chosen a threshold for them."""
+    line = model.get("calibration")
+    return {**model, "calibration": line and {**line, "rise": 0.0}}
+
+
+def upgraded_weights(weights: Mapping[str, Any]) -> Content:
+    """The weights of a tagger's member under their present names. Before format 3, the head's had others."""
+    names = {"head.weight": "output.weight", "head.bias": "output.bias", "decoder.transitions": "output.transitions"}
+    return {names.get(name, name): array for name, array in weights.items()}
+
+
 def _export_2(export: Content) -> Content:
     rules = {"language": "en", "scripts": {}, "window": None, "inside_words": True}
     return {**export, "sentences": rules}
@@ -106,9 +124,9 @@ def _export_3(export: Content) -> Content:
     return {**export, "splitter": {"language": language, "version": 1 if rules["inside_words"] else 2}}
 
 
-TAGGER = Format("weaktag-tagger", (_tagger_2,), "format", "version")
+TAGGER = Format("weaktag-tagger", (_tagger_2, _tagger_3), "format", "version")
 """`tagger.json`."""
-EXPORT = Format("weaktag-onnx", (_export_2, _export_3), "format", "version")
+EXPORT = Format("weaktag-onnx", (_export_2, _export_3, _with_its_old_scores), "format", "version")
 """`tagging.json` of an ONNX export."""
 STUDENT_REPORT = Format("weaktag-student", (), "format", "version")
 """`student.json`."""

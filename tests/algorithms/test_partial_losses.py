@@ -13,23 +13,23 @@ from weaktag.algorithms.baselines import PartialLoss, TransductiveLoss
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything, unknown_as_outside
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.models.hardware import to_device
-from weaktag.models.heads import TagSet
+from weaktag.models.heads import ChainHead
 from weaktag.models.inputs.batches import Feed
-from weaktag.models.objectives import ChainDecoder
 
-TAGS, WORDS = TagSet(("X",), bioes=True), 4
+TAGS, WORDS = ChainHead(("X",)), 4
+START, END, MOVES = TAGS.tags.constraints
 LEGAL = [
     path
     for path in product(range(len(TAGS)), repeat=WORDS)
-    if TAGS.can_start[path[0]] and TAGS.can_end[path[-1]] and all(TAGS.can_follow[pair] for pair in pairwise(path))
+    if not (START[path[0]] or END[path[-1]] or any(MOVES[pair] for pair in pairwise(path)))
 ]
 
 
 def chain(emissions, transitions):
-    decoder = ChainDecoder(TAGS)
-    decoder.transitions.data.copy_(transitions)
+    layer = TAGS.layer(1)
+    layer.transitions.data.copy_(transitions)
     batch = to_device(Feed(Sentences.of([["w"] * len(emissions)])).layout(np.arange(1)), "cpu")
-    return decoder(emissions, batch, torch.zeros(()))
+    return TAGS.scores(layer, emissions, batch, torch.zeros(()))
 
 
 def test_mcrf_has_the_known_values_at_zero_scores():

@@ -11,7 +11,7 @@ from weaktag.algorithms.algorithm import known_tags, labels_as_given
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.risks import ClassRisk
 from weaktag.datasets.corpus import Span
-from weaktag.models.heads import TagSet, decode
+from weaktag.models.heads import ChainHead, SoftmaxHead
 from weaktag.models.inputs.sampling import Sample
 from weaktag.models.objectives import Scores
 from weaktag.sources.combining.overlaps import Overlaps
@@ -26,7 +26,7 @@ spans = st.builds(
 
 @given(st.lists(spans, min_size=1, max_size=5), st.booleans())
 def test_soft_rows_are_the_mean_tags_of_every_set_of_spans(candidates, bioes):
-    tags, sets = TagSet(("A", "B"), bioes), []
+    tags, sets = (ChainHead if bioes else SoftmaxHead)(("A", "B")), []
     for chosen in product([False, True], repeat=len(candidates)):
         members = [span for span, taken in zip(candidates, chosen, strict=True) if taken]
         if len({word for it in members for word in range(it.start, it.end)}) == sum(
@@ -79,7 +79,7 @@ def test_words_known_to_be_o_outweigh_fewer_labels_and_unknown_words_do_not(trai
 
     def found(corpus):
         task, outcome, _ = trained(name, corpus, **settings | ({"dev_use": "none"} if name == "auto" else {}))
-        entities = decode([it.evaluated() for it in outcome.members], toy.dev.sentences, task.architecture)
+        entities = task.head.decode([it.evaluated() for it in outcome.members], toy.dev.sentences)
         return [toy.dev.sentences.words[span.start].as_py() for span in entities]
 
     before, after = found(partly), found(vetoed)

@@ -9,7 +9,7 @@ from weaktag.evaluation.confidence import calibration_error, fit_calibration, ju
 from weaktag.evaluation.scores import by_threshold, score_corpora
 from weaktag.models.inference import Calibration
 
-PRIOR, TRUE = Calibration(0.4, -0.4), Calibration(0.55, -1.2)
+PRIOR, TRUE = Calibration(0.4, -0.4), Calibration(0.55, -1.2, rise=0)
 
 
 def spans(count, seed=0):
@@ -28,7 +28,7 @@ def test_the_fitted_line_is_the_likeliest_of_a_grid(count):
     scores, right = spans(count, seed=count)
 
     def posterior(line):
-        chances = Calibration(*line).of(scores)
+        chances = Calibration(*line, rise=0).of(scores)
         distance = (np.array(line) - [PRIOR.slope, PRIOR.intercept]) / confidence._SPREAD
         return np.log(np.where(right, chances, 1 - chances)).sum() - (distance**2).sum() / 2
 
@@ -43,6 +43,13 @@ def test_spans_that_were_chosen_for_their_low_scores_calibrate_the_others_too():
     assert right[hard].mean() < right.mean() - 0.15
     assert calibration_error(PRIOR.of(scores), right) > 0.04
     assert calibration_error(fit_calibration(scores[hard], right[hard], PRIOR).of(scores), right) < 0.02
+
+
+@pytest.mark.parametrize("line", [(0.05, -3), (0.3, -0.8), (0.6, 1)])
+def test_scores_rise_with_the_confidence_and_reach_one(line):
+    scores = Calibration(*line).of(np.linspace(0.001, 1, 10_000))
+    assert (np.diff(scores) > 0).all() and np.diff(scores).max() < 0.011
+    assert scores[0] > 0 and scores[-1] == 1
 
 
 def test_a_calibration_keeps_the_order_even_if_the_sure_spans_were_the_wrong_ones():

@@ -37,7 +37,7 @@ def test_the_component_gives_the_taggers_spans_and_scores(pipeline, tagger_of):
 
 
 def test_the_threshold_leaves_out_less_sure_spans(pipeline, tagger_of, tmp_path):
-    tagger_of(layers=0, calibration=Calibration(0.1, 0)).save(tmp_path / "model")
+    tagger_of(layers=0, calibration=Calibration(0.1, 0, rise=0)).save(tmp_path / "model")
     assert [len(pipeline(threshold=threshold)(TEXT).ents) for threshold in (0.5, 0.9)] == [2, 0]
 
 

@@ -7,14 +7,14 @@ import pyarrow as pa
 import pytest
 
 import weaktag
-from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models import hardware
 from weaktag.models.inference import Calibration
 from weaktag.models.inputs import batches
 from weaktag.models.loading import splitter_of
-from weaktag.models.saved import damage
+from weaktag.models.saved import Description, damage
 from weaktag.models.tagger import Tagger
 
 KINDS = {
@@ -149,7 +149,7 @@ def test_a_damaged_folder_gets_a_message_on_loading(name, harm, saved, tmp_path)
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3, "architecture": "unheard of"}, "model format 3. Upgrade weaktag"),
+        ({"version": 99, "architecture": "unheard of"}, "format 99.*Upgrade weaktag"),
         ({"splitter": {"version": 9}}, "rules for splitting text are unknown"),
         ({"precision": "int4"}, "precision is unknown"),
         ({"members": 0}, "no member"),
@@ -211,6 +211,14 @@ def test_without_a_users_choice_each_machine_tags_in_its_fastest_precision(
     assert Tagger.load(tmp_path).networks[0].precision == expected
 
 
+def test_a_tagger_of_format_2_keeps_its_scores_and_drops_bfloat16(saved, tmp_path):
+    described = json.loads((saved / "tagger.json").read_text())
+    described |= {"version": 2, "precision": "bfloat16", "calibration": {"slope": 0.3, "intercept": -0.8}}
+    (tmp_path / "tagger.json").write_text(json.dumps(described))
+    upgraded = Description.read(tmp_path)
+    assert (upgraded.precision, upgraded.calibration.of(np.array(1.0))) == (None, pytest.approx(0.877, abs=1e-3))
+
+
 @pytest.mark.parametrize("chosen", [None, "float32"])
 def test_a_run_stores_only_the_precision_that_its_user_chose(chosen, toy, tiny_distilbert, tmp_path, monkeypatch):
     monkeypatch.setattr("weaktag.algorithms.algorithm.training_precision", lambda asked, *_, **__: asked or "bfloat16")
@@ -240,8 +248,3 @@ def test_a_tagger_from_a_gpu_that_this_machine_lacks_runs_on_the_cpu(tagger_of, 
     trained = tagger_of(encoder="bilstm", decoder="crf")
     monkeypatch.setattr("weaktag.models.tagger.default_device", lambda: "cpu")
     assert found(Tagger.of(trained.architecture, [trained.networks[0].weights()], device="cuda"), TEXTS[0])
-
-
-def test_a_type_that_the_training_text_lacks_is_left_out_of_its_tags(tagger_of):
-    tags = tagger_of(layers=0).networks[0].tags
-    assert tags.known([Span(0, 1, "PERSON"), Span(1, 2, "PERSON", ("LOC",))], 2).sum(1).tolist() == [0, 1]

@@ -16,9 +16,8 @@ from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import to_device
-from weaktag.models.heads import TagSet
+from weaktag.models.heads import head_of
 from weaktag.models.inputs.batches import Feed
-from weaktag.models.objectives import ChainDecoder, SoftmaxDecoder
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Fit, Objective, Renewable
 from weaktag.models.training.step import tensors_of, with_tensors
@@ -75,15 +74,14 @@ def _objective_fault(objective: Objective, fit: Fit) -> str | None:
     tables = tensors_of(objective)
     if any(len(table) != fit.text.word_count for table in tables.values()):
         return "must have one row for each word in every tensor"
-    tags, feed = TagSet.of(fit.architecture), Feed(fit.text)
-    decoder = ChainDecoder(tags) if tags.bioes else SoftmaxDecoder()
-    emissions = torch.randn(fit.text.word_count, len(tags), generator=torch.Generator().manual_seed(0))
+    head, feed = head_of(fit.architecture), Feed(fit.text)
+    emissions = torch.randn(fit.text.word_count, len(head), generator=torch.Generator().manual_seed(0))
     losses = []
     for capacity in (None, 64):
         batch = to_device(feed.layout(np.arange(min(3, len(fit.text))), capacity), "cpu")
         rows = emissions[batch["word"]].requires_grad_()
         batched = with_tensors(objective, {name: table[batch["word"]] for name, table in tables.items()})
-        loss = batched.loss(decoder(rows, batch, torch.zeros(())))
+        loss = batched.loss(head.scores(head.layer(1), rows, batch, torch.zeros(())))
         if loss.dim() or not loss.requires_grad or not torch.autograd.grad(loss, rows)[0].isfinite().all():
             return "must give one number with finite gradients"
         losses.append(loss.item())

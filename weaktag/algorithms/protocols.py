@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.evaluation.coverage import Coverage
 from weaktag.models.architecture import Architecture, Device, Precision
-from weaktag.models.heads import TagSet
+from weaktag.models.heads import Head, head_of
 from weaktag.models.inference import Calibration
 from weaktag.models.inputs.sampling import Sample
 from weaktag.models.training.fit import Fit, FitResult
@@ -30,8 +30,10 @@ class Task:
     """What was chosen for the user and is worth a line in the run's report."""
 
     @property
-    def tags(self) -> TagSet:
-        return TagSet.of(self.architecture)
+    def head(self) -> Head:
+        return head_of(self.architecture)
+
+    tags = head
 
 
 class Runner(Protocol):

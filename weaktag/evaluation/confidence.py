@@ -27,15 +27,24 @@ def calibration_error(scores: np.ndarray, right: np.ndarray) -> float:
 
 
 def fit_calibration(scores: np.ndarray, right: np.ndarray, prior: Calibration) -> Calibration:
-    """Logistic regression with a normal prior, so that a few spans move it little.
+    """Fits the line by logistic regression with a normal prior, so that a few spans move it little.
 
     It estimates the share right at each score. Choosing sentences for their low scores does not change that share.
+    The last rise to 1 becomes ten or a hundred times narrower if that saves more squared error than one or two sure
+    mistakes make.
     """
     features = np.stack([log_odds(scores), np.ones(len(scores))], axis=1)
     mean = fitted = np.array([prior.slope, prior.intercept])
     # Newton's method with the greatest curvature that the loss can have, with which no step overshoots.
     curvature = features.T @ features / 4 + np.diag(_SPREAD**-2)
     for _ in range(200):
-        gradient = features.T @ (Calibration(*fitted).of(scores) - right) + (fitted - mean) / _SPREAD**2
+        gradient = (
+            features.T @ (Calibration(fitted[0], fitted[1], rise=0).of(scores) - right) + (fitted - mean) / _SPREAD**2
+        )
         fitted = fitted - np.linalg.solve(curvature, gradient)
-    return Calibration(round(max(float(fitted[0]), _LEAST_SLOPE), 3), round(float(fitted[1]), 3))
+    slope, intercept = round(max(float(fitted[0]), _LEAST_SLOPE), 3), round(float(fitted[1]), 3)
+
+    def loss(steps: int) -> float:
+        return float(((Calibration(slope, intercept, prior.rise / 10**steps).of(scores) - right) ** 2).sum()) + steps
+
+    return Calibration(slope, intercept, prior.rise / 10 ** min(range(3), key=loss))

@@ -1,4 +1,4 @@
-"""The linear-chain CRF, batched.
+"""The linear-chain CRF as losses need it: batched, differentiable and on any device. `inference.py` decodes with it.
 
 Throughout, `emissions` is [sentences, positions, tags], `transitions` is [previous tag, tag] and `mask` is
 [sentences, positions], true on a prefix of each row. Constraints and weights are added to the scores: a weight q
@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-FORBIDDEN = -1e4
-"""As good as minus infinity after `exp`, without its NaN gradients."""
-_RANGE = 200
-"""In sums, a score further than this below its word's best counts as this far below, so that nothing underflows."""
+from weaktag.models.inference import FORBIDDEN, SCORE_RANGE  # noqa: F401
 
 
 def log_partition(emissions: Tensor, transitions: Tensor, mask: Tensor) -> Tensor:
@@ -81,7 +78,7 @@ def _messages(emissions: Tensor, transitions: Tensor, mask: Tensor) -> _Messages
     emissions, transitions = emissions.double(), transitions.double()
     top, peak = emissions.detach().amax(2, keepdim=True), transitions.detach().max()
     emitted, moves = (
-        (scores - best).clamp(min=-_RANGE).exp() for scores, best in ((emissions, top), (transitions, peak))
+        (scores - best).clamp(min=-SCORE_RANGE).exp() for scores, best in ((emissions, top), (transitions, peak))
     )
     both_ways = torch.stack([moves, moves.T])
     messages = [emitted.new_ones(2, len(emitted), len(moves))]

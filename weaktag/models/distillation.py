@@ -15,7 +15,7 @@ from weaktag.datasets.corpus import Sentences, Span
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Architecture, Convolutional
 from weaktag.models.hardware import default_precision
-from weaktag.models.heads import BEGIN, END, INSIDE, OUTSIDE, SINGLE, TagSet, combine, marginals
+from weaktag.models.inference import TagSet
 from weaktag.models.inputs.features import Report, cached_rows, identity_of, is_cached
 from weaktag.models.networks.pretrained import Pretrained
 from weaktag.models.objectives import Scores
@@ -144,25 +144,24 @@ def _held_out(text: Sentences, random: np.random.Generator) -> np.ndarray:
 
 
 def _probabilities(teacher: Tagger, digest: str, text: Sentences) -> np.ndarray:
-    tags, network = TagSet.of(teacher.architecture), teacher.networks[0]
-    bias = teacher.outside_bias * (np.arange(len(tags)) == OUTSIDE)
+    head, network = teacher.head, teacher.networks[0]
 
     def of(sentences: Sentences, cache: bool) -> np.ndarray:
-        combined = combine(teacher.predictions(sentences, cache), sentences, tags)
-        return marginals(combined, sentences, bias).astype(np.float16)
+        combined = head.combined(teacher.predictions(sentences, cache), sentences, teacher.outside_bias)
+        return head.probabilities([combined], sentences).astype(np.float16)
 
     # Training left the frozen encoder's features of its text, and without the encoder a tagger takes no time.
     features = identity_of(teacher.architecture, network.device, network.precision, text)
     if teacher.architecture.layers == 0 and is_cached(features):
         return of(text, cache=True)
     identity = ["probabilities", digest, network.device, network.precision, text]
-    rows = cached_rows(identity, len(tags), lambda: text.bounds, lambda some: of(text.select(some), False), _reporter())
+    rows = cached_rows(identity, len(head), lambda: text.bounds, lambda some: of(text.select(some), False), _reporter())
     return rows[np.arange(text.word_count)]
 
 
 def _runs(probabilities: np.ndarray, text: Sentences, teacher: Tagger) -> list[Span]:
     """The runs of words whose likeliest type is the same, which is near enough to the entities for varying them."""
-    path = TagSet.of(teacher.architecture).by_class(probabilities).argmax(1)
+    path = teacher.head.by_class(probabilities).argmax(1)
     starts, ends = TagSet(teacher.types, bioes=False).edges(path, text.bounds)
     return [Span(start, end, teacher.types[path[start] - 1]) for start, end in zip(starts, ends, strict=True)]
 
@@ -220,7 +219,7 @@ class Student:
             teacher.pretrained.device,
         )
         if bio:
-            targets = as_bio(targets, TagSet.of(architecture), text.sentences.bounds)
+            targets = teacher.head.as_bio(targets, text.sentences.bounds)
             types = tuple(f"{part}-{name}" for name in architecture.types for part in "BI")
             architecture = replace(architecture, decoder="softmax", types=types)
         steps = math.ceil(self.epochs * len(text.sentences) / _BATCH)
@@ -255,15 +254,3 @@ class TeacherProbabilities:
 
     def loss(self, scores: Scores) -> Tensor:
         return -scores.mean((self.probabilities * scores.emissions.log_softmax(1)).sum(1))
-
-
-def as_bio(probabilities: np.ndarray, tags: TagSet, bounds: np.ndarray) -> np.ndarray:
-    """From [words, tags] to [words, 1 + 2 × types]: O, and then each type's B and I."""
-    entity = probabilities[:, 1:]
-    if tags.bioes:
-        begins, goes_on = entity[:, BEGIN::4] + entity[:, SINGLE::4], entity[:, INSIDE::4] + entity[:, END::4]
-    else:
-        before = np.roll(entity, 1, axis=0)
-        before[bounds[:-1]] = 0
-        begins, goes_on = entity * (1 - before), entity * before
-    return np.hstack([probabilities[:, :1], np.stack([begins, goes_on], axis=2).reshape(len(entity), -1)])

@@ -1,63 +1,67 @@
-"""Heads: from spans to targets, and from a network's scores back to spans."""
+"""Heads: all that depends on how a network's scores stand for entities.
 
-from collections.abc import Callable, Iterable, Sequence
+A network turns a batch into [words, width]. Its head owns the rest: the targets that spans become, the layer that
+scores them, what a loss is given, decoding, and the bias towards O. Scores and targets have one row for each word, so
+the training loop, the store and Ray know nothing of the head. A new head is a class here, and its name in `HEADS`.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from weaktag.datasets.corpus import Sentences, Span
-from weaktag.datasets.spans import Spans
-from weaktag.models import crf
-from weaktag.models.architecture import Architecture
-from weaktag.models.inference import Calibration
-from weaktag.models.inputs.batches import by_size
-from weaktag.models.training.fit import Prediction
-
-OUTSIDE = 0
-BEGIN, INSIDE, END, SINGLE = range(4)
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.spans import Span, Spans
+from weaktag.models import inference
+from weaktag.models.architecture import Architecture, Decoder
+from weaktag.models.inference import (
+    BEGIN,
+    END,
+    INSIDE,
+    OUTSIDE,
+    SINGLE,
+    Calibration,
+    Prediction,
+    TagSet,
+)
+from weaktag.models.inputs.batches import Batch
+from weaktag.models.objectives import ChainScores, Scores
 
 
 @dataclass(frozen=True)
-class TagSet:
-    """Tag 0 is O. Then each type has one tag, or with `bioes` four: B, I, E and S."""
+class Head:
+    """What heads with one tag for each word share. A head holds no weights: those are in the `layer` that it makes."""
 
     types: tuple[str, ...]
-    bioes: bool
 
-    @classmethod
-    def of(cls, architecture: Architecture) -> "TagSet":
-        return cls(architecture.types, bioes=architecture.decoder == "crf")
+    by_sentence: ClassVar[bool]
+    """Whether `scores` needs the batch's `grid`, `mask` and `cell`, which give each sentence a row."""
+    onnx_output: ClassVar[str]
+    """The name of what `exported` gives."""
 
-    def __len__(self) -> int:
-        return len(self.classes)
+    @property
+    def tags(self) -> TagSet:
+        """The part of the head that an export runs too."""
+        raise NotImplementedError
 
-    @cached_property
+    @property
     def classes(self) -> np.ndarray:
         """[tags]: 0 for O, else 1 + the index of the tag's type."""
-        return np.append(0, np.repeat(np.arange(1, len(self.types) + 1), 4 if self.bioes else 1))
+        return self.tags.classes
 
-    @cached_property
-    def can_start(self) -> np.ndarray:
-        """[tags]: whether the tag needs no word before it."""
-        return self._outside_or(BEGIN, SINGLE)
+    def __len__(self) -> int:
+        """The number of scores for each word."""
+        return len(self.classes)
 
-    @cached_property
-    def can_end(self) -> np.ndarray:
-        return self._outside_or(END, SINGLE)
+    # Targets
 
-    @cached_property
-    def can_follow(self) -> np.ndarray:
-        """[previous tag, tag]."""
-        continues = np.outer(~self.can_end, ~self.can_start) & (self.classes[:, None] == self.classes)
-        return np.outer(self.can_end, self.can_start) | continues
-
-    def _outside_or(self, *parts: int) -> np.ndarray:
-        if not self.bioes:
-            return np.ones(len(self), dtype=bool)
-        return np.append(True, np.tile(np.isin(np.arange(4), parts), len(self.types)))
+    def spelling(self, label: str, length: int) -> list[int]:
+        """The tag of each word of an entity."""
+        raise NotImplementedError
 
     def known(self, entities: Iterable[Span], words: int) -> np.ndarray:
         """[words, tags]: the tags that the spans allow. The row of a word outside them is all False."""
@@ -67,19 +71,13 @@ class TagSet:
     def known_rows(self, entities: Iterable[Span], words: int) -> tuple[np.ndarray, np.ndarray]:
         """`known` as its distinct rows, the first of them all False, and for each word the number of its row."""
         numbers: dict[tuple[int, ...], int] = {(): 0}
-        codes = np.zeros(words, dtype=np.int32)
-        first = {name: 1 + index * (4 if self.bioes else 1) for index, name in enumerate(self.types)}
-
-        def code(span: Span, part: int) -> int:
-            tags = tuple(first[label] + part for label in span.labels if label in first)
-            return numbers.setdefault(tags, len(numbers))
-
+        codes, spelt = np.zeros(words, dtype=np.int32), {}
         for span in Spans(entities).flat():
-            if not self.bioes or span.end - span.start == 1:
-                codes[span.start : span.end] = code(span, SINGLE if self.bioes else 0)
-            else:
-                codes[span.start + 1 : span.end - 1] = code(span, INSIDE)
-                codes[span.start], codes[span.end - 1] = code(span, BEGIN), code(span, END)
+            kind = span.labels, span.end - span.start
+            if kind not in spelt:
+                choices = [self.spelling(label, kind[1]) for label in span.labels if label in self.types]
+                spelt[kind] = [numbers.setdefault(tags, len(numbers)) for tags in zip(*choices, strict=True)] or 0
+            codes[span.start : span.end] = spelt[kind]
         rows = np.zeros((len(numbers), len(self)), dtype=bool)
         for tags, number in numbers.items():
             rows[number, list(tags)] = True
@@ -87,15 +85,10 @@ class TagSet:
 
     def soft_rows(self, spans: Iterable[Span], words: int) -> tuple[np.ndarray, np.ndarray]:
         """Each tag's probability, in the form of `known_rows`. A span's score is its own, and what is left is O's."""
-        first = {name: 1 + index * (4 if self.bioes else 1) for index, name in enumerate(self.types)}
         shares: dict[int, tuple[tuple[int, float], ...]] = {}
-        for span in (span for span in spans if span.label in first):
-            length = span.end - span.start
-            parts = (
-                [0] * length if not self.bioes else [SINGLE] if length == 1 else [BEGIN, *[INSIDE] * (length - 2), END]
-            )
-            for word, part in enumerate(parts, span.start):
-                shares[word] = (*shares.get(word, ()), (first[span.label] + part, span.score or 0.0))
+        for span in (span for span in spans if span.label in self.types):
+            for word, tag in enumerate(self.spelling(span.label, span.end - span.start), span.start):
+                shares[word] = (*shares.get(word, ()), (tag, span.score or 0.0))
         numbers: dict[tuple[tuple[int, float], ...], int] = {(): 0}
         codes = np.zeros(words, dtype=np.int32)
         codes[list(shares)] = [numbers.setdefault(row, len(numbers)) for row in shares.values()]
@@ -106,71 +99,179 @@ class TagSet:
         rows[:, OUTSIDE] = (1 - rows.sum(1)).clip(min=0)
         return rows / rows.sum(1, keepdims=True), codes
 
-    def edges(self, path: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The starts and ends of the entities in a legal path. Without BIOES, a run of one type is one entity."""
-        breaks = np.ones(len(path) + 1, dtype=bool)
-        breaks[1:-1] = self.can_start[path[1:]] if self.bioes else path[1:] != path[:-1]
-        breaks[bounds] = True
-        cuts = np.flatnonzero(breaks)
-        entity = path[cuts[:-1]] != OUTSIDE
-        return cuts[:-1][entity], cuts[1:][entity]
+    # Scores
+
+    def layer(self, width: int) -> nn.Module:
+        """New weights for a network that gives [words, width]."""
+        return nn.Linear(width, len(self))
+
+    def emissions(self, layer: Any, words: Tensor, batch: Batch) -> Tensor:
+        """From the network's [words, width] to [words, tags]."""
+        return layer(words)
+
+    def scores(self, layer: Any, emissions: Tensor, batch: Batch, step: Tensor) -> Scores:
+        """What a loss is given."""
+        raise NotImplementedError
+
+    def prediction(self, layer: Any, emissions: np.ndarray) -> Prediction:
+        """The emissions of `scores`, with whatever else decoding needs of the layer."""
+        raise NotImplementedError
+
+    # The bias towards O
+
+    def biased(self, prediction: Prediction, outside_bias: float) -> Prediction:
+        """The prediction of the same network with a bias towards O."""
+        return prediction.plus(self.tags.towards_outside(outside_bias))
+
+    def add_bias(self, layer: Any, outside_bias: float) -> None:
+        """Change the layer's weights so that it predicts what `biased` gives."""
+        layer.bias.data += torch.from_numpy(self.tags.towards_outside(outside_bias)).to(layer.bias.device)
+
+    # Decoding
+
+    def decode(
+        self,
+        predictions: Sequence[Prediction],
+        sentences: Sentences,
+        outside_bias: float = 0.0,
+        calibration: Calibration | None = None,
+    ) -> list[Span]:
+        """The entities that an ensemble finds, counted in words, each with its score."""
+        found = self.tags.entities(self.combined(predictions, sentences, outside_bias), sentences.bounds, calibration)
+        return [Span(start, end, label, score=score) for start, end, label, score in found]
+
+    def combined(self, predictions: Sequence[Prediction], sentences: Sentences, outside_bias: float) -> Prediction:
+        """The one prediction that `decode` reads."""
+        return self.tags.combined(predictions, sentences.bounds, outside_bias)
+
+    def probabilities(self, predictions: Sequence[Prediction], sentences: Sentences) -> np.ndarray:
+        """[words, tags]: the mean of an ensemble's probabilities."""
+        return inference.mean_marginals(predictions, sentences.bounds)
+
+    def type_probabilities(self, predictions: Sequence[Prediction], sentences: Sentences) -> np.ndarray:
+        """[words, 1 + types], with O first."""
+        return self.by_class(self.probabilities(predictions, sentences))
 
     def by_class(self, values: np.ndarray) -> np.ndarray:
         """Sum [words, tags] into [words, 1 + types]."""
         return np.add.reduceat(values, np.searchsorted(self.classes, np.arange(len(self.types) + 1)), axis=1)
 
+    # Exports
 
-_WORDS_IN_A_BATCH = 16384
+    def exported(self, emissions: Tensor, outside_bias: float) -> Tensor:
+        """The output of an ONNX graph, from [members, sentences, words, tags]."""
+        raise NotImplementedError
+
+    def export_settings(self, layers: Sequence[Any], outside_bias: float) -> dict[str, Any]:
+        """What `tagging.json` must say for that output to be decoded."""
+        return {"labels": self.tags.labels}
+
+    def as_bio(self, probabilities: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        """From [words, tags] to [words, 1 + 2 × types]: O, and then each type's B and I."""
+        pairs = np.stack(self._begins_and_continues(probabilities[:, 1:], bounds), axis=2)
+        return np.hstack([probabilities[:, :1], pairs.reshape(len(probabilities), -1)])
+
+    def _begins_and_continues(self, entity: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        raise NotImplementedError
+
+
+class SoftmaxHead(Head):
+    """`decoder=softmax`: each word has O or a type, by itself. A run of one type is one entity."""
+
+    by_sentence = False
+    onnx_output = "probabilities"
+
+    @cached_property
+    def tags(self) -> TagSet:
+        return TagSet(self.types, bioes=False)
+
+    def spelling(self, label: str, length: int) -> list[int]:
+        return [1 + self.types.index(label)] * length
+
+    def scores(self, layer: Any, emissions: Tensor, batch: Batch, step: Tensor) -> Scores:
+        return Scores(emissions, batch["real"], step)
+
+    def prediction(self, layer: Any, emissions: np.ndarray) -> Prediction:
+        return Prediction(emissions, None)
+
+    def exported(self, emissions: Tensor, outside_bias: float) -> Tensor:
+        """The graph does what `combined` does, so that other programs need only take each word's best label."""
+        bias = torch.tensor(self.tags.towards_outside(outside_bias).tolist())
+        return (emissions.softmax(3).mean(0).clamp(min=1e-30).log() + bias).softmax(2)
+
+    def _begins_and_continues(self, entity: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        before = np.roll(entity, 1, axis=0)
+        before[bounds[:-1]] = 0
+        return entity * (1 - before), entity * before
+
+
+class ChainHead(Head):
+    """`decoder=crf`: a linear-chain CRF over BIOES tags, with learnt transitions."""
+
+    by_sentence = True
+    onnx_output = "emissions"
+
+    @cached_property
+    def tags(self) -> TagSet:
+        return TagSet(self.types, bioes=True)
+
+    def spelling(self, label: str, length: int) -> list[int]:
+        parts = [SINGLE] if length == 1 else [BEGIN, *[INSIDE] * (length - 2), END]
+        first = 1 + 4 * self.types.index(label)
+        return [first + part for part in parts]
+
+    def layer(self, width: int) -> nn.Module:
+        return _ChainLayer(width, self.tags)
+
+    def scores(self, layer: Any, emissions: Tensor, batch: Batch, step: Tensor) -> Scores:
+        # Only a sentence's edges are constrained, not a window's: an entity may run on into the next window.
+        bounded = emissions + batch["first"][:, None] * layer.start + batch["last"][:, None] * layer.end
+        return ChainScores(bounded, batch["real"], step, layer.moves(), batch["grid"], batch["mask"], batch["cell"])
+
+    def prediction(self, layer: Any, emissions: np.ndarray) -> Prediction:
+        return Prediction(emissions, layer.moves().detach().cpu().numpy())
+
+    def exported(self, emissions: Tensor, outside_bias: float) -> Tensor:
+        return emissions
+
+    def export_settings(self, layers: Sequence[Any], outside_bias: float) -> dict[str, Any]:
+        crf = {name: it.tolist() for name, it in zip(("start", "end", "legal"), self.tags.constraints, strict=True)}
+        crf |= {"transitions": [layer.moves().tolist() for layer in layers], "outside_bias": outside_bias}
+        return super().export_settings(layers, outside_bias) | {"crf": crf}
+
+    def _begins_and_continues(self, entity: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return entity[:, BEGIN::4] + entity[:, SINGLE::4], entity[:, INSIDE::4] + entity[:, END::4]
+
+
+class _ChainLayer(nn.Linear):
+    legal: Tensor
+
+    def __init__(self, width: int, tags: TagSet) -> None:
+        super().__init__(width, len(tags.labels))
+        self.transitions = nn.Parameter(torch.zeros(self.out_features, self.out_features))
+        for name, constraint in zip(("start", "end", "legal"), tags.constraints, strict=True):
+            self.register_buffer(name, torch.tensor(constraint), persistent=False)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if hasattr(self, "transitions"):  # Not yet when nn.Linear's constructor calls this.
+            nn.init.zeros_(self.transitions)
+
+    def moves(self) -> Tensor:
+        """[previous tag, tag]: the learnt transitions, with the illegal ones ruled out."""
+        return self.transitions + self.legal
+
+
+HEADS: Mapping[Decoder, type[Head]] = {"softmax": SoftmaxHead, "crf": ChainHead}
+
+
+def head_of(architecture: Architecture) -> Head:
+    return HEADS[architecture.decoder](architecture.types)
 
 
 def marginals(prediction: Prediction, sentences: Sentences, bias: np.ndarray | float = 0.0) -> np.ndarray:
     """[words, tags]: each tag's probability, after adding `bias` to the emissions."""
-    emissions = (prediction.emissions + bias).astype(np.float32)
-    if prediction.transitions is None:
-        return torch.from_numpy(emissions).softmax(1).numpy()
-    return np.exp(_by_sentence(crf.log_marginals, emissions, prediction.transitions, sentences, emissions.copy()))
-
-
-def best_path(prediction: Prediction, sentences: Sentences, bias: np.ndarray | float = 0.0) -> np.ndarray:
-    """[words]: the tags of each sentence's best path, after adding `bias` to the emissions."""
-    emissions = (prediction.emissions + bias).astype(np.float32)
-    if prediction.transitions is None:
-        return emissions.argmax(1)
-    path = np.zeros(len(emissions), dtype=np.int64)
-    return _by_sentence(crf.best_path, emissions, prediction.transitions, sentences, path)
-
-
-def with_outside_bias(prediction: Prediction, bias: float) -> Prediction:
-    emissions = prediction.emissions.copy()
-    emissions[:, OUTSIDE] += bias
-    return Prediction(emissions, prediction.transitions)
-
-
-def mean_marginals(predictions: Sequence[Prediction], sentences: Sentences) -> np.ndarray:
-    """[words, tags]: the ensemble's probabilities."""
-    total = marginals(predictions[0], sentences)
-    for prediction in predictions[1:]:
-        total += marginals(prediction, sentences)
-    return total / len(predictions)
-
-
-def type_probabilities(
-    predictions: Sequence[Prediction], sentences: Sentences, architecture: Architecture
-) -> np.ndarray:
-    """[words, 1 + types], with O first."""
-    return TagSet.of(architecture).by_class(mean_marginals(predictions, sentences))
-
-
-def combine(predictions: Sequence[Prediction], sentences: Sentences, tags: TagSet) -> Prediction:
-    """An ensemble as one prediction: its members' mean probabilities, with only the illegal paths ruled out."""
-    if len(predictions) == 1:
-        return predictions[0]
-    emissions = np.log(mean_marginals(predictions, sentences).clip(min=1e-30))
-    if not tags.bioes:
-        return Prediction(emissions, None)
-    emissions[sentences.bounds[:-1]] += ~tags.can_start * crf.FORBIDDEN
-    emissions[sentences.bounds[1:] - 1] += ~tags.can_end * crf.FORBIDDEN
-    return Prediction(emissions, (~tags.can_follow * crf.FORBIDDEN).astype(np.float32))
+    return prediction.plus(bias).marginals(sentences.bounds)
 
 
 def decode(
@@ -180,53 +281,24 @@ def decode(
     outside_bias: float = 0.0,
     calibration: Calibration | None = None,
 ) -> list[Span]:
-    """The entities that an ensemble finds, counted in words, each with its confidence."""
-    tags = TagSet.of(architecture)
-    bias = outside_bias * (np.arange(len(tags)) == OUTSIDE).astype(np.float32)
-    return entities(combine(predictions, sentences, tags), sentences, tags, bias, calibration)
+    return head_of(architecture).decode(predictions, sentences, outside_bias, calibration)
 
 
-def entities(
-    prediction: Prediction,
-    sentences: Sentences,
-    tags: TagSet,
-    bias: np.ndarray | float = 0.0,
-    calibration: Calibration | None = None,
-) -> list[Span]:
-    """The spans on the best path. A span's confidence is the least probable of the decisions that make it."""
-    path = best_path(prediction, sentences, bias)
-    starts, ends = tags.edges(path, sentences.bounds)
-    if not len(starts):
-        return []
-    probabilities = marginals(prediction, sentences, bias)
-    chosen = np.append(probabilities[np.arange(len(path)), path], 1.0)
-    scores = np.minimum.reduceat(chosen, np.stack([starts, ends], axis=1).ravel())[::2]
-    if not tags.bioes:  # Here a span also needs its neighbours not to join it.
-        for edge, neighbour in ((starts, starts - 1), (ends, ends % len(path))):
-            joins = probabilities[neighbour, path[starts]] * ~np.isin(edge, sentences.bounds)
-            scores = np.minimum(scores, 1 - joins)
-    if calibration:
-        scores = calibration.of(scores)
-    kinds = tags.classes[path[starts]] - 1
-    return [
-        Span(start, end, tags.types[kind], score=round(score, 4))
-        for start, end, kind, score in zip(starts.tolist(), ends.tolist(), kinds, scores.tolist(), strict=True)
-    ]
+def type_probabilities(predictions: Sequence[Prediction], text: Sentences, architecture: Architecture) -> np.ndarray:
+    return head_of(architecture).type_probabilities(predictions, text)
 
 
-def _by_sentence(
-    compute: Callable[[Tensor, Tensor, Tensor], Tensor],
-    emissions: np.ndarray,
-    transitions: np.ndarray,
-    sentences: Sentences,
-    out: np.ndarray,
-) -> np.ndarray:
-    # A constant for each word changes no result, and keeps the sums small in a very long sentence.
-    centred = emissions - emissions.max(1, keepdims=True)
-    for chosen in by_size(np.arange(len(sentences)), sentences.lengths, _WORDS_IN_A_BATCH):
-        steps = np.arange(sentences.lengths[chosen].max())
-        mask = steps < sentences.lengths[chosen, None]
-        words = (sentences.bounds[chosen, None] + steps) * mask
-        result = compute(torch.from_numpy(centred[words]), torch.tensor(transitions), torch.from_numpy(mask))
-        out[words[mask]] = result.numpy()[mask]
-    return out
+def mean_marginals(predictions: Sequence[Prediction], sentences: Sentences) -> np.ndarray:
+    return inference.mean_marginals(predictions, sentences.bounds)
+
+
+def with_outside_bias(prediction: Prediction, bias: float) -> Prediction:
+    return prediction.plus(bias * (np.arange(prediction.emissions.shape[1]) == OUTSIDE).astype(np.float32))
+
+
+def best_path(prediction: Prediction, sentences: Sentences, bias: np.ndarray | float = 0.0) -> np.ndarray:
+    return prediction.plus(bias).best_path(sentences.bounds)
+
+
+def entities(prediction: Prediction, sentences: Sentences, head: Head, bias: np.ndarray | float = 0.0) -> list[Span]:
+    return head.decode([prediction.plus(bias)], sentences)

@@ -1,24 +1,254 @@
-"""The map from a span's raw confidence to the probability that it is right."""
+"""What tagging needs on either side of the network: windows before it, and decoding and calibration after it.
 
+An ONNX export carries this code in its `tag.py`, so it imports only numpy. Throughout, the words of all sentences
+form one sequence, and `bounds` holds each sentence's first word and then the number of words.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+OUTSIDE = 0
+BEGIN, INSIDE, END, SINGLE = range(4)
+FORBIDDEN = -1e4
+"""As good as minus infinity after `exp`, without its NaN gradients."""
+SCORE_RANGE = 200
+"""In sums, a score further than this below its word's best counts as this far below, so that nothing underflows."""
 EDGE = 1e-4
-"""Nearer to 0 or 1 than this, a confidence is mostly rounding."""
+"""Nearer to 0 or 1 than this, a confidence's log odds are mostly rounding."""
+_WORDS_DECODED_AT_ONCE = 16_384
+
+
+def window_bounds(word_starts: np.ndarray, bounds: np.ndarray, longest: int, part: int) -> np.ndarray:
+    """`bounds`, with each sentence of more than `longest` pieces cut between words into parts of at most `part`.
+
+    `word_starts` holds each word's first piece, and then the number of pieces.
+    """
+    cuts = []
+    for long in np.flatnonzero(np.diff(word_starts[bounds]) > longest):
+        word, end = bounds[long : long + 2]
+        while (word := np.searchsorted(word_starts, word_starts[word] + part, "right") - 1) < end:
+            cuts.append(word)
+    return np.union1d(bounds, np.array(cuts, dtype=np.int64))
+
+
+def widened(windows: np.ndarray, bounds: np.ndarray, context: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each window starts and ends once it has `context` more on either side, within its sentence."""
+    sentence = np.searchsorted(bounds, windows[:-1], "right") - 1
+    return np.maximum(windows[:-1] - context, bounds[sentence]), np.minimum(windows[1:] + context, bounds[sentence + 1])
+
+
+@dataclass(frozen=True)
+class EncoderWindow:
+    """How text is cut for an encoder that reads `size` pieces at a time, `special` of which are not the text's."""
+
+    size: int
+    special: int
+
+    @property
+    def context(self) -> int:
+        """The pieces that a part of a long sentence sees on either side, and the most that one word keeps."""
+        return self.size // 8
+
+    def shortened(self, pieces: list[int]) -> list[int]:
+        """Of a huge word, only the ends."""
+        return pieces[: self.context - 1] + pieces[-1:] if len(pieces) > self.context else pieces
+
+    def cut(self, word_starts: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The windows' bounds in words, and the pieces at which each starts and ends with its context."""
+        room = self.size - self.special
+        windows = window_bounds(word_starts, bounds, room, room - 2 * self.context)
+        return windows, *widened(word_starts[windows], word_starts[bounds], self.context)
+
+
+def by_size(chosen: np.ndarray, sizes: np.ndarray, budget: int) -> Iterator[np.ndarray]:
+    """The chosen indices, largest first, in batches that stay within `budget` even when padded to their largest."""
+    order = chosen[np.argsort(-sizes[chosen], kind="stable")]
+    start = 0
+    while start < len(order):
+        count = max(1, budget // int(sizes[order[start]]))
+        yield order[start : start + count]
+        start += count
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A network's scores for some sentences."""
+
+    emissions: np.ndarray
+    """[words, tags]."""
+    transitions: np.ndarray | None
+    """[previous tag, tag] for a CRF."""
+
+    def plus(self, bias: np.ndarray | float) -> "Prediction":
+        """With `bias` added to the emissions."""
+        return Prediction((self.emissions + bias).astype(np.float32, copy=False), self.transitions)
+
+    def marginals(self, bounds: np.ndarray) -> np.ndarray:
+        """[words, tags]: each tag's probability. For a CRF this is forward-backward, as products of matrices."""
+        scores = self._centred()
+        if self.transitions is None:
+            return _shares(np.exp(scores))
+        moves = np.exp((self.transitions.astype(float) - self.transitions.max()).clip(min=-SCORE_RANGE))
+        for words, steps in _by_position(bounds):
+            emitted = np.exp(scores[words].clip(min=-SCORE_RANGE), dtype=float)
+            before, after = np.ones_like(emitted), np.ones_like(emitted)
+            for previous, current in steps:
+                before[current] = _shares(before[previous] * emitted[previous]) @ moves
+            for previous, current in reversed(steps):
+                after[previous] = _shares(after[current] * emitted[current]) @ moves.T
+            scores[words] = _shares(_shares(before * emitted) * after)
+        return scores
+
+    def best_path(self, bounds: np.ndarray) -> np.ndarray:
+        """[words]: the tags of each sentence's best path. For a CRF this is Viterbi's algorithm."""
+        if self.transitions is None:
+            return self.emissions.argmax(1)
+        scores, path = self._centred(), np.zeros(len(self.emissions), dtype=np.int64)
+        for words, steps in _by_position(bounds):
+            best = np.ascontiguousarray(scores[words].T)  # [tags, words], so that numpy's inner loops are long.
+            for previous, current in steps:
+                best[:, current] += (best[:, None, previous] + self.transitions[:, :, None]).max(0)
+            tags = best.argmax(0)
+            for previous, current in reversed(steps):
+                tags[previous] = (best[:, previous] + self.transitions[:, tags[current]]).argmax(0)
+            path[words] = tags
+        return path
+
+    def _centred(self) -> np.ndarray:
+        """A constant for each word changes no result, and keeps the sums small in a very long sentence."""
+        return self.emissions - self.emissions.max(1, keepdims=True)
+
+
+def _by_position(bounds: np.ndarray) -> Iterator[tuple[np.ndarray, list[tuple[slice, slice]]]]:
+    """Batches of sentences, each as its words: all the first words, then all the second ones, and so on.
+
+    With them comes a pair of slices for each step along the sentences: the words before the step, and those after it.
+    The longest sentences stand first, so those that go on are always a prefix.
+    """
+    lengths = np.diff(bounds)
+    for chosen in by_size(np.arange(len(lengths)), lengths, _WORDS_DECODED_AT_ONCE):
+        positions = np.arange(lengths[chosen[0]])[:, None]
+        real = positions < lengths[chosen]
+        starts = [0, *real.sum(1).cumsum().tolist()]
+        steps = [
+            (slice(previous, previous + end - start), slice(start, end))
+            for previous, start, end in zip(starts, starts[1:], starts[2:], strict=False)
+        ]
+        yield (bounds[chosen] + positions)[real], steps
+
+
+def _shares(rows: np.ndarray) -> np.ndarray:
+    return rows / np.einsum("wt->w", rows)[:, None]  # On short rows, einsum is several times as fast as sum.
+
+
+def mean_marginals(predictions: Sequence[Prediction], bounds: np.ndarray) -> np.ndarray:
+    """[words, tags]: an ensemble's probabilities."""
+    total = predictions[0].marginals(bounds)
+    for prediction in predictions[1:]:
+        total += prediction.marginals(bounds)
+    return total / len(predictions)
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Platt scaling: a straight line between the two log odds."""
+    """The map from a span's raw confidence to its score, the probability that it is right.
+
+    It is Platt scaling: a straight line between the two log odds. That line is flat where networks are surest, and
+    would end well below 1. So over the last `rise` of the confidence, the score climbs evenly from the line to 1.
+    """
 
     slope: float
     intercept: float
+    rise: float = 0.01
 
     def of(self, confidence: np.ndarray) -> np.ndarray:
-        return 1 / (1 + np.exp(-self.slope * log_odds(confidence) - self.intercept))
+        line = 1 / (1 + np.exp(-self.slope * log_odds(confidence) - self.intercept))
+        return line + (1 - line) * np.interp(confidence, [1 - self.rise, 1], [0, 1]) if self.rise else line
 
 
 def log_odds(confidence: np.ndarray) -> np.ndarray:
-    clipped = np.clip(confidence, EDGE, 1 - EDGE)
+    clipped = np.asarray(confidence, dtype=float).clip(EDGE, 1 - EDGE)
     return np.log(clipped / (1 - clipped))
+
+
+@dataclass(frozen=True)
+class TagSet:
+    """How tags spell entities. Tag 0 is O. Then each type has one tag, or with `bioes` four: B, I, E and S."""
+
+    types: tuple[str, ...]
+    bioes: bool
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return ["O", *(f"{part}-{name}" for name in self.types for part in ("BIES" if self.bioes else "I"))]
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """[tags]: 0 for O, else 1 + the index of the tag's type."""
+        return np.append(0, np.repeat(np.arange(1, len(self.types) + 1), 4 if self.bioes else 1))
+
+    @cached_property
+    def constraints(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """0 or `FORBIDDEN`: [tags] at a sentence's start, [tags] at its end, and [previous tag, tag] between words."""
+        starts, ends = (
+            np.array([not self.bioes or label[0] in parts for label in self.labels]) for parts in ("OBS", "OES")
+        )
+        follows = np.outer(ends, starts) | (np.outer(~ends, ~starts) & (self.classes[:, None] == self.classes))
+        start, end, moves = (np.where(legal, 0, FORBIDDEN).astype(np.float32) for legal in (starts, ends, follows))
+        return start, end, moves
+
+    def towards_outside(self, bias: float) -> np.ndarray:
+        """[tags]: what a bias towards O adds to each word's scores."""
+        return (bias * (self.classes == OUTSIDE)).astype(np.float32)
+
+    def constrained(self, emissions: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        """The emissions without the tags that cannot start or end a sentence there. They are changed in place."""
+        emissions[bounds[:-1]] += self.constraints[0]
+        emissions[bounds[1:] - 1] += self.constraints[1]
+        return emissions
+
+    def of_probabilities(self, probabilities: np.ndarray, bounds: np.ndarray) -> Prediction:
+        """A prediction that follows each word's probabilities, with only the illegal paths ruled out."""
+        emissions = self.constrained(np.log(probabilities.clip(min=1e-30)), bounds)
+        return Prediction(emissions, self.constraints[2] if self.bioes else None)
+
+    def combined(self, predictions: Sequence[Prediction], bounds: np.ndarray, outside_bias: float) -> Prediction:
+        """An ensemble as one prediction: its members' mean probabilities, and then the bias towards O."""
+        one = predictions[0]
+        if len(predictions) > 1:
+            one = self.of_probabilities(mean_marginals(predictions, bounds), bounds)
+        return one.plus(self.towards_outside(outside_bias))
+
+    def edges(self, path: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The starts and ends of the entities in a legal path. Without BIOES, a run of one type is one entity."""
+        breaks = np.ones(len(path) + 1, dtype=bool)
+        breaks[1:-1] = self.constraints[0][path[1:]] == 0 if self.bioes else path[1:] != path[:-1]
+        breaks[bounds] = True
+        cuts = np.flatnonzero(breaks)
+        entity = path[cuts[:-1]] != OUTSIDE
+        return cuts[:-1][entity], cuts[1:][entity]
+
+    def entities(
+        self, prediction: Prediction, bounds: np.ndarray, calibration: Calibration | None
+    ) -> list[tuple[int, int, str, float]]:
+        """The start, end, type and score of each entity on the best path.
+
+        An entity's raw confidence is the probability of the least sure decision that makes it.
+        """
+        path = prediction.best_path(bounds)
+        starts, ends = self.edges(path, bounds)
+        if not len(starts):
+            return []
+        probabilities = prediction.marginals(bounds)
+        chosen = np.append(probabilities[np.arange(len(path)), path], 1.0)
+        confidence = np.minimum.reduceat(chosen, np.stack([starts, ends], axis=1).ravel())[::2]
+        if not self.bioes:  # Here an entity also needs its neighbours not to join it.
+            for edge, neighbour in ((starts, starts - 1), (ends, ends % len(path))):
+                joins = probabilities[neighbour, path[starts]] * ~np.isin(edge, bounds)
+                confidence = np.minimum(confidence, 1 - joins)
+        scores = calibration.of(confidence) if calibration else confidence
+        types = [self.types[kind - 1] for kind in self.classes[path[starts]].tolist()]
+        return list(zip(starts.tolist(), ends.tolist(), types, scores.round(4).tolist(), strict=True))

@@ -113,7 +113,7 @@ class ExportedTagger(TextTagger):
         from weaktag.models.exports.tag import Model
 
         try:
-            self._model = Model(folder)
+            self._model = Model(folder, self._settings.content)
         except Exception as error:  # onnxruntime's errors share no other class, and tokenizers raises this one.
             raise damaged(folder, error) from error
 

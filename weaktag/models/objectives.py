@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from weaktag.models import crf
-from weaktag.models.heads import TagSet
-from weaktag.models.inputs.batches import Batch
 
 WordRows = Tensor | Any
 """The type of an objective's field that may be given as `SparseRows`, and is a tensor by the time of `loss`."""
@@ -48,7 +46,7 @@ class Scores:
     """Scores under a softmax for each word. All words of the batch stand in one row.
 
     On a GPU the row is padded to a fixed length, so a loss must count only `real` words, and must not branch on
-    a tensor's value. `bias` is [words, tags] and is added to the emissions: log q, or `crf.FORBIDDEN`.
+    a tensor's value. `bias` is [words, tags] and is added to the emissions: log q, or `FORBIDDEN`.
     """
 
     emissions: Tensor
@@ -107,31 +105,3 @@ class ChainScores(Scores):
     def _rows(self, values: Tensor) -> Tensor:
         # On a GPU, the gradient of `values[self.grid]` adds up the padding's repeated index one by one.
         return values.index_select(0, self.grid.flatten()).unflatten(0, self.grid.shape)
-
-
-class SoftmaxDecoder(nn.Module):
-    def forward(self, emissions: Tensor, batch: Batch, step: Tensor) -> Scores:
-        return Scores(emissions, batch["real"], step)
-
-
-class ChainDecoder(nn.Module):
-    """Learnt transitions, with the BIOES constraints."""
-
-    start_bias: Tensor
-    end_bias: Tensor
-    move_bias: Tensor
-
-    def __init__(self, tags: TagSet) -> None:
-        super().__init__()
-        self.transitions = nn.Parameter(torch.zeros(len(tags), len(tags)))
-        for name, legal in (("start", tags.can_start), ("end", tags.can_end), ("move", tags.can_follow)):
-            self.register_buffer(f"{name}_bias", torch.from_numpy(~legal) * crf.FORBIDDEN, persistent=False)
-
-    def reset_parameters(self) -> None:
-        nn.init.zeros_(self.transitions)
-
-    def forward(self, emissions: Tensor, batch: Batch, step: Tensor) -> Scores:
-        # Only a sentence's edges are constrained, not a window's: an entity may run on into the next window.
-        bounded = emissions + batch["first"][:, None] * self.start_bias + batch["last"][:, None] * self.end_bias
-        transitions = self.transitions + self.move_bias
-        return ChainScores(bounded, batch["real"], step, transitions, batch["grid"], batch["mask"], batch["cell"])

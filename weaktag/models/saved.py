@@ -3,19 +3,20 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from safetensors import SafetensorError, safe_open
 
 from weaktag.datasets.word_patterns import WORD_PATTERNS
-from weaktag.datasets.words import FIRST_SPLITTER, Splitter
+from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
-from weaktag.models.architecture import BILSTM, Architecture, Precision
+from weaktag.migrations import EXPORT, TAGGER, Format
+from weaktag.models.architecture import BILSTM, Architecture, Decoder, Precision
 from weaktag.models.inference import Calibration
 
-FORMAT_VERSION = 2
-"""Version 2 added `splitter`, `precision` and `calibration`."""
 DESCRIPTION = "tagger.json"
+SETTINGS, STUDENT_REPORT = "tagging.json", "student.json"
+EXPORT_FILES = ("model.onnx", "model.onnx.data", "tokenizer.json", SETTINGS, "tag.py")
 _ENCODER_FILES = ("config.json", "tokenizer_config.json")
 
 
@@ -33,8 +34,7 @@ class Description:
     trained_in: Precision | None
 
     def write(self, folder: Path) -> None:
-        described = {"format": "weaktag-tagger", "version": FORMAT_VERSION, **asdict(self)}
-        (folder / DESCRIPTION).write_text(json.dumps(described, indent=2), encoding="utf-8")
+        (folder / DESCRIPTION).write_text(json.dumps(TAGGER.stamp(asdict(self)), indent=2), encoding="utf-8")
 
     @classmethod
     def read(cls, folder: Path) -> "Description":
@@ -75,25 +75,36 @@ def damaged(folder: Path, error: Exception) -> WeaktagError:
     return WeaktagError(f"The model in {folder} is damaged ({cause}). Copy the whole folder again.")
 
 
+def _upgraded(kind: Format, path: Path) -> dict[str, Any]:
+    return kind.upgrade(json.loads(path.read_text(encoding="utf-8")), path)
+
+
 def _parsed(folder: Path) -> Description:
-    described = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
-    if described["version"] > FORMAT_VERSION:
-        raise WeaktagError(f"{folder} has model format {described['version']}. Upgrade weaktag to read it.")
-    settings = described["architecture"]
-    architecture = Architecture(**settings | {"types": tuple(settings["types"])})
+    described = _upgraded(TAGGER, folder / DESCRIPTION)
+    settings, line = described["architecture"], described["calibration"]
     if not isinstance(described["members"], int) or described["members"] < 1:
         raise ValueError("it has no member")
-    splitter = FIRST_SPLITTER if described["version"] == 1 else Splitter(**described["splitter"])
+    if described["precision"] not in (None, *get_args(Precision)):
+        raise ValueError("its precision is unknown")
+    architecture = Architecture(**settings | {"types": tuple(settings["types"])})
+    if architecture.decoder not in get_args(Decoder):
+        raise ValueError("its decoder is unknown")
+    return Description(
+        architecture=architecture,
+        members=described["members"],
+        outside_bias=float(described["outside_bias"]),
+        splitter=_splitter(described),
+        precision=described["precision"],
+        calibration=None if line is None else Calibration(**{name: float(line[name]) for name in line}),
+        trained_in=described["trained_in"],
+    )
+
+
+def _splitter(content: dict[str, Any]) -> Splitter:
+    splitter = Splitter(**content["splitter"])
     if splitter.version not in WORD_PATTERNS or not isinstance(splitter.language, str | None):
         raise ValueError("its rules for splitting text are unknown")
-    if (precision := described.get("precision")) not in (None, *get_args(Precision)):
-        raise ValueError("its precision is unknown")
-    line = described.get("calibration")
-    calibration = None if line is None else Calibration(float(line["slope"]), float(line["intercept"]))
-    bias = float(described["outside_bias"])
-    return Description(
-        architecture, described["members"], bias, splitter, precision, calibration, described.get("trained_in")
-    )
+    return splitter
 
 
 def _encoder_files(folder: Path) -> list[str]:
@@ -107,36 +118,22 @@ def _encoder_files(folder: Path) -> list[str]:
     return [f"encoder/{name}" for name in sorted(present | needed)]
 
 
-EXPORT_VERSION = 3
-"""Version 2 added `sentences`, and version 3 `splitter`."""
-SETTINGS, STUDENT_REPORT = "tagging.json", "student.json"
-EXPORT_FILES = ("model.onnx", "model.onnx.data", "tokenizer.json", SETTINGS, "tag.py")
-
-
 def is_export(folder: Path) -> bool:
     return (folder / SETTINGS).is_file()
 
 
 @dataclass(frozen=True)
 class Settings:
+    """An export's `tagging.json`."""
+
     types: tuple[str, ...]
     splitter: Splitter
+    content: dict[str, Any]
 
     @classmethod
     def read(cls, folder: Path) -> "Settings":
         try:
-            saved = json.loads((folder / SETTINGS).read_text(encoding="utf-8"))
-            if saved["version"] > EXPORT_VERSION:
-                raise WeaktagError(f"{folder} has export format {saved['version']}. Upgrade weaktag to read it.")
-            if saved["version"] == 1:
-                splitter = FIRST_SPLITTER
-            elif saved["version"] == 2:
-                rules = saved["sentences"]
-                splitter = Splitter(None if rules["scripts"] else rules["language"], 1 if rules["inside_words"] else 2)
-            else:
-                splitter = Splitter(**saved["splitter"])
-            if splitter.version not in WORD_PATTERNS:
-                raise ValueError("its rules for splitting text are unknown")
-            return cls(tuple(dict.fromkeys(label[2:] for label in saved["labels"][1:])), splitter)
+            saved = _upgraded(EXPORT, folder / SETTINGS)
+            return cls(tuple(dict.fromkeys(label[2:] for label in saved["labels"][1:])), _splitter(saved), saved)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise damaged(folder, error) from error

@@ -10,17 +10,18 @@ from safetensors.numpy import load_file, save_file
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
+from weaktag.migrations import upgraded_weights
 from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
 from weaktag.models.hardware import default_device, out_of_memory, tagging_precision
-from weaktag.models.heads import decode
-from weaktag.models.inference import Calibration
+from weaktag.models.heads import head_of
+from weaktag.models.inference import Calibration, Prediction
 from weaktag.models.loading import TextTagger
 from weaktag.models.networks.building import build
 from weaktag.models.networks.network import Network
 from weaktag.models.networks.pretrained import Pretrained, shared
 from weaktag.models.networks.tuned import TunedNetwork
 from weaktag.models.saved import DESCRIPTION, Description, damaged, member_file
-from weaktag.models.training.fit import Prediction, Weights
+from weaktag.models.training.fit import Weights
 
 _BLOCK_WORDS = {"cpu": 16_384, "mps": 16_384, "cuda": 131_072}
 
@@ -40,6 +41,7 @@ class Tagger(TextTagger):
         trained_in: Precision | None = None,
     ) -> None:
         self.architecture = architecture
+        self.head = head_of(architecture)
         self.pretrained = pretrained
         self.outside_bias = outside_bias
         self.splitter = splitter
@@ -83,7 +85,7 @@ class Tagger(TextTagger):
         if not len(sentences):
             return []
         predictions = self.predictions(sentences, cache)
-        return decode(predictions, sentences, self.architecture, self.outside_bias, self.calibration)
+        return self.head.decode(predictions, sentences, self.outside_bias, self.calibration)
 
     def predictions(self, sentences: Sentences, cache: bool = False) -> list[Prediction]:
         feed = self.networks[0].feed(sentences, cache)
@@ -123,7 +125,7 @@ class Tagger(TextTagger):
             pretrained = Pretrained(str((folder / "encoder").resolve()), None, device)
             if saved.architecture.encoder != BILSTM:
                 _load_now(pretrained)
-            members = (load_file(folder / member_file(index)) for index in range(saved.members))
+            members = (upgraded_weights(load_file(folder / member_file(index))) for index in range(saved.members))
             return cls(
                 saved.architecture,
                 pretrained,

@@ -10,9 +10,8 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.models.architecture import Architecture
 from weaktag.models.hardware import to_device
-from weaktag.models.heads import TagSet
+from weaktag.models.heads import head_of
 from weaktag.models.inputs.batches import Feed, padded
-from weaktag.models.objectives import ChainDecoder, SoftmaxDecoder
 from weaktag.models.training.fit import FitResult
 from weaktag.models.training.step import tensors_of, with_tensors
 from weaktag.plugin import Outcome, Task
@@ -32,19 +31,18 @@ def corpus_of(labels, complete=False, documents=None):
 
 
 def scores_of(fit, text, emissions, step=0, capacity=None):
-    tags = TagSet.of(fit.architecture)
+    tags = head_of(fit.architecture)
     batch = to_device(Feed(text).layout(np.arange(len(text)), capacity), "cpu")
-    decoder = ChainDecoder(tags) if tags.bioes else SoftmaxDecoder()
-    return decoder(torch.as_tensor(emissions, dtype=torch.float32)[batch["word"]], batch, torch.tensor(float(step)))
+    return tags.scores(
+        tags.layer(1), torch.as_tensor(emissions, dtype=torch.float32)[batch["word"]], batch, torch.tensor(float(step))
+    )
 
 
 class Scripted:
     """`answer(number, fit, text)` gives the emissions of the numbered fit's model for all of a text."""
 
     def __init__(self, answer):
-        self.answer = answer or (
-            lambda number, fit, text: np.zeros((text.word_count, len(TagSet.of(fit.architecture))))
-        )
+        self.answer = answer or (lambda number, fit, text: np.zeros((text.word_count, len(head_of(fit.architecture)))))
         self.fits = []
 
     def run(self, fits):
@@ -85,7 +83,7 @@ class Asked:
     def pull(self, fit=-1, stage=0):
         """[words, tags]: how hard the loss pulls each score up, when all are zero."""
         chosen = self.fits[fit]
-        emissions = torch.zeros(chosen.text.word_count, len(TagSet.of(chosen.architecture)), requires_grad=True)
+        emissions = torch.zeros(chosen.text.word_count, len(head_of(chosen.architecture)), requires_grad=True)
         return -torch.autograd.grad(self.loss(emissions, fit, stage), emissions)[0].numpy()
 
     def counted(self, fit=-1, stage=0):
@@ -94,7 +92,7 @@ class Asked:
 
     def taught(self, fit=-1):
         """Each word's class that the loss favours: `.` or a type."""
-        tags = TagSet.of(self.fits[fit].architecture)
+        tags = head_of(self.fits[fit].architecture)
         return " ".join((".", *tags.types)[kind] for kind in tags.by_class(self.pull(fit)).argmax(1))
 
 

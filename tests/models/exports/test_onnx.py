@@ -1,7 +1,7 @@
 import json
-import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +35,7 @@ def assert_same(records, expected):
 def test_a_frozen_ensemble_gives_the_same_spans_without_weaktag_or_torch(tagger_of, documented, tmp_path, caplog):
     tagger_of(layers=0, members=2, outside_bias=1.5).save(tmp_path / "run")
     assert list(weaktag.export("run", "exported")) == ["onnx"]
+    assert str(Path(weaktag.__file__).parent).encode() not in Path("exported/onnx/model.onnx").read_bytes()
     assert "cannot be written as a Hugging Face folder" in caplog.text
 
     command_line = "\nassert spans\nimport runpy; runpy.run_path('exported/onnx/tag.py', run_name='__main__')"
@@ -111,5 +112,5 @@ sys.meta_path.insert(0, Finder())
 )
 def test_telemetry_is_off_before_onnx_runtime_is_imported(route, monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
-    shutil.copy(tag.__file__, "tag.py")
+    Path("tag.py").write_text(onnx.script(), encoding="utf-8")
     assert subprocess.check_output([sys.executable, "-c", STOP_AT_ONNX_RUNTIME + route], text=True) == "1\n"

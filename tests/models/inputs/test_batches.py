@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from weaktag.datasets.corpus import ranges
-from weaktag.models.inputs.batches import by_size, pack, shuffled
+from weaktag.models.inference import by_size
+from weaktag.models.inputs.batches import pack, shuffled
 
 sizes = st.lists(st.integers(1, 256), min_size=1, max_size=40).map(np.array)
 

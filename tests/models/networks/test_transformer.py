@@ -36,7 +36,7 @@ def test_packed_rows_give_the_outputs_and_gradients_of_the_padded_hugging_face_f
     inputs = network.pretrained.tokenizer(sentences, is_split_into_words=True, padding=True, return_tensors="pt")
     states = network.encoder(**inputs).last_hidden_state
     firsts = [(i, inputs.word_ids(i).index(word)) for i, words in enumerate(sentences) for word in range(len(words))]
-    padded = network.head(torch.stack([states[place] for place in firsts]))
+    padded = network.output(torch.stack([states[place] for place in firsts]))
 
     torch.testing.assert_close(packed, padded, atol=1e-4, rtol=1e-4)
     ours, theirs = (gradients(network, output.sin().mean()) for output in (packed, padded))
@@ -80,5 +80,5 @@ def test_top_layers_over_cached_activations_equal_the_whole_forward(fit_of, netw
     outputs = [words_of(network, feed, range(10)) for feed in (cached, whole)]
     torch.testing.assert_close(*outputs, atol=3e-3, rtol=0)  # The cache is float16.
     ours, theirs = (gradients(network, output.sin().mean()) for output in outputs)
-    assert all(name.startswith(("head.", "encoder.encoder.layer.1.")) for name in ours)
+    assert all(name.startswith(("output.", "encoder.encoder.layer.1.")) for name in ours)
     torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=0)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from weaktag.errors import WeaktagError
-from weaktag.models.heads import decode
+from weaktag.models.heads import head_of
 from weaktag.models.networks import pretrained
 from weaktag.models.training import loop
 from weaktag.models.training.fit import Stage, StageEnded
@@ -51,7 +51,9 @@ def test_a_fit_gives_the_same_weights_whatever_ran_before_it(settings, fit_of, t
 def test_an_encoder_that_cannot_be_packed_trains_on_padded_batches(layers, fit_of, tiny_distilbert, toy):
     fit = fit_of(encoder=tiny_distilbert, layers=layers, steps=60, learning_rate=1e-2)
     result, weights = run(replace(fit, evaluate_on=toy.dev.sentences))
-    found = {(s.start, s.end, s.label) for s in decode([result.evaluated()], toy.dev.sentences, fit.architecture)}
+    found = {
+        (s.start, s.end, s.label) for s in head_of(fit.architecture).decode([result.evaluated()], toy.dev.sentences)
+    }
     assert len(found & {(s.start, s.end, s.label) for s in toy.dev.entities}) >= 0.8 * len(toy.dev.entities)
     tuned = [any(f".layer.{number}." in name for name in weights) for number in (0, 1)]
     assert tuned == {"all": [True, True], 1: [False, True], 0: [False, False]}[layers]
@@ -111,7 +113,7 @@ def test_self_training_goes_on_from_a_checkpoint_and_says_why_it_cannot_augment(
     later, later_weights = run(
         replace(fit, stages=stages, start=result.checkpoint, seed=1, learning_rate=1e-6), weights
     )
-    assert 0 < np.abs(later_weights["head.weight"] - weights["head.weight"]).max() < 1e-5
+    assert 0 < np.abs(later_weights["output.weight"] - weights["output.weight"]).max() < 1e-5
     assert notice in later.facts["notices"][0]
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from weaktag.models.hardware import dropout, to_device
+from weaktag.models.objectives import Scores
 from weaktag.models.training.step import Step
 
 
@@ -27,7 +28,7 @@ def test_the_step_is_adamw_on_gradients_clipped_to_norm_one(path, fit_of, networ
     )
     step, batch = Step(network), to_device(feed.batch(np.arange(8), fixed=False), "cpu")
     if path == "mps":
-        monkeypatch.setattr(network, "forward", lambda batch, count: plain.decoder(network.emissions(batch), batch, 0))
+        monkeypatch.setattr(network, "forward", lambda batch, count: Scores(network.emissions(batch), batch["real"], 0))
         monkeypatch.setattr(network, "device", "mps")
     step.rate.fill_(1e-3)
     norms = []

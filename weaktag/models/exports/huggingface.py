@@ -13,7 +13,6 @@ from weaktag.datasets.corpus import Sentences, Span
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
 from weaktag.models.exports.tokenizer import for_text
-from weaktag.models.heads import OUTSIDE
 from weaktag.models.networks.pretrained import quiet
 from weaktag.models.networks.tuned import TunedNetwork
 from weaktag.models.tagger import Tagger
@@ -90,8 +89,8 @@ def _classifier(tagger: Tagger, labels: list[str]) -> Any:
     model = _empty_classifier(config)
     setattr(model, model.base_model_prefix, copy.deepcopy(network.encoder))
     model.base_model.config = model.config  # So that a larger vocabulary is noted in one place.
-    model.classifier = copy.deepcopy(network.head)
-    model.classifier.bias[OUTSIDE] += tagger.outside_bias
+    model.classifier = copy.deepcopy(network.output)
+    tagger.head.add_bias(model.classifier, tagger.outside_bias)
     return model
 
 

@@ -1,8 +1,9 @@
 """A folder with the network as an ONNX graph, and all that is needed around it."""
 
+import inspect
 import json
 import logging
-import shutil
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,13 +20,14 @@ from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.languages import OPENING, SCRIPTS
 from weaktag.datasets.words import WINDOW, Splitter
 from weaktag.errors import WeaktagError
+from weaktag.migrations import EXPORT
+from weaktag.models import inference
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
+from weaktag.models.exports import tag
 from weaktag.models.exports.tokenizer import for_words, word_pattern
-from weaktag.models.heads import OUTSIDE
 from weaktag.models.inference import EDGE
 from weaktag.models.networks.frozen import FrozenNetwork
-from weaktag.models.objectives import ChainDecoder
-from weaktag.models.saved import EXPORT_FILES, EXPORT_VERSION, SETTINGS
+from weaktag.models.saved import EXPORT_FILES, SETTINGS
 from weaktag.models.tagger import Tagger
 
 FILES = (*EXPORT_FILES, "__pycache__")
@@ -42,33 +44,41 @@ def check(tagger: Tagger) -> None:
 
 
 def write(tagger: Tagger, folder: Path, int8: bool = False) -> None:
-    graph, chained = _Graph(tagger).eval(), tagger.architecture.decoder == "crf"
+    graph = _Graph(tagger).eval()
     batch, pieces, words = (torch.export.Dim(name) for name in ("batch", "pieces", "words"))
     try:
         with _quiet(), torch.no_grad():
-            torch.onnx.export(
+            program = torch.onnx.export(
                 graph,
                 _inputs(tagger, ["Some words to trace .", "And others", "No"]),
-                folder / "model.onnx",
                 input_names=_INPUTS,
-                output_names=["emissions" if chained else "probabilities"],
+                output_names=[tagger.head.onnx_output],
                 dynamic_shapes=({0: batch, 1: pieces}, {0: batch, 1: pieces}, {0: batch, 1: words}),
-                external_data=False,  # Past ONNX's 2 GB, torch writes model.onnx.data anyway.
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise WeaktagError(f"{_CANNOT}: torch cannot trace its encoder ({cause}). {_OTHER_ENCODER}") from error
+    assert program is not None
+    for node in program.model.graph.all_nodes():  # Each has a stack trace, with the paths of this machine.
+        node.metadata_props.clear()
+    program.save(folder / "model.onnx", external_data=False)  # Past ONNX's 2 GB, it writes model.onnx.data anyway.
     _compare(graph, folder / "model.onnx", _inputs(tagger, ["A sentence of another length than the traced one ."]))
     if int8:
         _quantise(folder / "model.onnx")
     for_words(tagger.pretrained.tokenizer).save(str(folder / "tokenizer.json"), pretty=False)
     (folder / SETTINGS).write_text(json.dumps(_description(tagger)), encoding="utf-8")
-    shutil.copyfile(Path(__file__).with_name("tag.py"), folder / "tag.py")
+    (folder / "tag.py").write_text(script(), encoding="utf-8")
+
+
+def script() -> str:
+    """`tag.py` as one file that needs no weaktag: the code of `inference.py` stands in place of its import."""
+    own, shared = (Path(inspect.getfile(module)).read_text(encoding="utf-8") for module in (tag, inference))
+    return re.sub(rf"(?m)^from {inference.__name__} import .*$", lambda _: shared, own)
 
 
 class _Graph(nn.Module):
-    """Padded sentences in, each word's scores out. A softmax ensemble and its bias are folded in."""
+    """Padded sentences in, each word's scores out."""
 
     def __init__(self, tagger: Tagger) -> None:
         super().__init__()
@@ -93,10 +103,7 @@ class _Graph(nn.Module):
         if isinstance(first, FrozenNetwork):
             batch["features"] = first.word_features(first.pretrained.model, batch)
         emissions = torch.stack([network.emissions(batch) for network in self.networks]).unflatten(1, (rows, words))
-        if first.tags.bioes:
-            return emissions
-        bias = self.outside_bias * (torch.arange(emissions.shape[3]) == OUTSIDE)
-        return (emissions.softmax(3).mean(0).clamp(min=1e-30).log() + bias).softmax(2)
+        return first.head.exported(emissions, self.outside_bias)
 
 
 def _inputs(tagger: Tagger, texts: list[str]) -> tuple[Tensor, ...]:
@@ -139,12 +146,8 @@ def _quantise(path: Path) -> None:
 
 
 def _description(tagger: Tagger) -> dict[str, Any]:
-    tags = tagger.networks[0].tags
-    chains = [network.decoder for network in tagger.networks if isinstance(network.decoder, ChainDecoder)]
     described: dict[str, Any] = {
-        "format": "weaktag-onnx",
-        "version": EXPORT_VERSION,
-        "labels": ["O", *(f"{part}-{name}" for name in tags.types for part in ("BIES" if chains else "I"))],
+        **tagger.head.export_settings([network.output for network in tagger.networks], tagger.outside_bias),
         "word_pattern": word_pattern(tagger.splitter),
         "sentences": _sentence_rules(tagger.splitter),
         "splitter": asdict(tagger.splitter),
@@ -153,15 +156,7 @@ def _description(tagger: Tagger) -> dict[str, Any]:
     }
     if tagger.calibration:
         described["calibration"] = asdict(tagger.calibration) | {"edge": EDGE}
-    if chains:
-        described["crf"] = {
-            "start": chains[0].start_bias.tolist(),
-            "end": chains[0].end_bias.tolist(),
-            "legal": chains[0].move_bias.tolist(),
-            "transitions": [(chain.transitions + chain.move_bias).tolist() for chain in chains],
-            "outside_bias": tagger.outside_bias,
-        }
-    return described
+    return EXPORT.stamp(described)
 
 
 def _sentence_rules(splitter: Splitter) -> dict[str, Any]:

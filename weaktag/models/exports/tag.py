@@ -16,97 +16,80 @@ from typing import Any
 import numpy as np
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
-PIECES_IN_A_BATCH, WORDS_IN_A_BATCH = 512, 8192
-"""For the network, whose activations should fit a core's cache, and for decoding."""
+from weaktag.models.inference import Calibration, EncoderWindow, Prediction, TagSet, by_size
+
+PIECES_IN_A_BATCH = 512
+"""So that the network's activations fit a core's cache."""
 WORDS_REMEMBERED = 200_000
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 class Model:
-    """From sentences of words to entities."""
+    """From sentences of words to entities. `settings` are those of the folder's `tagging.json`, unless given."""
 
-    def __init__(self, folder: str | Path = Path(__file__).parent) -> None:
+    def __init__(self, folder: str | Path = Path(__file__).parent, settings: dict[str, Any] | None = None) -> None:
         import onnxruntime  # Only now, since it reports to Microsoft unless its telemetry is turned off first.
 
-        self.settings = json.loads(Path(folder, "tagging.json").read_text(encoding="utf-8"))
+        self.settings = settings or json.loads(Path(folder, "tagging.json").read_text(encoding="utf-8"))
         self.tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
         self.tokenizer.encode_special_tokens = True  # "<s>" in a text is only text.
         marked = self.tokenizer.encode("a")
         plain = np.flatnonzero(np.equal(marked.special_tokens_mask, 0))
         self.prefix, self.suffix = marked.ids[: plain[0]], marked.ids[plain[-1] + 1 :]
+        self.window = EncoderWindow(self.settings["window"], len(self.prefix + self.suffix))
+        types = tuple(dict.fromkeys(label[2:] for label in self.settings["labels"][1:]))
+        self.tags = TagSet(types, bioes="crf" in self.settings)
+        line = self.settings.get("calibration")
+        self.calibration = line and Calibration(line["slope"], line["intercept"], line["rise"])
         self.known: dict[str, list[int]] = {}
         options, threads = onnxruntime.SessionOptions(), os.environ.get("OMP_NUM_THREADS", "")
         options.intra_op_num_threads = int(threads) if threads.isdigit() else 0
         self.session = onnxruntime.InferenceSession(Path(folder, "model.onnx"), options, ["CPUExecutionProvider"])
 
     def entities(self, sentences: Sequence[Sequence[str]]) -> list[tuple[int, int, str, float]]:
-        """Each one's start, end, type and confidence. Words are counted from the start of the first sentence."""
+        """Each one's start, end, type and score. Words are counted from the start of the first sentence."""
         if not sentences:
             return []
-        bounds, crf = np.cumsum([0, *map(len, sentences)]), self.settings.get("crf")
-        scores, labels = self.scores(sentences), self.settings["labels"]
-        path, probabilities = decode_chain(scores, bounds, crf) if crf else (scores.argmax(1), scores)
-        # With a CRF, O, B- and S- begin something new. Without one, a run of one type is an entity.
-        begins = np.array([label[0] in "OBS" for label in labels])[path] if crf else path != np.roll(path, 1)
-        begins[bounds[:-1]] = True
-        starts = np.flatnonzero(begins)
-        ends = np.append(starts[1:], len(path))
-        sure = np.minimum.reduceat(probabilities[np.arange(len(path)), path], starts)
-        if not crf:  # Here an entity also needs its neighbours not to join it.
-            for edge, neighbour in ((starts, starts - 1), (ends, ends % len(path))):
-                sure = np.minimum(sure, 1 - probabilities[neighbour, path[starts]] * ~np.isin(edge, bounds))
-        found = np.stack([starts, ends, path[starts]], axis=1)[kept := path[starts] > 0].tolist()
-        rated = zip(found, self.calibrated(sure[kept]).tolist(), strict=True)
-        return [(start, end, labels[tag][2:], round(score, 4)) for (start, end, tag), score in rated]
+        bounds = np.cumsum([0, *map(len, sentences)])
+        scores = self.scores(list(chain.from_iterable(sentences)), bounds)
+        if crf := self.settings.get("crf"):
+            members = [
+                Prediction(self.tags.constrained(emissions, bounds), np.array(transitions, dtype=np.float32))
+                for emissions, transitions in zip(scores, crf["transitions"], strict=True)
+            ]
+            prediction = self.tags.combined(members, bounds, crf["outside_bias"])
+        else:  # The graph has combined the members and added the bias.
+            prediction = self.tags.of_probabilities(scores, bounds)
+        return self.tags.entities(prediction, bounds, self.calibration)
 
-    def scores(self, sentences: Sequence[Sequence[str]]) -> np.ndarray:
-        """[..., words, tags] for all the sentences' words. Windows of like sizes go through the network together."""
-        windows = [window for words in sentences for window in self.windows([self.pieces(word) for word in words])]
-        sizes = np.array([sum(map(len, pieces)) + len(self.prefix + self.suffix) for pieces, _ in windows])
-        parts: dict[int, np.ndarray] = {}
-        for chosen in by_size(sizes, PIECES_IN_A_BATCH):
-            scores = self.run([windows[index][0] for index in chosen])
-            parts |= {index: scores[..., row, windows[index][1], :] for row, index in enumerate(chosen)}
-        return np.concatenate([parts[index] for index in range(len(windows))], axis=-2)
+    def scores(self, words: list[str], bounds: np.ndarray) -> np.ndarray:
+        """The graph's output as [..., words, tags]. Windows of like sizes go through it together."""
+        pieces = list(map(self.pieces, words))
+        flat, word_starts = list(chain.from_iterable(pieces)), np.cumsum([0, *map(len, pieces)])
+        windows, low, high = self.window.cut(word_starts, bounds)
+        # The graph also scores the words that are whole in a window's context, since a network may read neighbours.
+        first, after = np.searchsorted(word_starts, low), np.searchsorted(word_starts, high, "right") - 1
+        ends = np.stack([word_starts[:-1], word_starts[1:] - 1], axis=1) + len(self.prefix)
+        parts, order = [], []
+        for chosen in by_size(np.arange(len(low)), high - low + self.window.special, PIECES_IN_A_BATCH):
+            ids, mask = padded([self.prefix + flat[low[index] : high[index]] + self.suffix for index in chosen])
+            word = first[chosen, None] + np.arange((after - first)[chosen].max())
+            places = ends.take(word, axis=0, mode="clip") - low[chosen, None, None]
+            places[word >= after[chosen, None]] = -1
+            (found,) = self.session.run(None, {"input_ids": ids, "attention_mask": mask, "word_pieces": places})
+            own = (word >= windows[chosen, None]) & (word < windows[chosen + 1, None])
+            parts.append(found[..., own, :])
+            order.append(word[own])
+        return np.concatenate(parts, axis=-2).take(np.argsort(np.concatenate(order)), axis=-2)
 
     def pieces(self, word: str) -> list[int]:
-        """At least one, and only the ends of a huge word."""
         if (pieces := self.known.get(word)) is None:
             if len(self.known) >= WORDS_REMEMBERED:
                 self.known.clear()
             ids = self.tokenizer.encode([word], is_pretokenized=True, add_special_tokens=False).ids
-            pieces = ids[:-1][: self.settings["window"] // 8 - 1] + ids[-1:] or [self.settings["unknown_id"]]
-            self.known[word] = pieces
+            pieces = self.known[word] = self.window.shortened(ids) or [self.settings["unknown_id"]]
         return pieces
-
-    def windows(self, pieces: list[list[int]]) -> Iterator[tuple[list[list[int]], slice]]:
-        """A sentence, or the parts of a long one with some context on either side, and which words are their own."""
-        room, context = self.settings["window"] - len(self.prefix + self.suffix), self.settings["window"] // 8
-        if sum(map(len, pieces)) <= room:
-            yield pieces, slice(len(pieces))
-            return
-        edges, start = np.cumsum([0, *map(len, pieces)]), 0
-        while start < len(pieces):
-            end = bisect_right(edges, edges[start] + room - 2 * context) - 1
-            low, high = bisect_right(edges, edges[start] - context - 1), bisect_right(edges, edges[end] + context) - 1
-            yield pieces[low:high], slice(start - low, end - low)
-            start = end
-
-    def run(self, windows: list[list[list[int]]]) -> np.ndarray:
-        """[..., windows, words, tags], from the pieces of each word of each window."""
-        ids, mask = padded([[*self.prefix, *chain.from_iterable(pieces), *self.suffix] for pieces in windows])
-        counts, real = padded([list(map(len, pieces)) for pieces in windows])
-        ends = len(self.prefix) + counts.cumsum(1)
-        places = np.where(real[..., None], np.stack([ends - counts, ends - 1], axis=2), -1)
-        feed = {"input_ids": ids, "attention_mask": mask.astype(np.int64), "word_pieces": places}
-        return self.session.run(None, feed)[0]
-
-    def calibrated(self, scores: np.ndarray) -> np.ndarray:
-        if not (line := self.settings.get("calibration")):
-            return scores
-        scores = scores.astype(float).clip(line["edge"], 1 - line["edge"])
-        return 1 / (1 + np.exp(-line["slope"] * np.log(scores / (1 - scores)) - line["intercept"]))
 
 
 class Tagger(Model):
@@ -174,65 +157,13 @@ def finder(pattern: str) -> Callable[[str], list[tuple[str, tuple[int, int]]]]:
     return pre_tokenizers.Split(Regex(pattern), "removed", invert=True).pre_tokenize_str
 
 
-def by_size(sizes: np.ndarray, budget: int) -> Iterator[np.ndarray]:
-    """Batches of indices, each within `budget` even when padded to its largest size."""
-    waiting = np.argsort(-sizes, kind="stable")
-    while len(waiting):
-        chosen, waiting = np.split(waiting, [max(1, budget // sizes[waiting[0]])])
-        yield chosen
-
-
 def padded(rows: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
-    """The rows with zeros on the right, and which cells are their own."""
+    """The rows with zeros on the right, and a mask with 1 in their own cells."""
     lengths = np.array(list(map(len, rows)))
     mask = np.arange(lengths.max()) < lengths[:, None]
     table = np.zeros(mask.shape, dtype=np.int64)
     table[mask] = list(chain.from_iterable(rows))
-    return table, mask
-
-
-def decode_chain(emissions: np.ndarray, bounds: np.ndarray, crf: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    """The best path and each tag's probability, from [members, words, tags] and the words at which sentences start."""
-    edges, lengths = np.zeros(emissions.shape[1:]), np.diff(bounds)
-    edges[bounds[:-1]] += crf["start"]
-    edges[bounds[1:] - 1] += crf["end"]
-    # For each batch and position, the words that stand there. The longest sentences come first, so none needs padding.
-    batches = [
-        [bounds[chosen[lengths[chosen] > position]] + position for position in range(lengths[chosen[0]])]
-        for chosen in by_size(lengths, WORDS_IN_A_BATCH)
-    ]
-    members = [(each + edges, np.array(moves)) for each, moves in zip(emissions, crf["transitions"], strict=True)]
-    scores, moves = members[0]
-    if len(members) > 1:
-        mean = np.mean([marginals(*member, batches) for member in members], axis=0)
-        scores, moves = np.log(mean.clip(min=1e-30)) + edges, np.array(crf["legal"])
-    scores[:, 0] += crf["outside_bias"]
-    return best_path(scores, moves, batches), marginals(scores, moves, batches)
-
-
-def best_path(scores: np.ndarray, moves: np.ndarray, batches: list[list[np.ndarray]]) -> np.ndarray:
-    best = scores.copy()
-    for words in chain.from_iterable(positions[1:] for positions in batches):
-        best[words] += (best[words - 1, :, None] + moves).max(1)
-    path = best.argmax(1)
-    for words in chain.from_iterable(positions[:0:-1] for positions in batches):
-        path[words - 1] = (best[words - 1] + moves.T[path[words]]).argmax(1)
-    return path
-
-
-def marginals(scores: np.ndarray, moves: np.ndarray, batches: list[list[np.ndarray]]) -> np.ndarray:
-    """Forward-backward as products of matrices. Scores are kept within 200 of the best, so nothing underflows."""
-    emitted, moves = (np.exp(it.clip(min=-200)) for it in (scores - scores.max(1, keepdims=True), moves - moves.max()))
-    before, after = np.ones_like(emitted), np.ones_like(emitted)
-    for words in chain.from_iterable(positions[1:] for positions in batches):
-        before[words] = shares(before[words - 1] * emitted[words - 1]) @ moves
-    for words in chain.from_iterable(positions[:0:-1] for positions in batches):
-        after[words - 1] = shares(after[words] * emitted[words]) @ moves.T
-    return shares(shares(before * emitted) * after)
-
-
-def shares(rows: np.ndarray) -> np.ndarray:
-    return rows / rows.sum(1, keepdims=True)
+    return table, mask.astype(np.int64)
 
 
 def waiting_lines() -> Iterator[list[bytes]]:

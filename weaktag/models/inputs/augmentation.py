@@ -7,7 +7,7 @@ import torch
 
 from weaktag.models.architecture import Precision
 from weaktag.models.hardware import computing_in, to_device
-from weaktag.models.inputs.batches import by_size
+from weaktag.models.inference import by_size
 from weaktag.models.inputs.features import Report
 from weaktag.models.inputs.pieces import Pieces
 from weaktag.models.networks.network import PREDICTION_BATCH

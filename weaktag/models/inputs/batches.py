@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from weaktag.datasets.corpus import Sentences, ranges
+from weaktag.models.inference import widened, window_bounds
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -36,9 +37,7 @@ class Feed:
     def __init__(self, sentences: Sentences, windows: np.ndarray | None = None) -> None:
         self.sentences = sentences
         if windows is None:
-            counts = -(-sentences.lengths // WINDOW_WORDS)
-            starts = np.repeat(sentences.bounds[:-1], counts) + ranges(np.zeros_like(counts), counts) * WINDOW_WORDS
-            windows = np.append(starts, sentences.word_count)
+            windows = window_bounds(np.arange(sentences.word_count + 1), sentences.bounds, WINDOW_WORDS, WINDOW_WORDS)
         self.windows = windows
         self._starts = windows[:-1]
         self.lengths = np.diff(windows)
@@ -60,10 +59,8 @@ class Feed:
 
     def with_context(self) -> "Feed":
         """For prediction: each part of a long sentence also holds some words on either side, which are not `real`."""
-        bounds, wider = self.sentences.bounds, copy.copy(self)
-        sentence = np.searchsorted(bounds, self.windows[:-1], "right") - 1
-        wider._starts = np.maximum(self.windows[:-1] - _CONTEXT_WORDS, bounds[sentence])
-        ends = np.minimum(self.windows[1:] + _CONTEXT_WORDS, bounds[sentence + 1])
+        wider = copy.copy(self)
+        wider._starts, ends = widened(self.windows, self.sentences.bounds, _CONTEXT_WORDS)
         wider.lengths = wider.sizes = ends - wider._starts
         return wider
 
@@ -112,16 +109,6 @@ def shuffled(windows: np.ndarray, batch_size: int, random: np.random.Generator) 
             waiting = np.concatenate([waiting, random.permutation(windows)])
         yield waiting[:batch_size]
         waiting = waiting[batch_size:]
-
-
-def by_size(chosen: np.ndarray, sizes: np.ndarray, budget: int) -> Iterator[np.ndarray]:
-    """Batches of similar sizes, each within `budget` even when padded to its largest."""
-    order = chosen[np.argsort(-sizes[chosen], kind="stable")]
-    start = 0
-    while start < len(order):
-        count = max(1, budget // int(sizes[order[start]]))
-        yield order[start : start + count]
-        start += count
 
 
 def pack(sizes: np.ndarray, fixed: bool) -> tuple[np.ndarray, tuple[int, int]]:

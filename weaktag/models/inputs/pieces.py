@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from weaktag.datasets.corpus import Sentences, ranges
+from weaktag.models.inference import EncoderWindow
 from weaktag.models.inputs.batches import Arrays, pack
 
 WINDOW_PIECES = 256
@@ -57,23 +58,11 @@ class Pieces:
 def split_into_pieces(sentences: Sentences, tokenizer: Any, limit: int) -> Pieces:
     """Tokenise each distinct word once. No window is longer than `limit` pieces."""
     prefix, suffix = _special_pieces(tokenizer)
-    room = limit - len(prefix) - len(suffix)
-    context = limit // 8
-    flat, counts = _word_pieces(sentences, tokenizer, longest=context)
+    window = EncoderWindow(limit, len(prefix) + len(suffix))
+    flat, counts = _word_pieces(sentences, tokenizer, window)
     word_starts = np.append(0, np.cumsum(counts))
-
-    sentence_starts = word_starts[sentences.bounds]
-    cuts = []
-    for long in np.flatnonzero(np.diff(sentence_starts) > room):
-        word, end = sentences.bounds[long : long + 2]
-        while (word := np.searchsorted(word_starts, word_starts[word] + room - 2 * context, "right") - 1) < end:
-            cuts.append(word)
-    windows = np.union1d(sentences.bounds, np.array(cuts, dtype=np.int64))
-
-    sentence = np.searchsorted(sentences.bounds, windows[:-1], "right") - 1
-    low = np.maximum(word_starts[windows[:-1]] - context, sentence_starts[sentence])
-    high = np.minimum(word_starts[windows[1:]] + context, sentence_starts[sentence + 1])
-    starts = np.append(0, np.cumsum(high - low + len(prefix) + len(suffix)))
+    windows, low, high = window.cut(word_starts, sentences.bounds)
+    starts = np.append(0, np.cumsum(high - low + window.special))
     ids = np.empty(starts[-1], dtype=np.int32)
     ids[starts[:-1, None] + np.arange(len(prefix))] = prefix
     ids[ranges(starts[:-1] + len(prefix), high - low)] = flat[ranges(low, high - low)]
@@ -89,7 +78,7 @@ def _special_pieces(tokenizer: Any) -> tuple[list[int], list[int]]:
     return encoded["input_ids"][: plain[0]], encoded["input_ids"][plain[-1] + 1 :]
 
 
-def _word_pieces(sentences: Sentences, tokenizer: Any, longest: int) -> tuple[np.ndarray, np.ndarray]:
+def _word_pieces(sentences: Sentences, tokenizer: Any, window: EncoderWindow) -> tuple[np.ndarray, np.ndarray]:
     """All words' pieces end to end, and how many each word has: at least one, and only the ends of a huge word."""
     distinct = sentences.words.dictionary_encode()
     unknown = [tokenizer.unk_token_id or 0]
@@ -104,7 +93,7 @@ def _word_pieces(sentences: Sentences, tokenizer: Any, longest: int) -> tuple[np
             return_token_type_ids=False,
             verbose=False,
         )["input_ids"]
-        pieces.extend(ids[: longest - 1] + ids[-1:] if len(ids) > longest else ids or unknown for ids in encoded)
+        pieces.extend(window.shortened(ids) or unknown for ids in encoded)
     counts = np.array([len(ids) for ids in pieces], dtype=np.int64)
     table = np.fromiter(chain.from_iterable(pieces), dtype=np.int32)
     table[np.isin(table, tokenizer.all_special_ids)] = unknown  # SentencePiece finds `<s>` in its vocabulary anyway.

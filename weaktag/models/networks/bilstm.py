@@ -115,7 +115,7 @@ class BiLSTMNetwork(Network):
         self.character_embedding = nn.Embedding(len(self.characters) + 1, _CHARACTER_SIZE)
         self.spelling = _BothWays(_CHARACTER_SIZE, _SPELLING_SIZE)
         self.context = _BothWays(size + _SPELLING_SIZE, _HIDDEN_SIZE)
-        self.head = nn.Linear(_HIDDEN_SIZE, len(self.tags))
+        self.output = self.head.layer(_HIDDEN_SIZE)
 
     def feed(self, sentences: Sentences, cache: bool, report: Report = silent) -> Feed:
         return SpellingFeed(sentences, self)
@@ -124,7 +124,7 @@ class BiLSTMNetwork(Network):
         super().restart(feed)
         nn.init.normal_(self.word_embedding.weight, std=self.word_embedding.embedding_dim**-0.5)
 
-    def emissions(self, batch: Batch) -> Tensor:
+    def encode(self, batch: Batch) -> Tensor:
         spelt = batch["character_mask"]
         ahead, back = self.spelling(self.character_embedding(batch["characters"]), spelt)
         spellings = torch.cat([mirror(ahead, spelt)[:, 0], back[:, 0]], dim=1)
@@ -132,7 +132,7 @@ class BiLSTMNetwork(Network):
         words = torch.cat([meanings, spellings.index_select(0, batch["spelling"])], dim=1)
         rows = nn.functional.embedding(batch["grid"], dropout(words, _DROPOUT, self.training))
         hidden = torch.cat(self.context(rows, batch["mask"]), dim=2).flatten(0, 1).index_select(0, batch["cell"])
-        return self.head(dropout(hidden, _DROPOUT, self.training))
+        return dropout(hidden, _DROPOUT, self.training)
 
 
 MOST_VECTORS = 500_000

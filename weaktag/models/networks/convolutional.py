@@ -42,7 +42,7 @@ class ConvolutionalNetwork(Network):
         self.word = nn.Linear(3 * units, units)
         self.norms = nn.ModuleList(nn.LayerNorm(units) for _ in range(depth + 1))
         self.windows = nn.ModuleList(nn.Linear(3 * units, units) for _ in range(depth))
-        self.head = nn.Linear(units, len(self.tags))
+        self.output = self.head.layer(units)
 
     @torch.no_grad()
     def tabulate(self) -> None:
@@ -51,9 +51,11 @@ class ConvolutionalNetwork(Network):
         self.pieces = nn.Embedding.from_pretrained(torch.cat([self.pieces.eval()(some) for some in ids.split(4096)]))
 
     def feed(self, sentences: Sentences, cache: bool, report: Report = silent) -> Feed:
-        return PieceFeed(sentences, self.pretrained.pieces(sentences), packed=True, rows=self.tags.bioes, below=None)
+        return PieceFeed(
+            sentences, self.pretrained.pieces(sentences), packed=True, rows=self.head.by_sentence, below=None
+        )
 
-    def emissions(self, batch: Batch) -> Tensor:
+    def encode(self, batch: Batch) -> Tensor:
         """A word is read by two pieces from each of its ends."""
         pieces, first, last = self.pieces(batch["ids"].flatten()), batch["first_piece"], batch["last_piece"]
         places = (first, torch.minimum(first + 1, last), torch.maximum(last - 1, first), last)
@@ -64,7 +66,7 @@ class ConvolutionalNetwork(Network):
             hidden, reach = dropout(norm(words), _DROPOUT, self.training), _DILATIONS[index % len(_DILATIONS)]
             before, after = (_shifted(hidden, by) * (_shifted(sentence, by) == sentence) for by in (reach, -reach))
             words = words + functional.relu(window(torch.cat([before, hidden, after], dim=1)))
-        return self.head(self.norms[-1](words))
+        return self.norms[-1](words)
 
 
 def _shifted(rows: Tensor, by: int) -> Tensor:

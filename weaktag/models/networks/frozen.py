@@ -10,7 +10,8 @@ from torch.nn import functional
 from weaktag.datasets.corpus import Sentences, ranges
 from weaktag.models.architecture import Architecture, Precision
 from weaktag.models.hardware import computing_in, dropout, to_device
-from weaktag.models.inputs.batches import Arrays, Batch, Feed, by_size, power_of_two
+from weaktag.models.inference import by_size
+from weaktag.models.inputs.batches import Arrays, Batch, Feed, power_of_two
 from weaktag.models.inputs.features import Report, Rows, cached_rows, computed_rows, identity_of, tapped_layers
 from weaktag.models.inputs.pieces import Pieces
 from weaktag.models.networks.network import PREDICTION_BATCH, Network, silent
@@ -49,7 +50,7 @@ class FrozenNetwork(Network):
         self.register_buffer("scale", torch.ones(self.width))
         self.word = nn.Linear(self.width, HEAD_UNITS)
         self.window = nn.Linear(3 * HEAD_UNITS, HEAD_UNITS)
-        self.head = nn.Linear(HEAD_UNITS, len(self.tags))
+        self.output = self.head.layer(HEAD_UNITS)
 
     def feed(self, sentences: Sentences, cache: bool, report: Report = silent) -> Feed:
         def bounds() -> np.ndarray:
@@ -59,9 +60,9 @@ class FrozenNetwork(Network):
             return self._features(self.pretrained.pieces(sentences), windows)
 
         if not cache:
-            return FeatureFeed(sentences, computed_rows(bounds(), self.width, compute), self.tags.bioes)
+            return FeatureFeed(sentences, computed_rows(bounds(), self.width, compute), self.head.by_sentence)
         identity = identity_of(self.architecture, self.device, self.precision, sentences)
-        return FeatureFeed(sentences, cached_rows(identity, self.width, bounds, compute, report), self.tags.bioes)
+        return FeatureFeed(sentences, cached_rows(identity, self.width, bounds, compute, report), self.head.by_sentence)
 
     @torch.no_grad()
     def _features(self, pieces: Pieces, windows: np.ndarray) -> np.ndarray:
@@ -89,12 +90,12 @@ class FrozenNetwork(Network):
         self.mean.copy_(mean)
         self.scale.copy_(1 / spread.clamp(min=1e-2))
 
-    def emissions(self, batch: Batch) -> Tensor:
+    def encode(self, batch: Batch) -> Tensor:
         features = (batch["features"] - self.mean) * self.scale
         words = functional.gelu(self.word(dropout(features, _INPUT_DROPOUT, self.training)))
         linked = batch["linked"].unsqueeze(1)
         window = torch.cat([words.roll(1, 0) * linked, words, (words * linked).roll(-1, 0)], dim=1)
-        return self.head(words + functional.gelu(self.window(window)))
+        return words + functional.gelu(self.window(window))
 
 
 def half(values: Tensor) -> np.ndarray:

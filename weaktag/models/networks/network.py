@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from weaktag.datasets.corpus import Sentences
 from weaktag.models.architecture import Architecture, Device, Precision
 from weaktag.models.hardware import computing_in, to_device
-from weaktag.models.heads import TagSet
-from weaktag.models.inputs.batches import Batch, Feed, by_size
+from weaktag.models.heads import head_of
+from weaktag.models.inference import Prediction, by_size
+from weaktag.models.inputs.batches import Batch, Feed
 from weaktag.models.inputs.features import Report
-from weaktag.models.objectives import ChainDecoder, Scores, SoftmaxDecoder
-from weaktag.models.training.fit import Prediction, Weights
+from weaktag.models.objectives import Scores
+from weaktag.models.training.fit import Weights
 
 PREDICTION_BATCH = {"cpu": 2048, "mps": 4096, "cuda": 32768}
 """Pieces or words. A CPU is fastest while the activations fit its cache."""
@@ -24,13 +25,13 @@ def silent(activity: str, done: int, total: int) -> None:
 
 
 class Network(nn.Module):
-    """An encoder and a head, which subclasses supply, and a decoder."""
+    """A subclass gives each word a vector, and makes `output` last of its modules. The head does the rest."""
 
     PRETRAINED: ClassVar[str] = "encoder."
     """The prefix of the weights that start from a pretrained model."""
 
-    head: nn.Linear
-    """Its last layer, which scores the tags."""
+    output: nn.Module
+    """The head's layer."""
 
     fixed_shapes = True
     """Whether its feed can pad batches to a few shapes."""
@@ -40,16 +41,19 @@ class Network(nn.Module):
         self.architecture = architecture
         self.device = device
         self.precision = precision
-        self.tags = TagSet.of(architecture)
-        self.decoder = ChainDecoder(self.tags) if self.tags.bioes else SoftmaxDecoder()
+        self.head = head_of(architecture)
 
     def feed(self, sentences: Sentences, cache: bool, report: Report = silent) -> Feed:
         """With `cache`, what frozen layers compute is kept on disk for later fits."""
         raise NotImplementedError
 
+    def encode(self, batch: Batch) -> Tensor:
+        """[words, width]."""
+        raise NotImplementedError
+
     def emissions(self, batch: Batch) -> Tensor:
         """[words, tags]."""
-        raise NotImplementedError
+        return self.head.emissions(self.output, self.encode(batch), batch)
 
     def restart(self, feed: Feed) -> None:
         """Become untrained, in place, so that captured steps stay valid."""
@@ -60,7 +64,7 @@ class Network(nn.Module):
     def forward(self, batch: Batch, step: Tensor) -> Scores:
         with computing_in(self.precision, self.device):
             emissions = self.emissions(batch)
-        return self.decoder(emissions.float(), batch, step)
+        return self.head.scores(self.output, emissions.float(), batch, step)
 
     def learnt(self) -> dict[str, Tensor]:
         """The tensors that training sets: all but the frozen part of a pretrained encoder."""
@@ -82,7 +86,7 @@ class Network(nn.Module):
         """For the given sentences of the feed's text, in that order, or for all."""
         self.eval()
         feed, spare = feed.with_context(), feed.sentences.word_count
-        emissions = torch.zeros(spare + 1, len(self.tags), device=self.device)
+        emissions = torch.zeros(spare + 1, len(self.head), device=self.device)
         step = torch.zeros((), device=self.device)
         batches = list(by_size(feed.windows_of(sentences), feed.sizes, PREDICTION_BATCH[self.device]))
         for done, chosen in enumerate(batches):
@@ -90,7 +94,6 @@ class Network(nn.Module):
             batch = to_device(feed.batch(chosen, fixed=False), self.device)
             emissions[torch.where(batch["real"], batch["word"], spare)] = self(batch, step).emissions
         found = emissions[:spare].cpu().numpy()
-        transitions = None
-        if isinstance(self.decoder, ChainDecoder):
-            transitions = (self.decoder.transitions + self.decoder.move_bias).cpu().numpy()
-        return Prediction(found if sentences is None else found[feed.sentences.positions(sentences)], transitions)
+        return self.head.prediction(
+            self.output, found if sentences is None else found[feed.sentences.positions(sentences)]
+        )

@@ -11,7 +11,8 @@ from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Architecture, Precision
 from weaktag.models.hardware import computing_in, dropout, to_device
-from weaktag.models.inputs.batches import Arrays, Batch, Feed, by_size, padded
+from weaktag.models.inference import by_size
+from weaktag.models.inputs.batches import Arrays, Batch, Feed, padded
 from weaktag.models.inputs.features import Report, Rows, cached_rows, identity_of
 from weaktag.models.inputs.pieces import Pieces
 from weaktag.models.networks.frozen import half
@@ -65,7 +66,7 @@ class TunedNetwork(Network):
         self.encoder = copy.deepcopy(original, {id(p): p for p in original.parameters() if id(p) not in trained})
         for parameter in self._trained(self.encoder):
             parameter.requires_grad_(True)
-        self.head = nn.Linear(architecture.width, len(self.tags))
+        self.output = self.head.layer(architecture.width)
 
     def _trained(self, model: Any) -> list[nn.Parameter]:
         if self.architecture.layers != "all":
@@ -96,7 +97,7 @@ class TunedNetwork(Network):
                 lambda windows: self._activations(pieces, windows),
                 report,
             )
-        return PieceFeed(sentences, pieces, self.packed, self.tags.bioes, below)
+        return PieceFeed(sentences, pieces, self.packed, self.head.by_sentence, below)
 
     @torch.no_grad()
     def _activations(self, pieces: Pieces, windows: np.ndarray) -> np.ndarray:
@@ -119,7 +120,7 @@ class TunedNetwork(Network):
         for parameter, original in zip(self._trained(self.encoder), originals, strict=True):
             parameter.copy_(original)
 
-    def emissions(self, batch: Batch) -> Tensor:
+    def encode(self, batch: Batch) -> Tensor:
         (words,) = hidden_states(
             self.encoder,
             batch,
@@ -127,4 +128,4 @@ class TunedNetwork(Network):
             batch["first_piece"],
             attention_dropout=self.architecture.attention_dropout,
         )
-        return self.head(dropout(words, _HEAD_DROPOUT, self.training))
+        return dropout(words, _HEAD_DROPOUT, self.training)

@@ -10,13 +10,14 @@ import numpy as np
 from weaktag.datasets.corpus import Sentences
 from weaktag.models.architecture import Architecture, Device, Precision
 from weaktag.models.digests import digest_of
+from weaktag.models.inference import Prediction
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from weaktag.models.objectives import Scores
 
-FIT_VERSION = 1
+FIT_VERSION = 2
 """Part of every key. Raise it when the same fields would train a different model."""
 
 SCORING = "scoring"
@@ -76,7 +77,7 @@ class Fit:
     """The sentences to train on, if not all of them."""
     start: Checkpoint | None = None
     outside_bias: float = 0.0
-    """Added to the head's bias for O before the first step."""
+    """A bias towards O that is added to the weights before the first step."""
     predict: np.ndarray | None = None
     """The sentences of `text` to predict at the end."""
     evaluate_on: Sentences | None = None
@@ -106,16 +107,6 @@ class Fit:
         yield self.key
         if self.role == "voter" and not self.leaves_weights:
             yield replace(self, keep_weights=True).key
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    """A network's scores for some sentences."""
-
-    emissions: np.ndarray
-    """[words, tags]."""
-    transitions: np.ndarray | None
-    """[tags, tags] for a CRF."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,6 @@ from weaktag.home import home
 from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
 from weaktag.models.digests import digest_of
 from weaktag.models.hardware import out_of_memory, to_device
-from weaktag.models.heads import OUTSIDE, marginals
 from weaktag.models.inputs.augmentation import refilled
 from weaktag.models.inputs.batches import Arrays, Feed, shuffled
 from weaktag.models.inputs.features import Report
@@ -142,7 +141,7 @@ def _execute(
     if start is not None:
         network.restore(start)
     if fit.outside_bias:
-        network.head.bias.data[OUTSIDE] += fit.outside_bias
+        network.head.add_bias(network.output, fit.outside_bias)
     if snapshots is not None:
         loop.resume(snapshots)
 
@@ -250,8 +249,8 @@ class _Loop:
         text, network, arrays = self._fit.text, self._trainer.network, self.position.arrays
         coming = np.unique(np.searchsorted(text.bounds, self._feed.windows[np.concatenate(batches)], "right") - 1)
         if "own" not in arrays:
-            arrays["own"] = marginals(network.predict(self._feed, coming), text.select(coming))
-        probabilities = np.zeros((text.word_count, len(network.tags)), dtype=np.float32)
+            arrays["own"] = network.head.probabilities([network.predict(self._feed, coming)], text.select(coming))
+        probabilities = np.zeros((text.word_count, len(network.head)), dtype=np.float32)
         probabilities[text.positions(coming)] = arrays["own"]
         return objective.renewed(torch.from_numpy(probabilities))
 

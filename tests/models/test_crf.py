@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.models import crf
 from weaktag.models.hardware import to_device
-from weaktag.models.heads import TagSet
+from weaktag.models.heads import ChainHead
+from weaktag.models.inference import FORBIDDEN, Prediction
 from weaktag.models.inputs.batches import Feed
-from weaktag.models.objectives import ChainDecoder
 
 few = settings(max_examples=20)
 seeds = st.integers(0, 2**31)
@@ -76,6 +76,17 @@ def test_viterbi_finds_the_best_path_and_its_score(chain):
     assert_same_with_gradients(crf.path_score(*inputs, found, mask), torch.stack([s.max() for s in scores]), inputs)
 
 
+@few
+@given(chains())
+def test_decoding_without_torch_gives_the_enumerated_marginals_and_best_paths(chain):
+    (emissions, transitions), mask, paths, scores = chain
+    prediction = Prediction(*(values.detach().float().numpy() for values in (emissions[mask], transitions)))
+    bounds, rows = np.append(0, mask.sum(1).cumsum(0)), list(zip(paths, scores, strict=True))
+    enumerated = torch.cat([marginals_of(*row, len(transitions)) for row in rows]).detach()
+    np.testing.assert_allclose(prediction.marginals(bounds), enumerated, atol=1e-5)
+    assert prediction.best_path(bounds).tolist() == [tag for p, s in rows for tag in p[s.argmax()].tolist()]
+
+
 def test_an_empty_row_has_partition_zero_and_no_gradient():
     emissions = torch.ones(2, 3, 2, requires_grad=True)
     partition = crf.log_partition(emissions, torch.zeros(2, 2), torch.tensor([[True] * 3, [False] * 3]))
@@ -109,12 +120,15 @@ def scores_for(lengths, tags, emissions, transitions, capacity=None):
     batch = to_device(feed.layout(np.arange(len(lengths)), capacity), "cpu")
     if capacity:
         emissions = torch.cat([emissions, torch.full((capacity - len(emissions), len(tags)), 50.0)])
-    return torch.func.functional_call(ChainDecoder(tags), {"transitions": transitions}, (emissions, batch, None))
+    layer = tags.layer(1)
+    del layer.transitions
+    layer.transitions = transitions
+    return tags.scores(layer, emissions, batch, None)
 
 
 def bias_of(tags, spans, words):
     known = torch.from_numpy(tags.known(spans, words))
-    return torch.where(known | ~known.any(1, keepdim=True), 0.0, crf.FORBIDDEN).double()
+    return torch.where(known | ~known.any(1, keepdim=True), 0.0, FORBIDDEN).double()
 
 
 @dataclass
@@ -135,7 +149,7 @@ class Labelled:
 @st.composite
 def labelled(draw):
     lengths = draw(st.lists(st.integers(1, 4), min_size=1, max_size=3))
-    random, tags = np.random.default_rng(draw(seeds)), TagSet(TYPES, bioes=True)
+    random, tags = np.random.default_rng(draw(seeds)), ChainHead(TYPES)
     inputs = [torch.tensor(2 * random.normal(size=(n, 9)), requires_grad=True) for n in (sum(lengths), 9)]
     spans, free, agreeing = [], [], []
     for start, end in pairwise(np.cumsum([0, *lengths]).tolist()):
@@ -207,7 +221,7 @@ def test_a_partial_score_counts_only_at_and_between_the_counted_words(case):
     assert_same_with_gradients(case.scores.path_score(case.padded(path), case.padded(counted)), expected, case.inputs)
 
 
-ONE_TYPE = TagSet(("A",), bioes=True)
+ONE_TYPE = ChainHead(("A",))
 
 
 @pytest.mark.parametrize(("length", "paths"), [(1, 2), (2, 5), (3, 13)])
@@ -226,7 +240,7 @@ def test_float32_is_accurate_on_a_full_window():
     generator = torch.Generator().manual_seed(0)
     inputs = [5 * torch.randn(rows, 9, generator=generator) for rows in (256, 9)]
     single, double = (
-        scores_for([256], TagSet(TYPES, bioes=True), *(each.to(kind) for each in inputs)).log_probabilities().exp()
+        scores_for([256], ChainHead(TYPES), *(each.to(kind) for each in inputs)).log_probabilities().exp()
         for kind in (torch.float32, torch.float64)
     )
     torch.testing.assert_close(single.double(), double, atol=1e-3, rtol=0)

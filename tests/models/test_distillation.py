@@ -6,8 +6,8 @@ import torch
 
 from weaktag.datasets.corpus import Sentences, Span
 from weaktag.errors import WeaktagError
-from weaktag.models.distillation import SMALL, TINY, as_bio, transfer_set, variations
-from weaktag.models.heads import TagSet
+from weaktag.models.distillation import SMALL, TINY, transfer_set, variations
+from weaktag.models.heads import ChainHead, SoftmaxHead
 from weaktag.models.networks.building import build
 
 
@@ -15,12 +15,14 @@ def listed(text):
     return [text[index] for index in range(len(text))]
 
 
-@pytest.mark.parametrize(("bioes", "expected"), [(True, [1, 2, 2, 1, 1, 0, 3]), (False, [1, 2, 2, 2, 1, 0, 3])])
-def test_b_marks_every_start_that_the_teacher_can_tell(bioes, expected):
-    tags = TagSet(("X", "Y"), bioes)
-    known = tags.known([Span(0, 3, "X"), Span(3, 4, "X"), Span(4, 5, "X"), Span(6, 7, "Y")], 7).astype(float)
+@pytest.mark.parametrize(
+    ("kind", "expected"), [(ChainHead, [1, 2, 2, 1, 1, 0, 3]), (SoftmaxHead, [1, 2, 2, 2, 1, 0, 3])]
+)
+def test_b_marks_every_start_that_the_teacher_can_tell(kind, expected):
+    head = kind(("X", "Y"))
+    known = head.known([Span(0, 3, "X"), Span(3, 4, "X"), Span(4, 5, "X"), Span(6, 7, "Y")], 7).astype(float)
     known[5, 0] = 1
-    np.testing.assert_array_equal(as_bio(known, tags, np.array([0, 4, 7])), np.eye(5)[expected])
+    np.testing.assert_array_equal(head.as_bio(known, np.array([0, 4, 7])), np.eye(5)[expected])
 
 
 def test_held_out_sentences_are_not_learnt_from_even_when_varied(tagger_of):
