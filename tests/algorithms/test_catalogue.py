@@ -1,3 +1,6 @@
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 
 from weaktag.algorithms.catalogue import make_algorithm, search_space
@@ -17,24 +20,36 @@ def test_settings_are_read_as_users_type_them():
         ("cupol", {}, "Did you mean cupul"),
         ("cupul", {"voter": 3}, "Did you mean voters"),
         ("auto", {"tau": 0.4}, "belongs to --algorithm cupul"),
-        ("cupul", {"voters": "2.5"}, "a whole number"),
+        ("cupul", {"voters": "2.5"}, "voters is '2.5'. It should be a valid integer"),
         ("cupul", {"voters": 1}, "disagreement between voters"),
-        ("cupul", {"tau": 1}, "above 0 and below 1"),
-        ("cupul", {"gamma": "nan"}, "a number"),
-        ("cupul", {"clamp": "all"}, "word or batch or none"),
+        ("cupul", {"tau": 1}, "less than 1"),
+        ("cupul", {"gamma": "nan"}, "a finite number"),
+        ("cupul", {"clamp": "all"}, "'word', 'batch' or 'none'"),
         ("cupul", {"preset": "wikigld"}, "Did you mean wikigold"),
         ("simple", {"preset": "wikigold"}, "has no presets"),
-        ("simple", {"layers": -1}, "at least 0"),
+        ("simple", {"layers": -1}, "greater than or equal to 0 or 'all'"),
         ("simple", {"steps": 5, "epochs": 1}, "Both steps and epochs"),
-        ("kfold-soft", {"folds": 1}, "at least 2"),
+        ("kfold-soft", {"folds": 1}, "greater than or equal to 2"),
+        ("simple", {"steps": True}, "a valid integer"),
         ("no_such_module:Mine", {}, "Cannot import the algorithm no_such_module:Mine"),
         ("json:JSONDecodr", {}, "Did you mean JSONDecoder"),
         ("json:JSONDecoder", {}, "not a subclass"),
     ],
 )
 def test_a_mistake_gets_its_cause(name, settings, message):
-    with pytest.raises(WeaktagError, match=message):
+    with pytest.raises(WeaktagError, match=message) as refused:
         make_algorithm(name, settings)
+    assert not settings or refused.value.name in settings
+
+
+def test_none_is_a_choice_where_there_is_one_and_otherwise_asks_for_the_default():
+    algorithm = make_algorithm("auto", {"dev_use": "None", "gamma": "None", "layers": None, "encoder": Path("my")})
+    assert (algorithm.dev_use, algorithm.gamma, algorithm.layers, algorithm.encoder) == ("none", None, None, "my")
+
+
+def test_ranges_hold_for_an_algorithm_made_in_python():
+    with pytest.raises(WeaktagError, match=r"tau is 1\.5\. It should be less than 1"):
+        replace(make_algorithm("cupul"), tau=1.5)
 
 
 def test_a_plugin_that_fails_on_import_gets_one_message(tmp_path, monkeypatch):

@@ -202,7 +202,7 @@ def test_k_fold_saves_the_completed_corpus_and_the_share_recovered(command, quic
     [
         (("--set", "step=3"), "Did you mean steps"),
         (("--set", "steps"), "is not KEY=VALUE"),
-        (("--set", "batch_size=0"), "out of range"),
+        (("--set", "batch_size=0"), "greater than or equal to 1"),
         (("--set", "encoder=bilstm"), "Give one of them"),
         (("--algorithm", "cupull"), "Did you mean cupul"),
         (("--algorithm", "no_such_module:Mine"), "Cannot import"),

@@ -18,7 +18,7 @@ from weaktag.algorithms.settings import check_ranges, setting
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Misfit, Span, warn_left_out
 from weaktag.datasets.tags import flat_corpus
-from weaktag.errors import WeaktagError
+from weaktag.errors import OptionError, WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
 from weaktag.models.crf import FORBIDDEN
 from weaktag.models.digests import derive_seed, digest_of_files
@@ -72,7 +72,7 @@ class Algorithm:
     vectors: str | None = None
     train_embeddings: bool | None = None
     attention_dropout: bool | None = None
-    cuda_graphs: bool = setting(True, added_later=True)
+    cuda_graphs: bool = True
 
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     LENGTHS: ClassVar[Mapping[Mode, Length]] = {
@@ -87,7 +87,7 @@ class Algorithm:
     def __post_init__(self) -> None:
         check_ranges(self)
         if self.steps is not None and self.epochs is not None:
-            raise WeaktagError("Both steps and epochs are set. Give the length of a fit in one of them.")
+            raise OptionError(("steps",), "Both steps and epochs are set. Give the length of a fit in one of them.")
 
     @property
     def uses_dev(self) -> bool:
@@ -114,7 +114,9 @@ class Algorithm:
         if dev is not None and self.uses_dev:
             warn_left_out(len(dev.entities) - len(dev.entities.flat()), "the clean sentences")
         if self.device not in (None, "cpu", device):
-            raise WeaktagError(f"device={self.device} is not available here. Use device={device}, or leave it out.")
+            raise OptionError(
+                ("device",), f"device={self.device} is not available here. Use device={device}, or leave it out."
+            )
         device = self.device or device
         encoder, notices = self.encoder_for(corpus), []
         if encoder == MULTILINGUAL_ENCODER and self.encoder is None:
@@ -161,7 +163,9 @@ class Algorithm:
     def _locate(self, encoder: str) -> Located:
         if encoder.lower() != BILSTM:
             if self.vectors:
-                raise WeaktagError(f"vectors are for --encoder {BILSTM}; {encoder} has its own embeddings.")
+                raise OptionError(
+                    ("vectors",), f"vectors are for --encoder {BILSTM}; {encoder} has its own embeddings."
+                )
             return locate(encoder)
         files = [Path(self.vectors).expanduser()] if self.vectors else []
         for file in files:
@@ -171,10 +175,14 @@ class Algorithm:
     def _layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
         if located.encoder == BILSTM:
             if self.layers not in (None, "all"):
-                raise WeaktagError(f"layers={self.layers} is for transformers. The BiLSTM always trains whole.")
+                raise OptionError(
+                    ("layers",), f"layers={self.layers} is for transformers. The BiLSTM always trains whole."
+                )
             return "all"
         if isinstance(self.layers, int) and self.layers > located.depth:
-            raise WeaktagError(f"layers={self.layers}, but {located.encoder} has {located.depth}. Use layers=all.")
+            raise OptionError(
+                ("layers",), f"layers={self.layers}, but {located.encoder} has {located.depth}. Use layers=all."
+            )
         return self.default_layers(located, corpus, dev, device) if self.layers is None else self.layers
 
     def default_layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:

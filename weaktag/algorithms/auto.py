@@ -53,11 +53,11 @@ class Auto(Algorithm):
     gamma: float | None = setting(None, above=0, search={"choices": [1.5, 3.0, 6.0]})
     dev_use: DevUse | None = None
     """By default, cross-validation within the dev set decides."""
-    effort: Literal["quick", "normal", "best"] = setting("normal", added_later=True)
+    effort: Literal["quick", "normal", "best"] = "normal"
     """Decides `layers`, unless that is set: no student, one where that takes minutes, or always one."""
-    outside_bias: float | None = setting(None, least=-50, most=50, added_later=True)
+    outside_bias: float | None = setting(None, least=-50, most=50)
     """Added to the voters' score of O. By default it follows from the estimated coverage, unless `gamma` is set."""
-    mend_labels: bool = setting(True, added_later=True)
+    mend_labels: bool = True
     """Whether to label defined abbreviations, and to doubt ordinary words that open a sentence and spans' edges."""
 
     LENGTHS: ClassVar[Mapping[Mode, Length]] = {

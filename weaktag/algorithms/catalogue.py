@@ -8,8 +8,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from weaktag.algorithms.settings import parse
-from weaktag.errors import WeaktagError, unknown_name
+from weaktag.algorithms.settings import parse, setting_name, setting_names
+from weaktag.errors import OptionError, WeaktagError, unknown_name
 
 if TYPE_CHECKING:
     from weaktag.algorithms.algorithm import Algorithm
@@ -37,11 +37,16 @@ def make_algorithm(name: str, settings: Mapping[str, Any] | None = None) -> "Alg
     preset: dict[str, Any] = {}
     if (chosen := given.pop("preset", None)) is not None:
         if not kind.PRESETS:
-            raise WeaktagError(f"{name} has no presets. The paper's settings are presets of --algorithm cupul.")
+            raise OptionError(
+                ("preset",), f"{name} has no presets. The paper's settings are presets of --algorithm cupul."
+            )
         if str(chosen).lower() not in kind.PRESETS:
-            raise unknown_name("preset", str(chosen), kind.PRESETS)
-        preset = parse(kind, kind.PRESETS[str(chosen).lower()], {})
-    explicit = parse(kind, given, {other: algorithm_class(other) for other in NAMES})
+            raise OptionError(("preset",), str(unknown_name("preset", str(chosen), kind.PRESETS)))
+        preset = parse(kind, kind.PRESETS[str(chosen).lower()])
+    for key in given:
+        if setting_name(key) not in setting_names(kind):
+            _refuse_if_another_algorithms(kind, key)
+    explicit = parse(kind, given)
     if "steps" in explicit:
         preset.pop("epochs", None)
     return kind(**preset | explicit)
@@ -71,6 +76,12 @@ def search_space(algorithm: "Algorithm | type[Algorithm]") -> dict[str, dict[str
     """The fields that a sweep searches unless told otherwise."""
     fields = dataclasses.fields(algorithm)
     return {field.name: dict(field.metadata["search"]) for field in fields if field.metadata.get("search")}
+
+
+def _refuse_if_another_algorithms(kind: type, key: str) -> None:
+    for other in NAMES:
+        if setting_name(key) in setting_names(algorithm_class(other)):
+            raise OptionError((key,), f"{kind.__name__} has no setting {key}. It belongs to --algorithm {other}.")
 
 
 def _imported(reference: str) -> Any:

@@ -14,7 +14,7 @@ from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.datasets.corpus import Corpus, Span
-from weaktag.errors import WeaktagError
+from weaktag.errors import OptionError
 from weaktag.models import heads
 from weaktag.models.architecture import Decoder
 from weaktag.models.crf import FORBIDDEN
@@ -30,7 +30,9 @@ _LEAST_GAIN = 1.002
 def split_into_folds(corpus: Corpus, folds: int, seed: int) -> list[np.ndarray]:
     """Each fold's sentences. Documents stay whole, unless there are fewer of them than folds."""
     if folds > len(corpus.sentences):
-        raise WeaktagError(f"folds={folds}, but the training text has {len(corpus.sentences)} sentences. Use fewer.")
+        raise OptionError(
+            ("folds",), f"folds={folds}, but the training text has {len(corpus.sentences)} sentences. Use fewer."
+        )
     groups = corpus.documents
     if len(np.unique(groups)) < folds:
         groups = np.arange(len(groups))

@@ -1,16 +1,21 @@
-"""Declaring an algorithm's settings, and reading them as users type them."""
+"""Declaring an algorithm's settings, and checking them with pydantic like every other option."""
 
 import dataclasses
-import math
+import operator
+import os
 import types
 import typing
 from collections.abc import Mapping
-from typing import Any, Literal
+from functools import cache, reduce
+from typing import Annotated, Any, Literal
 
-from weaktag.errors import WeaktagError, unknown_name
-from weaktag.models.digests import ADDED_LATER
+from pydantic import Field
 
-_WORDS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+from weaktag.errors import OptionError, unknown_name
+from weaktag.validation import validated
+
+_DERIVED = ("auto", "none", "null")
+"""The ways to write None, which asks for a setting to be derived."""
 
 
 def setting(
@@ -21,75 +26,68 @@ def setting(
     most: float | None = None,
     below: float | None = None,
     search: Mapping[str, Any] | None = None,
-    added_later: bool = False,
 ) -> Any:
     """A dataclass field with its legal range, and the space that a sweep searches unless told another.
 
-    `search` is `{"low": ..., "high": ..., "log": ...}` or `{"choices": [...]}`. With `added_later`, runs and
-    sweeps from before the setting existed count as having its default.
+    `search` is `{"low": ..., "high": ..., "log": ...}` or `{"choices": [...]}`.
     """
-    limits = {"at least": least, "above": above, "at most": most, "below": below}
-    metadata = {"limits": {word: limit for word, limit in limits.items() if limit is not None}, "search": search}
-    return dataclasses.field(default=default, metadata={**metadata, ADDED_LATER: added_later})
+    limits = {"ge": least, "gt": above, "le": most, "lt": below}
+    return dataclasses.field(default=default, metadata={"limits": limits, "search": search})
 
 
-def check_ranges(algorithm: Any) -> None:
-    for field in dataclasses.fields(algorithm):
-        value, limits = getattr(algorithm, field.name), field.metadata.get("limits", {})
-        if not isinstance(value, int | float):
-            continue
-        for word, limit in limits.items():
-            within = {"at least": value >= limit, "above": value > limit, "at most": value <= limit}
-            if not within.get(word, value < limit):
-                wanted = " and ".join(f"{word} {limit:g}" for word, limit in limits.items())
-                raise WeaktagError(f"{field.name}={value} is out of range: it must be {wanted}.")
+def setting_names(kind: type) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind)]
 
 
-def parse(kind: type, settings: Mapping[str, Any], others: Mapping[str, type]) -> dict[str, Any]:
-    """Turn values from a command line or a YAML file into the types of `kind`'s fields.
+def setting_name(key: str) -> str:
+    """A setting's name, however it was typed."""
+    return key.strip().lower().replace("-", "_")
 
-    A setting that `kind` lacks may be meant for one of the `others`, which the error then names.
+
+def parse(kind: type, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn values from a command line, a YAML file or Python into those of the fields of the algorithm `kind`.
+
+    Raises:
+        OptionError: With the name of the first setting that is unknown or wrong.
     """
-    hints = typing.get_type_hints(kind)
-    names = [field.name for field in dataclasses.fields(kind)]
     parsed = {}
     for key, value in settings.items():
-        name = key.strip().lower().replace("-", "_")
-        if name not in names:
-            if owners := [other for other in others if name in typing.get_type_hints(others[other])]:
-                raise WeaktagError(f"{kind.__name__} has no setting {name}. It belongs to --algorithm {owners[0]}.")
-            raise unknown_name(f"setting of {kind.__name__}", key, [*names, "preset"])
-        union = typing.get_origin(hints[name]) in (typing.Union, types.UnionType)
-        options = typing.get_args(hints[name]) if union else (hints[name],)
-        if value is None and types.NoneType in options:  # Or it would read as a choice named "none".
-            options = (types.NoneType,)
-        for option in sorted(options, key=lambda option: option is str):  # Anything reads as text, so text is last.
-            try:
-                parsed[name] = _convert(value, option)
-                break
-            except (ValueError, KeyError):
-                continue
-        else:
-            raise WeaktagError(f"{name}={value} is not allowed: give {' or '.join(map(_describe, options))}.")
+        if (name := setting_name(key)) not in (names := setting_names(kind)):
+            raise OptionError((key,), str(unknown_name(f"setting of {kind.__name__}", key, [*names, "preset"])))
+        parsed[name] = validated(_annotation(kind, name), _as_typed(value, _members(kind, name)), name)
     return parsed
 
 
-def _convert(value: Any, option: Any) -> Any:
+def check_ranges(algorithm: Any) -> None:
+    """For an algorithm that was made in Python, without `parse`."""
+    kind: type = type(algorithm)
+    for field in dataclasses.fields(algorithm):
+        if "limits" in field.metadata and isinstance(value := getattr(algorithm, field.name), int | float):
+            validated(_annotation(kind, field.name), value, field.name)
+
+
+@cache
+def _members(kind: type, name: str) -> tuple[Any, ...]:
+    """The types that a setting may have."""
+    hint = typing.get_type_hints(kind)[name]
+    return typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
+
+
+@cache
+def _annotation(kind: type, name: str) -> Any:
+    """The setting's type, with its range on the numbers in it."""
+    [limits] = [field.metadata.get("limits", {}) for field in dataclasses.fields(kind) if field.name == name]
+    numbers = {int: Annotated[int, Field(**limits)], float: Annotated[float, Field(**limits, allow_inf_nan=False)]}
+    members = [numbers.get(member, member) for member in _members(kind, name)]
+    return reduce(operator.or_, members)
+
+
+def _as_typed(value: Any, members: tuple[Any, ...]) -> Any:
+    """A value as a user would type it, except that a choice in any letter case becomes that choice."""
+    if not isinstance(value, str | os.PathLike | int | float):
+        return value
     text = str(value).strip()
-    if option is types.NoneType:
-        return {"none": None, "auto": None, "null": None}[text.lower()]
-    if typing.get_origin(option) is Literal:
-        return {str(choice): choice for choice in typing.get_args(option)}[text.lower()]
-    if option is bool:
-        return _WORDS[text.lower()]
-    if option is int:
-        return int(text)
-    if option is float and not math.isfinite(float(text)):
-        raise ValueError(text)
-    return option(text) if option in (float, str) else value
-
-
-def _describe(option: Any) -> str:
-    if typing.get_origin(option) is Literal:
-        return " or ".join(map(str, typing.get_args(option)))
-    return {types.NoneType: "auto", bool: "true or false", int: "a whole number", float: "a number"}.get(option, "text")
+    literals = (member for member in members if typing.get_origin(member) is Literal)
+    choices = {str(choice).lower(): choice for literal in literals for choice in typing.get_args(literal)}
+    derived = dict.fromkeys(_DERIVED) if types.NoneType in members else {}
+    return (derived | choices).get(text.lower(), text if {int, float, str, bool} & {*members} else value)

@@ -18,7 +18,7 @@ from weaktag.algorithms.paths import unknown_as_outside
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.algorithms.voters import Voters
-from weaktag.errors import WeaktagError
+from weaktag.errors import OptionError
 from weaktag.evaluation.coverage import coverage_notice
 from weaktag.models.digests import derive_seed
 from weaktag.models.heads import OUTSIDE, marginals, mean_marginals
@@ -62,7 +62,7 @@ class CuPUL(Algorithm):
     """Stop after the voters, and tag with their mean."""
     self_training: bool = False
     self_training_steps: int | None = setting(None, least=1, most=10_000_000)
-    outside_bias: float | None = setting(None, least=-50, most=50, added_later=True)
+    outside_bias: float | None = setting(None, least=-50, most=50)
     """Added to the score of O. It follows from the estimated coverage, unless γ or the priors are given."""
 
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = presets.PRESETS
@@ -76,9 +76,13 @@ class CuPUL(Algorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.voters < 2 and self.curricula > 1 and not self.ensemble:
-            raise WeaktagError("Difficulty is the disagreement between voters: use voters=2 or more, or curricula=1.")
+            raise OptionError(
+                ("voters",), "Difficulty is the disagreement between voters: use voters=2 or more, or curricula=1."
+            )
         if self.ensemble and self.self_training:
-            raise WeaktagError("self_training continues the curriculum's model, which ensemble=true leaves out.")
+            raise OptionError(
+                ("self_training",), "self_training continues the curriculum's model, which ensemble=true leaves out."
+            )
 
     def train(self, task: Task, runner: Runner) -> Outcome:
         risk = self.voters_risk(task)
@@ -228,9 +232,9 @@ def given_priors(text: str, types: tuple[str, ...]) -> Tensor:
         problem = f"priors={text} must give a share for each type, as in priors={example}."
         if any(text == preset["priors"] for preset in presets.PRESETS.values()):
             problem += " A preset has the priors of its own corpus. Set priors=auto to derive them from your labels."
-        raise WeaktagError(problem) from None
+        raise OptionError(("priors",), problem) from None
     if not (priors.min() > 0 and priors.sum() < 1):
-        raise WeaktagError(f"priors={text} must be above 0, and add up to less than 1.")
+        raise OptionError(("priors",), f"priors={text} must be above 0, and add up to less than 1.")
     return priors
 
 
