@@ -14,7 +14,7 @@ from papers import curriculum_of, train
 from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.datasets.corpus import Sentences, Span, covered
 from weaktag.evaluation.scores import score
-from weaktag.models.heads import OUTSIDE, mean_marginals
+from weaktag.models.inference import OUTSIDE
 from weaktag.platform.attempts import Attempt
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store
@@ -35,7 +35,7 @@ def report_labels(made: Attempt) -> None:
     counts = np.bincount(curriculum_of(made)[[span.start for span in labels]], minlength=algorithm.curricula)
     print(f"Training labels: {len(labels)} of {len(corpus.entities)}. By curriculum: {counts.tolist()}")
 
-    votes = mean_marginals([voter.predicted for voter in made.outcome.steps["voters"]], text)
+    votes = made.task.head.probabilities([voter.predicted for voter in made.outcome.steps["voters"]], text)
     left_out = (1 - votes[:, OUTSIDE] > algorithm.threshold) & ~covered(corpus.entities, text.word_count)
     wrongly = left_out & ~covered(gold, text.word_count)
     first = wrongly[text.bounds[:-1]].sum()

@@ -19,7 +19,6 @@ from weaktag.cli import quieten_libraries
 from weaktag.datasets.corpus import Corpus
 from weaktag.evaluation.confidence import calibration_error, fit_calibration, judged
 from weaktag.evaluation.scores import score, sentence_counts, total_f1
-from weaktag.models.heads import decode
 from weaktag.models.inference import Calibration
 from weaktag.platform.runners import StoreRunner, open_runner
 from weaktag.platform.store import Store
@@ -57,15 +56,15 @@ def measured(run: str, labels: LabelSet, seed: int, runner: StoreRunner) -> dict
     clean = Corpus.of(compress(gold.records(), chosen), complete=True) if with_clean else None
     task = algorithm.task(labels.train, clean, seed, runner.device)
     outcome = algorithm.train(task, runner)
-    network, text = task.architecture, gold.sentences
+    head, text = task.head, gold.sentences
     predictions = predictions_of(task, runner, outcome.members, text)
     scored = ~np.repeat(chosen, _sentences_in_records(gold))
 
     def f1(bias: float) -> float:
-        return total_f1(sentence_counts(gold, decode(predictions, text, network, bias))[scored])
+        return total_f1(sentence_counts(gold, head.decode(predictions, text, bias))[scored])
 
     words = np.repeat(scored, text.lengths)
-    raw, right = judged(gold, [s for s in decode(predictions, text, network, outcome.outside_bias) if words[s.start]])
+    raw, right = judged(gold, [s for s in head.decode(predictions, text, outcome.outside_bias) if words[s.start]])
     return {
         "device": task.device,
         "precision": task.precision,

@@ -76,7 +76,7 @@ def wrong_by_curriculum(made: Attempt) -> list[float | None] | None:
     if not isinstance(algorithm, CuPUL) or algorithm.ensemble or gold is None:
         return None
     risk, curriculum = algorithm.voters_risk(task), curriculum_of(made)
-    wrong = ~(risk.target[:].numpy() & task.tags.known(gold, len(curriculum))).any(1)
+    wrong = ~(risk.target[:].numpy() & task.head.known(gold, len(curriculum))).any(1)
     parts = (wrong[(risk.group.numpy() > 0) & (curriculum == number)] for number in range(algorithm.curricula))
     return [float(part.mean()) if len(part) else None for part in parts]
 

@@ -2,7 +2,6 @@ import pytest
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.evaluation.scores import score
-from weaktag.models.heads import decode
 
 
 @pytest.fixture
@@ -13,7 +12,7 @@ def trained(tiny_encoder, toy, runner):
         algorithm = make_algorithm(name, {"encoder": tiny_encoder, "steps": 40, "batch_size": 16} | settings)
         task = algorithm.task(corpus, dev, 0, "cpu")
         outcome = algorithm.train(task, runner)
-        found = decode([member.evaluated() for member in outcome.members], dev.sentences, task.architecture)
+        found = task.head.decode([member.evaluated() for member in outcome.members], dev.sentences)
         return task, outcome, score(dev, found)
 
     return train

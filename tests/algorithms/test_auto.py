@@ -9,7 +9,6 @@ from weaktag.algorithms.voters import choose_dev_use, refined_bias
 from weaktag.datasets.corpus import Corpus, Misfit, Span
 from weaktag.datasets.words import DEFAULT_SPLITTER
 from weaktag.evaluation import coverage
-from weaktag.models.heads import decode
 
 PLACE_ENDINGS = ("ton", "ford", "ham", "wick", "bury", "dale", "port", "field")
 QUICK = {"voters": 2, "layers": 0}
@@ -136,7 +135,7 @@ def test_the_tagger_marks_as_many_words_as_the_coverage_asks_for(trained, places
     assert 0.25 < outcome.coverage.share < 0.75  # It is 0.4.
     assert f"cover about {outcome.coverage.share:.0%}" in outcome.notices[-1]
     predictions = [member.predicted for member in outcome.members]
-    found = decode(predictions, places.sentences, task.architecture, outcome.outside_bias)
+    found = task.head.decode(predictions, places.sentences, outcome.outside_bias)
     assert outcome.outside_bias > 0
     assert len(found) == pytest.approx(outcome.coverage.words_to_mark, rel=0.15)
 

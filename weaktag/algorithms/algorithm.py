@@ -20,10 +20,9 @@ from weaktag.datasets.spans import Misfit, Span, warn_left_out
 from weaktag.datasets.tags import flat_corpus
 from weaktag.errors import OptionError, WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
-from weaktag.models.crf import FORBIDDEN
 from weaktag.models.digests import derive_seed, digest_of_files
 from weaktag.models.hardware import training_precision
-from weaktag.models.heads import OUTSIDE
+from weaktag.models.inference import FORBIDDEN, OUTSIDE
 from weaktag.models.inputs.features import bytes_per_word
 from weaktag.models.inputs.sampling import sample_within_limit
 from weaktag.models.networks.bilstm import read_vectors
@@ -242,17 +241,17 @@ def known_tags(task: Task) -> torch.Tensor:
 
 def sparse_known_tags(task: Task) -> SparseRows:
     """`known_tags`, in about a byte for each word."""
-    rows, codes = task.tags.known_rows(task.corpus.entities, task.corpus.sentences.word_count)
+    rows, codes = task.head.known_rows(task.corpus.entities, task.corpus.sentences.word_count)
     if task.corpus.outside:
         codes[task.corpus.known_outside] = len(rows)
-        rows = np.vstack([rows, np.arange(len(task.tags)) == OUTSIDE])
+        rows = np.vstack([rows, np.arange(len(task.head)) == OUTSIDE])
     return SparseRows.of(rows, codes)
 
 
 def soft_tags(task: Task) -> SparseRows | None:
     """[words, tags]: each tag's probability, if several sources were weighed. A word that none marks is O."""
     corpus = task.corpus
-    return SparseRows.of(*task.tags.soft_rows(corpus.soft, corpus.sentences.word_count)) if corpus.soft else None
+    return SparseRows.of(*task.head.soft_rows(corpus.soft, corpus.sentences.word_count)) if corpus.soft else None
 
 
 def labels_as_given(task: Task) -> SparseRows:
@@ -264,7 +263,7 @@ def labels_as_given(task: Task) -> SparseRows:
 
 def complete_labels(task: Task, entities: Sequence[Span], sentences: Sentences) -> SparseRows:
     """[words, tags]: the log q of labels that miss nothing. The words of a `Misfit` may have any tag."""
-    rows, codes = task.tags.known_rows((span for span in entities if type(span) is Span), sentences.word_count)
+    rows, codes = task.head.known_rows((span for span in entities if type(span) is Span), sentences.word_count)
     for span in entities:
         if isinstance(span, Misfit):
             words = codes[span.start : span.end]

@@ -36,9 +36,9 @@ _WEIGHT, _MANY_TYPES_WEIGHT = 0.5, 0.25
 """γ Σπ. Half of CuPUL's and less, since the voters predict too many entities at CuPUL's."""
 _STUDENT_RATES: Mapping[Mode, float] = {**LEARNING_RATES, "full": 5e-5}
 _CALIBRATIONS: Mapping[DevUse, Calibration] = {
-    "none": Calibration(0.3, -0.8),
-    "mixed": Calibration(0.35, -0.55),
-    "tuned": Calibration(0.4, -0.3),
+    "none": Calibration(0.45, -0.6),
+    "mixed": Calibration(0.45, -0.45),
+    "tuned": Calibration(0.45, -0.3),
 }
 """Where a calibration starts: typical of Webpage's, Wikigold's and Twitter's validation text. `mixed` is midway."""
 

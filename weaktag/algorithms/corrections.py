@@ -135,8 +135,8 @@ def with_open_edges(task: Task, risk: ClassRisk, entity: np.ndarray) -> ClassRis
         return None
 
     assert isinstance(risk.target, SparseRows)
-    rows, classes = risk.target.rows.numpy(), task.tags.classes
-    any_position = task.tags.by_class(rows)[:, classes] > 0
+    rows, classes = risk.target.rows.numpy(), task.head.classes
+    any_position = task.head.by_class(rows)[:, classes] > 0
     codes = risk.target.codes.numpy().astype(np.int32) + len(rows) * (opened & labelled)
     target = SparseRows.of(np.vstack([rows, any_position]), codes)
     return replace(risk, target=target, weight=risk.weight * torch.from_numpy(~(opened & doubtful)))

@@ -15,10 +15,10 @@ from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.errors import OptionError
-from weaktag.models import heads
 from weaktag.models.architecture import Decoder
-from weaktag.models.crf import FORBIDDEN
 from weaktag.models.digests import derive_seed
+from weaktag.models.heads import marginals
+from weaktag.models.inference import FORBIDDEN
 from weaktag.models.objectives import SparseRows, WordRows
 from weaktag.models.training.fit import Fit, Prediction, Stage
 
@@ -66,22 +66,22 @@ class HeldOut:
     def soft_log_q(self, constraints: SparseRows) -> Tensor:
         """[words, tags]: the constrained marginals."""
         text = self.task.corpus.sentences
-        log_q = np.empty((len(constraints), len(self.task.tags)), dtype=np.float32)
+        log_q = np.empty((len(constraints), len(self.task.head)), dtype=np.float32)
         for fold, prediction in zip(self.folds, self.predictions, strict=True):
             words = text.positions(fold)
             bias = constraints[words].numpy()
-            probabilities = heads.marginals(prediction, text.select(fold), bias)
+            probabilities = marginals(prediction, text.select(fold), bias)
             log_q[words] = np.minimum(np.log(probabilities.clip(min=1e-30)), bias)
         return torch.from_numpy(log_q)
 
     def hard_log_q(self, constraints: SparseRows) -> SparseRows:
         """[words, tags]: the constrained best path."""
-        text, tags = self.task.corpus.sentences, len(self.task.tags)
+        text, tags = self.task.corpus.sentences, len(self.task.head)
         # A word's row depends only on its constraint and its tag, so each such pair is one distinct row.
         pairs = constraints.codes.numpy().astype(np.int64) * tags
         for fold, prediction in zip(self.folds, self.predictions, strict=True):
             words = text.positions(fold)
-            pairs[words] += heads.best_path(prediction, text.select(fold), constraints[words].numpy())
+            pairs[words] += prediction.plus(constraints[words].numpy()).best_path(text.select(fold).bounds)
         distinct = np.unique(pairs)
         on_path = ((np.arange(tags) != distinct[:, None] % tags) * FORBIDDEN).astype(np.float32)
         rows = np.minimum(on_path, constraints.rows.numpy()[distinct // tags])
@@ -92,7 +92,7 @@ class HeldOut:
         for fold, prediction in zip(self.folds, self.predictions, strict=True):
             words = text.positions(fold)
             bias = 0.0 if constraints is None else constraints[words].numpy()
-            for span in heads.entities(prediction, text.select(fold), self.task.tags, bias):
+            for span in self.task.head.decode([prediction.plus(bias)], text.select(fold)):
                 found.append(replace(span, start=int(words[span.start]), end=int(words[span.end - 1]) + 1))
         return sorted(found, key=lambda span: span.start)
 

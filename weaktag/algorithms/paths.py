@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from weaktag.models.crf import FORBIDDEN
-from weaktag.models.heads import OUTSIDE
+from weaktag.models.inference import FORBIDDEN, OUTSIDE
 from weaktag.models.objectives import Scores, WordRows
 
 

@@ -33,8 +33,6 @@ class Task:
     def head(self) -> Head:
         return head_of(self.architecture)
 
-    tags = head
-
 
 class Runner(Protocol):
     def run(self, fits: Sequence[Fit]) -> list[FitResult]:

@@ -22,7 +22,6 @@ from weaktag.evaluation.coverage import Coverage, HeldOut, estimate_coverage, es
 from weaktag.evaluation.scores import paired_p_value, sentence_counts, total_f1
 from weaktag.evaluation.votes import Votes, string_folds
 from weaktag.models.digests import derive_seed
-from weaktag.models.heads import decode, type_probabilities, with_outside_bias
 from weaktag.models.inputs.sampling import Sample
 from weaktag.models.objectives import SparseRows
 from weaktag.models.tagger import Tagger
@@ -180,20 +179,20 @@ class Voters:
 
     def entities(self) -> list[Span]:
         """What the ensemble finds in the training text."""
-        return decode(self.predictions(), self.task.corpus.sentences, self.task.architecture, self.bias)
+        return self.task.head.decode(self.predictions(), self.task.corpus.sentences, self.bias)
 
     def votes(self, predictions: Sequence[Prediction], sample: Sample | None = None) -> Votes:
         """The evidence for an audit, from the members' `predictions` for the training text or for a sample of it."""
-        corpus, network = self.task.corpus if sample is None else sample.corpus, self.task.architecture
+        corpus = self.task.corpus if sample is None else sample.corpus
         words = slice(None) if sample is None else sample.whole.sentences.positions(sample.sentences)
-        probabilities = type_probabilities(predictions, corpus.sentences, network)
+        probabilities = self.task.head.type_probabilities(predictions, corpus.sentences)
         # The bias is about entities that the labels miss. It is no reason to doubt a label.
         probabilities[~covered(corpus.entities, corpus.sentences.word_count), 0] *= np.exp(self.bias)
         probabilities /= probabilities.sum(1, keepdims=True)
         unseen = probabilities.copy()
         for voter in self.held_out:
             unseen[voter.words[words]] = voter.probabilities[words][voter.words[words]]
-        found = decode(predictions, corpus.sentences, network, self.bias)
+        found = self.task.head.decode(predictions, corpus.sentences, self.bias)
         return Votes(corpus, probabilities, unseen, found, self.coverage, tuned=self.use != "none")
 
     def validated(self) -> "Validation":
@@ -215,12 +214,12 @@ class Voters:
         return self._refined(validation) if use == "none" else validation
 
     def _ensemble(self, use: DevUse, untuned: Sequence[Prediction], tuned: Sequence[Prediction]) -> list[Prediction]:
-        return [*(with_outside_bias(voter, self.untuned_bias) for voter in untuned if use == "mixed"), *tuned]
+        return [*(self.task.head.biased(voter, self.untuned_bias) for voter in untuned if use == "mixed"), *tuned]
 
     def _dev_entities(self, bias: float) -> list[Span]:
         assert self.task.dev is not None
         untuned = [voter.evaluated() for voter in self.results]
-        return decode(untuned, self.task.dev.sentences, self.task.architecture, bias)
+        return self.task.head.decode(untuned, self.task.dev.sentences, bias)
 
     def _cross_validated(self, clean: Corpus) -> dict[str, list[Span]]:
         """What each tuned ensemble finds in the clean sentences, each sentence by voters that were not tuned on it."""
@@ -236,7 +235,7 @@ class Voters:
             words = range(text.bounds[fold[0]], text.bounds[fold[-1] + 1])
             for use in ("mixed", "tuned"):
                 ensemble = self._ensemble(use, untuned, tuned[number * count : (number + 1) * count])
-                spans = decode(ensemble, text, self.task.architecture, self.bias)
+                spans = self.task.head.decode(ensemble, text, self.bias)
                 found[use] += [span for span in spans if span.start in words]
         return found
 
@@ -347,7 +346,7 @@ def _fits(settings: VoterSettings, task: Task, folds: Sequence[np.ndarray]) -> l
 
 
 def _probabilities(task: Task, members: Sequence[FitResult]) -> np.ndarray:
-    return type_probabilities([member.predicted for member in members], task.corpus.sentences, task.architecture)
+    return task.head.type_probabilities([member.predicted for member in members], task.corpus.sentences)
 
 
 def _differing_sentences(one: Corpus, other: Corpus) -> np.ndarray:

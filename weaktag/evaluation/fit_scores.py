@@ -6,7 +6,7 @@ from typing import Any
 from weaktag.datasets.corpus import Corpus, Span
 from weaktag.evaluation.scores import score
 from weaktag.models.architecture import Architecture
-from weaktag.models.heads import decode
+from weaktag.models.heads import head_of
 from weaktag.models.training.fit import FitResult
 
 
@@ -50,4 +50,4 @@ def recovered(gold: Sequence[Span], known: Sequence[Span], completed: Sequence[S
 
 
 def _score(fits: Sequence[FitResult], dev: Corpus, architecture: Architecture, stage: int = -1) -> dict[str, Any]:
-    return score(dev, decode([fit.evaluated(stage) for fit in fits], dev.sentences, architecture))
+    return score(dev, head_of(architecture).decode([fit.evaluated(stage) for fit in fits], dev.sentences))

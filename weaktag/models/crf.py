@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from weaktag.models.inference import FORBIDDEN, SCORE_RANGE  # noqa: F401
+from weaktag.models.inference import SCORE_RANGE
 
 
 def log_partition(emissions: Tensor, transitions: Tensor, mask: Tensor) -> Tensor:

@@ -16,7 +16,6 @@ from torch import Tensor, nn
 
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.spans import Span, Spans
-from weaktag.models import inference
 from weaktag.models.architecture import Architecture, Decoder
 from weaktag.models.inference import (
     BEGIN,
@@ -27,6 +26,7 @@ from weaktag.models.inference import (
     Calibration,
     Prediction,
     TagSet,
+    mean_marginals,
 )
 from weaktag.models.inputs.batches import Batch
 from weaktag.models.objectives import ChainScores, Scores
@@ -146,7 +146,7 @@ class Head:
 
     def probabilities(self, predictions: Sequence[Prediction], sentences: Sentences) -> np.ndarray:
         """[words, tags]: the mean of an ensemble's probabilities."""
-        return inference.mean_marginals(predictions, sentences.bounds)
+        return mean_marginals(predictions, sentences.bounds)
 
     def type_probabilities(self, predictions: Sequence[Prediction], sentences: Sentences) -> np.ndarray:
         """[words, 1 + types], with O first."""
@@ -282,23 +282,3 @@ def decode(
     calibration: Calibration | None = None,
 ) -> list[Span]:
     return head_of(architecture).decode(predictions, sentences, outside_bias, calibration)
-
-
-def type_probabilities(predictions: Sequence[Prediction], text: Sentences, architecture: Architecture) -> np.ndarray:
-    return head_of(architecture).type_probabilities(predictions, text)
-
-
-def mean_marginals(predictions: Sequence[Prediction], sentences: Sentences) -> np.ndarray:
-    return inference.mean_marginals(predictions, sentences.bounds)
-
-
-def with_outside_bias(prediction: Prediction, bias: float) -> Prediction:
-    return prediction.plus(bias * (np.arange(prediction.emissions.shape[1]) == OUTSIDE).astype(np.float32))
-
-
-def best_path(prediction: Prediction, sentences: Sentences, bias: np.ndarray | float = 0.0) -> np.ndarray:
-    return prediction.plus(bias).best_path(sentences.bounds)
-
-
-def entities(prediction: Prediction, sentences: Sentences, head: Head, bias: np.ndarray | float = 0.0) -> list[Span]:
-    return head.decode([prediction.plus(bias)], sentences)

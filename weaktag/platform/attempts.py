@@ -23,7 +23,6 @@ from weaktag.evaluation.fit_scores import recovered, stage_scores, step_scores, 
 from weaktag.evaluation.scores import score, was_seen
 from weaktag.models.architecture import Device
 from weaktag.models.digests import digest_of, source_digest
-from weaktag.models.heads import decode
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import FitResult, Prediction
 from weaktag.platform.runners import StoreRunner
@@ -71,7 +70,7 @@ class Attempt:
         return self._decoded(predictions_of(self.task, self.runner, self.outcome.members, text), text)
 
     def _decoded(self, predictions: Sequence[Prediction], text: Sentences) -> list[Span]:
-        return decode(predictions, text, self.task.architecture, self.outcome.outside_bias, self.outcome.calibration)
+        return self.task.head.decode(predictions, text, self.outcome.outside_bias, self.outcome.calibration)
 
     @cached_property
     def dev_entities(self) -> Sequence[Span] | None:

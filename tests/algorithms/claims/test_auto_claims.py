@@ -9,7 +9,7 @@ import pytest
 from weaktag.algorithms import voters
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.evaluation.coverage import Coverage
-from weaktag.models.heads import SINGLE
+from weaktag.models.inference import SINGLE
 
 TRAIN, DEV = "|".join(["A . ."] * 170), "|".join([". A"] * 16)
 

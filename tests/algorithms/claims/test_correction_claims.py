@@ -16,7 +16,7 @@ from weaktag.algorithms.corrections import (
 )
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.models.architecture import Architecture
-from weaktag.models.heads import SINGLE
+from weaktag.models.inference import SINGLE
 from weaktag.plugin import Task
 
 NAMES = ["We met Acme/ORG", "We met Zenith/ORG"]
@@ -121,7 +121,7 @@ def test_open_edges_agree_with_a_walk_through_each_sentence(seed):
             if inside and len({word in label for word in run}) == 2:
                 for word in run:
                     if word in label:
-                        target[word] = task.tags.classes == 1 + task.tags.types.index(label[word])
+                        target[word] = task.head.classes == 1 + task.head.types.index(label[word])
                     else:
                         weight[word] = 0
     opened = with_open_edges(task, risk, entity)

@@ -7,7 +7,7 @@ import pytest
 
 from weaktag.algorithms.catalogue import algorithm_class
 from weaktag.datasets.corpus import Span
-from weaktag.models.crf import FORBIDDEN
+from weaktag.models.inference import FORBIDDEN
 
 SOFTMAX = {"decoder": "softmax"}
 

@@ -21,7 +21,8 @@ from weaktag.algorithms.voters import Voters
 from weaktag.errors import OptionError
 from weaktag.evaluation.coverage import coverage_notice
 from weaktag.models.digests import derive_seed
-from weaktag.models.heads import OUTSIDE, marginals, mean_marginals
+from weaktag.models.heads import marginals
+from weaktag.models.inference import OUTSIDE
 from weaktag.models.training.fit import Fit, FitResult, Objective, Stage
 
 log = logging.getLogger(__name__)
@@ -165,9 +166,11 @@ class CuPUL(Algorithm):
 
     def baby_steps(self, task: Task, risk: ClassRisk, curriculum: Tensor, voters: Sequence[FitResult]) -> list[Stage]:
         """§4.3: stage s trains on curricula 1 to s. The other words stay as context, and leave the loss."""
-        ensemble = torch.from_numpy(mean_marginals([voter.predicted for voter in voters], task.corpus.sentences))
+        ensemble = torch.from_numpy(
+            task.head.probabilities([voter.predicted for voter in voters], task.corpus.sentences)
+        )
         outside = torch.from_numpy(task.corpus.known_outside)
-        ensemble[outside] = (torch.arange(len(task.tags)) == OUTSIDE).to(ensemble.dtype)
+        ensemble[outside] = (torch.arange(len(task.head)) == OUTSIDE).to(ensemble.dtype)
         confidence = 1 - ensemble[:, OUTSIDE]  # Eq. 10-11
         steps = math.ceil(self.length(task) / self.curricula)
         if self.stage_epochs is not None:
@@ -240,7 +243,7 @@ def given_priors(text: str, types: tuple[str, ...]) -> Tensor:
 
 def _groups(task: Task) -> Tensor:
     """[words]: 0 if unlabelled, else the type's number. An ambiguous word counts with the first of its types."""
-    classes = torch.from_numpy(task.tags.classes)
+    classes = torch.from_numpy(task.head.classes)
     return sparse_known_tags(task).map(lambda known: classes[known.byte().argmax(1)])[:]
 
 

@@ -6,8 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from weaktag.models.crf import FORBIDDEN
-from weaktag.models.heads import OUTSIDE
+from weaktag.models.inference import FORBIDDEN, OUTSIDE
 from weaktag.models.objectives import Scores, WordRows
 
 Clamp = Literal["word", "batch", "none"]
