@@ -27,11 +27,10 @@ from typing import Any
 
 from pyarrow import fs
 
-from weaktag.cli.ui import answers, server_command
 from weaktag.example import FOLDER
 from weaktag.platform.ray.session import private_environment
 from weaktag.platform.store import Store
-from weaktag.platform.tracking.mlflow_client import Destination
+from weaktag.platform.tracking.experiment import SETTINGS, open_experiment
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 SUBMIT, SWEEP = ["ray", "job", "submit"], ["--", "python", "experiments/sweep.py"]
@@ -154,8 +153,8 @@ def check_sweep(output: Path, at_least: int) -> None:
     trained = Counter(fit["key"] for trial in trials for fit in trial["fits"] if not fit["reused"])
     check(set(trained.values()) == {1}, f"{len(trained)} fits, each trained by one trial")
 
-    mlflow = Destination()
-    runs = mlflow.client.search_runs([mlflow.experiment_id])
+    with open_experiment() as mlflow:
+        runs = mlflow.client.search_runs([mlflow.id])
     parent = max((run for run in runs if "mlflow.parentRunId" not in run.data.tags), key=lambda r: r.info.start_time)
     children = [run for run in runs if run.data.tags.get("mlflow.parentRunId") == parent.info.run_id]
     check(sorted(int(run.data.tags["trial"]) for run in children) == sorted(numbers), "MLflow has each trial once")
@@ -229,11 +228,13 @@ def several_nodes(processes: Processes) -> None:
     os.environ.update(
         WEAKTAG_STORE=uri, MLFLOW_TRACKING_URI="http://127.0.0.1:5000", RAY_API_SERVER_ADDRESS="http://127.0.0.1:8265"
     )
-    tracking = server_command(f"sqlite:///{folder}/mlflow.db", 5000, "--artifacts-destination", f"{folder}/artifacts")
+    server = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", "--port=5000", "--workers=1"]
+    server += [f"--backend-store-uri=sqlite:///{folder}/mlflow.db", f"--artifacts-destination={folder}/artifacts"]
+    tracking = server, {**os.environ, **SETTINGS, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     mlflow = processes.start("mlflow", *tracking, cwd=folder)
     s3 = processes.start("s3", [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", "9000"])
     processes.until("S3 is up", lambda: listening(9000), s3)
-    processes.until("MLflow is up", lambda: answers(5000), mlflow)
+    processes.until("MLflow is up", lambda: listening(5000), mlflow)
     fs.FileSystem.from_uri(f"{uri}&allow_bucket_creation=true")[0].create_dir("weaktag")
     store = Store()
 
@@ -269,11 +270,10 @@ def several_nodes(processes: Processes) -> None:
     stop(mlflow)
     kill(processes.until("MLflow is down; killing a worker in a fit", lambda: in_a_fit(first)))
     processes.until("the lost fit starts again", lambda: "was lost" in processes.log("job"))
-    processes.until("training goes on without MLflow", lambda: "Cannot log to MLflow" in processes.log("job"))
     before = stored()
     processes.until("killing the second node in a fit", lambda: in_a_fit(second))
     kill(members(second))
-    processes.until("MLflow is back", lambda: answers(5000), processes.start("mlflow", *tracking, cwd=folder))
+    processes.until("MLflow is back", lambda: listening(5000), processes.start("mlflow", *tracking, cwd=folder))
 
     check(job.wait(PATIENCE_SECONDS) == 0, "the job succeeds")
     check(processes.log("job").count("was lost") >= 2, "both losses were noticed and retried")

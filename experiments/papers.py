@@ -25,7 +25,6 @@ from weaktag.options import DataOptions
 from weaktag.platform.attempts import Attempt, attempt, task_for
 from weaktag.platform.runners import StoreRunner, open_runner
 from weaktag.platform.store import Store
-from weaktag.platform.tracking.tracker import tracked
 from weaktag.sources.preparation import prepare
 
 RESULTS = Path(__file__).parent / "results"
@@ -115,9 +114,8 @@ def run(options: argparse.Namespace) -> None:
                 if (key := (options.mode, cell.row, cell.column, seed)) in done:
                     continue
                 title = f"{options.experiment}: {cell.row}, {cell.column}, {options.mode}, seed {seed}"
-                with tracked(None, title, title) as logged:
-                    made = train(cell, seed, runner, store)
-                    logged.result = result = made.result()
+                made = train(cell, seed, runner, store)
+                result = made.result()
                 record: dict[str, Any] = dict(zip(("mode", "row", "column", "seed"), key, strict=True))
                 record |= summary(made, result)
                 if cell.rival:

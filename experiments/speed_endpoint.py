@@ -23,8 +23,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 
 from weaktag.datasets.benchmarks import load
-from weaktag.platform.tracking.mlflow_client import SETTINGS
-from weaktag.platform.tracking.pending import tracking_uri
+from weaktag.platform.tracking.experiment import SETTINGS, tracking_uri
 
 _REQUESTS = {1: 50, 32: 5}
 """How many are sent with each number of sentences."""

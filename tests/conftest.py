@@ -18,6 +18,10 @@ from weaktag.datasets.files import read_corpus
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+NO_NETWORK = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+NO_NETWORK += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
 NAMES = {
     "LOC": ["Oslo", "Paris", "Berlin", "Madrid", "Vienna", "Lisbon", "Dublin", "Rome", "New York", "San Diego"],
     "FOOD": ["bread", "cheese", "rice", "soup", "pasta", "salmon", "butter", "beans", "apple pie", "ice cream"],
@@ -161,3 +165,14 @@ def released(tmp_path, monkeypatch):
         return folder
 
     return unpack
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs one of {', '.join(BROWSERS)} on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=NO_NETWORK)

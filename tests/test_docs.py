@@ -5,7 +5,6 @@ import runpy
 from pathlib import Path
 
 import weaktag
-from weaktag.platform.tracking import tracker
 
 ROOT = Path(__file__).parents[1]
 
@@ -17,7 +16,6 @@ def test_the_reference_page_is_up_to_date():
 
 def test_the_notebook_runs_and_its_two_scores_agree(tiny_encoder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tracker, "find_spec", lambda name: None)
     cells = json.loads((ROOT / "docs" / "example.ipynb").read_bytes())["cells"]
     code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
     names = {}

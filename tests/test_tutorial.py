@@ -13,7 +13,6 @@ import pytest
 
 from weaktag.cli import main
 from weaktag.datasets.benchmarks import Benchmark, load
-from weaktag.platform.tracking import tracker as tracking
 from weaktag.review.session import Reply
 
 TUTORIAL = Path(__file__).parents[1] / "docs" / "tutorial.md"
@@ -50,7 +49,6 @@ class Reader:
 def test_the_tutorial_runs_from_top_to_bottom(tiny_encoder, tmp_path, monkeypatch):
     whole = Benchmark.records
     monkeypatch.setattr(Benchmark, "records", lambda self, split: islice(whole(self, split), SENTENCES))
-    monkeypatch.setattr(tracking, "find_spec", lambda name: None)
     monkeypatch.setattr("weaktag.review.server.Server", Reader)
     monkeypatch.chdir(tmp_path)
     small = ["--encoder", tiny_encoder, "--set", "voters=2", "--set", "steps=40"]

@@ -5,15 +5,9 @@ import pytest
 
 from weaktag.datasets.files import read_corpus
 from weaktag.example import FOLDER
-from weaktag.platform.tracking import tracker as tracking
 from weaktag.sources.dictionaries.dictionary import read_dictionary
 
 HARMFUL, TEXT = "the", FOLDER / "abstracts.txt"
-
-
-@pytest.fixture(autouse=True)
-def without_mlflow(monkeypatch):
-    monkeypatch.setattr(tracking, "find_spec", lambda name: None)
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 import weaktag
-from weaktag.platform.tracking import tracker as tracking
 from weaktag.sources.dictionaries import patterns
 from weaktag.sources.dictionaries.dictionary import read_dictionary
 
@@ -257,9 +256,8 @@ def test_a_token_classifier_is_a_source_however_long_the_sentence(command, refus
 
 
 @pytest.fixture
-def toy_sources(command, toy, monkeypatch):
+def toy_sources(command, toy):
     """A file that has most of the toy text's places, a dictionary of its food, and a pattern."""
-    monkeypatch.setattr(tracking, "find_spec", lambda name: None)
     rows = [{"text": it.text, "spans": quoted(("Oslo", "GPE"), ("Rome", "GPE"))} for it in toy.train.records()]
     write("<b>.jsonl", rows)
     write("t.csv", "term,type,id,regex\nbread,FOOD,F1\nrice,FOOD,F2\nnoon,O\n,FOOD,F3,so[u]p\n")

@@ -8,16 +8,13 @@ from weaktag.datasets.files import write_records
 from weaktag.example import FOLDER
 from weaktag.models.tagger import Tagger
 from weaktag.outputs import locked
-from weaktag.platform.tracking import tracker as tracking
-from weaktag.platform.tracking.mlflow_client import Destination
 
 RUN_FILES = ["model", "report.html", "result.json", "training-text.parquet"]
 
 
 @pytest.fixture
-def quick(toy, tiny_encoder, monkeypatch):
-    """A short run's arguments. It runs as on a host without MLflow, which saves seconds each time."""
-    monkeypatch.setattr(tracking, "find_spec", lambda name: None)
+def quick(toy, tiny_encoder):
+    """A short run's arguments."""
     return [
         "train",
         toy.folder / "train.conll",
@@ -53,17 +50,6 @@ def test_a_run_holds_its_settings_data_scores_and_times(toy_run, toy):
 def test_the_saved_tagger_scores_what_its_fit_predicted(toy_run):
     scores = toy_run.result["scores"]  # The test set of this run is its dev set.
     assert scores["test"]["strict"] == pytest.approx(scores["dev"]["strict"], abs=0.02)
-
-
-def test_a_run_is_in_mlflow_with_its_scores_and_curves(toy_run):
-    destination = Destination()
-    [run] = destination.client.search_runs([destination.experiment_id], "run_name = 'cupul on train.conll'")
-    assert run.info.status == "FINISHED"
-    assert (run.data.params["voters"], run.data.params["layers"]) == ("2", "0")
-    assert run.data.tags["digest/train"] == toy_run.result["data"]["digests"]["train"]
-    assert run.data.metrics["dev/f1"] == toy_run.result["scores"]["dev"]["strict"]["f1"]
-    assert {"test/types/LOC/f1", "dictionary/test/f1", "steps/voters/dev/f1", "loss/voter/2"} <= run.data.metrics.keys()
-    assert len(destination.client.get_metric_history(run.info.run_id, "stage/dev/f1")) == 3
 
 
 def test_a_run_ends_with_the_tagger_beside_the_dictionary(toy_run, capsys):

@@ -9,7 +9,6 @@ import pytest
 
 import weaktag
 from weaktag.models import distillation as students
-from weaktag.platform.tracking import tracker
 
 TEXT = "We ate apple pie in Oslo last night ."
 FOUND = [("apple pie", "FOOD"), ("Oslo", "LOC")]
@@ -19,11 +18,9 @@ TEST = {"text": "Rome has no ferry", "spans": [{"start": 0, "end": 4, "label": "
 @pytest.fixture(scope="module")
 def run(toy, tiny_encoder, tmp_path_factory):
     """Frozen and with a CRF, like the default tagger."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tracker, "find_spec", lambda name: None)
-        dev, settings = toy.folder / "dev.conll", {"layers": 0, "decoder": "crf", "steps": 40}
-        options = {"algorithm": "simple", "encoder": tiny_encoder, "settings": settings, "runner": "local"}
-        return weaktag.train(dev, tmp_path_factory.mktemp("run"), test=[TEST], **options).folder
+    dev, settings = toy.folder / "dev.conll", {"layers": 0, "decoder": "crf", "steps": 40}
+    options = {"algorithm": "simple", "encoder": tiny_encoder, "settings": settings, "runner": "local"}
+    return weaktag.train(dev, tmp_path_factory.mktemp("run"), test=[TEST], **options).folder
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,5 @@
-"""Reviews of the packaged example, and one browser for all the tests of the page."""
+"""Reviews of the packaged example."""
 
-import os
-import shutil
 import threading
 from contextlib import ExitStack, contextmanager
 
@@ -11,10 +9,6 @@ from weaktag.commands.options import ReviewOptions
 from weaktag.example import FOLDER
 from weaktag.review.server import Server, listen
 from weaktag.review.session import open_session
-
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
-NO_NETWORK = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-NO_NETWORK += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
 @pytest.fixture
@@ -49,14 +43,3 @@ def serving():
                 thread.join()
 
     return serve
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    program = next(filter(None, map(shutil.which, BROWSERS)), None)
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs one of {', '.join(BROWSERS)} on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=NO_NETWORK)

@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 import weaktag
 from weaktag.commands.options import ReviewOptions
 from weaktag.example import FOLDER
-from weaktag.platform.tracking import tracker as tracking
 from weaktag.review.background import Background
 from weaktag.review.session import Reply, open_session
 
@@ -149,7 +148,6 @@ def test_a_full_disk_another_tab_and_a_stopped_server_show_and_lose_nothing(page
 
 
 def test_a_review_goes_from_the_first_question_to_a_tagger(page, serving, tiny_encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(tracking, "find_spec", lambda name: None)
     monkeypatch.setattr("weaktag.review.background.PAUSE_SECONDS", 1)
     (tmp_path / "terms.tsv").write_text((FOLDER / "terms.tsv").read_text() + "plots\tCROP\n")
     settings = {"encoder": tiny_encoder, "voters": 1, "steps": 40, "batch_size": 16, "layers": 0, "dev_use": "tuned"}

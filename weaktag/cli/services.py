@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -24,9 +23,7 @@ def ui(
 ) -> None:
     """Compare runs and trials in MLflow."""
     check_system("weaktag ui")
-    if find_spec("mlflow") is None:
-        raise WeaktagError("MLflow is not installed, so there is nothing to show. Install mlflow.")
-    from weaktag.cli.ui import serve
+    from weaktag.platform.tracking.ui import serve
 
     serve(port, browser)
 

@@ -20,7 +20,7 @@ from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import FILES, MODEL, RESULT, Run, is_cut_short, publish, read_run
 from weaktag.platform.runners import Observer, open_runner
 from weaktag.platform.store import Store
-from weaktag.platform.tracking.tracker import tracked
+from weaktag.platform.tracking.tracker import log_folder, log_missed
 from weaktag.sources.existing import find_tagger
 from weaktag.sources.preparation import Data, prepare
 
@@ -57,6 +57,7 @@ def train(input: Texts, output: str | Path, **options: Any) -> Run:
             log.warning("The run in %s is damaged: %s. It is written again.", folder, damaged)
         elif existing and not given.overwrite:
             log.info("%s is already finished with this data and these settings.", folder)
+            log_missed()
             return existing
         # Without its result, nothing says that the run which was there is the one asked for.
         unknown = bool(damaged and not existing and not given.overwrite)
@@ -77,7 +78,7 @@ def train_on(
 
     An `observer` replaces the progress bars. `extra` is added to `result.json`.
     """
-    from weaktag.platform.attempts import attempt, run_identity, task_for
+    from weaktag.platform.attempts import attempt, task_for
 
     name, algorithm = _algorithm(options)
     if data.clean is not None and not algorithm.uses_dev:
@@ -93,12 +94,12 @@ def train_on(
         task = task_for(algorithm, data, options.seed, runner.device)
         if runner.name == "local" and (minutes := round((algorithm.expected_seconds(task) or 0) / 60)) >= 2:
             log.info("This takes roughly %d minutes here, less what the store already has.", minutes)
-        identity = run_identity(algorithm, data, options.seed)
-        with tracked(folder, digest_of([identity, str(folder)]), f"{name} on {data.sources.name}"):
-            made = attempt(name, algorithm, task, data, runner, store)
-            result = made.result()
-            result["seconds"]["prepare"] = prepare_seconds
-            return publish(folder, made, {**result, **(extra or {})}, keep_other_model)
+        made = attempt(name, algorithm, task, data, runner, store)
+        result = made.result()
+        result["seconds"]["prepare"] = prepare_seconds
+        run = publish(folder, made, {**result, **(extra or {})}, keep_other_model)
+    log_folder(folder)
+    return run
 
 
 def _algorithm(options: TrainingOptions) -> tuple[str, "Algorithm"]:

@@ -13,7 +13,7 @@ import weaktag
 from weaktag.cli.tables import print_sweep
 from weaktag.datasets.files import read_corpus
 from weaktag.errors import WeaktagError
-from weaktag.platform.tracking.mlflow_client import Destination
+from weaktag.platform.tracking.experiment import open_experiment
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
 
@@ -26,8 +26,8 @@ def own_store_and_experiment(request, monkeypatch, tmp_path):
 
 def logged():
     """The parent run, and its children by trial."""
-    destination = Destination()
-    runs = destination.client.search_runs([destination.experiment_id])
+    with open_experiment() as experiment:
+        runs = experiment.client.search_runs([experiment.id])
     [parent] = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
     children = [run for run in runs if run.data.tags.get("mlflow.parentRunId") == parent.info.run_id]
     return parent, sorted(children, key=lambda run: int(run.info.run_name.split()[0].lstrip("#")))

@@ -14,7 +14,7 @@ from weaktag.example import FOLDER
 from weaktag.home import home
 from weaktag.models.digests import digest_of
 from weaktag.outputs import locked, output_folder
-from weaktag.platform.attempts import attempt, versions
+from weaktag.platform.attempts import attempt
 from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import BEST, MODEL, publish, read_run
 from weaktag.platform.runners import StoreRunner, open_runner
@@ -26,7 +26,7 @@ from weaktag.platform.sweeps.plots import plot_effects
 from weaktag.platform.sweeps.ranking import fit_counts, leaderboard, over_seeds, table
 from weaktag.platform.sweeps.sweep_folder import PLOTS, RESULTS, STUDY, SUMMARY, TRIALS, TUNE, SweepFolder, Trial
 from weaktag.platform.sweeps.tuning import run_trials
-from weaktag.platform.tracking.tracker import send_pending, tracked
+from weaktag.platform.tracking.tracker import log_folder, log_missed
 from weaktag.validation import validated
 
 EXAMPLE = FOLDER / "sweep.yaml"
@@ -73,7 +73,7 @@ def sweep(spec: str | Path | None = None, output: str | Path | None = None, *, o
             whole = not saved.having("failed") and (not plan.searching or (folder / BEST / MODEL).is_dir())
             if saved.summary and saved.summary["budget"] == _budget(plan) and whole:
                 log.info("%s is already finished.", folder)
-                send_pending()
+                log_missed()
                 return Sweep(folder, saved.summary)
         log.info("Sweep %s: %d trials of %s. Starting Ray.", plan.name, plan.trials, ", ".join(plan.entries))
         store = Store()
@@ -82,14 +82,12 @@ def sweep(spec: str | Path | None = None, output: str | Path | None = None, *, o
             _check_models(plan, sweep_data, runner)
             if saved is None or overwrite:
                 saved = SweepFolder.start(folder, plan.name, identity)
-            params = {"mode": plan.file.mode, "algorithms": ", ".join(plan.entries), "seeds": list(plan.seeds)}
-            digests = sweep_data.digests
-            tags = {"digest": digests if len(digests) > 1 else digests.popitem()[1], "version": versions()}
             saved.summarise(None)
-            files = [str(path.absolute())]
-            with tracked(folder, saved.id, f"sweep {plan.name}", files=files, params=params, tags=tags):
+            try:
                 _search(plan, sweep_data, saved, store, runner)
                 saved.summarise(_conclude(plan, sweep_data, saved, store, runner))
+            finally:
+                log_folder(folder, path)
         return Sweep(folder, saved.summary or {})
 
 

@@ -1,108 +1,186 @@
-"""A note as MLflow's runs, read from the folder that it names."""
+"""A run's or a sweep's folder as MLflow's runs. The names are the same for every algorithm."""
 
+import hashlib
 import json
-import logging
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from weaktag.evaluation.reports.metrics import at_step, flat, params_of, points_of, tags_of
-from weaktag.platform.tracking.pending import Entry
+from weaktag import migrations
+from weaktag.evaluation.scores import headline
+from weaktag.platform.run_folder import BEST, MODEL, REPORT, RESULT
 
-_STATUSES = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
-log = logging.getLogger(__name__)
+Point = tuple[str, int, float]
+"""A metric's name, a step and its value there."""
 
-
-def entries_of(note: Path, ended: bool, logged: set[str]) -> list[Entry]:
-    """A run, or a sweep and then its trials. `logged` holds the lines of `trials.jsonl` to skip, and gains the rest."""
-    entries = _from_journal(note) if note.is_dir() else [Entry(**_read(note))]
-    for entry in entries:
-        entry.status = "KILLED" if ended and entry.status == "RUNNING" else entry.status
-    if note.is_dir():
-        return entries
-    [run] = entries
-    if not ended:
-        if run.status != "RUNNING":  # Another command is sending it.
-            return []
-        entries = [] if note.name in logged else entries
-        logged.add(note.name)
-    if run.result:
-        _add_result(run, run.result)
-    try:
-        return entries + (_add_folder(run, Path(run.folder), logged) if run.folder else [])
-    except (OSError, ValueError, KeyError) as error:
-        if ended:
-            log.warning("MLflow does not get what %s held for %s: %s.", run.folder, run.title, error)
-        return entries
+_SWEEP, _TRIALS = "sweep.json", "trials.jsonl"
+_STATUSES = {"finished": "FINISHED", "failed": "FAILED"}
+"""Any other trial was stopped early or interrupted, and is KILLED."""
 
 
-def _add_folder(run: Entry, folder: Path, logged: set[str]) -> list[Entry]:
-    if run.result:
-        if _read(folder / "result.json") != run.result:
-            raise ValueError("another run has replaced it")
-        run.files += [str(folder / name) for name in ("result.json", "report.html")]
-        run.model = str(folder / "model")
-        return []
-    sweep, table = _read(folder / "sweep.json"), folder / "trials.jsonl"
-    if sweep["id"] != run.identity:
-        raise ValueError("another sweep has replaced it")
-    if run.status == "FINISHED" and (summary := sweep["summary"]):
-        run.files += [str(folder / name) for name in ("sweep.json", "trials.jsonl", "plots")]
-        if best := summary.get("best"):
-            # As tags and at a step, because a sweep whose budget is raised may find another winner.
-            run.tags["best"] = {"trial": best["trial"], "settings": best["description"]}
-            for name, value in flat({split: best.get(split, {}) for split in ("dev", "test")}):
-                name = name.removesuffix("/mean").replace("/std", "_std")
-                run.points += at_step({name: value}, summary["trials"]["finished"])
-            run.model = str(folder / "best" / "model")
-    lines = table.read_text(encoding="utf-8-sig").split("\n") if table.exists() else []
-    trials = [_trial(run, folder, json.loads(line)) for line in lines if line.strip() and line not in logged]
-    logged.update(lines)
-    return trials
+@dataclass(kw_only=True)
+class Entry:
+    """What one of MLflow's runs should hold."""
+
+    identity: str
+    """Finds the same run again."""
+    title: str
+    status: str = "FINISHED"
+    started: float
+    ended: float
+    params: dict[str, Any] = field(default_factory=dict)
+    tags: dict[str, Any] = field(default_factory=dict)
+    points: list[Point] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    model: Path | None = None
+    revision: str = ""
+    """Changes whenever the files do."""
 
 
-def _trial(sweep: Entry, folder: Path, trial: Mapping[str, Any]) -> Entry:
-    typed = {key: "auto" if value is None else json.dumps(value).strip('"') for key, value in trial["varied"].items()}
-    title = f"#{trial['trial']} {trial['label']}" + "".join(f" {k}={v.removesuffix('.0')}" for k, v in typed.items())
-    title += f", {trial['data']}, seed {trial['seed']}" if sweep.params.get("mode") == "table" else ""
-    status = _STATUSES.get(trial["status"], "RUNNING" if sweep.status == "RUNNING" else "KILLED")
-    entry = Entry(f"{sweep.identity}/{trial['trial']}", title, status, sweep.identity)
-    entry.tags = {name: trial[name] or "" for name in ("trial", "status", "label", "error")}
-    if status == "FINISHED":
-        _add_result(entry, _read(folder / "trials" / f"{trial['trial']}.json"))
+def entries_of(folder: Path, files: Sequence[Path] = ()) -> list[Entry]:
+    """A run, or a sweep and then its trials. `files` are logged beside the folder's own."""
+    if (result := migrations.RUN.read(folder / RESULT)) is not None:
+        entries = [_run(folder, result)]
+    elif (sweep := migrations.SWEEP.read(folder / _SWEEP)) is not None:
+        entries = _sweep(folder, sweep)
     else:
-        # Not the derived settings: a parameter cannot change, and a failed trial may yet be run again.
-        entry.params = {"algorithm": trial["algorithm"], "seed": trial["seed"], **trial["varied"]}
-        entry.points = [("stage/dev/f1", stage, f1) for stage, f1 in enumerate(trial["stage_f1"], 1)]
+        raise ValueError("it holds no run or sweep")
+    entries[0].files += files
+    return entries
+
+
+def _run(folder: Path, result: Mapping[str, Any]) -> Entry:
+    # The result has the times that training took, so a copy of a run has the same digest, and a rerun has another.
+    digest, ended = _digest(folder / RESULT), (folder / RESULT).stat().st_mtime
+    data = Path(result["data"]["sources"]["input"]).name
+    return Entry(
+        identity=digest,
+        title=f"review of {data}" if "review" in result else f"{result['algorithm']} on {data}",
+        started=ended - sum(result["seconds"].values()),
+        ended=ended,
+        params=_params(result),
+        tags=_tags(result),
+        points=_points(result),
+        files=[folder / RESULT, folder / REPORT],
+        model=folder / MODEL,
+        revision=digest,
+    )
+
+
+def _sweep(folder: Path, sweep: Mapping[str, Any]) -> list[Entry]:
+    table, summary = folder / _TRIALS, sweep["summary"] or {}
+    lines = table.read_text(encoding="utf-8-sig").split("\n") if table.exists() else []
+    records = [json.loads(line) for line in lines if line.strip()]
+    several = len({(record["data"], record["seed"]) for record in records}) > 1
+    trials = [_trial(folder, sweep["id"], record, several) for record in records]
+    written = (folder / _SWEEP).stat().st_mtime
+    failed = {trial.status for trial in trials} == {"FAILED"}
+    parent = Entry(
+        identity=sweep["id"],
+        title=f"sweep {sweep['name']}",
+        status="FINISHED" if summary else "FAILED" if failed else "KILLED",
+        started=min([written, *(trial.started for trial in trials)]),
+        ended=max([written, *(trial.ended for trial in trials)]),
+    )
+    for name in ("digest", "version"):
+        values = [trial.tags[name] for trial in trials if name in trial.tags]
+        if values and all(value == values[0] for value in values):
+            parent.tags[name] = values[0]
+    if summary:
+        labels = dict.fromkeys(record["label"] for record in records)
+        parent.params = {"mode": summary["mode"], "algorithms": ", ".join(labels)}
+        parent.files = [folder / _SWEEP, table, folder / "plots"]
+        parent.revision = _digest(folder / _SWEEP)
+    if best := summary.get("best"):
+        # As tags and at a step, because a sweep whose budget is raised may find another winner.
+        parent.tags["best"] = {"trial": best["trial"], "settings": best["description"]}
+        for name, value in flat({split: best.get(split, {}) for split in ("dev", "test")}):
+            name = name.removesuffix("/mean").replace("/std", "_std")
+            parent.points += _at_step({name: value}, summary["trials"]["finished"])
+        parent.model = folder / BEST / MODEL
+    return [parent, *trials]
+
+
+def _trial(folder: Path, sweep: str, record: Mapping[str, Any], several: bool) -> Entry:
+    """With `several` data sets or seeds in the sweep, the title names the trial's."""
+    number = record["trial"]
+    title = " ".join([f"#{number} {record['label']}", *(f"{key}={_typed(it)}" for key, it in record["varied"].items())])
+    stored = folder / "trials" / f"{number}.json"
+    ended = (stored if stored.exists() else folder / _TRIALS).stat().st_mtime
+    entry = Entry(
+        identity=f"{sweep}/{number}",
+        title=f"{title}, {record['data']}, seed {record['seed']}" if several else title,
+        status=_STATUSES.get(record["status"], "KILLED"),
+        started=ended - record["seconds"],
+        ended=ended,
+        tags={name: record[name] or "" for name in ("trial", "status", "label", "error")},
+    )
+    if entry.status == "FINISHED":
+        result = json.loads(stored.read_bytes())
+        entry.params, entry.points = _params(result), _points(result)
+        entry.tags |= _tags(result)
+    else:
+        # Not the derived settings: a parameter cannot change, and this trial may yet be run again.
+        entry.params = {"algorithm": record["algorithm"], "seed": record["seed"], **record["varied"]}
+        entry.points = [("stage/dev/f1", stage, f1) for stage, f1 in enumerate(record["stage_f1"], 1)]
     return entry
 
 
-def _add_result(entry: Entry, result: Mapping[str, Any]) -> None:
-    entry.params |= params_of(result)
-    entry.tags |= tags_of(result)
-    entry.points += points_of(result)
+def _typed(value: Any) -> str:
+    return "auto" if value is None else json.dumps(value).strip('"').removesuffix(".0")
 
 
-def _from_journal(journal: Path) -> list[Entry]:
-    """An earlier weaktag wrote down each call to MLflow, and kept copies of the files."""
-    entries: dict[str, Entry] = {}
-    calls = journal / "entries.jsonl"
-    for line in calls.read_bytes().splitlines() if calls.exists() else ():
-        try:
-            call = json.loads(line)
-        except ValueError:  # Empty, or cut short by a kill.
-            continue
-        entry = entries.setdefault(call["run"], Entry(call["run"], call.get("name", ""), started=call["time"]))
-        entry.parent, entry.ended = call.get("parent", entry.parent), call["time"]
-        entry.status = "RUNNING" if call["action"] == "start" else call.get("status", entry.status)
-        entry.points += call.get("points", [])
-        (entry.params if call["action"] == "params" else entry.tags).update(call.get("values", {}))
-        if call["action"] == "model":
-            entry.model = str(journal / call["attached"])
-        elif call["action"] == "artifact":
-            entry.files.append(str(journal / call["attached"]))
-    return list(entries.values())
+def _params(result: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in result["data"]["sources"].items() if value not in (None, False)}
+    used = {name: result["model"][name] for name in ("encoder", "layers", "decoder", "device", "precision")}
+    return {"algorithm": result["algorithm"], "seed": result["seed"], **result["settings"], **used, "data": given}
 
 
-def _read(path: Path) -> dict[str, Any]:
-    return json.loads(path.read_text(encoding="utf-8-sig"))
+def _tags(result: Mapping[str, Any]) -> dict[str, Any]:
+    tags = {"digest": result["data"]["digests"], "version": result["versions"], "runner": result["runner"]}
+    for name, joint in (("seen_in_training", " and "), ("warnings", " ")):
+        if result[name]:
+            tags[name] = joint.join(result[name])
+    return tags
+
+
+def _points(result: Mapping[str, Any]) -> list[Point]:
+    scores = result["scores"]
+    points = _at_step(
+        {
+            **{split: _all_scores(scores[split]) for split in ("dev", "test") if split in scores},
+            "dictionary": {split: headline(alone) for split, alone in scores["dictionary"].items()},
+            "steps": {name: {"dev": headline(step)} for name, step in scores.get("steps", {}).items()},
+            "labels": result.get("labels", {}),
+            "recovered": scores.get("recovered", {}),
+            **{name: result[name] for name in ("fits_trained", "fits_reused", "train_seconds")},
+        }
+    )
+    for number, stage in enumerate(scores.get("stages", ()), 1):
+        points += _at_step({"stage/dev": headline(stage)}, number)
+    seen: Counter[str] = Counter()
+    for fit in result["fits"]:
+        seen[role := fit["role"]] += 1
+        points += [(f"loss/{role}/{seen[role]}", step, loss) for step, loss in fit["curve"] or ()]
+    return points
+
+
+def _all_scores(scores: Mapping[str, Any]) -> dict[str, Any]:
+    return headline(scores) | {name: scores[name] for name in ("relaxed", "types", "entity_rate") if name in scores}
+
+
+def _at_step(values: Mapping[str, Any], step: int = 0) -> list[Point]:
+    """Values that are not numbers are left out."""
+    return [(name, step, value) for name, value in flat(values) if isinstance(value, int | float)]
+
+
+def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """`{"dev": {"f1": 1}}` gives `("dev/f1", 1)`."""
+    for name, value in values.items():
+        yield from flat(value, f"{prefix}{name}/") if isinstance(value, Mapping) else [(f"{prefix}{name}", value)]
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -1,103 +1,80 @@
-"""Logging a run or a sweep to MLflow, for which training never waits and with which it never fails."""
+"""Telling MLflow of finished folders. A folder is the record, so nothing that goes wrong here fails a command.
 
+Until MLflow has all of a folder, a small file under `WEAKTAG_HOME/unlogged` holds its path.
+"""
+
+import hashlib
 import json
 import logging
-import os
-import subprocess
-import sys
-import threading
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from weaktag.platform.tracking.pending import Entry, locked, milliseconds, notes, notes_folder, shown_uri
+from weaktag.errors import WeaktagError
+from weaktag.home import home
+from weaktag.outputs import write_text
+from weaktag.platform.tracking.entries import entries_of
+from weaktag.platform.tracking.experiment import cause_of, experiment_name, open_experiment, shown_uri
 
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def tracked(folder: Path | None, identity: str, title: str, **others: Any) -> Iterator[Entry]:
-    """Mark a run RUNNING, and on leaving log its folder and end it as FINISHED, FAILED or, after Ctrl-C, KILLED.
+def log_folder(folder: Path, *files: Path) -> None:
+    """Log the run or the sweep in `folder`, with any further `files`. Called again, it adds only what MLflow lacks."""
+    paths = [path.absolute() for path in (folder, *files)]
+    with suppress(OSError):  # MLflow may be on another disk, and work.
+        write_text(_reminder(paths[0]), json.dumps(list(map(str, paths))))
+    _send(*paths)
 
-    The same `identity` continues the same run. A sweep's is the `id` in its `sweep.json`, which must exist by now.
-    `others` are more fields of the entry. Without a folder, set the entry's `result`.
-    """
-    entry = Entry(identity, title, started=milliseconds(), **others)
-    # A run's folder may hold an older run until this one has finished.
-    entry.folder = str(folder.absolute()) if folder and (folder / "sweep.json").exists() else None
-    note = notes_folder() / f"{time.time_ns()}-{os.getpid()}.1.json"
-    if find_spec("mlflow") is None:
-        log.warning("MLflow is not installed, so this run is not logged to it.")
-        yield entry
-        return
-    with ExitStack() as uploading, ExitStack() as locking:
-        with _warning_of_disk():
-            locking.enter_context(locked(note))
-            entry.write(note)
-            uploading.enter_context(_uploader(note))
+
+def log_missed() -> None:
+    """Log the folders that earlier commands could not. If there are none, MLflow is not even imported."""
+    for reminder in sorted(_reminders().glob("*.json")):
         try:
-            yield entry
-            entry.status = "FINISHED"
-        except BaseException as error:
-            entry.status = "FAILED" if isinstance(error, Exception) else "KILLED"
-            raise
-        finally:
-            with _warning_of_disk():
-                if entry.status == "FINISHED" and folder and not entry.folder:
-                    # In the note, so that the scores outlive a folder that is replaced during an outage.
-                    entry.result = json.loads((folder / "result.json").read_bytes())
-                    entry.folder = str(folder.absolute())
-                entry.ended = milliseconds()
-                entry.write(note)
+            paths = [Path(path) for path in json.loads(reminder.read_bytes())]
+        except (OSError, ValueError):  # Another command has just sent it.
+            continue
+        if not _send(*paths):
+            return
 
 
-def send_pending() -> None:
-    """Log what earlier commands could not, and mark the runs of killed ones. It costs nothing if there are none."""
-    if notes() and find_spec("mlflow"):
-        with _uploader(None):
-            pass
-
-
-@contextmanager
-def _uploader(note: Path | None) -> Iterator[None]:
-    """A process, since importing MLflow takes seconds, and in a thread would race with the imports of torch and Ray."""
-    process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "weaktag.platform.tracking.uploader", str(note or "")],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "PYTHONIOENCODING": "utf-8:replace"},
-        encoding="utf-8",
-        start_new_session=True,  # It has to outlive Ctrl-C, to mark the run.
-    )
-
-    def relay() -> None:
-        with process:
-            for line in process.stdout or ():
-                log.warning("%s", line.rstrip())
-
-    (relaying := threading.Thread(target=relay, daemon=True)).start()
+def _send(folder: Path, *files: Path) -> bool:
+    """Returns whether MLflow answered. Any exception is possible from a server, its database or its artifact store."""
     try:
-        yield
-    finally:
+        entries = entries_of(folder, files)
+    except (OSError, ValueError, KeyError, TypeError, WeaktagError) as error:
+        log.warning("MLflow does not get %s, which cannot be read (%s).", folder, cause_of(error))
+    else:
         try:
-            relaying.join(15)
-            if relaying.is_alive():
-                log.info("Waiting for MLflow. After Ctrl-C, the next weaktag train, sweep or ui sends the rest.")
-            relaying.join()
-        finally:
-            process.kill()
-        if process.returncode:
-            log.warning("Logging to MLflow broke off. The next weaktag train, sweep or ui tries again.")
-    if note and not note.exists():
+            with open_experiment() as experiment:
+                experiment.log(entries)
+        except Exception as error:
+            log.warning(
+                f"Cannot log to MLflow at {shown_uri()} ({cause_of(error)}). Nothing is lost: `weaktag ui` sends "
+                f"{folder} once MLflow works."
+            )
+            return False
         log.info("Logged to MLflow at %s. `weaktag ui` compares the runs.", shown_uri())
+    with suppress(OSError):
+        _reminder(folder).unlink()
+    return True
+
+
+def _reminders() -> Path:
+    """One folder for each destination, so that a run never goes to a server that it was not meant for."""
+    return home() / "unlogged" / _short_digest(f"{shown_uri()} {experiment_name()}")
+
+
+def _reminder(folder: Path) -> Path:
+    return _reminders() / f"{_short_digest(str(folder))}.json"
+
+
+def _short_digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 @contextmanager
-def _warning_of_disk() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        log.warning("MLflow will lack some or all of this run: %s.", error)
+def tracked(folder: Path, *_: object) -> Iterator[None]:
+    """Only until review/finishing.py calls `log_folder`."""
+    yield
+    log_folder(folder)
