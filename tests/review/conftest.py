@@ -7,7 +7,8 @@ import pytest
 
 from weaktag.commands.options import ReviewOptions
 from weaktag.example import FOLDER
-from weaktag.review.server import Server, listen
+from weaktag.platform.loopback import listen
+from weaktag.review.server import Server
 from weaktag.review.session import open_session
 
 

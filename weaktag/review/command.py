@@ -2,14 +2,13 @@
 
 import logging
 import signal
-import threading
-import webbrowser
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from weaktag.commands.options import ReviewOptions
 from weaktag.errors import check_system
+from weaktag.platform.loopback import listen, opened_in_browser
 from weaktag.review.background import Background
-from weaktag.review.server import Server, listen
+from weaktag.review.server import Server
 from weaktag.review.session import open_session
 
 log = logging.getLogger(__name__)
@@ -22,10 +21,9 @@ def review(options: ReviewOptions) -> None:
             server = Server(session, background, listener)
             log.info("Open this address. Each answer is saved at once, and Ctrl-C ends the review.")
             print(server.address, flush=True)
-            if options.browser:
-                threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+            page = opened_in_browser(server.address) if options.browser else nullcontext()
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped.
+            with page, suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped.
                 server.run([listener])
             signal.signal(signal.SIGTERM, previous)
         log.info("The answers are in %s. The same command goes on from here.", options.output)

@@ -1,7 +1,5 @@
 """The review over HTTP: a static page and the JSON that it asks for, on loopback and under a secret path."""
 
-import re
-import secrets
 import shlex
 import socket
 from collections.abc import Awaitable, Callable
@@ -15,15 +13,13 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from weaktag.errors import WeaktagError
+from weaktag.platform.loopback import Guard
 from weaktag.review.answers import Kind, NotSavedError
 from weaktag.review.background import Background
 from weaktag.review.questions import MIX
 from weaktag.review.session import AnsweredElsewhereError, Reply, Session
 
-HOST = "127.0.0.1"
 MOST_BODY_BYTES = 1_000_000
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
-"""With any port, since an SSH tunnel may give it another."""
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -36,32 +32,23 @@ Ask = Literal["mixed", "sentences", "terms"]
 _KINDS: dict[Ask, tuple[Kind, ...]] = {"mixed": tuple(MIX), "sentences": ("sentence", "scoring"), "terms": ("term",)}
 
 
-def listen(port: int) -> socket.socket:
-    """Port 0 is any free one."""
-    try:
-        return socket.create_server((HOST, port))
-    except OSError as error:
-        raise WeaktagError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
-
-
 class Server(uvicorn.Server):
     """Run it with `run([listener])`. Its `address` has the token, which is new each time."""
 
     def __init__(self, session: Session, background: Background, listener: socket.socket) -> None:
-        token = secrets.token_urlsafe(18)
-        self.address = f"http://{HOST}:{listener.getsockname()[1]}/{token}/"
-        app = _application(session, background, token)
+        guard = Guard("weaktag review", listener)
+        self.address, app = guard.address, _application(session, background, guard)
         super().__init__(
             uvicorn.Config(app, log_level="warning", ws="none", proxy_headers=False, timeout_graceful_shutdown=3)
         )
 
 
-def _application(session: Session, background: Background, token: str) -> FastAPI:
+def _application(session: Session, background: Background, guard: Guard) -> FastAPI:
     app = FastAPI(openapi_url=None)
 
     @app.middleware("http")
-    async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = _refusal(request, token) or await proceed(request)
+    async def guarded(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = _refusal(request, guard) or await proceed(request)
         response.headers.update(_HEADERS)
         return response
 
@@ -75,19 +62,15 @@ def _application(session: Session, background: Background, token: str) -> FastAP
     def explain_form(request: Request, error: RequestValidationError) -> Response:
         return _error(422, f"The request is malformed: {error.errors()[0]['msg']}.")
 
-    app.include_router(_routes(session, background), prefix=f"/{token}/api")
-    app.mount(f"/{token}", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    app.include_router(_routes(session, background), prefix=f"/{guard.token}/api")
+    app.mount(f"/{guard.token}", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return app
 
 
-def _refusal(request: Request, token: str) -> Response | None:
-    """The host's name shows a page whose DNS was pointed here, and the origin one that sends from elsewhere."""
-    host, length = request.headers.get("host", ""), request.headers.get("content-length", "0")
-    if not _OWN_HOST.fullmatch(host) or request.headers.get("origin", f"http://{host}") != f"http://{host}":
-        return _error(403, "Only the review's own page, at 127.0.0.1 or localhost, may ask this.")
-    given = request.scope["path"].removeprefix("/").partition("/")[0]
-    if not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
-        return _error(403, "This address lacks the token, or has an old one. Open the one that weaktag review printed.")
+def _refusal(request: Request, guard: Guard) -> Response | None:
+    if forbidden := guard.refusal(request.scope["path"], request.headers):
+        return _error(403, forbidden)
+    length = request.headers.get("content-length", "0")
     if "transfer-encoding" in request.headers or int(length) > MOST_BODY_BYTES:
         return _error(413, f"A request must state its length, and may have up to {MOST_BODY_BYTES:,} bytes.")
     return None

@@ -6,8 +6,7 @@ Until MLflow has all of a folder, a small file under `WEAKTAG_HOME/unlogged` hol
 import hashlib
 import json
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from weaktag.errors import WeaktagError
@@ -71,10 +70,3 @@ def _reminder(folder: Path) -> Path:
 
 def _short_digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
-
-
-@contextmanager
-def tracked(folder: Path, *_: object) -> Iterator[None]:
-    """Only until review/finishing.py calls `log_folder`."""
-    yield
-    log_folder(folder)
