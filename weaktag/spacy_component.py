@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spacy.language import Language
+from spacy.scorer import get_ner_prf
 from spacy.tokens import Doc, Span
+from spacy.training import Example
 from spacy.util import minibatch
 
 from weaktag.errors import WeaktagError
@@ -63,6 +65,10 @@ class Component:
         taken = {token for span in first for token in _tokens(span)}
         doc.ents = [*first, *(span for span in second if taken.isdisjoint(_tokens(span)))]
 
+    def score(self, examples: Iterable[Example], **options: Any) -> dict[str, Any]:
+        """For `nlp.evaluate`: the scores that spaCy's own entity recogniser reports."""
+        return get_ner_prf(examples)
+
     def to_disk(self, path: str | Path, exclude: Iterable[str] = ()) -> None:
         from weaktag.outputs import replaced
 
@@ -80,6 +86,7 @@ class Component:
     "weaktag",
     default_config={"path": None, "threshold": 0.0, "overwrite_ents": False},
     assigns=["doc.ents", "doc.spans", "token.ent_iob", "token.ent_type"],
+    default_score_weights={"ents_f": 1.0, "ents_p": 0.0, "ents_r": 0.0, "ents_per_type": None},
 )
 def make_component(nlp: Language, name: str, path: str | None, threshold: float, overwrite_ents: bool) -> Component:
     if path is None:

@@ -158,6 +158,14 @@ def test_a_setting_wins_over_the_estimate(trained, places, monkeypatch, name, se
     assert outcome.outside_bias == settings.get("outside_bias", 0)
 
 
+def test_without_clean_sentences_a_threshold_of_nine_tenths_keeps_the_surest_spans(trained, toy):
+    task, outcome, _ = trained("auto", dev_use="none", learning_rate=3e-3, **QUICK)
+    predictions = [member.evaluated() for member in outcome.members]
+    found = task.head.decode(predictions, toy.dev.sentences, outcome.outside_bias, outcome.calibration)
+    sure = [replace(span, score=None) for span in found if span.score >= 0.9]
+    assert 0 < len(sure) < len(found) and set(sure) <= set(toy.dev.entities)
+
+
 def test_clean_sentences_that_show_the_voters_wrong_lower_the_scores(trained, toy):
     few = toy.dev.slice(0, 9)
     swapped = [replace(span, label="LOC" if span.label == "FOOD" else "FOOD") for span in few.entities]

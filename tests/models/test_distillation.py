@@ -33,7 +33,7 @@ def test_held_out_sentences_are_not_learnt_from_even_when_varied(tagger_of):
     assert len(made.probabilities) == made.sentences.word_count >= 5 * 46 + 600
 
 
-def test_a_text_that_is_given_twice_does_not_leak_into_the_lessons(tagger_of):
+def test_a_text_that_is_given_twice_does_not_leak_into_the_training_text(tagger_of):
     text = Sentences.of([str(number), "ferries"] for number in range(50))
     made = transfer_set(tagger_of(layers=0), "twice", [text, text], varied_words=0, seed=0)
     assert not {sentence[0] for sentence in listed(made.held_out)} & {it[0] for it in listed(made.sentences)}

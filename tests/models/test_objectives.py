@@ -7,8 +7,7 @@ import torch
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.in_memory import InMemoryRunner
 from weaktag.models.digests import digest_of
-from weaktag.models.objectives import SparseRows
-from weaktag.models.training.step import tensors_of
+from weaktag.models.objectives import SparseRows, tensors_of
 
 
 @pytest.mark.parametrize("distinct", [1, 256, 257])

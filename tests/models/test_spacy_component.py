@@ -5,6 +5,7 @@ import sys
 import pytest
 import spacy
 from spacy.tokens import Doc
+from spacy.training import Example
 
 from weaktag import WeaktagError
 from weaktag.models.inference import Calibration
@@ -34,6 +35,13 @@ def test_the_component_gives_the_taggers_spans_and_scores(pipeline, tagger_of):
     assert [[(s.text, s.label_, s._.weaktag_score) for s in doc.ents] for doc in nlp.pipe(texts)] == expected
     assert entities(nlp(TEXT)) == [("apple pie", "FOOD"), ("New York", "LOC")]
     assert nlp.get_pipe("weaktag").labels == ("FOOD", "LOC")
+
+
+def test_evaluate_gives_the_scores_of_the_entities(pipeline):
+    nlp, gold = pipeline(), [(7, 16, "FOOD"), (20, 28, "CITY"), (29, 39, "TIME")]
+    scores = nlp.evaluate([Example.from_dict(nlp.make_doc(TEXT), {"entities": gold})])
+    assert [scores[f"ents_{measure}"] for measure in "prf"] == pytest.approx([1 / 2, 1 / 3, 2 / 5])
+    assert scores["ents_per_type"]["FOOD"]["f"] == 1
 
 
 def test_the_threshold_leaves_out_less_sure_spans(pipeline, tagger_of, tmp_path):

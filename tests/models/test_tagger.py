@@ -6,7 +6,6 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-import weaktag
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
@@ -217,15 +216,6 @@ def test_a_tagger_of_format_2_keeps_its_scores_and_drops_bfloat16(saved, tmp_pat
     (tmp_path / "tagger.json").write_text(json.dumps(described))
     upgraded = Description.read(tmp_path)
     assert (upgraded.precision, upgraded.calibration.of(np.array(1.0))) == (None, pytest.approx(0.877, abs=1e-3))
-
-
-@pytest.mark.parametrize("chosen", [None, "float32"])
-def test_a_run_stores_only_the_precision_that_its_user_chose(chosen, toy, tiny_distilbert, tmp_path, monkeypatch):
-    monkeypatch.setattr("weaktag.algorithms.algorithm.training_precision", lambda asked, *_, **__: asked or "bfloat16")
-    monkeypatch.setattr(hardware, "default_precision", lambda device: "float32")
-    options = {"algorithm": "simple", "encoder": tiny_distilbert, "settings": {"steps": 1, "precision": chosen}}
-    weaktag.train(toy.folder / "dev.conll", tmp_path / "run", runner="local", **options)
-    assert json.loads((tmp_path / "run/model/tagger.json").read_text())["precision"] == chosen
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ from weaktag.algorithms.baselines import Complete, Simple
 from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.algorithms.kfold import KFoldHard
 from weaktag.errors import WeaktagError
+from weaktag.models.saved import Description
 from weaktag.models.training.loop import execute
-from weaktag.options import sources_of
+from weaktag.options import DataOptions
 from weaktag.platform.attempts import attempt, task_for
 from weaktag.platform.runners import Observer, StoreRunner, open_runner
 from weaktag.sources.preparation import prepare
@@ -25,7 +26,7 @@ class Peeking(Simple):
 @pytest.fixture(scope="module")
 def data(toy):
     dev = str(toy.folder / "dev.conll")
-    return prepare(sources_of(dev, keep_share=0.5, dev=dev, test=dev))
+    return prepare(DataOptions.of(dev, keep_share=0.5, dev=dev, test=dev))
 
 
 def run(algorithm, data, store, seeds=(0,)):
@@ -54,14 +55,14 @@ def test_a_dev_set_that_was_trained_on_gives_no_score(data, store, tiny_encoder)
 def test_only_an_upper_bound_gets_the_hidden_gold(data, tiny_encoder):
     assert task_for(Simple(encoder=tiny_encoder), data, 0, "cpu").corpus is data.train
     assert task_for(Complete(encoder=tiny_encoder), data, 0, "cpu").corpus.entities == data.hidden
-    weak = prepare(sources_of(["It rained in Oslo."], dictionary={"LOC": ["Oslo"]}))
+    weak = prepare(DataOptions.of(["It rained in Oslo."], dictionary={"LOC": ["Oslo"]}))
     with pytest.raises(WeaktagError, match="trains on complete labels"):
         task_for(Complete(encoder=tiny_encoder), weak, 0, "cpu")
 
 
 def test_a_run_on_a_sample_says_so_and_completes_the_whole_text(toy, store, tiny_encoder, monkeypatch, caplog):
     monkeypatch.setenv("WEAKTAG_FEATURES_GB", "0.001")
-    data = prepare(sources_of(toy.folder / "train.conll"))
+    data = prepare(DataOptions.of(toy.folder / "train.conll"))
     [made] = run(KFoldHard(encoder=tiny_encoder, steps=2, rounds=1), data, store)
     result = made.result(final=False)
     assert 640 < result["sample"]["words"] == made.task.corpus.sentences.word_count <= 10**6 // 1536
@@ -114,3 +115,15 @@ def test_on_ray_only_fits_use_a_gpu(data, store, tiny_encoder, unreserved_gpu):
     assert "tagger" not in vars(made) and (result["fits_trained"], result["fits_reused"]) == (2, 0)
     assert made.tagger.pretrained.device == "cpu"
     assert made.test_entities == made.tagger.entities(data.test.sentences) != []
+
+
+@pytest.mark.parametrize("chosen", [None, "bfloat16"])
+def test_a_model_from_rays_gpus_stores_only_a_precision_that_its_user_chose(
+    chosen, data, store, tiny_encoder, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
+    algorithm = Simple(encoder=tiny_encoder, steps=1, layers=0, precision=chosen)
+    runner = StoreRunner(store, GpuWorkers(store), Observer())
+    made = attempt("name", algorithm, task_for(algorithm, data, 0, "cuda"), data, runner, store)
+    made.tagger.save(tmp_path / "model")
+    assert (made.task.precision, Description.read(tmp_path / "model").precision) == ("bfloat16", chosen)

@@ -18,9 +18,9 @@ from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import to_device
 from weaktag.models.heads import head_of
 from weaktag.models.inputs.batches import Feed
+from weaktag.models.objectives import tensors_of
 from weaktag.models.tagger import Tagger
-from weaktag.models.training.fit import Fit, Objective, Renewable
-from weaktag.models.training.step import tensors_of, with_tensors
+from weaktag.models.training.fit import Fit, Renewable
 
 
 def check_algorithm(algorithm: Algorithm) -> None:
@@ -69,7 +69,7 @@ def _train(algorithm: Algorithm, task: Task, runner: InMemoryRunner | None = Non
     return algorithm.train(task, runner), runner
 
 
-def _objective_fault(objective: Objective, fit: Fit) -> str | None:
+def _objective_fault(objective: Any, fit: Fit) -> str | None:
     """A loss must have a row for each word, be finite, and ignore the padding that a GPU's fixed shapes add."""
     tables = tensors_of(objective)
     if any(len(table) != fit.text.word_count for table in tables.values()):
@@ -80,7 +80,7 @@ def _objective_fault(objective: Objective, fit: Fit) -> str | None:
     for capacity in (None, 64):
         batch = to_device(feed.layout(np.arange(min(3, len(fit.text))), capacity), "cpu")
         rows = emissions[batch["word"]].requires_grad_()
-        batched = with_tensors(objective, {name: table[batch["word"]] for name, table in tables.items()})
+        batched = dataclasses.replace(objective, **{name: table[batch["word"]] for name, table in tables.items()})
         loss = batched.loss(head.scores(head.layer(1), rows, batch, torch.zeros(())))
         if loss.dim() or not loss.requires_grad or not torch.autograd.grad(loss, rows)[0].isfinite().all():
             return "must give one number with finite gradients"

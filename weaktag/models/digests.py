@@ -13,8 +13,6 @@ import numpy as np
 
 from weaktag.datasets.corpus import Sentences
 
-ADDED_LATER = "added_later"
-
 
 def digest_of(value: Any) -> str:
     """SHA-256 of the value's canonical JSON, in which text and arrays stand as their own digests."""

@@ -113,7 +113,7 @@ def transfer_set(teacher: Tagger, digest: str, texts: Sequence[Sentences], varie
     """From `texts` and `varied_words` of their variations. What the teacher with this `digest` finds is cached."""
     random, given = np.random.default_rng(seed), Sentences.joined(texts)
     if len(given) < 2 or (held := _held_out(given, random)).all():
-        raise WeaktagError("The text has too few different sentences to teach a student. Give more with --text.")
+        raise WeaktagError("The text has too few different sentences to distil a student. Give more with --text.")
     log.info(f"The run's tagger labels {given.word_count:,} words, and {varied_words:,} in variations of them.")
     kept, held_out = given.select(np.flatnonzero(~held)), given.select(np.flatnonzero(held))
     known = np.concatenate([_probabilities(teacher, digest, text) for text in texts])[np.repeat(~held, given.lengths)]
@@ -183,7 +183,7 @@ _MOST_VARIATIONS = 20
 
 @dataclass(frozen=True, kw_only=True)
 class Student:
-    """A network, and how it is taught."""
+    """A network, and how it is trained."""
 
     layers: float = 0.0
     """The share of the encoder's layers that it keeps, from the bottom."""

@@ -1,7 +1,7 @@
 """What a training objective holds, and the scores that its loss is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -105,3 +105,9 @@ class ChainScores(Scores):
     def _rows(self, values: Tensor) -> Tensor:
         # On a GPU, the gradient of `values[self.grid]` adds up the padding's repeated index one by one.
         return values.index_select(0, self.grid.flatten()).unflatten(0, self.grid.shape)
+
+
+def tensors_of(objective: Any) -> dict[str, Any]:
+    """An objective's fields that have a row for each word: tensors, and before batching also `SparseRows`."""
+    values = {field.name: getattr(objective, field.name) for field in fields(objective)}
+    return {name: value for name, value in values.items() if isinstance(value, Tensor | SparseRows)}

@@ -1,6 +1,6 @@
 """Algorithms without training: a runner that answers each fit with given scores, and losses on given scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -12,8 +12,8 @@ from weaktag.models.architecture import Architecture
 from weaktag.models.hardware import to_device
 from weaktag.models.heads import head_of
 from weaktag.models.inputs.batches import Feed, padded
+from weaktag.models.objectives import tensors_of
 from weaktag.models.training.fit import FitResult
-from weaktag.models.training.step import tensors_of, with_tensors
 from weaktag.plugin import Outcome, Task
 
 
@@ -77,7 +77,7 @@ class Asked:
         """With the fit's whole text as one batch, padded to `capacity` words if that is given."""
         objective, text = self.fits[fit].stages[stage].objective, self.fits[fit].text
         words = torch.from_numpy(padded(np.arange(text.word_count), capacity))
-        batched = with_tensors(objective, {name: table[words] for name, table in tensors_of(objective).items()})
+        batched = replace(objective, **{name: table[words] for name, table in tensors_of(objective).items()})
         return batched.loss(scores_of(self.fits[fit], text, emissions, step, capacity))
 
     def pull(self, fit=-1, stage=0):

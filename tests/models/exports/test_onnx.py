@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import weaktag
@@ -60,6 +61,12 @@ def test_a_tuned_ensemble_with_a_crf_gives_the_same_spans(tagger_of, tiny_distil
     calibrated, tagger.calibration = tagger.tag(TEXTS), None
     assert calibrated != tagger.tag(TEXTS)
     assert_same(list(map(tag.Tagger(folder).tag, TEXTS)), calibrated)
+
+    # Words of several pieces, so that a window's context ends inside one.
+    text = Sentences.of([["unpasteurised", "Oslofjorden", "rice"] * 40, ["Oslo"]])
+    exported = tag.Model(folder).scores(text.words.to_pylist(), text.bounds)
+    for emissions, prediction in zip(exported, tagger.predictions(text), strict=True):
+        np.testing.assert_allclose(emissions[1:119], prediction.emissions[1:119], atol=1e-4)
 
 
 def test_the_script_splits_words_and_sentences_as_its_tagger_does(released_tagger):

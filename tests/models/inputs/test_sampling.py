@@ -1,11 +1,11 @@
-import json
 import re
 import shutil
 from types import SimpleNamespace
 
 import pytest
 
-import weaktag
+from weaktag.algorithms.algorithm import within_feature_limit
+from weaktag.algorithms.baselines import Simple
 from weaktag.datasets.corpus import Corpus, Record, Span
 from weaktag.errors import WeaktagError
 from weaktag.models.inputs.sampling import LIMIT, sample_within_limit
@@ -46,21 +46,25 @@ def test_where_the_labelled_sentences_are_too_many_a_rare_type_stays(corpus, mon
     assert mentions(corpus, sample.in_whole(sample.corpus.entities)) == mentions(corpus, corpus.entities)
 
 
-def test_a_small_disk_is_refused_with_a_limit_that_works_and_leaves_no_trace(toy, tiny_encoder, tmp_path, monkeypatch):
+def test_a_small_disk_is_refused_with_a_limit_that_works_and_leaves_no_trace(
+    toy, tiny_encoder, runner, tmp_path, monkeypatch
+):
     monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "home"))
 
-    def sample(name):
-        options = {"algorithm": "simple", "encoder": tiny_encoder, "settings": {"steps": 1, "layers": 0}}
-        weaktag.train(toy.folder / "train.conll", tmp_path / name, runner="local", **options)
-        return json.loads((tmp_path / name / "result.json").read_text())["sample"]
+    algorithm = Simple(encoder=tiny_encoder, layers=0, steps=1)
+
+    def words_trained_on():
+        task = within_feature_limit(algorithm, algorithm.task(toy.train, None, 0, "cpu"))
+        algorithm.train(task, runner)
+        return task.corpus.sentences.word_count
 
     with monkeypatch.context() as small_disk:
         small_disk.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=MB))
         with pytest.raises(WeaktagError, match="WEAKTAG_HOME") as refused:
-            sample("refused")
+            words_trained_on()
         small_disk.setenv(LIMIT, re.search(rf"{LIMIT}=(\S+),", str(refused.value))[1])
-        assert sample("sampled")["words"] < toy.train.sentences.word_count
-    assert sample("whole") is None
+        assert words_trained_on() < toy.train.sentences.word_count
+    assert words_trained_on() == toy.train.sentences.word_count
 
 
 @pytest.mark.parametrize("limit", ["50GB", "0", "-1", "nan", "inf", "0.001"])

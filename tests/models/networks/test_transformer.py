@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from weaktag.datasets.corpus import Sentences
 from weaktag.models.hardware import to_device
-from weaktag.models.training.step import tensors_of, with_tensors
+from weaktag.models.objectives import tensors_of
 
 TEXT = [
     "Ferry to Oslofjord , then Bergen .",
@@ -66,7 +68,7 @@ def test_batches_of_fixed_shape_give_the_loss_and_gradients_of_tight_ones(layers
         batch = to_device(feed.batch(np.arange(3, 12), fixed), "cpu")
         assert batch["real"].all() != fixed
         rows = {name: table[batch["word"]] for name, table in tensors_of(objective).items()}
-        loss = with_tensors(objective, rows).loss(network(batch, torch.zeros(())))
+        loss = replace(objective, **rows).loss(network(batch, torch.zeros(())))
         results.append((loss, gradients(network, loss)))
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-3)
 

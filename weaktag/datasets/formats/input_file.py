@@ -54,7 +54,7 @@ class ReadOptions:
     record: str | None = None
     """What makes a record of plain text: a `line`, as by default, a `paragraph` or the `file`."""
     splitter: Splitter = DEFAULT_SPLITTER
-    texts: Mapping[str, str | None] | None = field(default=None, compare=False, metadata={"added_later": True})
+    texts: Mapping[str, str | None] | None = field(default=None, compare=False)
     """Set for a file that labels another input's records, to their texts by id: None for an id that several share.
 
     A record may then leave its text out. Flawed spans are mended or skipped, and those that overlap are all kept.

@@ -41,7 +41,8 @@ def check(tagger: Tagger, as_teacher: bool = False) -> None:
     _empty_classifier(tagger.pretrained.model.config)
     if not as_teacher and (causes := obstacles(tagger)):
         raise WeaktagError(
-            f"{_CANNOT} as it is: {'; '.join(causes)}. With --format huggingface, it teaches a student that can be."
+            f"{_CANNOT} as it is: {'; '.join(causes)}. "
+            "With --format huggingface, a student that can be is distilled from it."
         )
 
 

@@ -1,6 +1,6 @@
 """A fit: one unit of training, whose fields are all of its inputs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
@@ -101,12 +101,6 @@ class Fit:
     @cached_property
     def key(self) -> str:
         return digest_of([FIT_VERSION, replace(self, evaluate_on=None, cuda_graphs=True)])
-
-    def usable_keys(self) -> Iterator[str]:
-        """The keys of the results that can stand for this fit: its own, and that of the same voter with weights."""
-        yield self.key
-        if self.role == "voter" and not self.leaves_weights:
-            yield replace(self, keep_weights=True).key
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import logging
 import socket
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -27,6 +27,7 @@ from weaktag.models.networks.bilstm import tables_for
 from weaktag.models.networks.building import build
 from weaktag.models.networks.network import Network
 from weaktag.models.networks.tuned import PieceFeed, TunedNetwork
+from weaktag.models.objectives import tensors_of
 from weaktag.models.training.fit import (
     Fit,
     FitResult,
@@ -40,9 +41,8 @@ from weaktag.models.training.fit import (
     arrays_of,
     prediction_in,
 )
-from weaktag.models.training.graphs import CapturedStep, CudaRecorder
 from weaktag.models.training.snapshots import Position, Saver, Snapshot, Snapshots
-from weaktag.models.training.step import Step, tensors_of, with_tensors
+from weaktag.models.training.step import CapturedStep, CudaRecorder, Step
 from weaktag.throttle import Throttle
 
 WARM_UP = 0.1
@@ -210,7 +210,7 @@ class _Loop:
         total, every = fit.steps, -(-fit.steps // _CURVE_POINTS)
         first, began = sum(earlier["steps"] for earlier in position.stages), time.time() - position.seconds
         batches = list(islice(self._batches, stage.steps))
-        objective = stage.objective
+        objective: Any = stage.objective
         if isinstance(objective, Renewable):
             objective = self._renewed(objective, batches)
         tables = {name: table.to(fit.device) for name, table in tensors_of(objective).items()}
@@ -221,7 +221,7 @@ class _Loop:
             batch = to_device(assemble(chosen, captured is not None), fit.device)
             rows = {name: table[batch["word"]] for name, table in tables.items()}
             step.rate.fill_(fit.learning_rate * rate_share(position.done, total))
-            (captured or step)(batch, with_tensors(objective, rows))
+            (captured or step)(batch, replace(objective, **rows))
             position.done += 1
             if position.done % every == 0 or position.done == first + stage.steps:
                 self._unread.append((position.done, step.loss.clone()))

@@ -1,7 +1,7 @@
 """Graph capture: its bookkeeping on a CPU, where a stand-in records the work by keeping it, and the real thing."""
 
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -14,9 +14,9 @@ from weaktag.algorithms.paths import WeightedPaths
 from weaktag.models.hardware import to_device
 from weaktag.models.networks.building import build
 from weaktag.models.networks.pretrained import shared
-from weaktag.models.training import graphs
-from weaktag.models.training.graphs import CapturedStep, CudaRecorder
-from weaktag.models.training.step import Step, tensors_of, with_tensors
+from weaktag.models.objectives import tensors_of
+from weaktag.models.training import step as step_module
+from weaktag.models.training.step import CapturedStep, CudaRecorder, Step
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -195,7 +195,7 @@ def test_graphs_make_way_for_a_step_that_needs_their_memory_and_only_then_is_it_
 
 
 def test_old_graphs_make_room_for_new_ones(train, monkeypatch):
-    monkeypatch.setattr(graphs, "_MOST_GRAPHS", 4)
+    monkeypatch.setattr(step_module, "_MOST_GRAPHS", 4)
     recorder = Faithful()
     captured, state = train(recorder)
     torch.testing.assert_close(state, train(None)[1], atol=0, rtol=0)
@@ -220,7 +220,7 @@ class Synchronising(Scaled):
 @needs_gpu
 @pytest.mark.parametrize(("objective", "most"), [(Scaled, 128), (Scaled, 4), (Reading, 128), (Synchronising, 128)])
 def test_on_a_gpu_capture_or_its_failure_gives_the_losses_of_plain_steps(train, monkeypatch, objective, most):
-    monkeypatch.setattr(graphs, "_MOST_GRAPHS", most)
+    monkeypatch.setattr(step_module, "_MOST_GRAPHS", most)
     captured, (_, (count, loss, *_)) = train(CudaRecorder(), objective, "cuda")
     _, (_, (_, plain_loss, *_)) = train(None, objective, "cuda")
     assert bool(captured.notices) == (objective is not Scaled), captured.notices
@@ -270,7 +270,7 @@ def test_a_step_never_reads_a_value_or_copies_one_from_the_host(layers, decoder,
         SoftTargets(known.float()),
         ConfMPU(known, (~known[:, 0]).long(), ones, 0.7, 80, ones / 2, 0.5, "batch"),
     ):
-        rows = with_tensors(objective, {name: table[batch["word"]] for name, table in tensors_of(objective).items()})
+        rows = replace(objective, **{name: table[batch["word"]] for name, table in tensors_of(objective).items()})
         with Operations() as operations:
             step(batch, rows)
         assert "_fused_adamw_" in operations.seen
