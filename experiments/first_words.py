@@ -12,7 +12,8 @@ from cells import MODES, ablations
 from papers import curriculum_of, train
 
 from weaktag.algorithms.cupul.algorithm import CuPUL
-from weaktag.datasets.corpus import Sentences, Span, covered
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.spans import Span, covered
 from weaktag.evaluation.scores import score
 from weaktag.models.inference import OUTSIDE
 from weaktag.platform.attempts import Attempt

@@ -23,7 +23,8 @@ from transformers import BertConfig, BertForMaskedLM, BertTokenizer
 
 from weaktag.algorithms.catalogue import NAMES, make_algorithm
 from weaktag.algorithms.in_memory import InMemoryRunner
-from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span
 from weaktag.models.architecture import Device
 from weaktag.models.inputs.batches import shuffled
 from weaktag.models.networks import bilstm, frozen, tuned

@@ -12,8 +12,9 @@ from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
-from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.files import read_corpus
+from weaktag.datasets.spans import Span
 from weaktag.datasets.words import assemble
 from weaktag.options import DataOptions
 from weaktag.sources.dictionaries.dictionary import read_dictionary

@@ -23,9 +23,9 @@ from label_sets import LABEL_SETS
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
-from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Span
+from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.files import read_corpus
-from weaktag.datasets.spans import Spans
+from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.evaluation.scores import score
 from weaktag.models.hardware import default_device
 from weaktag.options import NONE, DataOptions, TrainingOptions, parse_settings

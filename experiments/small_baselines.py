@@ -12,7 +12,8 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.util import fix_random_seed, load_model_from_config, minibatch
 
-from weaktag.datasets.corpus import Corpus, Sentences, Span
+from weaktag.datasets.corpus import Corpus, Sentences
+from weaktag.datasets.spans import Span
 
 _WORDS, _MOST_EPOCHS = 600_000, 15
 

@@ -6,7 +6,8 @@ import pytest
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.voters import choose_dev_use, refined_bias
-from weaktag.datasets.corpus import Corpus, Misfit, Span
+from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.spans import Misfit, Span
 from weaktag.datasets.words import DEFAULT_SPLITTER
 from weaktag.evaluation import coverage
 

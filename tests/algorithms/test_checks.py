@@ -1,5 +1,5 @@
 from weaktag.algorithms.checks import collapse_warnings
-from weaktag.datasets.corpus import Span
+from weaktag.datasets.spans import Span
 
 
 def test_plausible_predictions_get_no_warning(toy):

@@ -3,7 +3,8 @@ import pytest
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.kfold import agreement, split_into_folds
-from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 from weaktag.models.training.fit import FitResult
 

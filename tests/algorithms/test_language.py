@@ -8,7 +8,8 @@ import weaktag
 from weaktag.algorithms import algorithm
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.language import is_english
-from weaktag.datasets.corpus import Corpus, Sentences, Span
+from weaktag.datasets.corpus import Corpus, Sentences
+from weaktag.datasets.spans import Span
 from weaktag.datasets.words import DEFAULT_SPLITTER
 
 ENGLISH = {

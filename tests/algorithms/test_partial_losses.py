@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from weaktag.algorithms.baselines import PartialLoss, TransductiveLoss
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything, unknown_as_outside
-from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.spans import Span
 from weaktag.models.hardware import to_device
 from weaktag.models.heads import ChainHead
 from weaktag.models.inputs.batches import Feed

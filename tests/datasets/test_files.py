@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.files import ReadOptions, read_corpus, read_records, write_records
+from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import tags_of
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError

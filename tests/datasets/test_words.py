@@ -5,7 +5,8 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.spans import Span
 from weaktag.datasets.word_patterns import WORD_PATTERNS
 from weaktag.datasets.words import FIRST_SPLITTER, Splitter, segment, split_words
 from weaktag.errors import WeaktagError

@@ -1,6 +1,7 @@
 import pytest
 
-from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.spans import Span
 from weaktag.datasets.words import segment
 from weaktag.evaluation.audit import examine
 from weaktag.evaluation.excerpts import Excerpts

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span
 from weaktag.evaluation.coverage import HeldOut, bias_to_mark, coverage_json, coverage_notice, estimate_coverage
 
 WORDS = 20_000

@@ -1,4 +1,4 @@
-from weaktag.datasets.corpus import Span
+from weaktag.datasets.spans import Span
 from weaktag.evaluation.fit_scores import recovered
 
 

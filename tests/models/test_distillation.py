@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 from weaktag.models.distillation import SMALL, TINY, transfer_set, variations
 from weaktag.models.heads import ChainHead, SoftmaxHead

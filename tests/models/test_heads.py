@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.spans import Span
 from weaktag.models.hardware import to_device
 from weaktag.models.heads import HEADS, ChainHead, SoftmaxHead
 from weaktag.models.inference import Prediction

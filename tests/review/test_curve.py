@@ -1,6 +1,6 @@
 import pytest
 
-from weaktag.datasets.corpus import Span
+from weaktag.datasets.spans import Span
 from weaktag.review.curve import Curve
 
 ENTITIES = [Span(10 * number, 10 * number + 2, "LOC") for number in range(60)]

@@ -20,7 +20,8 @@ from weaktag.algorithms.paths import WeightedPaths
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
 from weaktag.algorithms.voters import STRING_FOLDS, DevUse, Validation, Voters, enough, tuning_fits
-from weaktag.datasets.corpus import Corpus, Sentences, Span
+from weaktag.datasets.corpus import Corpus, Sentences
+from weaktag.datasets.spans import Span
 from weaktag.evaluation.confidence import fit_calibration, judged
 from weaktag.evaluation.coverage import coverage_notice
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus, Sentences, Span
+from weaktag.datasets.corpus import Corpus, Sentences
+from weaktag.datasets.spans import Span
 
 _CHECKED_SENTENCES = 300
 _CHECKED_FOR_EACH_TYPE = 20

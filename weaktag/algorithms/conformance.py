@@ -12,7 +12,8 @@ import torch
 from weaktag.algorithms.algorithm import Algorithm
 from weaktag.algorithms.in_memory import InMemoryRunner
 from weaktag.algorithms.protocols import Outcome, Task
-from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM
 from weaktag.models.hardware import to_device

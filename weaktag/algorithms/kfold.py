@@ -13,7 +13,8 @@ from weaktag.algorithms.algorithm import Algorithm, labels_as_given, sparse_know
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything
 from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
-from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.spans import Span
 from weaktag.errors import OptionError
 from weaktag.models.architecture import Decoder
 from weaktag.models.digests import derive_seed

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.spans import Span
 from weaktag.evaluation.coverage import Coverage
 from weaktag.models.architecture import Architecture, Device, Precision
 from weaktag.models.heads import Head, head_of

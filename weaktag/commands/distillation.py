@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.spans import Span
 from weaktag.models.architecture import Convolutional
 from weaktag.models.digests import digest_of_files
 from weaktag.models.distillation import Student, TransferSet, transfer_set

@@ -11,10 +11,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.formats import conll
 from weaktag.datasets.formats.input_file import InputFile, ReadOptions
 from weaktag.datasets.in_memory import Input
+from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import join_words
 from weaktag.datasets.words import assemble, segment
 from weaktag.errors import WeaktagError, unknown_name

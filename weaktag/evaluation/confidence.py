@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.spans import Span
 from weaktag.evaluation.scores import right_spans
 from weaktag.models.inference import Calibration, log_odds
 

@@ -81,7 +81,3 @@ class Excerpts:
         whole = self.sentence(self.sentence_of(span.start))
         first, last = max(whole.start, span.start - reach), min(whole.end, span.end + reach)
         return first, last, "…\u00a0" * (first > whole.start), "\u00a0…" * (last < whole.end)
-
-
-def overlapping(spans: Sequence[Span], start: int, end: int) -> Sequence[Span]:
-    return Spans(spans).overlapping(start, end)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.spans import Span
 from weaktag.evaluation.scores import score
 from weaktag.models.architecture import Architecture
 from weaktag.models.heads import head_of

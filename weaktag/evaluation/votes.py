@@ -11,8 +11,8 @@ from typing import Literal
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus, Sentences, Span
-from weaktag.datasets.spans import Spans
+from weaktag.datasets.corpus import Corpus, Sentences
+from weaktag.datasets.spans import Span, Spans
 from weaktag.evaluation.coverage import Coverage
 from weaktag.sources.dictionaries.spelling import folded_word_spelling
 

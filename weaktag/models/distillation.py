@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Architecture, Convolutional
 from weaktag.models.hardware import default_precision

@@ -8,10 +8,11 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from weaktag.datasets.corpus import Record, Sentences, Span, attach
+from weaktag.datasets.corpus import Record, Sentences, attach
 from weaktag.datasets.files import ReadOptions, read_records, record_json
 from weaktag.datasets.formats.output import Records
 from weaktag.datasets.in_memory import is_table, texts_input
+from weaktag.datasets.spans import Span
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.saved import EXPORT_FILES, Description, Settings, damaged, is_export

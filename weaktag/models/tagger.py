@@ -7,7 +7,8 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.spans import Span
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
 from weaktag.migrations import upgraded_weights

@@ -16,7 +16,8 @@ import weaktag
 from weaktag.algorithms.algorithm import Algorithm, predictions_of, within_feature_limit
 from weaktag.algorithms.checks import collapse_warnings, sentences_to_check
 from weaktag.algorithms.protocols import Outcome, Task
-from weaktag.datasets.corpus import Corpus, Sentences, Span
+from weaktag.datasets.corpus import Corpus, Sentences
+from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.coverage import coverage_json
 from weaktag.evaluation.fit_scores import recovered, stage_scores, step_scores, unscored_notices

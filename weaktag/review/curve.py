@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Span
+from weaktag.datasets.spans import Span
 from weaktag.evaluation.scores import interval, paired_p_value, total_f1
 
 LEAST_ENTITIES = 20
@@ -106,7 +106,7 @@ def _trend(before: np.ndarray, now: np.ndarray, answers: int, entities: int) -> 
 
 
 def _counts(model: _Round, scored: Mapping[Span, Sequence[Span]]) -> np.ndarray:
-    """[sentences, 3]: the correct, predicted and gold entities, as `evaluation.bootstrap` takes them."""
+    """[sentences, 3]: the correct, predicted and gold entities, as `evaluation.scores` takes them."""
     found, starts = set(model.found), np.sort([start for start, _, _ in model.found])
     return np.array(
         [

@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from weaktag.datasets.corpus import NOT_AN_ENTITY, Record, Span
-from weaktag.datasets.spans import Spans
+from weaktag.datasets.corpus import Record
+from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.evaluation.coverage import Coverage
 from weaktag.review.answers import Kind, Saved, Subject
 from weaktag.review.curve import scoring_is_futile

@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Span
-from weaktag.datasets.spans import Spans
+from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.datasets.words import segment
 from weaktag.evaluation.excerpts import Excerpts
 from weaktag.evaluation.votes import word_keys

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus, Record, Span
-from weaktag.datasets.spans import Spans
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span, Spans
 from weaktag.evaluation.excerpts import Excerpts
 from weaktag.models.inputs.sampling import Sample
 from weaktag.review.answers import Answer

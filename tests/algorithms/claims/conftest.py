@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span
 from weaktag.models.architecture import Architecture
 from weaktag.models.hardware import to_device
 from weaktag.models.heads import head_of

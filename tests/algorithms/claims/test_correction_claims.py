@@ -14,7 +14,8 @@ from weaktag.algorithms.corrections import (
     with_corrected_spans,
     with_open_edges,
 )
-from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span
 from weaktag.models.architecture import Architecture
 from weaktag.models.inference import SINGLE
 from weaktag.plugin import Task

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from weaktag.algorithms.catalogue import algorithm_class
-from weaktag.datasets.corpus import Span
+from weaktag.datasets.spans import Span
 from weaktag.models.inference import FORBIDDEN
 
 SOFTMAX = {"decoder": "softmax"}

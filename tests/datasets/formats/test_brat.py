@@ -3,8 +3,8 @@ import re
 import pytest
 
 import weaktag
-from weaktag.datasets.corpus import Span
 from weaktag.datasets.files import read_corpus, read_records, write_records
+from weaktag.datasets.spans import Span
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
 

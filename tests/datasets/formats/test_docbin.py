@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from weaktag.datasets.corpus import Span
 from weaktag.datasets.files import write_records
 from weaktag.datasets.formats import docbin
+from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import tags_of
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError

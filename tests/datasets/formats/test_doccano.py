@@ -1,8 +1,8 @@
 import json
 from dataclasses import replace
 
-from weaktag.datasets.corpus import Span
 from weaktag.datasets.files import write_records
+from weaktag.datasets.spans import Span
 from weaktag.datasets.words import segment
 
 

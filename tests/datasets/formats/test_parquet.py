@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from weaktag.datasets.corpus import Span
 from weaktag.datasets.files import read_records, record_json, write_records
+from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import tags_of
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError

@@ -1,7 +1,7 @@
 import json
 
-from weaktag.datasets.corpus import Span
 from weaktag.datasets.files import write_records
+from weaktag.datasets.spans import Span
 from weaktag.datasets.words import segment
 
 

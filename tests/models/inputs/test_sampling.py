@@ -6,7 +6,8 @@ import pytest
 
 from weaktag.algorithms.algorithm import within_feature_limit
 from weaktag.algorithms.baselines import Simple
-from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 from weaktag.models.inputs.sampling import LIMIT, sample_within_limit
 

@@ -16,7 +16,8 @@ import torch
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.in_memory import InMemoryRunner
-from weaktag.datasets.corpus import Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span
 from weaktag.models.training.fit import FIT_VERSION
 
 REFERENCE = Path(__file__).with_name("fit_numbers.json")

@@ -14,7 +14,8 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from weaktag.datasets.corpus import Record, Span
+from weaktag.datasets.corpus import Record
+from weaktag.datasets.spans import Span
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
 from weaktag.errors import WeaktagError
 

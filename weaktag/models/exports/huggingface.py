@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from weaktag.datasets.corpus import Sentences, Span
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
 from weaktag.models.exports.tokenizer import for_text

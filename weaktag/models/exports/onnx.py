@@ -17,8 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from weaktag.datasets.corpus import Sentences
-from weaktag.datasets.languages import OPENING, SCRIPTS
-from weaktag.datasets.words import WINDOW, Splitter
+from weaktag.datasets.words import OPENING, SCRIPTS, WINDOW, Splitter
 from weaktag.errors import WeaktagError
 from weaktag.migrations import EXPORT
 from weaktag.models import inference

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus, Record, Span
-from weaktag.datasets.spans import Spans
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span, Spans
 from weaktag.errors import WeaktagError
 
 LIMIT = "WEAKTAG_FEATURES_GB"

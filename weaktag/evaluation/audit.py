@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Record, Sentences, Span
+from weaktag.datasets.corpus import Record, Sentences
+from weaktag.datasets.spans import Span
 from weaktag.evaluation.excerpts import Excerpts
 from weaktag.evaluation.votes import Suspect, Votes, choose_sentences, missed_entities, pre_annotations, suspect_labels
 from weaktag.sources.dictionaries.dictionary import PROPOSED, Dictionary

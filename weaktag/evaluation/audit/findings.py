@@ -1,3 +1,0 @@
-"""Moved to `weaktag.evaluation.audit`."""
-
-from weaktag.evaluation.audit import Findings, examine  # noqa: F401
