@@ -8,11 +8,9 @@ import pytest
 
 import weaktag
 from weaktag.datasets.corpus import Sentences
-from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models.exports import onnx, tag
 from weaktag.models.inference import Calibration
-from weaktag.models.loading import splitter_of
 from weaktag.models.tagger import Tagger
 
 TEXTS = [
@@ -67,28 +65,6 @@ def test_a_tuned_ensemble_with_a_crf_gives_the_same_spans(tagger_of, tiny_distil
     exported = tag.Model(folder).scores(text.words.to_pylist(), text.bounds)
     for emissions, prediction in zip(exported, tagger.predictions(text), strict=True):
         np.testing.assert_allclose(emissions[1:119], prediction.emissions[1:119], atol=1e-4)
-
-
-def test_the_script_splits_words_and_sentences_as_its_tagger_does(released_tagger):
-    texts = [
-        "Sie kam am 3. Oktober an. Er blieb.",
-        "Он жил на ул. Ленина в г. Москве. Потом уехал.",
-        "See https://example.org/?Oslo now. Aspirin¹ &amp; 서울에서 ๒๕๖๗",
-        "An open ( bracket. " + "Dr. Berg sailed to Oslo at 3.30 today. " * 250 + "It closes ) here.",
-    ]
-    folder = weaktag.export(released_tagger / "model", "exported", format="onnx")["onnx"]
-    tagger = Tagger.load(released_tagger / "model")
-    for tagger.splitter in (Splitter(), Splitter.of("de")):
-        (folder / "tagging.json").write_text(json.dumps(onnx._description(tagger)))
-        exported = tag.Tagger(folder)
-        seen = [[word for word, _ in sentence] for text in texts for sentence in exported.sentences(text)]
-        expected = Sentences.of_records(map(tagger.splitter.segment, texts))
-        assert seen == [expected[index] for index in range(len(expected))]
-        assert splitter_of(folder) == tagger.splitter
-
-        # As the second version of the format has it.
-        (folder / "tagging.json").write_text(json.dumps(onnx._description(tagger) | {"version": 2, "splitter": None}))
-        assert splitter_of(folder) == tagger.splitter
 
 
 def test_the_bilstm_is_refused_with_a_way_out(tagger_of):

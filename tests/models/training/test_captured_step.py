@@ -124,7 +124,7 @@ def untrained(fit, device):
     return Step(network.train()), feed
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def train(fit_of):
     """Twelve steps with dropout, on two shapes of batch. The middle four have another constant in the objective."""
     fit = fit_of(layers=0)
@@ -143,10 +143,15 @@ def train(fit_of):
     return run
 
 
-def test_replayed_steps_train_the_same_weights_as_plain_ones(train):
+@pytest.fixture(scope="module")
+def uncaptured(train):
+    return train(None)[1]
+
+
+def test_replayed_steps_train_the_same_weights_as_plain_ones(train, uncaptured):
     recorder = Faithful()
     captured, state = train(recorder)
-    torch.testing.assert_close(state, train(None)[1], atol=0, rtol=0)
+    torch.testing.assert_close(state, uncaptured, atol=0, rtol=0)
     assert not captured.notices
     assert (recorder.recordings, recorder.replays) == (2 + 4, 2 + 6)  # A check for each constant, and two shapes.
 
@@ -162,18 +167,18 @@ def test_replayed_steps_train_the_same_weights_as_plain_ones(train):
         (FailingOddly, "to numpy"),
     ],
 )
-def test_after_a_fault_training_goes_on_uncaptured_and_says_so(train, recorder, cause):
+def test_after_a_fault_training_goes_on_uncaptured_and_says_so(train, uncaptured, recorder, cause):
     captured, state = train(recorder())
-    torch.testing.assert_close(state, train(None)[1], atol=0, rtol=0)
+    torch.testing.assert_close(state, uncaptured, atol=0, rtol=0)
     assert captured.notices[0].startswith("Scaled trains without CUDA graphs")
     assert captured.notices[0].endswith(cause)
 
 
 @pytest.mark.parametrize(("method", "call"), [("warm_up", 1), ("record", 1), ("warm_up", 3), ("record", 3)])
-def test_without_memory_for_graphs_all_are_dropped_and_training_goes_on(train, method, call):
+def test_without_memory_for_graphs_all_are_dropped_and_training_goes_on(train, uncaptured, method, call):
     recorder = Full(method, call)
     captured, state = train(recorder)
-    torch.testing.assert_close(state, train(None)[1], atol=0, rtol=0)
+    torch.testing.assert_close(state, uncaptured, atol=0, rtol=0)
     assert ["too little memory" in notice for notice in captured.notices] == [True]
     assert not recorder.pool
 
@@ -194,11 +199,11 @@ def test_graphs_make_way_for_a_step_that_needs_their_memory_and_only_then_is_it_
         train(Faithful(), Large)
 
 
-def test_old_graphs_make_room_for_new_ones(train, monkeypatch):
+def test_old_graphs_make_room_for_new_ones(train, uncaptured, monkeypatch):
     monkeypatch.setattr(step_module, "_MOST_GRAPHS", 4)
     recorder = Faithful()
     captured, state = train(recorder)
-    torch.testing.assert_close(state, train(None)[1], atol=0, rtol=0)
+    torch.testing.assert_close(state, uncaptured, atol=0, rtol=0)
     assert not captured.notices
     assert len(recorder.pool) <= 4 < recorder.recordings
 
