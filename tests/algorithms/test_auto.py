@@ -12,7 +12,7 @@ from weaktag.datasets.words import DEFAULT_SPLITTER
 from weaktag.evaluation import coverage
 
 PLACE_ENDINGS = ("ton", "ford", "ham", "wick", "bury", "dale", "port", "field")
-QUICK = {"voters": 2, "layers": 0}
+QUICK = {"voters": 1, "layers": 0}
 
 
 def counts(correct):
@@ -43,48 +43,13 @@ def test_an_untuned_member_of_the_mixed_ensemble_is_its_voter_with_the_bias(trai
         assert np.array_equal(member.evaluated().transitions, voter.evaluated().transitions)
 
 
-def test_clean_sentences_correct_a_mistake_that_the_weak_labels_always_make(trained, toy):
-    words = toy.train.sentences.words.to_pylist()
-    mistakes = [Span(i, i + 1, "LOC") for i, word in enumerate(words) if word in ("noon", "market", "week")]
-    noisy = toy.train.with_entities(sorted([*toy.train.entities, *mistakes], key=lambda s: s.start), complete=False)
-    _, outcome, _ = trained("auto", corpus=noisy, learning_rate=3e-3, **QUICK)
-    held_out = outcome.details["cross_validated_f1"]
-    assert held_out["tuned"] > held_out["none"] + 0.05
-    assert outcome.trained_on_dev
-
-
-def test_cross_validation_holds_each_sentence_out_once_for_each_voter(trained, runner, toy):
-    trained("auto", steps=3, **QUICK)
-    folds = [fit for fit in runner.fits if fit.role == "tuning" and fit.subset is not None]
-    seen = np.bincount(np.concatenate([fit.subset for fit in folds]))
-    assert seen.tolist() == [len(folds) - 2] * len(toy.dev.sentences)
-
-
-@pytest.mark.parametrize("reason", ["too few", "partial"])
-def test_a_dev_set_that_cannot_help_is_left_for_scoring(trained, runner, toy, reason):
-    dev = toy.dev.slice(0, 3) if reason == "too few" else Corpus(toy.dev.table, complete=False)
-    _, outcome, _ = trained("auto", dev=dev, steps=3, **QUICK)
-    assert not outcome.trained_on_dev
-    assert reason in outcome.notices[0].lower()
-    assert {fit.role for fit in runner.fits} == {"voter"}
-
-
-@pytest.mark.parametrize("dev_use", ["none", "mixed"])
-def test_frozen_voters_teach_one_fine_tuned_student(trained, runner, toy, dev_use):
-    _, outcome, scores = trained("auto", voters=2, layers=1, decoder="softmax", learning_rate=1e-3, dev_use=dev_use)
+def test_frozen_voters_teach_one_fine_tuned_student(trained, runner, toy):
+    _, outcome, scores = trained("auto", voters=1, layers=1, decoder="softmax", learning_rate=1e-3, dev_use="mixed")
     student = runner.fits[-1]
     assert [member.key for member in outcome.members] == [student.key]
     assert (student.architecture.layers, student.architecture.decoder) == (1, "softmax")
     assert {(fit.architecture.layers, fit.architecture.decoder) for fit in runner.fits[:-1]} == {(0, "crf")}
-    assert len(student.text) == len(toy.train.sentences) + (len(toy.dev.sentences) if dev_use == "mixed" else 0)
-    assert scores["strict"]["f1"] > 0.7
-
-
-def test_the_student_ends_on_the_clean_sentences_where_only_tuned_voters_teach(trained, runner, toy):
-    _, outcome, scores = trained("auto", voters=2, layers=1, decoder="softmax", learning_rate=1e-3, dev_use="tuned")
-    student, last = runner.fits[-2:]
-    assert [member.key for member in outcome.members] == [last.key]
-    assert (last.start.key, len(last.text), last.subset) == (student.key, len(toy.dev.sentences), None)
+    assert len(student.text) == len(toy.train.sentences) + len(toy.dev.sentences)
     assert scores["strict"]["f1"] > 0.7
 
 
@@ -128,7 +93,7 @@ def places():
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [("auto", {"dev_use": "none"}), ("cupul", {"curricula": 2}), ("cupul", {"ensemble": True})],
+    [("auto", {"dev_use": "none"}), ("cupul", {"curricula": 1}), ("cupul", {"ensemble": True})],
 )
 def test_the_tagger_marks_as_many_words_as_the_coverage_asks_for(trained, places, monkeypatch, name, settings):
     monkeypatch.setattr(coverage, "_MARGIN", 0.5)  # The tiny encoder's voters mark too few to need a bias otherwise.

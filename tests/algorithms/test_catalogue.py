@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 from weaktag.algorithms.catalogue import make_algorithm, search_space
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 
 
@@ -71,6 +73,13 @@ def test_an_installed_entry_point_is_found_by_its_name(tmp_path, monkeypatch):
 
 def test_cupul_offers_the_papers_four_parameters_to_a_sweep():
     assert set(search_space(make_algorithm("cupul"))) == {"tau", "curricula", "voters", "gamma"}
+
+
+def test_nested_labels_reach_an_algorithm_flat(tiny_encoder, caplog):
+    record = Record("Bank of Ghana", [(0, 4), (5, 7), (8, 13)], [3], [Span(0, 13, "ORG"), Span(8, 13, "LOC")])
+    task = make_algorithm("simple", {"encoder": tiny_encoder}).task(Corpus.of([record], complete=True), None, 0, "cpu")
+    assert list(task.corpus.entities) == [Span(0, 3, "ORG")]
+    assert "Left 1 overlapping span out" in caplog.text
 
 
 def test_the_cpu_default_is_frozen_and_the_gpu_default_is_all_layers(toy, tiny_encoder):

@@ -13,7 +13,7 @@ from weaktag.plugin import Algorithm, Outcome, Stage, WeightedPaths, check_algor
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_built_in_algorithm_conforms(name):
-    check_algorithm(make_algorithm(name))
+    check_algorithm(make_algorithm(name, {"voters": 2} if name in ("auto", "cupul") else {}))
 
 
 @pytest.mark.parametrize(("name", "decoder"), [("cupul", "crf"), ("transductive-perceptron", "softmax")])

@@ -1,8 +1,10 @@
 """The texts here are model-written."""
 
 from dataclasses import replace
+from functools import cache
 
 import pytest
+from py3langid.langid import LanguageIdentifier
 
 import weaktag
 from weaktag.algorithms import algorithm
@@ -31,6 +33,13 @@ FOREIGN = {
     "Russian": "Поезд в Москву отходит в полдень .|Она купила хлеб по дороге домой .",
     "Chinese": "去 北 京 的 火 车 中 午 出 发|她 在 回 家 的 路 上 买 了 面 包",
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def identifier_loaded_once():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(LanguageIdentifier, "from_model_file", cache(LanguageIdentifier.from_model_file))
+        yield
 
 
 def sentences(text, copies=10):

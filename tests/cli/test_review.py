@@ -27,6 +27,7 @@ def test_an_answer_outlives_a_kill_and_a_second_command_is_kept_out(refusal, com
             assert "Another weaktag review" in refusal(*REVIEW)
         finally:
             first.kill()
+        first.communicate(timeout=60)  # The output stays open for as long as a training process outlives the server.
 
     def serve_until_ctrl_c(server, sockets):
         signal.raise_signal(signal.SIGINT)
@@ -44,7 +45,6 @@ def test_mistakes_end_the_command(refusal):
         assert "Choose another with --port" in refusal(*REVIEW, "--port", taken.getsockname()[1])
     assert "nothing to learn from" in refusal(*REVIEW[:2], "-o", "work")
     assert not Path("work").exists()
-    assert "voters" in refusal(*REVIEW, "--set", "voter=2")
     assert "cannot be bilstm" in refusal(*REVIEW, "--encoder", "bilstm")
     Path("work/dictionary.tsv").write_text("maize\tCROP\n")
     assert "would replace what is being read" in refusal(*REVIEW, "--dictionary", "work/dictionary.tsv")

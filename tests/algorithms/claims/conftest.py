@@ -73,6 +73,7 @@ class Asked:
     fits: list
     """In order. A result's key is its fit's place here."""
     outcome: Outcome
+    task: Task
 
     def loss(self, emissions, fit=-1, stage=0, step=0, capacity=None):
         """With the fit's whole text as one batch, padded to `capacity` words if that is given."""
@@ -106,7 +107,7 @@ def ask():
         dev = dev and corpus_of(dev, complete=dev_complete)
         task = Task(corpus=corpus, dev=dev, seed=seed, architecture=architecture, device=on, precision="float32")
         runner = Scripted(answer)
-        return Asked(runner.fits, algorithm.train(task, runner))
+        return Asked(runner.fits, algorithm.train(task, runner), task)
 
     return run
 

@@ -178,7 +178,7 @@ def test_gamma_and_the_students_batch_size_can_be_given(ask, settings, size):
 
 
 @pytest.mark.parametrize(("words", "layers"), [(30_000, 4), (30_001, 0)])
-def test_a_cpu_tunes_the_top_third_up_to_30_000_words(words, layers):
+def test_the_student_tunes_the_top_third_up_to_30_000_words(words, layers):
     located = SimpleNamespace(packable=True, depth=12)
     corpus = SimpleNamespace(sentences=SimpleNamespace(word_count=words))
     assert make_algorithm("auto").default_layers(located, corpus, None, "cpu") == layers

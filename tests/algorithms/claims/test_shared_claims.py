@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from weaktag.algorithms.catalogue import NAMES
+from weaktag.algorithms.catalogue import NAMES, make_algorithm
 
 NETWORKS = [{"layers": 0}, {"layers": 2}, {"layers": "all"}, {"encoder": "bilstm"}]
 
@@ -18,6 +18,13 @@ def test_the_padding_that_a_gpu_adds_changes_no_loss(ask, name, settings, decode
     for fit in (0, -1):
         plain, padded = (asked.loss(emissions, fit, capacity=capacity).item() for capacity in (None, 16))
         assert padded == pytest.approx(plain, rel=1e-4) and plain != 0
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_first_fits_are_those_that_train_asks_for_first(ask, name):
+    asked = ask(name, "A . B | . B", dev="A . B")
+    first = make_algorithm(name).first_fits(asked.task)
+    assert first and [fit.key for fit in first] == [fit.key for fit in asked.fits[: len(first)]]
 
 
 def test_the_learning_rate_follows_the_network(ask):
