@@ -5,6 +5,7 @@ To change a format, append a step to its `upgrades`, which also raises its versi
 rebuilt. `tests/released/` has what each release wrote.
 """
 
+import hashlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -124,6 +125,26 @@ def _export_3(export: Content) -> Content:
     return {**export, "splitter": {"language": language, "version": 1 if rules["inside_words"] else 2}}
 
 
+def _shards_2(command: Content) -> Content:
+    return {**command, "way of reading": None, "digest of reading": command["way of reading"]}
+
+
+def shard_command(content: Any, reading: Content, where: object) -> Content:
+    """The parsed `.weaktag/command` of a folder of shards, in the newest format. It raises as `Format.upgrade` does.
+
+    Version 1 held only a digest of the way of reading. If that is the digest of `reading`, it is filled in.
+    """
+    command = SHARDS.upgrade({"kind": SHARDS.kind, **content} if isinstance(content, dict) else content, where)
+    if digest := command.pop("digest of reading", None):
+        options = dict.fromkeys(("format", "word_column", "tag_column", "text_column", "record"))
+        options |= {"utf16": False, "partial": False, **reading["options"]}
+        options["splitter"] = ["Splitter", None, options["splitter"]]
+        described = [reading["folder"], ["ReadOptions", None, options], reading["labels"], reading["shard_words"]]
+        if digest == hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest():
+            command["way of reading"] = reading
+    return command
+
+
 TAGGER = Format("weaktag-tagger", (_tagger_2, _tagger_3), "format", "version")
 """`tagger.json`."""
 EXPORT = Format("weaktag-onnx", (_export_2, _export_3, _with_its_old_scores), "format", "version")
@@ -142,5 +163,5 @@ ANSWERS = Format("weaktag review answers")
 """The first line of a review's `answers.jsonl`."""
 CORPUS = Format("weaktag corpus")
 """A Parquet corpus. Its schema's metadata has only the version, for `check`."""
-SHARDS = Format("weaktag shards")
-"""`.weaktag/command` in a folder of tagged shards. It has only the version, for `check`."""
+SHARDS = Format("weaktag shards", (_shards_2,))
+"""`.weaktag/command` in a folder of tagged shards. Read it with `shard_command`."""

@@ -164,6 +164,3 @@ def digest_of_path(path: Path) -> str:
     for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
         digest.update(os.fsencode(file.name) + file.read_bytes())
     return digest.hexdigest()
-
-
-claimed = locked

@@ -2,11 +2,13 @@ import os
 import signal
 import socket
 import time
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
+from pyarrow import fs
 
 from weaktag.errors import WeaktagError
 from weaktag.models.training.fit import Fit, Progress, Stage
@@ -27,6 +29,28 @@ def ray_cluster():
 @pytest.fixture
 def store(tmp_path):
     return Store(tmp_path / "store")
+
+
+@pytest.fixture(scope="session")
+def s3_port():
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield server.get_host_and_port()[1]
+    server.stop()
+
+
+@pytest.fixture
+def s3_uri(s3_port):
+    """Gives the URI of a name in a new bucket, with the password `hunter2` in it."""
+    bucket, query = uuid.uuid4().hex, f"endpoint_override=127.0.0.1:{s3_port}&scheme=http&region=us-east-1"
+
+    def uri(name, bucket=bucket):
+        return f"s3://user:hunter2@{bucket}/{name}?{query}"
+
+    fs.FileSystem.from_uri(f"{uri('')}&allow_bucket_creation=true")[0].create_dir(bucket)
+    return uri
 
 
 @pytest.fixture(scope="session")

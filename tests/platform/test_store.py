@@ -3,13 +3,11 @@ import pickle
 import shutil
 import subprocess
 import sys
-import uuid
 from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pytest
-from pyarrow import fs
 
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of
@@ -28,31 +26,13 @@ def finished(key, role="voter"):
 @pytest.fixture(autouse=True)
 def own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-
-
-@pytest.fixture(scope="module")
-def s3_port():
-    from moto.server import ThreadedMotoServer
-
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield server.get_host_and_port()[1]
-    server.stop()
-
-
-def s3_uri(port, bucket):
-    return f"s3://user:hunter2@{bucket}/team?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
 
 
 @pytest.fixture(params=["folder", "s3"])
 def anywhere(request, tmp_path):
     if request.param == "folder":
         return Store(tmp_path / "my store")
-    bucket = uuid.uuid4().hex
-    uri = s3_uri(request.getfixturevalue("s3_port"), bucket)
-    fs.FileSystem.from_uri(f"{uri}&allow_bucket_creation=true")[0].create_dir(bucket)
-    return Store(uri)
+    return Store(request.getfixturevalue("s3_uri")("team"))
 
 
 def test_a_published_fit_comes_back_in_another_copy_of_the_store(anywhere):
@@ -114,7 +94,7 @@ def test_only_the_latest_snapshot_is_kept_until_the_fit_is_published_or_pruned(a
 def test_a_snapshot_that_is_damaged_or_cannot_be_saved_stops_nothing(store, caplog):
     folder = Path(store.uri) / "fits"
     (folder / "a").mkdir(parents=True)
-    for name in ("a/snapshot.safetensors", "a/snapshot.safetensors.0.partial", "b"):
+    for name in ("a/snapshot.safetensors", "a/.snapshot.safetensors.999999999-1.part", "b"):
         (folder / name).write_bytes(b"cut short")
     assert store.load_snapshot("a") is None
     store.save_snapshot("a", WEIGHTS)
@@ -144,9 +124,9 @@ def test_a_snapshot_too_large_for_s3_to_copy_is_saved(anywhere, monkeypatch):
     np.testing.assert_equal(anywhere.load_snapshot("a"), large)
 
 
-def test_a_missing_bucket_is_explained_without_the_password(s3_port):
+def test_a_missing_bucket_is_explained_without_the_password(s3_uri):
     with pytest.raises(WeaktagError, match=r"Cannot write s3://absent/team.*NO_SUCH_BUCKET") as caught:
-        Store(s3_uri(s3_port, "absent")).publish(finished("a"), None)
+        Store(s3_uri("team", "absent")).publish(finished("a"), None)
     assert "hunter2" not in str(caught.value)
 
 

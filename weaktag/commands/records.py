@@ -67,12 +67,18 @@ def write_labels(options: LabelOptions) -> list[dict[str, Any]]:
     dictionaries = read_dictionaries(options)
     if not (terms := lone_dictionary(options, {"": merged(dictionaries)} if dictionaries else {})):
         raise WeaktagError(_ONLY_LOCAL)
-    from weaktag.platform.ray.shards.input import LargeInput
-    from weaktag.platform.ray.tagging import Labeller, write_shards
+    from weaktag.platform.ray.tagging import label_to_shards
 
-    large = LargeInput.open(str(options.input), options.reading, labels=options.keep_labels)
-    labeller = Labeller.of_dictionary(terms, options.case, list(map(str, options.dictionary)))
-    write_shards(labeller, large, str(options.output), options.to)
+    label_to_shards(
+        terms,
+        str(options.input),
+        str(options.output),
+        options.reading,
+        to=options.to,
+        case=options.case,
+        keep_labels=options.keep_labels,
+        dictionary_files=list(map(str, options.dictionary)),
+    )
     return sources
 
 
@@ -117,11 +123,10 @@ def tag(options: TagOptions) -> None:
     check_system("--runner ray")
     if options.given:
         raise WeaktagError(_ONLY_LOCAL)
-    from weaktag.platform.ray.shards.input import LargeInput
-    from weaktag.platform.ray.tagging import Labeller, write_shards
+    from weaktag.platform.ray.tagging import tag_to_shards
 
-    large = LargeInput.open(str(options.input), _reading_for(folder, options), labels=False)
-    write_shards(Labeller.of_tagger(folder, options.threshold), large, str(options.output), options.to)
+    reading = _reading_for(folder, options)
+    tag_to_shards(folder, str(options.input), str(options.output), reading, to=options.to, threshold=options.threshold)
 
 
 def _reading_for(tagger: Path, options: TagOptions) -> ReadOptions:

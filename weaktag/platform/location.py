@@ -2,7 +2,6 @@
 
 import errno
 import re
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from weaktag.errors import WeaktagError
+from weaktag.outputs import written
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,8 @@ class Location:
         """Readers see all of the new file or none of it."""
         with self._explained("write"):
             if self.local:
-                draft = Path(f"{self.path}.{uuid.uuid4().hex}.partial")
-                draft.parent.mkdir(parents=True, exist_ok=True)
-                try:
+                with written(Path(self.path)) as draft:
                     draft.write_bytes(content)
-                    draft.replace(self.path)
-                finally:
-                    draft.unlink(missing_ok=True)
             else:
                 # An object appears only once it is whole. Renaming would copy it, which S3 refuses above 5 GiB.
                 with self.filesystem.open_output_stream(self.path, compression=None) as file:

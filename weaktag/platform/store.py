@@ -114,7 +114,7 @@ class Store:
             self._weights_file(result.checkpoint).write(_serialised(weights))
         (folder / _COMMIT).write(json.dumps(commit).encode())
         for name in folder.listing():
-            if name.startswith(_SNAPSHOT):
+            if _SNAPSHOT in name:  # Also the draft of one, which a killed process may have left.
                 (folder / name).delete()
 
     def load_snapshot(self, key: str) -> Arrays | None:
@@ -129,9 +129,6 @@ class Store:
         """Replace the fit's snapshot. If that fails, the earlier one stays and the fit goes on."""
         folder, digest = self._fits / key, np.frombuffer(digest_of(arrays).encode(), np.uint8)
         try:
-            for name in folder.listing():
-                if name.startswith(f"{_SNAPSHOT}."):  # What a process left when it was killed while saving.
-                    (folder / name).delete()
             (folder / _SNAPSHOT).write(_serialised({**arrays, "digest": digest}))
         except WeaktagError as error:
             log.warning("A fit's progress could not be saved: %s", error.__cause__ or error)

@@ -8,19 +8,17 @@ from pathlib import Path
 
 import psutil
 import pytest
+import ray
 
-from weaktag.platform.ray.session import private_environment
+from weaktag.errors import WeaktagError
+from weaktag.platform.ray.session import private_environment, ray_session
 
 SESSION = """
 import ray  # Before weaktag has set anything.
-from weaktag.errors import WeaktagError
 from weaktag.platform.ray.session import ray_session
-try:
-    with ray_session():
-        address = ray.get(ray.remote(ray.util.get_node_ip_address).remote())
-    print(address)
-except WeaktagError as error:
-    print(error)
+with ray_session():
+    address = ray.get(ray.remote(ray.util.get_node_ip_address).remote())
+print(address)
 """
 
 
@@ -62,10 +60,11 @@ def test_a_nodes_home_shows_the_users_files_and_removing_it_keeps_them(tmp_path,
     ("address", "message"),
     [("127.0.0.1:{}", "No Ray cluster answers"), ("http://127.0.0.1:{}", "Send the command there with `ray job")],
 )
-def test_a_ray_address_that_cannot_be_joined_is_explained_at_once(address, message, free_port):
-    environment = {**os.environ, "RAY_ADDRESS": address.format(free_port())}
-    done = subprocess.run([sys.executable, "-c", SESSION], env=environment, capture_output=True, text=True, timeout=120)
-    assert message in done.stdout
+def test_a_ray_address_that_cannot_be_joined_is_explained_at_once(address, message, free_port, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", address.format(free_port()))
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)  # Other tests may have started one.
+    with pytest.raises(WeaktagError, match=message), ray_session():
+        pass
 
 
 KILLED = """
@@ -77,12 +76,15 @@ with ray_session():
 """
 
 
-def test_no_part_of_an_embedded_ray_outlives_a_killed_driver(eventually):
+def test_an_embedded_ray_points_to_the_cluster_and_ends_with_a_killed_driver(eventually, tmp_path):
     def alive(process):
         with suppress(psutil.NoSuchProcess):
             return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
 
-    with subprocess.Popen([sys.executable, "-c", KILLED], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as driver:
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("cluster_name: weaktag")  # As on the head of a cluster.
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", KILLED], env={**os.environ, "HOME": str(tmp_path)}, **pipes) as driver:
+        assert b"To use the cluster, send the command to it with `ray job submit" in driver.stderr.readline()
         parts = [psutil.Process(int(pid)) for pid in driver.stdout.readline().split()]
         titles = " ".join(" ".join(part.cmdline()) for part in parts)
         driver.kill()

@@ -15,10 +15,12 @@ from weaktag.platform.ray.session import cluster_description
 class Machine:
     cpus: float
     gpus: float = 0
+    memory: float = 0
+    """In bytes."""
 
     @classmethod
     def of(cls, resources: Mapping[str, float]) -> "Machine":
-        return cls(resources.get("CPU", 0), resources.get("GPU", 0))
+        return cls(resources.get("CPU", 0), resources.get("GPU", 0), resources.get("memory", 0))
 
     def slots(self, cpus: int, gpus: float) -> int:
         """How many such fits it holds at once. A fit cannot take its share from two GPUs."""

@@ -40,6 +40,8 @@ def ray_session() -> Iterator[None]:
         return
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # Whatever its settings, Ray prints there that a worker died.
+        # Read as Ray starts. A task that is killed for lack of memory would otherwise be retried without limit.
+        stack.enter_context(_environment({"RAY_task_oom_retries": str(ATTEMPTS - 1)}))
         if address := os.environ.get("RAY_ADDRESS"):
             _join(stack, address)
         else:

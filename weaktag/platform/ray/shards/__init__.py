@@ -1,1 +1,0 @@
-"""Inputs too large for one process: files that are read apart, and the folder of shards made of them."""
