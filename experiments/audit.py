@@ -29,9 +29,9 @@ from weaktag.options import NONE, DataOptions, parse_settings
 from weaktag.platform.attempts import attempt, task_for
 from weaktag.platform.runners import StoreRunner, open_runner
 from weaktag.platform.store import Store
+from weaktag.sources.catalogue import SourceSet
 from weaktag.sources.dictionaries.dictionary import Dictionary
 from weaktag.sources.dictionaries.matching import Matcher
-from weaktag.sources.gathering import read_dictionaries
 from weaktag.sources.preparation import Data, prepare
 
 TOP = 100
@@ -77,9 +77,9 @@ def audited(name: str, seed: int, settings: Settings, sentences: int = 30) -> It
     """As `weaktag audit NAME`, with the benchmark's dictionary if it has one. Of `settings` it takes only the bias."""
     bias = parse_settings(settings).get("outside_bias")
     sources = DataOptions.of(name, dictionary=name if BENCHMARKS[name].dictionary_files else None, test=NONE)
-    dictionaries = read_dictionaries(sources, seed)
-    dictionary = dictionaries.get(name)
-    data = prepare(sources, seed, dictionaries)
+    chosen = SourceSet(sources, seed=seed)
+    dictionary = chosen.dictionary
+    data = prepare(sources, seed, chosen)
     if data.hidden is None:
         raise typer.BadParameter(f"{name} has no gold training labels.")
     with open_runner("auto", Store()) as runner:

@@ -76,11 +76,10 @@ def spacy_of(corpus: str, work: Path) -> Path:
 
     if not (folder := work / f"{corpus}-spacy").exists():
         from weaktag.options import DataOptions
-        from weaktag.sources.existing import find_tagger
         from weaktag.sources.preparation import prepare
 
         sources = DataOptions.of(corpus, dictionary=corpus if corpus == "bc5cdr" else None, test="none")
-        data = prepare(sources, 0, find_tagger=find_tagger)
+        data = prepare(sources, 0)
         assert data.dev is not None
         train_spacy([data.train, *[data.dev] * round(0.1 * len(data.train) / len(data.dev))], folder, seed=0)
     return folder

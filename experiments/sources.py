@@ -24,16 +24,17 @@ from pathlib import Path
 from typing import Any
 
 from weaktag.datasets import benchmarks
-from weaktag.datasets.corpus import Corpus, Span
-from weaktag.datasets.files import ReadOptions, write_records
+from weaktag.datasets.corpus import Corpus, Span, attach
+from weaktag.datasets.files import write_records
 from weaktag.evaluation.scores import score
-from weaktag.options import NONE, DataOptions
+from weaktag.options import NONE, DataOptions, SourceOptions
+from weaktag.sources.catalogue import SourceSet
 from weaktag.sources.combining.combine import combine
-from weaktag.sources.labelling import MODEL, Labelling
+from weaktag.sources.combining.summary import describe
+from weaktag.sources.labelling import run_source
 from weaktag.sources.preparation import Data, prepare
-from weaktag.sources.span_files import SpanFile
-from weaktag.sources.summary import describe
-from weaktag.sources.text import Text
+from weaktag.sources.tagging import tag_with_sources
+from weaktag.sources.text import Labelling, Text
 
 RESULTS = Path(__file__).parent / "results" / "sources.jsonl"
 METHODS = ("estimate", "vote", "union")
@@ -48,8 +49,10 @@ def gold_of(name: str, split: str) -> Corpus:
 @cache
 def labellings_of(name: str, split: str) -> tuple[Corpus, Text, list[Labelling]]:
     gold = gold_of(name, split)
-    text, options = Text(record.without_labels() for record in gold.records()), ReadOptions(texts={})
-    return gold, text, [SpanFile(it, f"{name}:{it}", options).label(text) for it in benchmarks.BENCHMARKS[name].sources]
+    text, sources = Text(record.without_labels() for record in gold.records()), SourceSet(SourceOptions.of(labels=name))
+    for named in sources:
+        named.source.prepare({"input": text.records})
+    return gold, text, [replace(run_source(named, text), name=named.name.partition(":")[2]) for named in sources]
 
 
 def random_source(text: Text, types: Sequence[str], count: int, seed: int) -> Labelling:
@@ -131,13 +134,12 @@ def data_of(name: str, row: str) -> Data:
 
 
 def scores_of(name: str, row: str, split: str, entities: Sequence[Span]) -> dict[str, float]:
-    """The tagger's F1. Where the sources cover the scored text, also that of both, as `weaktag tag` weighs them."""
+    """The tagger's F1. Where the sources cover the scored text, also that of both, as `weaktag tag` adds them."""
     gold = gold_of(name, split)
     scores = {"tagger": f1(gold, entities)}
-    if name.endswith("wrench") and row in ("estimate", *ADDED):
-        _, text, sources = labellings_of(name, split)
-        sources = [*sources, *([added_source(row, name, split)] if row in ADDED else [])]
-        both = combine([Labelling(MODEL, entities, text.everywhere(), MODEL), *sources], text.words, "estimate")
+    if name.endswith("wrench") and row == "estimate":
+        tagged = attach((record.without_labels() for record in gold.records()), entities)
+        both = Corpus.of(tag_with_sources(tagged, SourceSet(SourceOptions.of(labels=name)), gold.types), complete=True)
         scores["with sources"] = f1(gold, both.entities)
     return scores
 

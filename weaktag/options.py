@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 NONE = "none"
 """As `dev` or `test`: do without the one that a benchmark would bring."""
-SOURCE_OPTIONS = "--dictionary, --pattern, --labels or --tagger"
+SOURCE_OPTIONS = "--dictionary, --pattern, --labels, --tagger or --source"
 
 
 def option(default: Any, metavar: str | None, help: str, *flags: str) -> Any:
@@ -216,9 +216,6 @@ class SourceOptions(Options):
             if names.setdefault(old, new.strip()) != new.strip():
                 raise ValueError(f"--map gives the type {old} two names, {names[old]} and {new}. Keep one.")
         return names
-
-
-Matching = SourceOptions
 
 
 def _pair(option: str, given: str, form: str) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from weaktag.datasets.corpus import Span
 from weaktag.models.heads import ChainHead, SoftmaxHead
 from weaktag.models.inputs.sampling import Sample
 from weaktag.models.objectives import Scores
-from weaktag.sources.combining.overlaps import Overlaps
+from weaktag.sources.combining.candidates import Overlaps
 
 spans = st.builds(
     lambda start, size, label: Span(start, start + size, label),

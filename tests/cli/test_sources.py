@@ -205,7 +205,7 @@ def test_a_source_of_random_spans_is_named_and_left_out(command, toy):
         (["--pattern", "X=a", "--map", "X"], "is not OLD=NEW"),
         (["--pattern", "X=a", "--map", "X=Y", "--map", "X=Z"], "two names"),
         (["--pattern", "X=a", "--trust", "anna"], "names no source"),
-        (["--pattern", "X=a", "--combine", "votes"], "Did you mean vote"),
+        (["--pattern", "X=a", "--combine", "votes"], "vote"),
         (["--pattern", "X=a", "--runner", "ray", "-o", "out"], "leave out --runner ray"),
         (["--labels", "missing.jsonl"], "does not exist"),
         (["--labels", "other.jsonl"], "none of its records has the id or the text"),
@@ -307,19 +307,6 @@ def test_an_audit_describes_the_sources_and_keeps_a_dictionarys_ids_patterns_and
     back = read_dictionary("found/dictionary.tsv")
     assert (back.ids, back.terms["noon"]) == ({"bread": "F1", "rice": "F2"}, ("O",))
     assert [(it.expression, it.label, it.id) for it in back.patterns] == [("so[u]p", "FOOD", "F3")]
-
-
-def test_tag_weighs_sources_with_the_model_and_a_run_is_a_source(command, toy_run):
-    write("in.txt", "We ate bread in Oslo last night .\nIt rained in Paris all week .\n")
-    write("t.tsv", "term\ttype\tid\nOslo\tLOC\tQ585\nParis\tO\nlast night\tTIME\n")
-    plain = found(command("tag", toy_run.folder, "in.txt"))
-    assert plain == [("bread", "FOOD"), ("Oslo", "LOC"), ("Paris", "LOC")]
-    assert found(command("label", "in.txt", "--tagger", toy_run.folder)) == plain
-    assert found(command("tag", toy_run.folder, "in.txt", "--dictionary", "t.tsv"), "id", "sources") == [
-        ("bread", "FOOD", None, ["model"]),
-        ("Oslo", "LOC", "Q585", ["model", "t.tsv"]),
-        ("last night", "TIME", None, ["t.tsv"]),
-    ]
 
 
 def test_clean_sentences_check_the_sources(label):

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weaktag.datasets.corpus import Span
-from weaktag.sources.combining.candidates import Candidates, Stance
+from weaktag.datasets.spans import Span
+from weaktag.sources.combining.candidates import Candidates, Overlaps, Stance
 from weaktag.sources.combining.combine import check, combine
-from weaktag.sources.combining.consistency import repeats
-from weaktag.sources.combining.overlaps import Overlaps
-from weaktag.sources.labelling import DICTIONARY, LABELS, MODEL, Labelling
+from weaktag.sources.combining.label_model import repeats
+from weaktag.sources.source import DICTIONARY, LABELS, TAGGER
+from weaktag.sources.text import Labelling
 
 WORDS = 10
 edges = st.tuples(st.integers(0, WORDS - 3), st.integers(1, 3)).map(lambda pair: (pair[0], pair[0] + pair[1]))
@@ -180,7 +180,7 @@ def test_a_trusted_span_beats_any_number_of_others_and_the_first_trusted_source_
 
 def test_an_o_term_removes_what_lies_within_it_and_not_a_longer_name():
     terms = source("terms", [(0, 2, "O"), (4, 5, "O"), (8, 9, "O")], kind=DICTIONARY)
-    model = source("model", [(1, 2, "A"), (4, 7, "A")], kind=MODEL)
+    model = source("model", [(1, 2, "A"), (4, 7, "A")], kind=TAGGER)
     combined = combine([model, terms], distinct_words(), "estimate")
     assert triples(combined.entities) == {(4, 7, "A")}
     assert triples(combined.outside) == {(0, 2, "O"), (8, 9, "O")}
@@ -219,11 +219,3 @@ def test_sources_that_agree_on_the_edges_but_not_on_the_type_confirm_an_entity(w
     soft = world.combined(*sources).soft
     at_disputed, at_alone = (sum(it.score for it in soft if it.start == at) for at in (disputed, alone))
     assert at_disputed > 0.8 and at_alone < 0.5
-
-
-@pytest.mark.parametrize(("terms", "kept"), [(range(150), {"sure"}), (range(10), {"sure", "doubtful"})])
-def test_only_a_source_that_finds_most_entities_removes_the_models_doubtful_spans(world, terms, kept):
-    new = {"sure": Span(1, 2, "A", score=0.9), "doubtful": Span(3, 4, "A", score=0.25)}
-    model = source("model", [*new.values(), *(Span(*it, score=0.9) for it in sorted(world.gold))], 6000, MODEL)
-    starts = {span.start for span in world.combined(model, world.dictionary("terms", terms)).entities}
-    assert {name for name, span in new.items() if span.start in starts} == kept

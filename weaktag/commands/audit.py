@@ -28,11 +28,10 @@ from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import is_cut_short, read_marked
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store
-from weaktag.sources.dictionaries.dictionary import merged, write_dictionary
-from weaktag.sources.existing import find_tagger
-from weaktag.sources.gathering import read_dictionaries
+from weaktag.sources.catalogue import SourceSet
+from weaktag.sources.combining.summary import source_warnings
+from weaktag.sources.dictionaries.dictionary import write_dictionary
 from weaktag.sources.preparation import prepare
-from weaktag.sources.summary import source_warnings
 
 log = logging.getLogger(__name__)
 
@@ -79,8 +78,8 @@ def audit(input: Texts, output: str | Path, **options: Any) -> Audit:
     with reserved(folder, written):
         if (earlier := _earlier_digests(folder)) is not None:
             _unedited_files(folder, earlier, ANNOTATE[to], overwrite)
-        dictionaries = read_dictionaries(given, seed)
-        data = prepare(given, seed, dictionaries, find_tagger)
+        chosen = SourceSet(given, given.reading.splitter, seed)
+        data = prepare(given, seed, chosen)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
         from weaktag.algorithms.audit import audit_votes
         from weaktag.algorithms.checks import collapse_warnings
@@ -105,7 +104,7 @@ def audit(input: Texts, output: str | Path, **options: Any) -> Audit:
         findings = examine(
             votes,
             sentences,
-            dictionary=merged(dictionaries) if dictionaries else None,
+            dictionary=chosen.dictionary,
             case=given.case,
             annotated=annotated,
             trusted=not warnings,

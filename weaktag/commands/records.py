@@ -20,20 +20,15 @@ from weaktag.models.loading import splitter_of
 from weaktag.options import SOURCE_OPTIONS
 from weaktag.outputs import lasting
 from weaktag.platform.run_folder import RESULT, load, model_folder
-from weaktag.sources.dictionaries.dictionary import merged
-from weaktag.sources.dictionaries.matching import Matcher
-from weaktag.sources.existing import find_tagger
-from weaktag.sources.gathering import Gatherer, lone_dictionary, read_dictionaries
-from weaktag.sources.labelling import MODEL
+from weaktag.sources.catalogue import SourceSet
+from weaktag.sources.labelling import label_text
 from weaktag.sources.preparation import incomplete_copy, options_for, read_gold, read_scoring_set
-from weaktag.sources.summary import source_warnings
-from weaktag.sources.text import Text
+from weaktag.sources.tagging import tag_with_sources
 
 log = logging.getLogger(__name__)
 
 _ONLY_LOCAL = (
-    "--runner ray takes one tagger, or dictionaries of terms. Other sources are weighed over the whole text, in one "
-    "process: leave out --runner ray."
+    "--runner ray takes one tagger, or dictionaries of terms. Other sources run in one process: leave out --runner ray."
 )
 
 
@@ -64,8 +59,8 @@ def write_labels(options: LabelOptions) -> list[dict[str, Any]]:
     check_system("--runner ray")
     if options.clean:
         raise WeaktagError("--clean checks the sources in one process. Leave out --clean or --runner ray.")
-    dictionaries = read_dictionaries(options)
-    if not (terms := lone_dictionary(options, {"": merged(dictionaries)} if dictionaries else {})):
+    chosen = SourceSet(options)
+    if not (chosen.only_terms and (terms := chosen.dictionary)):
         raise WeaktagError(_ONLY_LOCAL)
     from weaktag.platform.ray.tagging import label_to_shards
 
@@ -85,20 +80,13 @@ def write_labels(options: LabelOptions) -> list[dict[str, Any]]:
 def _labelled(options: LabelOptions, sources: list[dict[str, Any]]) -> Iterator[Record]:
     if not options.given:
         raise WeaktagError(f"There is nothing to label with. Give {SOURCE_OPTIONS}.")
-    dictionaries, clean = read_dictionaries(options), read_scoring_set(options, "clean", options.clean)
+    chosen, clean = SourceSet(options, options.reading.splitter), read_scoring_set(options, "clean", options.clean)
     records = read_records(options.input, options.reading, labels=options.keep_labels)
-    if clean is None and (terms := lone_dictionary(options, dictionaries)):
-        matcher = Matcher(terms, options.case)
-        yield from matcher.label(records)
-        for line in matcher.summary.lines():
-            log.log(logging.INFO if matcher.summary.spans else logging.WARNING, line)
-        return
-    gathered = Gatherer(options, dictionaries, options.reading.splitter, find_tagger).gather(Text(records), clean=clean)
-    yield from gathered.text.labelled(gathered.combined.entities)
-    log.info("\n".join(gathered.lines()))
-    for warning in source_warnings(gathered.sources):
+    labels = label_text(records, chosen, keep_labels=options.keep_labels, clean=clean)
+    yield from labels.records()
+    for warning in labels.warnings:
         log.warning(warning)
-    sources += gathered.sources
+    sources += labels.sources
 
 
 def tag(options: TagOptions) -> None:
@@ -109,13 +97,9 @@ def tag(options: TagOptions) -> None:
         reading = _reading_for(folder, options)
         records = read_records(options.input, reading, labels=False)
         records = chain(list(islice(records, 1)), records)  # A wrong input is refused before the model loads.
-        if not options.given:
-            yield from load(folder).tag_records(records, options.threshold)
-            return
-        gatherer = Gatherer(options, read_dictionaries(options), reading.splitter, find_tagger)
-        gathered = gatherer.gather(Text(load(folder).tag_records(records)), own=MODEL)
-        spans = gathered.combined.entities
-        yield from gathered.text.labelled([it for it in spans if it.score is None or it.score >= options.threshold])
+        chosen, tagger = SourceSet(options, reading.splitter), load(folder)
+        records = tagger.tag_records(records, options.threshold)
+        yield from tag_with_sources(records, chosen, tagger.types, options.threshold) if chosen else records
 
     if options.runner == "local":
         _write(tagged(), options, [options.input, folder, folder.parent / RESULT, *options.files])

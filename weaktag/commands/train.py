@@ -21,7 +21,6 @@ from weaktag.platform.run_folder import FILES, MODEL, RESULT, Run, is_cut_short,
 from weaktag.platform.runners import Observer, open_runner
 from weaktag.platform.store import Store
 from weaktag.platform.tracking.tracker import log_folder, log_missed
-from weaktag.sources.existing import find_tagger
 from weaktag.sources.preparation import Data, prepare
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ def train(input: Texts, output: str | Path, **options: Any) -> Run:
     check_apart(given.files, *(folder / name for name in FILES))
     with reserved(folder, FILES):
         existing, damaged = _existing_run(folder)
-        data = prepare(given, given.seed, find_tagger=find_tagger)
+        data = prepare(given, given.seed)
         if existing and not given.overwrite and (folder / MODEL).is_dir():
             _refuse_other_run(existing, data, given)
         if damaged:

@@ -32,10 +32,9 @@ from weaktag.review.process import LearnerProcess, Report
 from weaktag.review.questions import MIX, Lessons, Model, Questions, answered_types, in_words
 from weaktag.review.terms import AnsweredDictionary, Occurrences, Types
 from weaktag.review.text import ReviewText
-from weaktag.sources.dictionaries.dictionary import Dictionary, merged, write_dictionary
-from weaktag.sources.dictionaries.term_tables import type_key
-from weaktag.sources.existing import find_tagger
-from weaktag.sources.gathering import read_dictionaries
+from weaktag.sources.catalogue import SourceSet
+from weaktag.sources.dictionaries.dictionary import Dictionary, write_dictionary
+from weaktag.sources.dictionaries.spelling import type_key
 from weaktag.sources.preparation import Data, prepare
 
 if TYPE_CHECKING:
@@ -76,10 +75,10 @@ def open_session(options: ReviewOptions) -> Iterator["Session"]:
     """Start a review in its folder, or go on with the one that is there. No model is loaded yet."""
     path = output_folder(options.output, "review")
     check_apart(options.files, *(path / name for name in files.FILES))
-    dictionaries = read_dictionaries(options, options.seed)
-    data = prepare(options, options.seed, dictionaries, find_tagger)
+    chosen = SourceSet(options, options.reading.splitter, options.seed)
+    data = prepare(options, options.seed, chosen)
     with files.locked(path):
-        yield Session(data, merged(dictionaries) if dictionaries else Dictionary({}), options, path)
+        yield Session(data, chosen.dictionary or Dictionary({}), options, path)
 
 
 class Session:

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from weaktag.datasets.corpus import NOT_AN_ENTITY
-from weaktag.sources.dictionaries.term_tables import type_key
-from weaktag.sources.labelling import INPUT, LABELS, MODEL, Labelling
+from weaktag.datasets.spans import NOT_AN_ENTITY
+from weaktag.sources.dictionaries.spelling import type_key
+from weaktag.sources.source import INPUT, LABELS
+from weaktag.sources.text import Labelling
 
 log = logging.getLogger(__name__)
 
@@ -26,14 +27,14 @@ def renaming(labellings: Sequence[Labelling], mapped: Mapping[str, str]) -> Rena
     for source in labellings:
         for label, count in counts[source.name].most_common():
             key = type_key(label)
-            if source.kind in (INPUT, MODEL):
+            if source.kind == INPUT:
                 new = spellings[key] = label
             elif key in targets:
                 new = targets[key]
             elif (new := spellings.setdefault(key, label)) != label:
                 log.warning("%s: read the type %r as %r (%s).", source.name, label, new, _spans(count))
             names[source.name, label] = None if new == NOT_AN_ENTITY else new
-    given = {type_key(label) for it in labellings if it.kind not in (INPUT, MODEL) for label in counts[it.name]}
+    given = {type_key(label) for it in labellings if it.kind != INPUT for label in counts[it.name]}
     for old in (old for old in mapped if type_key(old) not in given):
         log.warning("--map %s=%s changes nothing: no source gives the type %s in this text.", old, mapped[old], old)
     for source in labellings:

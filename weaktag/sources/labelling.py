@@ -1,50 +1,193 @@
-"""What one source says about a text."""
+"""From sources to labels. `label`, `train`, `audit`, `review` and sweeps all go through `label_text`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import gc
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span
+from weaktag.sources.catalogue import NamedSource, SourceSet
+from weaktag.sources.combining.combine import Combined, check, combine, outside_runs
+from weaktag.sources.combining.summary import describe, lone_source, source_warnings
+from weaktag.sources.dictionaries.matching import Matcher, Summary
+from weaktag.sources.entity_types import renamed, renaming
+from weaktag.sources.source import DICTIONARY, INPUT
+from weaktag.sources.text import Labelling, Text
 
-from weaktag.datasets.corpus import NOT_AN_ENTITY, Span
-
-INPUT, DICTIONARY, PATTERN, LABELS, TAGGER, MODEL = "input", "dictionary", "pattern", "labels", "tagger", "model"
-"""The kinds of sources. `MODEL` is the tagger that `weaktag tag` runs."""
-RULES = (DICTIONARY, PATTERN)
-
-
-@dataclass(frozen=True, eq=False)
-class Labelling:
-    """Spans count words, as in `Corpus.entities`, but they may overlap and may cross the end of a sentence."""
-
-    name: str
-    spans: Sequence[Span]
-    seen: np.ndarray
-    """[words]: whether the source looked at the word. Where it did not, its silence says nothing."""
-    kind: str = LABELS
-    trusted: bool = False
-    """Its spans are taken as right, and the spans of others that touch them as wrong."""
-
-    @cached_property
-    def entities(self) -> list[Span]:
-        return [span for span in self.spans if span.label != NOT_AN_ENTITY]
-
-    @cached_property
-    def non_entities(self) -> list[Span]:
-        return [span for span in self.spans if span.label == NOT_AN_ENTITY]
+log = logging.getLogger(__name__)
 
 
-def edges(spans: Sequence[Span]) -> tuple[np.ndarray, np.ndarray]:
-    """[spans] each: the starts and the ends."""
-    starts = np.fromiter((span.start for span in spans), np.int64, len(spans))
-    return starts, np.fromiter((span.end for span in spans), np.int64, len(spans))
+def label_text(
+    records: Iterable[Record],
+    sources: SourceSet,
+    *,
+    keep_labels: bool = False,
+    clean: Corpus | None = None,
+    scored: Mapping[str, Corpus] | None = None,
+) -> "Labels":
+    """Label `records` with `sources`. Nothing runs until the result's `records` or `corpus` is asked for.
 
-
-def reach(starts: np.ndarray, ends: np.ndarray, words: int) -> np.ndarray:
-    """[words]: the furthest end of the spans that start at or before each word.
-
-    So some span holds all of `start:end` if `reach[start] >= end`, and touches it if `reach[end - 1] > start`.
+    Args:
+        records: The text.
+        sources: At least one source.
+        keep_labels: Whether the records may have spans of their own. Those win over all others.
+        clean: Annotated sentences on which the sources' precision is measured.
+        scored: Further texts by name, such as the dev set. Each is labelled by itself and has no bearing on `records`.
     """
-    furthest = np.zeros(words, dtype=np.int64)
-    np.maximum.at(furthest, starts, ends)
-    return np.maximum.accumulate(furthest)
+    if len(sources) == 1 and sources.only_terms:
+        [terms] = sources.dictionary_sources
+        # With one list of terms there is nothing to weigh, unless its O terms meet the input's own labels.
+        if not (keep_labels and terms.dictionary.has_non_entities):
+            return _Matched(records, terms.context.name, terms.matcher, scored or {})
+    return _Combined(records, sources, clean, scored or {})
+
+
+class Labels:
+    """A labelled text. Take its `records` or its `corpus`, once. The attributes are set when that is done."""
+
+    sources: Sequence[dict[str, Any]] = ()
+    """What each source gave, as `labels.sources` in `result.json` has it."""
+    matched: Summary | None = None
+    """What the dictionaries' terms matched."""
+    scored: Mapping[str, Sequence[Span]] = {}
+    """The entities of each of the scored texts, if some source has seen most of it."""
+
+    def records(self) -> Iterator[Record]:
+        raise NotImplementedError
+
+    def corpus(self) -> Corpus:
+        """The records, with the words that are known to be no entity and the label model's probabilities."""
+        raise NotImplementedError
+
+    @property
+    def warnings(self) -> list[str]:
+        """About the sources that give nothing, or that are estimated to be mostly wrong."""
+        return source_warnings(self.sources)
+
+
+class _Matched(Labels):
+    """One dictionary's matches. The text is streamed."""
+
+    def __init__(self, records: Iterable[Record], name: str, matcher: Matcher, scored: Mapping[str, Corpus]) -> None:
+        self._records, self._name, self._matcher, self._scored = records, name, matcher, scored
+        self._own_spans = 0
+
+    def records(self) -> Iterator[Record]:
+        yield from self._labelled(None)
+        self._log()
+
+    def corpus(self) -> Corpus:
+        non_entities: list[Span] = []
+        corpus = Corpus.of(self._labelled(non_entities), complete=False)
+        if corpus.span_count:  # Otherwise the caller refuses to train, and says why.
+            self._log()
+        if not non_entities:
+            return corpus
+        return replace(corpus, outside=tuple(outside_runs(non_entities, corpus.entities, corpus.sentences.word_count)))
+
+    def _labelled(self, non_entities: list[Span] | None) -> Iterator[Record]:
+        yield from self._matcher.label(map(self._counted, self._records), non_entities)
+        self.matched = matched = Summary.total([self._matcher.summary])
+        own = [lone_source(INPUT, INPUT, self._own_spans)] if self._own_spans else []
+        self.sources = [*own, lone_source(self._name, DICTIONARY, matched.spans, matched.non_entities)]
+        self.scored = {name: self._matcher.find(corpus) for name, corpus in self._scored.items()}
+
+    def _counted(self, record: Record) -> Record:
+        self._own_spans += len(record.spans)
+        return record
+
+    def _log(self) -> None:
+        assert self.matched is not None
+        for line in self.matched.lines():
+            log.log(logging.INFO if self.matched.spans else logging.WARNING, line)
+
+
+@contextmanager
+def _collecting_garbage_seldom() -> Iterator[None]:
+    """Millions of spans pile up and none is garbage. Python's usual passes over them take a fifth of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000, 100, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+class _Combined(Labels):
+    """Several sources' spans, weighed against each other over the whole text."""
+
+    def __init__(
+        self, records: Iterable[Record], sources: SourceSet, clean: Corpus | None, scored: Mapping[str, Corpus]
+    ) -> None:
+        self._records, self._sources, self._clean, self._scored = records, sources, clean, scored
+
+    def records(self) -> Iterator[Record]:
+        text, combined = self._combine()
+        yield from text.labelled(combined.entities)
+
+    def corpus(self) -> Corpus:
+        text, combined = self._combine()
+        corpus = Corpus.of(text.labelled(combined.entities), complete=False)
+        # A model cannot learn a type that no entity has, nor a span that crosses the end of a sentence.
+        types = {label for span in combined.entities for label in span.labels}
+        bounds = set(corpus.sentences.bounds.tolist())
+        soft = (it for it in combined.soft if it.label in types and bounds.isdisjoint(range(it.start + 1, it.end)))
+        return replace(corpus, outside=tuple(combined.outside), soft=tuple(soft))
+
+    @_collecting_garbage_seldom()
+    def _combine(self) -> tuple[Text, Combined]:
+        text, sources, options, clean = Text(self._records), self._sources, self._sources.options, self._clean
+        others = {name: _unlabelled(corpus) for name, corpus in self._scored.items()}
+        shown = {"input": text.records, **{name: other.records for name, other in others.items()}}
+        if clean:
+            others["clean"], shown["clean"] = _unlabelled(clean), list(clean.records())
+        for named in sources:
+            named.source.prepare(shown)
+
+        labellings = [run_source(named, text) for named in sources]
+        if own := text.own_spans():
+            labellings.insert(0, Labelling(INPUT, own, text.everywhere(), INPUT, trusted=True))
+        if summaries := [it.matcher.summary for it in sources.dictionary_sources if it.dictionary.terms]:
+            self.matched = Summary.total(summaries)
+        elsewhere = {name: [run_source(named, other) for named in sources] for name, other in others.items()}
+        for named in sources:
+            named.finish()
+
+        names = renaming(labellings, options.mapped)
+        labellings = [renamed(it, names, options.mapped) for it in labellings]
+        elsewhere = {name: [renamed(it, names, options.mapped) for it in each] for name, each in elsewhere.items()}
+        checked = check(elsewhere.pop("clean"), clean.gold) if clean else {}
+        combined = combine(labellings, text.words, options.combine, checked)
+        self.sources = describe(combined, text, checked)
+        self.scored = {
+            name: combine(present, others[name].words, options.combine, checked).entities
+            for name, each in elsewhere.items()
+            if (present := [it for it in each if 2 * it.seen.sum() > len(it.seen)])
+        }
+        for line in (*(self.matched.lines() if self.matched else ()), _total(combined.entities)):
+            log.info(line)
+        return text, combined
+
+
+def run_source(named: NamedSource, text: Text) -> Labelling:
+    """What one source says about a whole text."""
+    spans, seen = list[Span](), text.everywhere()
+    for found, offset in zip(named.label(text.records), text.offsets, strict=False):
+        spans += [span.moved(offset + span.start, offset + span.end) for span in found.spans]
+        for start, end in found.unseen:
+            seen[offset + start : offset + end] = False
+    return Labelling(named.name, spans, seen, named.source.kind, named.trusted)
+
+
+def _unlabelled(corpus: Corpus) -> Text:
+    return Text(record.without_labels() for record in corpus.records())
+
+
+def _total(entities: Sequence[Span]) -> str:
+    counts = Counter("|".join(span.labels) for span in entities)
+    by_type = ", ".join(f"{name} {count:,}" for name, count in counts.most_common())
+    return f"The labels have {counts.total():,} span{'s' * (counts.total() != 1)}{': ' * bool(counts)}{by_type}."

@@ -1,25 +1,25 @@
-"""From the files that a user names to the corpora of a run. No model is loaded here."""
+"""From the files that a user names to the corpora of a run. Nothing is trained here."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from weaktag.datasets import benchmarks
-from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.files import ReadOptions, read_corpus
 from weaktag.datasets.formats.input_file import suffix_of
 from weaktag.datasets.in_memory import Input
+from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import flat_corpus, keep_share
 from weaktag.errors import WeaktagError
 from weaktag.options import NONE, DataOptions
-from weaktag.sources.dictionaries.dictionary import Dictionary, merged
-from weaktag.sources.dictionaries.matching import Lookup, Matcher
-from weaktag.sources.gathering import FindTagger, Gatherer, lone_dictionary, read_dictionaries, source_names
-from weaktag.sources.labelling import DICTIONARY, INPUT
-from weaktag.sources.summary import lone_source, source_warnings
-from weaktag.sources.text import Text
+from weaktag.sources.catalogue import SourceSet
+from weaktag.sources.combining.summary import lone_source, source_warnings
+from weaktag.sources.dictionaries.matching import Lookup
+from weaktag.sources.labelling import Labels, label_text
+from weaktag.sources.source import INPUT
 
 log = logging.getLogger(__name__)
 
@@ -76,62 +76,31 @@ class Data:
         return {"sources": self.sources.as_json(), "digests": self.digests, **sizes, "dictionary": self.dictionary}
 
 
-def prepare(
-    sources: DataOptions,
-    seed: int = 0,
-    dictionaries: Mapping[Input, Dictionary] | None = None,
-    find_tagger: FindTagger | None = None,
-) -> Data:
+def prepare(sources: DataOptions, seed: int = 0, chosen: SourceSet | None = None, find_tagger: None = None) -> Data:
     """Read, label and check the data. `seed` decides what `keep_share` and `dictionary_share` keep.
 
-    `dictionaries` are those of `sources`, if the caller has read them already. `--tagger` needs `find_tagger`.
+    `chosen` is for a caller that has already made the `SourceSet` of these options.
     """
     # The small files come first, so that a mistake in one is not found after a long read.
-    dictionaries = dictionaries or read_dictionaries(sources, seed)
-    dictionary, matcher, gatherer = lone_dictionary(sources, dictionaries), None, None
-    if dictionary and not dictionary.has_non_entities:
-        matcher = Matcher(dictionary, sources.case)
-    elif sources.given:
-        gatherer = Gatherer(sources, dictionaries, sources.reading.splitter, find_tagger)
+    chosen = chosen or SourceSet(sources, sources.reading.splitter, seed)
     dev = read_scoring_set(sources, "dev", sources.dev, partial=sources.partial)
     test = read_scoring_set(sources, "test", sources.test, partial=sources.partial_test)
     clean = read_scoring_set(sources, "clean", sources.clean)
-    train, hidden = _training_set(sources, seed)
     scored = {name: corpus for name, corpus in (("dev", dev), ("test", test)) if corpus is not None}
-    matched, alone = None, dict[str, Sequence[Span]]()
-    labelled_by = [lone_source(INPUT, INPUT, own)] if (own := train.span_count) else []
-    if gatherer:
-        gathered = gatherer.gather(Text(train.records()), clean=clean, others=scored)
-        train, labelled_by, alone = gathered.corpus(), gathered.sources, dict(gathered.elsewhere)
-        if gathered.matched:
-            matched = {"digest": merged(dictionaries).digest, **gathered.matched.as_json()}
-        for line in gathered.lines():
-            log.info(line)
-    elif dictionary and matcher:
-        train = Corpus.of(matcher.label(train.records()), complete=False)
-        _check_matches(matcher, sources.input)
-        matched = {"digest": dictionary.digest, **matcher.summary.as_json()}
-        [name] = source_names(list(dictionaries)).values()
-        labelled_by.append(lone_source(name, DICTIONARY, matcher.summary.spans))
+    train, hidden = _training_set(sources, seed)
+    labels = None
+    if chosen:
+        labels = label_text(train.records(), chosen, keep_labels=train.span_count > 0, clean=clean, scored=scored)
+        train = labels.corpus()
     if not train.entities:
-        raise _nothing_to_learn(sources, train)
-    warnings = source_warnings(labelled_by)
-    warnings += [
-        warning
-        for name, corpus in scored.items()
-        for warning in (*_type_warnings(train, name, corpus), *corpus.misfit_warnings(name))
-    ]
-    warnings += [
-        f"The type {label} is in the clean sentences but not in the training labels ({', '.join(train.types)}), "
-        "so it is not learnt. Give the text some labels of that type."
-        for label in (clean.types if clean else ())
-        if label not in train.types
-    ]
+        raise _nothing_to_learn(sources, train, labels)
+    labelled_by = labels.sources if labels else [lone_source(INPUT, INPUT, train.span_count)]
+    warnings = [*source_warnings(labelled_by), *_scoring_warnings(train, scored, clean)]
     for warning in warnings:
         log.warning(warning)
-    if unseen := scored.keys() - alone.keys():
-        baseline = matcher or Lookup(train)
-        alone = {name: baseline.find(corpus) if name in unseen else alone[name] for name, corpus in scored.items()}
+    matched = None
+    if labels and labels.matched and chosen.dictionary:
+        matched = {"digest": chosen.dictionary.digest, **labels.matched.as_json()}
     return Data(
         sources=sources,
         train=train,
@@ -139,7 +108,7 @@ def prepare(
         test=test,
         clean=clean,
         hidden=hidden,
-        alone=alone,
+        alone=_baselines(train, scored, labels.scored if labels else {}),
         dictionary=matched,
         warnings=warnings,
         labelled_by=labelled_by,
@@ -186,7 +155,10 @@ def incomplete_copy(source: Input, options: ReadOptions, share: float, seed: int
     return keep_share(corpus, share, seed), corpus.entities
 
 
-def _nothing_to_learn(sources: DataOptions, train: Corpus) -> WeaktagError:
+def _nothing_to_learn(sources: DataOptions, train: Corpus, labels: Labels | None) -> WeaktagError:
+    if labels and labels.matched and len(labels.sources) == 1 and not labels.matched.non_entities:
+        hint = "" if sources.case == "ignore" else ", or try --case ignore"
+        return WeaktagError(f"{labels.matched.lines()[0]} Check that its terms occur in {sources.input}{hint}.")
     fix = "Give a list of terms with --dictionary, or a file with annotations."
     if sources.given:
         fix = "See what the sources give with `weaktag label`."
@@ -198,13 +170,14 @@ def _nothing_to_learn(sources: DataOptions, train: Corpus) -> WeaktagError:
     )
 
 
-def _check_matches(matcher: Matcher, source: Input) -> None:
-    summary = matcher.summary
-    if not summary.spans and not summary.overruled:
-        hint = "" if summary.case == "ignore" else ", or try --case ignore"
-        raise WeaktagError(f"{summary.lines()[0]} Check that its terms occur in {source}{hint}.")
-    for line in summary.lines():
-        log.info(line)
+def _baselines(
+    train: Corpus, scored: Mapping[str, Corpus], found: Mapping[str, Sequence[Span]]
+) -> Mapping[str, Sequence[Span]]:
+    """What the sources have `found` in each scored set. Where none has looked, the strings that `train` labels."""
+    if found.keys() == scored.keys():
+        return found
+    lookup = Lookup(train)
+    return {name: found[name] if name in found else lookup.find(corpus) for name, corpus in scored.items()}
 
 
 def _training_set(sources: DataOptions, seed: int) -> tuple[Corpus, Sequence[Span] | None]:
@@ -221,10 +194,15 @@ def _training_set(sources: DataOptions, seed: int) -> tuple[Corpus, Sequence[Spa
     return corpus, None
 
 
-def _type_warnings(train: Corpus, name: str, corpus: Corpus) -> list[str]:
-    return [
-        f"The type {label} is in the {name} set but not in the training labels ({', '.join(train.types)}), "
-        "so its recall is 0."
-        for label in corpus.types
-        if label not in train.types
-    ]
+def _scoring_warnings(train: Corpus, scored: Mapping[str, Corpus], clean: Corpus | None) -> Iterator[str]:
+    """About the annotated entities that a tagger trained on `train` cannot find."""
+    lacking = f"but not in the training labels ({', '.join(train.types)})"
+    for name, corpus in scored.items():
+        for label in sorted(set(corpus.types) - set(train.types)):
+            yield f"The type {label} is in the {name} set {lacking}, so its recall is 0."
+        yield from corpus.misfit_warnings(name)
+    for label in sorted(set(clean.types if clean else ()) - set(train.types)):
+        yield (
+            f"The type {label} is in the clean sentences {lacking}, so it is not learnt. "
+            "Give the text some labels of that type."
+        )

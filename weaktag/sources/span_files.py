@@ -2,26 +2,26 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-
-import numpy as np
+from pathlib import Path
 
 from weaktag.datasets import benchmarks
-from weaktag.datasets.corpus import Record, Span
+from weaktag.datasets.corpus import Record
 from weaktag.datasets.files import ReadOptions, read_records
 from weaktag.datasets.formats.dialects import id_key
 from weaktag.datasets.formats.offsets import Quotations
+from weaktag.datasets.in_memory import InMemory, Input
+from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
-from weaktag.sources.labelling import Labelling
-from weaktag.sources.text import Text, in_words
+from weaktag.sources.source import LABELS, Found, Source, SourceContext
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class _Answer:
+class _Row:
     """What is kept of one of the file's records. Spans count characters."""
 
     text: str
@@ -29,95 +29,119 @@ class _Answer:
     unknown: Sequence[Span]
 
 
-class SpanFile:
-    """`options.texts` has the texts that it may label, by id."""
+class SpanFile(Source):
+    """`--labels FILE`. Its rows pair with the input's records by id and by text.
 
-    def __init__(self, name: str, path: str, options: ReadOptions) -> None:
-        self.name, self._path, self._splitter = name, path, options.splitter
-        self._answers: list[_Answer] = []
+    Several rows for one record are merged. The exception is a text that the input repeats as often as the file does,
+    or more often: those repeats pair in their order, since a corpus may label one sentence differently in two places.
+    """
+
+    kind = LABELS
+
+    def __init__(self, argument: Input, context: SourceContext) -> None:
+        super().__init__(argument, context)
+        if argument == "-":
+            raise WeaktagError("--labels cannot read standard input. Give a file.")
+        if not isinstance(argument, InMemory) and not (
+            benchmarks.find(argument) or (argument and Path(argument).expanduser().exists())
+        ):
+            fix = "Give a file or a folder with spans over the same text."
+            raise WeaktagError(f"--labels {argument} does not exist. {fix}")
+        self._rows: list[_Row] = []
         self._by_id: dict[str, list[int]] = defaultdict(list)
         self._by_text: dict[str, list[int]] = defaultdict(list)
         self._paired: set[int] = set()
-        self._has_ids = bool(options.texts)
-        self._counts: Counter[str] = Counter()
+        self._prepared = self._input_has_ids = False
+        self._misquoted = 0
+
+    def prepare(self, texts: Mapping[str, Sequence[Record]]) -> None:
+        self._read(list(texts.values()))
+        self._prepared = True
+
+    def label(self, records: Iterable[Record]) -> Iterator[Found | None]:
+        records = list(records)  # A row may give only an id, so the file cannot be read without the input.
+        if not self._prepared:
+            self._read([records])
+        keys = [_squeezed(record.text) for record in records]
+        repeats, met = Counter(keys), Counter[str]()
+        for record, key in zip(records, keys, strict=True):
+            identifier = record.fields.get("id")
+            named = [] if identifier is None else self._by_id.get(id_key(identifier), [])
+            # The text counts for more than the id, which may come from another numbering.
+            if not (numbers := [number for number in named if _squeezed(self._rows[number].text) == key]):
+                numbers = self._by_text.get(key, [])
+                if self._prepared and 1 < len(numbers) <= repeats[key]:
+                    numbers = [numbers[min(met[key], len(numbers) - 1)]]
+                    met[key] += 1
+            numbers = numbers or [number for number in named if _mostly_the_same(self._rows[number].text, record.text)]
+            self._paired.update(numbers)
+            yield self._merged([self._rows[number] for number in numbers], record) if numbers else None
+
+    def finish(self) -> None:
+        """Refuse a file that labelled nothing, and count what was left over."""
+        path, rows = self.argument, self._rows
+        if not self._paired:
+            first = f" Its first text is {rows[0].text[:60]!r}." if rows else " It gave no record."
+            first += "" if self._input_has_ids else " The input's records have no field named id."
+            raise WeaktagError(
+                f"{path}: none of its records has the id or the text of a record of the input.{first} "
+                "--labels takes another labelling of the same records; annotated sentences of other text are --clean."
+            )
+        if (left := len(rows) - len(self._paired)) and not benchmarks.find(str(path)):
+            message = "%s: %d of its %d records pair with no record of the input, by id or by text."
+            log.warning(message, path, left, len(rows))
+        if count := self._misquoted:
+            message = "%s: %d span%s skipped for quoting a string that is not in the text"
+            log.warning(message, path, count, "s" * (count > 1))
+
+    def _read(self, texts: Sequence[Sequence[Record]]) -> None:
+        options = ReadOptions(splitter=self.context.splitter, texts=_texts_by_id(texts))
+        self._input_has_ids = bool(options.texts)
         try:
-            for record in read_records(path, options):
-                self._add(record)
+            for record in read_records(self.argument, options):
+                if record.fields.get("id") is not None:
+                    self._by_id[id_key(record.fields["id"])].append(len(self._rows))
+                self._by_text[_squeezed(record.text)].append(len(self._rows))
+                unknown = [Span(*record.words[word], "") for word in record.unknown]
+                self._rows.append(_Row(record.text, record.spans, unknown))
         except WeaktagError as error:
             hint = " Options for reading apply to INPUT, so give this file to `weaktag convert` with them first."
             raise WeaktagError(f"{error}{hint if ' --' in str(error) else ''}") from None
 
-    def label(self, text: Text) -> Labelling:
-        seen, spans, met = np.zeros(text.word_count, dtype=bool), [], Counter[str]()
-        for record, offset in zip(text.records, text.offsets, strict=False):
-            own: list[Span] = []
-            for number in self._partners(record, met):
-                self._paired.add(number)
-                answer = self._answers[number]
-                seen[offset : offset + len(record.words)] = True
-                for span in in_words(record, self._placed(answer, answer.unknown, record)):
-                    seen[offset + span.start : offset + span.end] = False
-                if not answer.spans:
-                    continue
-                placed = self._placed(answer, answer.spans, record)
-                found = in_words(record, placed)
-                self._counts["skipped for quoting a string that is not in the text"] += len(answer.spans) - len(found)
-                self._counts["widened to whole words"] += sum(
-                    span.start > record.words[it.start][0] or span.end < record.words[it.end - 1][1]
-                    for span, it in zip(placed, found, strict=False)
-                    if len(placed) == len(found)
-                )
-                own += found
-            spans.append(dict.fromkeys(own))
-        return Labelling(self.name, text.gathered(spans), seen)
+    def _merged(self, rows: Sequence[_Row], record: Record) -> Found:
+        """All of the rows' spans. A word is unseen if every row marks it as unknown."""
+        spans = [span for row in rows for span in self._placed(row, row.spans, record)]
+        self._misquoted += sum(len(row.spans) for row in rows) - len(spans)
+        if not all(row.unknown for row in rows):
+            return Found(spans)
+        unknown = ({span.edges for span in self._placed(row, row.unknown, record)} for row in rows)
+        return Found(spans, sorted(set.intersection(*unknown)))
 
-    def report(self) -> None:
-        """Once every text has been labelled: refuse a file that labelled none, and count what was left over."""
-        if not self._paired:
-            first = f" Its first text is {self._answers[0].text[:60]!r}." if self._answers else " It gave no record."
-            first += "" if self._has_ids else " The input's records have no field named id."
-            raise WeaktagError(
-                f"{self._path}: none of its records has the id or the text of a record of the input.{first} "
-                "--labels takes another labelling of the same records; annotated sentences of other text are --clean."
-            )
-        if (left := len(self._answers) - len(self._paired)) and not benchmarks.find(self._path):
-            log.warning(
-                "%s: %d of its %d records pair with no record of the input, by id or by text.",
-                *(self._path, left, len(self._answers)),
-            )
-        for what, count in (+self._counts).items():
-            log.warning("%s: %d span%s %s", self._path, count, "s" * (count > 1), what)
-
-    def _add(self, record: Record) -> None:
-        if record.fields.get("id") is not None:
-            self._by_id[id_key(record.fields["id"])].append(len(self._answers))
-        self._by_text[_squeezed(record.text)].append(len(self._answers))
-        unknown = [Span(*record.words[word], "") for word in record.unknown]
-        self._answers.append(_Answer(record.text, record.spans, unknown))
-
-    def _partners(self, record: Record, met: Counter[str]) -> list[int]:
-        """By id, unless the texts show that the ids are another numbering. Repeats of a text pair in their order."""
-        key, identifier = _squeezed(record.text), record.fields.get("id")
-        named = [] if identifier is None else self._by_id.get(id_key(identifier), [])
-        if same := [number for number in named if _squeezed(self._answers[number].text) == key]:
-            return same
-        if alike := self._by_text.get(key):
-            met[key] += 1
-            return [alike[min(met[key], len(alike)) - 1]]
-        return [number for number in named if _mostly_the_same(self._answers[number].text, record.text)]
-
-    def _placed(self, answer: _Answer, spans: Sequence[Span], record: Record) -> Sequence[Span]:
-        """The spans in the record's text, which may be spaced otherwise than the answer's, or differ a little."""
-        if not spans or answer.text == record.text:
+    def _placed(self, row: _Row, spans: Sequence[Span], record: Record) -> Sequence[Span]:
+        """The spans in the record's text, which may be spaced otherwise than the row's, or differ a little."""
+        if not spans or row.text == record.text:
             return spans
-        if _squeezed(answer.text) == _squeezed(record.text):
-            before = list(accumulate((not character.isspace() for character in answer.text), initial=0))
+        if _squeezed(row.text) == _squeezed(record.text):
+            before = list(accumulate((not character.isspace() for character in row.text), initial=0))
             places = [place for place, character in enumerate(record.text) if not character.isspace()]
             filled = (span for span in spans if before[span.start] < before[span.end])
             return [span.moved(places[before[span.start]], places[before[span.end] - 1] + 1) for span in filled]
-        quotations = Quotations(record.text, self._splitter)
-        nearest = ((span, quotations.nearest(answer.text[span.start : span.end], span.start)) for span in spans)
+        quotations = Quotations(record.text, self.context.splitter)
+        nearest = ((span, quotations.nearest(row.text[span.start : span.end], span.start)) for span in spans)
         return [span.moved(*place) for span, place in nearest if place]
+
+
+def _texts_by_id(texts: Sequence[Sequence[Record]]) -> dict[str, str | None]:
+    """The first of `texts` that has an id decides. None if it gives that id to records that differ."""
+    found: dict[str, str | None] = {}
+    for records in reversed(texts):
+        own: dict[str, str | None] = {}
+        for record in records:
+            if record.fields.get("id") is not None:
+                key = id_key(record.fields["id"])
+                own[key] = record.text if own.get(key, record.text) == record.text else None
+        found |= own
+    return found
 
 
 def _squeezed(text: str) -> str:

@@ -14,9 +14,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from weaktag.datasets.formats import delimited
 from weaktag.errors import WeaktagError
-from weaktag.sources.dictionaries import dictionary as dictionaries
-from weaktag.sources.dictionaries import term_formats
+from weaktag.options import SourceOptions
+from weaktag.sources.catalogue import SourceSet
+from weaktag.sources.dictionaries import term_tables
 from weaktag.sources.dictionaries.dictionary import Dictionary, merged, read_dictionary, write_dictionary
 
 seeded = settings(
@@ -93,6 +95,12 @@ def workbook(**sheets):
             '{"label": "CROP", "pattern": "maize"}\r\n\r\n{"label": "PEST", "pattern": [{"lower": "slug"}]}\r\n'
             '{"label": "CROP", "pattern": [{"ORTH": "rye"}, {"LOWER": {"IN": ["grass"]}}]}',
         ),
+        ("d.csv", "term, type, id\nmaize, CROP, 1\nrye grass, CROP\nslug, PEST, 3\n"),
+        ("d.csv", "term,type,id\nmaize,CROP,1\nrye grass, CROP,2\nslug,PEST\n"),
+        ("d.csv", "term,type,parent\nmaize,CROP,PEST\nrye grass,CROP\nslug,PEST\n"),
+        ("d.csv", "label,pattern,type\nCROP,maize,fuzzy\nCROP,rye grass,fuzzy\nPEST,slug,\n"),
+        ("d.json", '{"terms": {"CROP": ["maize", "rye grass"]}, "terms": [["slug", "PEST"]]}'),
+        ("d.json", '[{"type": "CROP", "terms": ["maize", "rye grass"]}, {"label": "PEST", "patterns": ["slug"]}]'),
         ("d.xlsx", workbook(a=[["List"], [], ["Type", "Term"], *([name, term] for term, (name,) in CLEAN.items())])),
         ("d.xlsx", workbook(CROP=[["maize"], ["rye grass"]], PEST=[["Term"], ["slug"]])),
         ("d.xlsx", workbook(notes=[["Read me"]], a=[[None, term, name] for term, (name,) in CLEAN.items()])),
@@ -186,9 +194,29 @@ def test_spacy_patterns_that_spell_no_term_are_counted(read, caplog):
         ("d.tsv", "CROP\tmaize\n", "could be the type"),
         ("d.tsv", "".join(f"drug {n}\tD{n}\n" for n in range(99)), "ids or counts.*--type"),
         ("d.tsv", "Oslo\t12\nRome\t7\n", "ids or counts"),
-        ("d.tsv", '"Big\tX\nApple"\tX\n', "line 1: a quote"),
+        ("d.csv", '"Big,X\nApple",X\n', "line 1: a quote"),
         ("d.csv", "term,type\nAnemia, Hemolytic,X\n", "line 2: found 3 cells.*double quotes"),
-        ("d.csv", "aspirin\n1,2-DMH\ncodeine\n", "line 2: found 2 cells"),
+        ("d.csv", "Bergen\nOslo,LOC\nRome\n", "line 2: found 2 cells.*first row 'term'"),
+        ("d.tsv", "aspirin\tD001241\n", "ids or counts.*--type"),
+        ("d.tsv", "aspirin\tD001241\nASA\tD001241\nEcotrin\tD001241\n", "ids or counts"),
+        ("d.tsv", "Oslo\tQ585\nNew York\tQ60\n", "ids or counts"),
+        ("d.csv", "BRCA1,HGNC:5\n", "ids or counts"),
+        ("d.tsv", "D001241\taspirin\nD003061\tcodeine\n", "'D001241' look like ids"),
+        ("d.tsv", "3143244\tOslo\n3936456\tLima\n", "'3143244' look like ids"),
+        ("d.json", '{"aspirin": "D001241"}', "ids or counts"),
+        ("d.json", '{"D001241": ["aspirin", "ASA"]}', "ids or counts"),
+        ("d.csv", "term,type,id\nParis, Texas,LOC\n", "line 2: the term seems to be 'Paris, Texas'.*double quotes"),
+        ("d.csv", "term,type,id\nParis, Texas,town\n", "line 2: the term seems"),
+        ("d.csv", "term,type,id\nOslo,town,1\nParis,Texas,town\n", "line 3: the term seems"),
+        ("d.csv", "term,type,note\nOslo,TOWN\nParis,Texas,TOWN\n", "line 3: the term seems"),
+        ("d.csv", "term,type,id\n2,4-D,herbicide\n", "line 2: the term seems"),
+        ("d.csv", "type,term,id\nLOC,Paris, Texas\n", "line 2: the term seems"),
+        ("d.csv", "term,type,Term\nOslo,LOC,Lima\n", "two columns are named"),
+        ("d.json", '{"term": "Oslo", "type": "LOC", "term": "Lima"}', "the key 'term' stands twice"),
+        ("d.json", '[{"term": "Oslo", "type": "LOC", "type": "ORG"}]', "the key 'type' stands twice"),
+        ("d.json", '{"label": "X", "pattern": [{"TEXT": {"REGEX": "a"}, "TEXT": "b"}]}', "'TEXT' stands twice"),
+        ("d.json", '{"term": "a", "type": "X", "aliases": [{"name": "b"}]}', "aliases are neither"),
+        ("d.csv", "term,type,regex\n[1],X,tokens\n", "not the JSON of a spaCy token pattern"),
         ("d.csv", "term,count\nOslo,3\n", "no column of types"),
         ("d.csv", "term,type\n#NAME?,X\n", "line 2: a spreadsheet has turned"),
         ("d.csv", "Zürich,LOC".encode("cp1252"), "UTF-8"),
@@ -220,10 +248,10 @@ def test_a_missing_file_or_an_address_is_refused(tmp_path):
 def test_sizes_are_limited(read, monkeypatch, caplog):
     assert set(read("d.tsv", f"Oslo\tLOC\n{'a' * 1001}\tLOC\n")) == {"Oslo"}
     assert "line 2: skipped, as the term is longer" in caplog.text
-    monkeypatch.setattr(dictionaries, "MAX_LINES", 10)
+    monkeypatch.setattr(term_tables, "MAX_LINES", 10)
     with pytest.raises(WeaktagError, match="more than 10 lines"):
         read("d.tsv", "\n" * 11)
-    monkeypatch.setattr(term_formats, "MAX_WORKBOOK_BYTES", 100_000)
+    monkeypatch.setattr(delimited, "MAX_WORKBOOK", 100_000)
     with zipfile.ZipFile(content := io.BytesIO(workbook(a=[["Oslo", "LOC"]])), "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("padding", bytes(100_000))
     with pytest.raises(WeaktagError, match="unpacks to more than"):
@@ -342,7 +370,65 @@ def test_an_empty_name_does_not_mean_the_current_folder(tmp_path, monkeypatch):
         read_dictionary("")
 
 
-def test_a_column_of_synonyms_is_not_passed_over_in_silence(tmp_path, caplog):
-    (tmp_path / "a.csv").write_text("term,type,Synonyms\nmaize,CROP,corn\n")
-    assert read_dictionary(tmp_path / "a.csv").terms == {"maize": ("CROP",)}
-    assert "line 1: the column 'Synonyms' is not read" in caplog.text
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("d.json", '{"name": "infarct", "aliases": ["heart attack", "MI"], "type": "X", "id": "D1"}'),
+        (
+            "d.jsonl",
+            '{"concept_id": "D1", "canonical_name": "MI", "aliases": ["heart attack", "infarct"], "types": ["X"]}',
+        ),
+        ("d.json", '[{"term": "infarct", "synonyms": "heart attack; MI", "type": "X", "id": "D1"}]'),
+        ("d.csv", "term,type,Synonyms,id\ninfarct,X,heart attack|MI,D1\n"),
+        ("d.tsv", "term\ttype\taliases\tid\ninfarct\tX\t['heart attack', 'MI']\tD1\n"),
+    ],
+)
+def test_aliases_are_terms_with_the_same_type_and_id(read, tmp_path, name, content):
+    assert read(name, content) == dict.fromkeys(["infarct", "heart attack", "MI"], ("X",))
+    assert read_dictionary(tmp_path / name).ids == dict.fromkeys(["infarct", "heart attack", "MI"], "D1")
+
+
+def test_a_patterns_label_is_its_type_and_its_type_says_how_it_matches(read, tmp_path):
+    rows = [{"label": "CITY", "pattern": it, "type": way} for it, way in (("Oslo", "fuzzy"), ("L.ma", "regex"))]
+    assert read("d.jsonl", "\n".join(map(json.dumps, rows))) == {"Oslo": ("CITY",)}
+    assert [(it.expression, it.label) for it in read_dictionary(tmp_path / "d.jsonl").patterns] == [("L.ma", "CITY")]
+    assert read("d.json", '{"name": "oslo", "label": "Oslo city", "type": "CITY"}') == {"oslo": ("CITY",)}
+
+
+@pytest.mark.parametrize("name", ["X.csv", "X.tsv", "X.txt"])
+@pytest.mark.parametrize(
+    "terms",
+    [["2,4-D"], ["2,4-D", "atrazine"], ["urea", "2,4,5-T", "N,N-dimethylformamide"], ["gout", "Anemia, Hemolytic"]],
+)
+def test_a_comma_in_a_single_column_is_part_of_the_term(read, name, terms):
+    assert read(name, "\n".join(terms)) == dict.fromkeys(terms, ("X",))
+
+
+def test_a_header_of_one_cell_makes_each_line_one_term(read):
+    assert set(read("X.csv", "term\nsalt,iodised\nfat,animal\n")) == {"salt,iodised", "fat,animal"}
+
+
+def test_with_the_option_type_a_column_of_ids_gives_ids(read, tmp_path):
+    for name, content in (("d.tsv", "aspirin\tD001241\n"), ("d.json", '{"D001241": ["aspirin"]}')):
+        assert read(name, content, label="DRUG") == {"aspirin": ("DRUG",)}
+        assert read_dictionary(tmp_path / name, label="DRUG").ids == {"aspirin": "D001241"}
+
+
+def test_codes_are_types_if_terms_share_them_or_a_header_says_so(read):
+    assert read("d.tsv", "gout\tT047\nflu\tT047\n")["gout"] == ("T047",)
+    assert read("d.tsv", "term\ttype\naspirin\tD001241\n") == {"aspirin": ("D001241",)}
+
+
+def test_a_dictionarys_patterns_are_written_and_read_back(read, tmp_path):
+    rows = [{"label": "A", "regex": "a  +"}, {"label": "B", "pattern": [{"TEXT": {"REGEX": "^b  ?"}}], "id": "1"}]
+    read("d.json", json.dumps(rows))
+    first = read_dictionary(tmp_path / "d.json")
+    write_dictionary(first.pattern_rows(), tmp_path / "d.tsv")
+    assert read_dictionary(tmp_path / "d.tsv").digest == first.digest
+
+
+def test_entries_in_memory_are_one_dictionary_and_whole_numbers_stay_whole():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"term": ["Oslo", "Lima"], "type": "LOC", "id": [3143244, None]})
+    assert SourceSet(SourceOptions.of(dictionary=frame)).dictionary.ids == {"Oslo": "3143244"}
+    assert len(SourceSet(SourceOptions.of(dictionary=[{"label": "LOC", "pattern": f"T{n}"} for n in range(9)]))) == 1

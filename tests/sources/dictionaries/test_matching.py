@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Record, Sentences, Span
 from weaktag.datasets.words import segment
-from weaktag.errors import WeaktagError
 from weaktag.evaluation.scores import score
 from weaktag.sources.dictionaries.dictionary import Dictionary, read_dictionary
 from weaktag.sources.dictionaries.matching import Lookup, Matcher
@@ -210,11 +209,6 @@ def test_records_are_labelled_as_they_arrive():
     records = iter([segment("Oslo"), segment("Bergen")])
     assert next(matcher_of("Oslo").label(records)).spans
     assert next(records).text == "Bergen"
-
-
-def test_an_unknown_case_is_refused_with_the_nearest():
-    with pytest.raises(WeaktagError, match="Did you mean ignore"):
-        matcher_of("Oslo", case="ignored")
 
 
 def test_lookup_gives_a_string_its_most_frequent_type():

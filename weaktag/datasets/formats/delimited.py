@@ -74,14 +74,15 @@ def split_rows(file: InputFile, separator: str, *, by_hand: bool = False) -> Ite
 
     Spreadsheets quote cells, and scripts that write a TSV mostly do not. So a TSV with a stray quotation mark is read
     without quoting, and a CSV with one is refused. In a file that is typed `by_hand`, as dictionaries are, a stray mark
-    is text, as in `"Big" Apple`, and other cells may still be quoted.
+    is text, as in `"Big" Apple`, and other cells may still be quoted. A row without quotes then keeps the space
+    after a separator, which tells `Paris, Texas` from two cells.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     if separator == "\t" and not by_hand and _has_stray_quotes(file.head()):
         file.note("quotation marks as text")
         yield from ((number, line.rstrip("\r\n").split("\t")) for number, line in enumerate(file.lines(), 1))
         return
-    for number, cells, problem in _split(file.lines(), separator):
+    for number, cells, problem in _split(file.lines(), separator, keep_spaces=by_hand):
         if problem and separator != "\t" and not by_hand:
             fix = 'Close each quote, and write a quotation mark within one as "".'
             raise file.error(f"line {number}", f"the row is malformed ({problem}). {fix}")
@@ -183,7 +184,9 @@ def _trimmed(rows: Iterable[Row]) -> Iterator[Row]:
         yield row
 
 
-def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str], str | None]]:
+def _split(
+    lines: Iterable[str], separator: str, *, keep_spaces: bool = False
+) -> Iterator[tuple[int, list[str], str | None]]:
     """Each row's line number and cells, and what is wrong with its quotes if they had to be read as text."""
     lines, spaced = iter(lines), f"{separator} "
     taken: list[str] = []
@@ -196,7 +199,7 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str
             yield line
 
     while line := put_back.popleft() if put_back else next(lines, ""):
-        if '"' not in line and (separator == "\t" or spaced not in line):
+        if '"' not in line and (keep_spaces or separator == "\t" or spaced not in line):
             yield number, line.rstrip("\r\n").split(separator), None
             number += 1
             continue

@@ -1,4 +1,4 @@
-"""Every distinct span that some source proposes, and how each source stands to it."""
+"""Every distinct span that some source proposes, how each source stands to it, and which of them overlap."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from weaktag.sources.combining.overlaps import Overlaps
-from weaktag.sources.labelling import Labelling, edges, reach
+from weaktag.datasets.spans import Span
+from weaktag.sources.text import Labelling
 
 
 class Stance(IntEnum):
@@ -79,7 +79,7 @@ class Candidates:
         return np.cumsum((np.diff(self.starts, prepend=-1) != 0) | (np.diff(self.ends, prepend=-1) != 0)) - 1
 
     @cached_property
-    def overlaps(self) -> Overlaps:
+    def overlaps(self) -> "Overlaps":
         return Overlaps(self.starts, self.ends)
 
     @cached_property
@@ -97,3 +97,65 @@ def _stances(seen: np.ndarray, own: np.ndarray, starts: np.ndarray, ends: np.nda
     stances[touched] = np.where(within, Stance.PART, Stance.CONFLICTS)[touched]
     stances[own] = Stance.AGREES
     return stances
+
+
+def edges(spans: Sequence[Span]) -> tuple[np.ndarray, np.ndarray]:
+    """[spans] each: the starts and the ends."""
+    starts = np.fromiter((span.start for span in spans), np.int64, len(spans))
+    return starts, np.fromiter((span.end for span in spans), np.int64, len(spans))
+
+
+def reach(starts: np.ndarray, ends: np.ndarray, words: int) -> np.ndarray:
+    """[words]: the furthest end of the spans that start at or before each word.
+
+    So some span holds all of `start:end` if `reach[start] >= end`, and touches it if `reach[end - 1] > start`.
+    """
+    furthest = np.zeros(words, dtype=np.int64)
+    np.maximum.at(furthest, starts, ends)
+    return np.maximum.accumulate(furthest)
+
+
+class Overlaps:
+    """Turns each span's own odds into probabilities, given that spans which overlap cannot both be entities.
+
+    A set of spans that do not overlap has a probability in proportion to the product of their odds.
+    """
+
+    def __init__(self, starts: np.ndarray, ends: np.ndarray) -> None:
+        order = np.argsort(starts, kind="stable")
+        opens = np.append(True, starts[order][1:] >= np.maximum.accumulate(ends[order])[:-1])[: len(starts)]
+        self.cluster = np.empty(len(starts), dtype=np.int64)
+        """[spans]: the same for spans that are joined by a chain of overlaps."""
+        self.cluster[order] = np.cumsum(opens) - 1
+        self._forward = _Pass(starts, ends, self.cluster)
+        self._backward = _Pass(-ends, -starts, self.cluster.max(initial=0) - self.cluster)
+
+    def marginals(self, log_odds: np.ndarray) -> np.ndarray:
+        """[spans]: the probability that each is in the set."""
+        before, total = self._forward.sums(log_odds)
+        after, _ = self._backward.sums(log_odds)
+        return np.exp(before + log_odds + after - total).clip(max=1)
+
+
+class _Pass:
+    """Sums over the sets, taking the spans in the order of their ends. All clusters take each step together."""
+
+    def __init__(self, starts: np.ndarray, ends: np.ndarray, cluster: np.ndarray) -> None:
+        self._order = np.argsort(ends, kind="stable")
+        cluster = cluster[self._order]
+        first = np.searchsorted(cluster, cluster)
+        self._last = np.searchsorted(cluster, cluster, side="right") - 1
+        rank = np.arange(len(cluster)) - first
+        self._steps = np.split(np.argsort(rank, kind="stable"), np.cumsum(np.bincount(rank))[:-1])
+        # The last span that ends before this one starts, or -1 if its cluster has none.
+        earlier = np.searchsorted(ends[self._order], starts[self._order], side="right") - 1
+        self._earlier = np.where(earlier >= first, earlier, -1)
+
+    def sums(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """[spans] each: the log sum over the sets of the cluster that lie before the span, and over all of its sets."""
+        odds, sums = log_odds[self._order], np.zeros(len(log_odds) + 1)
+        for rank, step in enumerate(self._steps):
+            sums[step] = np.logaddexp(sums[step - 1] if rank else 0, odds[step] + sums[self._earlier[step]])
+        before, total = np.empty_like(odds), np.empty_like(odds)
+        before[self._order], total[self._order] = sums[self._earlier], sums[self._last]
+        return before, total

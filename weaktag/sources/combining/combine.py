@@ -8,10 +8,11 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from weaktag.datasets.corpus import NOT_AN_ENTITY, Span
-from weaktag.sources.combining.candidates import Candidates, Stance
+from weaktag.datasets.spans import NOT_AN_ENTITY, Span
+from weaktag.sources.combining.candidates import Candidates, Stance, edges, reach
 from weaktag.sources.combining.label_model import Checked, estimate, likeness
-from weaktag.sources.labelling import RULES, Labelling, edges, reach
+from weaktag.sources.source import RULES
+from weaktag.sources.text import Labelling
 
 _LEAST_PROBABILITY = 0.02
 """A less probable candidate is left out of the soft labels."""
@@ -53,7 +54,7 @@ def combine(labellings: Sequence[Labelling], words: pa.Array, method: str, check
         order = order[(weights[order] >= 0.5) | (settled[order] > 0) | (method == "union")]
     chosen = _apart(candidates, order[settled[order] >= 0], len(words))
     entities = _entities(candidates, labellings, chosen, weights * (settled >= 0), settled, scored=bool(soft))
-    return Combined(labellings, candidates, probabilities, entities, _outside(vetoes, entities, len(words)), soft)
+    return Combined(labellings, candidates, probabilities, entities, outside_runs(vetoes, entities, len(words)), soft)
 
 
 def check(labellings: Sequence[Labelling], gold: Sequence[Span]) -> Checked:
@@ -143,8 +144,11 @@ def _spans(candidates: Candidates, probabilities: np.ndarray) -> Iterator[Span]:
         yield Span(start, end, candidates.types[kind], score=probability)
 
 
-def _outside(vetoes: Sequence[Span], entities: Sequence[Span], words: int) -> list[Span]:
-    """An entity that holds an O term keeps its words: `bank` may be no entity, and `Bank of Ghana` one."""
+def outside_runs(vetoes: Sequence[Span], entities: Sequence[Span], words: int) -> list[Span]:
+    """The runs of words that spans of the type O cover and no entity does.
+
+    So `bank` may be no entity while `Bank of Ghana` is one.
+    """
     positions = np.arange(words)
     outside = (reach(*edges(vetoes), words) > positions) & (reach(*edges(entities), words) <= positions)
     changes = np.flatnonzero(np.diff(outside, prepend=False, append=False)).tolist()

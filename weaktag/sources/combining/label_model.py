@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from weaktag.sources.combining.candidates import Candidates, Stance
-from weaktag.sources.combining.consistency import repeats
-from weaktag.sources.labelling import LABELS, MODEL, RULES, Labelling
+from weaktag.sources.combining.candidates import Candidates, Stance, reach
+from weaktag.sources.source import LABELS, RULES
+from weaktag.sources.text import Labelling
 
 _ROUNDS = 10
 _BEST_GUESS = 0.95
@@ -35,6 +35,9 @@ _SILENCE = 0.5
 _ALIKE = 0.7
 """Two sources that share more than this much of their spans begin to count as one."""
 _CERTAIN = 25.0
+_LONGEST = 8
+"""A string of more words is taken to occur once."""
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 Checked = Mapping[tuple[str, str], tuple[int, int]]
 """For a source's name and a type: how many of its spans in the clean sentences are right, and how many it has there."""
@@ -105,15 +108,13 @@ def _votes(
     own, first = np.unique(proposals.candidate, return_index=True)
     span, kinds = proposals.span[first], candidates.kinds[own]
     regular, care = np.ones(len(own)), 1.0
-    if source.kind not in (*RULES, MODEL):  # A rule that passes a string over does so for a reason.
+    if source.kind not in RULES:  # A rule that passes a string over does so for a reason.
         density = len(source.entities) / max(1, source.seen.sum())
         regular = _regularity(chances[own], taken[own], confirmed[own], density)
         if (repeated := chances[own] > 0).any():  # A careless source is often wrong even where it is regular.
             care = regular[repeated].mean()
     scores = np.array([1.0 if it.score is None or not 0 <= it.score <= 1 else it.score for it in source.entities])[span]
     guess, weight = _BEST_GUESS * care * regular * scores, np.full(len(own), _GUESS_WEIGHT)
-    if source.kind == MODEL:  # It gives a span only if that is likelier than none.
-        guess, weight = (1 + scores) / 2, np.ones(len(own))
     for kind in np.unique(kinds):
         right, total = checked.get((source.name, candidates.types[kind]), (0, 0))
         of_type, sure = kinds == kind, total / (total + 2 * _FEW)
@@ -124,6 +125,45 @@ def _votes(
     by_rule = source.kind in RULES or (source.kind == LABELS and _hardly_skips(chances[own], taken[own]))
     level = np.where(chances[own] > 0, 1 + np.digitize(regular * scores, (0.2, 0.4, 0.6, 0.85)), 0)
     return _Votes(own, guess, weight, candidates.shapes[own] * 6 + level, span, by_rule)
+
+
+def repeats(words: pa.Array, labellings: Sequence[Labelling], candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
+    """[sources, candidates] each: at how many other places a source saw the string, and at how many it agreed.
+
+    This tells careful labels from random ones without any other source. A place inside one of its longer spans does
+    not count. Both are 0 for a candidate that is not the source's.
+    """
+    string, starts, ends, found = _occurrences(words, candidates)
+    typed = np.unique(string * len(candidates.types) + candidates.kinds, return_inverse=True)[1]
+    chances, taken = (np.zeros(candidates.stances.shape, dtype=np.int32) for _ in range(2))
+    for number, source in enumerate(labellings):
+        own = np.flatnonzero(candidates.agrees[number])
+        free = source.seen[starts] & (reach(candidates.starts[own], candidates.ends[own], len(words))[starts] < ends)
+        # An ambiguous span is several candidates and one place.
+        places = own[np.unique(candidates.starts[own] * (len(words) + 1) + candidates.ends[own], return_index=True)[1]]
+        chances[number, own] = np.bincount(np.append(found[free], string[places]), minlength=1)[string[own]] - 1
+        taken[number, own] = np.bincount(typed[own], minlength=1)[typed[own]] - 1
+    return chances, taken
+
+
+def _occurrences(words: pa.Array, candidates: Candidates) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The number of each candidate's string; and the start, end and string of every place where one of them occurs."""
+    codes = words.dictionary_encode().indices.to_numpy().astype(np.uint64) + np.uint64(1)
+    lengths = candidates.ends - candidates.starts
+    string, count = np.arange(len(candidates)), len(candidates)
+    parts = [(np.zeros(0, dtype=np.int64),) * 3]
+    hashes = np.zeros(len(codes) + 1, dtype=np.uint64)
+    for length in range(1, min(_LONGEST, lengths.max(initial=0)) + 1):
+        hashes = hashes[:-1] * _MULTIPLIER + codes[length - 1 :]
+        own = np.flatnonzero(lengths == length)
+        if len(own):
+            distinct, numbers = np.unique(hashes[candidates.starts[own]], return_inverse=True)
+            nearest = np.searchsorted(distinct, hashes).clip(max=len(distinct) - 1)
+            starts = np.flatnonzero(distinct[nearest] == hashes)
+            parts.append((starts, starts + length, count + nearest[starts]))
+            string[own], count = count + numbers, count + len(distinct)
+    starts, ends, found = map(np.concatenate, zip(*parts, strict=True))
+    return string, starts, ends, found
 
 
 def _regularity(chances: np.ndarray, taken: np.ndarray, confirmed: np.ndarray, density: float) -> np.ndarray:

@@ -13,18 +13,18 @@ from pathlib import Path
 from typing import Any
 
 from weaktag.datasets import benchmarks
-from weaktag.datasets.corpus import NOT_AN_ENTITY
 from weaktag.datasets.formats.input_file import InputFile, ReadOptions
-from weaktag.datasets.in_memory import InMemory
+from weaktag.datasets.in_memory import InMemory, Input
+from weaktag.datasets.spans import NOT_AN_ENTITY
 from weaktag.errors import WeaktagError
-from weaktag.sources.dictionaries import term_formats
+from weaktag.outputs import written
+from weaktag.sources.dictionaries import term_formats, term_tables
+from weaktag.sources.dictionaries.layouts import Term
 from weaktag.sources.dictionaries.patterns import Pattern, check_patterns
-from weaktag.sources.dictionaries.term_tables import Entry, protect, type_key
+from weaktag.sources.dictionaries.spelling import type_key
 
 log = logging.getLogger(__name__)
 
-MAX_CHARACTERS = 250_000_000
-MAX_LINES = 10_000_000
 MAX_TERM_CHARACTERS = 1000
 PROPOSED = "proposed"
 """The action of a row that an audit suggests. It is not used until the user makes it `add`."""
@@ -65,14 +65,13 @@ class Dictionary:
         return any(NOT_AN_ENTITY in types for types in set(self.terms.values()))
 
     def pattern_rows(self) -> Iterator[dict[str, Any]]:
-        """For `write_dictionary`. A table cannot hold spaCy's token patterns, so those with a `REGEX` are left out."""
-        for pattern in (pattern for pattern in self.patterns if not pattern.tokens):
-            yield {"term": pattern.expression, "type": pattern.label, "regex": "true", "id": pattern.id}
+        """The patterns as rows for `write_dictionary`."""
+        for pattern in self.patterns:
+            regex = "tokens" if pattern.tokens else "true"
+            yield {"term": pattern.expression, "type": pattern.label, "regex": regex, "id": pattern.id}
 
     def sample(self, share: float, seed: int) -> "Dictionary":
         """A random share of the terms. With one seed, a smaller sample lies within a larger."""
-        if not 0 < share <= 1:
-            raise WeaktagError(f"The share of a dictionary to keep must be above 0 and at most 1, not {share}.")
         shuffled = sorted(self.terms, key=lambda term: hashlib.sha256(f"{seed} {term}".encode()).digest())
         kept = sorted(shuffled[: max(1, round(share * len(shuffled)))])
         return replace(self, terms={term: self.terms[term] for term in kept}, decisions={})
@@ -101,7 +100,7 @@ class _Extras:
         )
 
 
-def read_dictionary(source: str | Path, *, label: str | None = None) -> Dictionary:
+def read_dictionary(source: Input | Path, *, label: str | None = None) -> Dictionary:
     """Read a file, a folder with a file for each type, or a benchmark's dictionary.
 
     `label` replaces every type but O. Without it, a plain list takes its file's name as the type.
@@ -110,11 +109,11 @@ def read_dictionary(source: str | Path, *, label: str | None = None) -> Dictiona
         raise WeaktagError("--type is empty. Give the name of the terms' type, such as --type DRUG.")
     extras = _Extras()
     if isinstance(source, InMemory):
-        path = Path(source)
-        lists = [(path, term_formats.json_entries(json.dumps(source.content), source))]
+        path = Path(str(source))
+        lists = [(path, term_formats.json_terms(json.dumps(source.content), str(source), types_needed=label is None))]
     else:
         path = _locate(source)
-        lists = [(file, _entries(file, label is None, path.is_dir())) for file in _files(path)]
+        lists = [(file, _file_terms(file, label is None, path.is_dir())) for file in _files(path)]
     pairs = [pair for file, entries in lists for pair in _pairs(file, entries, label, path.is_dir(), extras)]
     if not pairs and not extras.patterns:
         raise WeaktagError(f"{path} holds no terms. A dictionary has a term, a tab and its type on each line.")
@@ -142,10 +141,10 @@ def write_dictionary(rows: Iterable[Mapping[str, Any]], path: str | Path) -> Non
     path = Path(path)
     if path.suffix.lower() not in _SEPARATORS:
         raise WeaktagError(f"{path}: a dictionary is written as .tsv or .csv. Use one of these endings.")
-    table = [{_cell(column): _cell(value) for column, value in row.items()} for row in rows]
+    table = list(map(_cells, rows))
     columns = list(dict.fromkeys(["term", "type", *(column for row in table for column in row)]))
     # The byte-order mark tells Excel that the file is UTF-8.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
+    with written(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.DictWriter(file, columns, delimiter=_SEPARATORS[path.suffix.lower()], lineterminator="\n")
         writer.writeheader()
         writer.writerows(table)
@@ -161,8 +160,17 @@ def _say_how_read(path: Path, pairs: Sequence[tuple[str, str]], patterns: Sequen
     log.info("Read %s as a dictionary: %s, such as %r of the type %s.", path, counts, first[:60], name)
 
 
+def _cells(row: Mapping[str, Any]) -> dict[str, Any]:
+    cells = {_cell(column): _cell(value) for column, value in row.items()}
+    if row.get("regex"):  # Space matters in an expression. An empty group keeps that at its edges from being stripped.
+        cells["term"] = term_tables.protect(re.sub(r"\A(?=\s)|(?<=\s)\Z", "(?:)", row["term"]))
+    return cells
+
+
 def _cell(value: Any) -> Any:
-    return value if value is None or isinstance(value, int | float) else protect(" ".join(str(value).split()))
+    return (
+        value if value is None or isinstance(value, int | float) else term_tables.protect(" ".join(str(value).split()))
+    )
 
 
 def _locate(source: str | Path) -> Path:
@@ -196,35 +204,27 @@ def _name_and_suffix(path: Path) -> tuple[str, str]:
     return plain.stem, plain.suffix.lower()
 
 
-def _entries(path: Path, types_needed: bool, in_folder: bool) -> Iterator[Entry]:
-    with InputFile(path, ReadOptions()) as source:
-        suffix, name = source.suffix, source.name
-        if suffix in _UNREADABLE:
-            raise source.error(None, f"a dictionary cannot be a {suffix} file. Save it as {', '.join(_SUFFIXES)}.")
-        if suffix in (".xlsx", ".xlsm"):
-            yield from term_formats.excel_entries(source.content(), name, types_needed=types_needed)
-        elif suffix == ".obo":
-            yield from term_formats.obo_entries(source.lines(), name)
-        elif suffix in (".json", ".jsonl", ".ndjson"):
-            yield from term_formats.json_entries(source.text(MAX_CHARACTERS), name)
-        elif suffix in _SEPARATORS:
-            separator = _SEPARATORS[suffix]
-            yield from term_formats.delimited_entries(_lines(source), name, separator, types_needed=types_needed)
+def _file_terms(path: Path, types_needed: bool, in_folder: bool) -> Iterator[Term]:
+    """The extension picks the format."""
+    with InputFile(path, ReadOptions()) as file:
+        if file.suffix in _UNREADABLE:
+            raise file.error(None, f"a dictionary cannot be a {file.suffix} file. Save it as {', '.join(_SUFFIXES)}.")
+        if file.suffix in (".xlsx", ".xlsm"):
+            yield from term_tables.excel_terms(file, types_needed=types_needed)
+        elif file.suffix == ".obo":
+            yield from term_formats.obo_terms(file.lines(), file.name)
+        elif file.suffix in (".json", ".jsonl", ".ndjson"):
+            yield from term_formats.json_terms(file.text(), file.name, types_needed=types_needed)
+        elif file.suffix in _SEPARATORS:
+            yield from term_tables.delimited_terms(file, _SEPARATORS[file.suffix], types_needed=types_needed)
         elif in_folder:
-            yield from term_formats.list_entries(_lines(source), name)
+            yield from term_tables.list_terms(file)
         else:
-            yield from term_formats.text_entries(_lines(source), name, types_needed=types_needed)
-
-
-def _lines(source: InputFile) -> list[str]:
-    text = source.text(MAX_CHARACTERS).replace("\r\n", "\n").replace("\r", "\n")
-    if text.count("\n") > MAX_LINES:
-        raise source.error(None, f"the file has more than {MAX_LINES:,} lines. Keep only the terms that you need.")
-    return text.split("\n")
+            yield from term_tables.text_terms(file, types_needed=types_needed)
 
 
 def _pairs(
-    path: Path, entries: Iterable[Entry], label: str | None, in_folder: bool, extras: _Extras
+    path: Path, entries: Iterable[Term], label: str | None, in_folder: bool, extras: _Extras
 ) -> Iterator[tuple[str, str]]:
     """The file's checked (term, type) pairs. Its patterns, ids and decisions are entered in `extras`."""
     default = " ".join((label or _name_and_suffix(path)[0]).split())
@@ -232,7 +232,7 @@ def _pairs(
     first: dict[str, str] = {}
     typed, untyped = False, None
 
-    def note(entry: Entry, what: str) -> None:
+    def note(entry: Term, what: str) -> None:
         counts[what] += 1
         first.setdefault(what, entry.place)
 

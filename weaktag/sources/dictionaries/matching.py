@@ -10,15 +10,13 @@ from itertools import accumulate
 from statistics import median
 from typing import Any
 
-from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Record, Sentences, Span
+from weaktag.datasets.corpus import Corpus, Record, Sentences
+from weaktag.datasets.spans import NOT_AN_ENTITY, Span
 from weaktag.datasets.tags import join_words
 from weaktag.datasets.words import add_spans
-from weaktag.errors import unknown_name
 from weaktag.sources.dictionaries.dictionary import Dictionary
-from weaktag.sources.dictionaries.readings import Reading, readings
-from weaktag.sources.dictionaries.spelling import fold, spelling, vowels_differ, word_spelling
+from weaktag.sources.dictionaries.spelling import Reading, fold, readings, spelling, vowels_differ, word_spelling
 
-CASES = ("smart", "exact", "ignore")
 _SHORT = 6
 """Under `smart`, a term of at most this many letters keeps its capitals: `US`, `Will` and `Amazon` are also words."""
 _LISTED = 10
@@ -52,13 +50,12 @@ class Summary:
     dictionaries: int = 1
 
     @classmethod
-    def total(cls, parts: Sequence["Summary"]) -> "Summary | None":
-        """Of several dictionaries on one text."""
-        if not parts:
-            return None
+    def total(cls, parts: Sequence["Summary"]) -> "Summary":
+        """The sum of what one or more dictionaries have matched so far in one text."""
         total = cls(sum(part.terms for part in parts), parts[0].case, parts[0].sentences, dictionaries=len(parts))
         for part in parts:
             total.conflicts += part.conflicts
+            total.overruled += part.overruled
             total.non_entities += part.non_entities
             total.matches += part.matches
             total.other_case += part.other_case
@@ -122,8 +119,6 @@ class Matcher:
     def __init__(self, dictionary: Dictionary, case: str = "smart") -> None:
         from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-        if case not in CASES:
-            raise unknown_name("--case", case, CASES)
         self.summary = Summary(len(dictionary.terms), case)
         self._case, self._ids = case, dictionary.ids
         variants: dict[str, tuple[_Variant, ...]] = {}
@@ -138,21 +133,28 @@ class Matcher:
         self._automaton = BytesAhoCorasick(patterns, implementation=Implementation.NoncontiguousNFA)
         self._encoded = lru_cache(maxsize=1 << 17)(partial(_encoded, self._codes, case))
 
-    def label(self, records: Iterable[Record]) -> Iterator[Record]:
+    def label(self, records: Iterable[Record], non_entities: list[Span] | None = None) -> Iterator[Record]:
         """Add the matches to each record. Its own spans stay, and a match that touches one is dropped.
 
-        A match joins the sentences that it crosses, as a label in a file does.
+        A match joins the sentences that it crosses, as a label in a file does. The matches of the type O are appended
+        to `non_entities`, counted in words from the first record.
         """
+        offset = 0
         for record in records:
-            if matches := list(self._entities(record, _labelled_words(record))):
-                record = add_spans(record, matches)
+            if matches := list(self._match(record, _labelled_words(record))):
+                if non_entities is not None:
+                    found = (span for span in matches if span.label == NOT_AN_ENTITY)
+                    non_entities += (span.moved(offset + span.start, offset + span.end) for span in found)
+                if entities := _entities(matches):
+                    record = add_spans(record, entities)
+            offset += len(record.words)
             self.summary.sentences += len(record.sentence_ends)
             yield record
 
     def proposals(self, record: Record) -> list[Span]:
         """The matches, counted in words, with those of the type O and those that only overlap an earlier one."""
         self.summary.sentences += len(record.sentence_ends)
-        return list(self._match(record, rivals=True))
+        return list(self._match(record))
 
     def find(self, corpus: Corpus) -> list[Span]:
         """What `label` finds in the corpus's text, counted in words as in `Corpus.entities`."""
@@ -166,9 +168,8 @@ class Matcher:
         found: list[Span] = []
         offset = 0
         for record in records:
-            found += [
-                Span(offset + it.start, offset + it.end, it.label, it.alternatives) for it in self._entities(record)
-            ]
+            entities = _entities(list(self._match(record)))
+            found += [Span(offset + it.start, offset + it.end, it.label, it.alternatives) for it in entities]
             offset += len(record.words)
         return found
 
@@ -181,10 +182,8 @@ class Matcher:
     def _is_known(self, word: str) -> bool:
         return _OTHER not in self._encoded(word)
 
-    def _entities(self, record: Record, taken: Sequence[bool] = ()) -> Iterator[Span]:
-        return (span for span in self._match(record, taken) if span.label != NOT_AN_ENTITY)
-
-    def _match(self, record: Record, taken: Sequence[bool] = (), rivals: bool = False) -> Iterator[Span]:
+    def _match(self, record: Record, taken: Sequence[bool] = ()) -> Iterator[Span]:
+        """In order, the matches that lie within no earlier one and touch no word that is `taken`."""
         candidates: dict[tuple[int, int, int], list[str]] = {}
         for reading in readings(record, self._is_known):
             candidates |= dict.fromkeys(self._candidates(reading), reading.words)
@@ -206,8 +205,7 @@ class Matcher:
                 overruled_to = max(overruled_to, end)
             elif start < reached:
                 self.summary.conflicts += 1
-                if rivals:
-                    yield self._span(start, end, variant)
+                yield self._span(start, end, variant)
             else:
                 reached = end
                 if NOT_AN_ENTITY in variant[1]:
@@ -299,6 +297,18 @@ class Lookup:
             if pieces[position] and "" in node:
                 longest = position + 1, node[""]
         return longest
+
+
+def _entities(matches: Sequence[Span]) -> list[Span]:
+    """Of sorted matches, each that overlaps no earlier entity and lies within no match of the type O."""
+    entities: list[Span] = []
+    outside_to = 0
+    for span in matches:
+        if span.label == NOT_AN_ENTITY:
+            outside_to = max(outside_to, span.end)
+        elif span.end > outside_to and not (entities and span.start < entities[-1].end):
+            entities.append(span)
+    return entities
 
 
 def _code(number: int) -> bytes:

@@ -10,7 +10,8 @@ from typing import Any
 
 import regex
 
-from weaktag.datasets.corpus import Record, Span
+from weaktag.datasets.corpus import Record
+from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 
 FREE_SECONDS, SECONDS_PER_CHARACTER = 2.0, 2e-5

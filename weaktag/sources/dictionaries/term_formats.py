@@ -1,147 +1,48 @@
-"""The formats of dictionary files. Each reader gives entries, which `dictionaries` checks and gathers."""
+"""Dictionaries as JSON, as spaCy's patterns, and as OBO ontologies."""
 
-import io
 import json
 import logging
 import math
 import re
-import warnings
-import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, product
+from itertools import product
 from typing import Any
 
+from weaktag.datasets.formats.delimited import plain_name
 from weaktag.errors import WeaktagError
-from weaktag.sources.dictionaries.patterns import can_match_tokens
-from weaktag.sources.dictionaries.term_tables import (
-    ID_HEADERS,
-    LOST,
-    Entry,
-    Row,
-    are_usual_types,
-    column_named,
-    find_separator,
-    header_columns,
-    split_rows,
-    table_entries,
-    type_column,
-    with_regex,
+from weaktag.sources.dictionaries.layouts import (
+    Term,
+    are_ids,
+    are_well_known_types,
+    ids_as_types,
+    named_parts,
+    named_term,
+    paired_terms,
+    repeated_name,
+    split_aliases,
 )
+from weaktag.sources.dictionaries.patterns import can_match_tokens
 
 log = logging.getLogger(__name__)
 
-MAX_WORKBOOK_BYTES = 250_000_000
-_EXCEL_ROWS = 1 << 20
+_LISTS = ("terms", "patterns", "entries", "dictionary")
+"""The keys under which an object may hold its entries, beside such things as a version."""
 _MAX_PATTERN_TERMS = 1000
 _OBO_TAGS = ("id", "name", "synonym", "exact_synonym", "is_obsolete")
 _OBO_SYNONYM = re.compile(r'"((?:[^"\\]|\\.)*)" ?(\w*)')
-_LAST_FIELD = re.compile(r"(?:[,;|:=] *| (?=[A-Z_]{3,}$))([^\W\d]\w*)$")
 
 
-def list_entries(lines: Sequence[str], name: str) -> Iterator[Entry]:
-    """A term on each line, exactly as typed."""
-    for number, line in enumerate(lines, 1):
-        if "\t" in line.strip():
-            raise WeaktagError(f"{name}, line {number}: found a tab in a list of terms. Put one term on each line.")
-        if line.strip():
-            yield Entry(f"{name}, line {number}", line, None)
+class _Object(tuple[tuple[str, Any], ...]):
+    """A JSON object as its pairs, so that no value of a repeated key is lost."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple([name for name, _ in self])
 
 
-def text_entries(lines: Sequence[str], name: str, *, types_needed: bool) -> Iterator[Entry]:
-    """A table if it has tabs or a header, and otherwise a list: commas are common in terms."""
-    tabs = any("\t" in line.strip() for line in lines)
-    separator = "\t" if tabs else find_separator(lines, "\t")
-    if tabs or any(None not in header_columns(cells) for _, cells in islice(split_rows(lines, separator), 20)):
-        return table_entries(split_rows(lines, separator), f"{name}, line", types_needed=types_needed)
-    if types_needed:
-        _refuse_hidden_types(lines, name)
-    return list_entries(lines, name)
-
-
-def delimited_entries(lines: Sequence[str], name: str, default: str, *, types_needed: bool) -> Iterator[Entry]:
-    """CSV or TSV. `default` is the separator that the file's name promises."""
-    separator = find_separator(lines, default)
-    filled = [line for line in lines if line.strip()]
-    if separator != default and 2 * sum(separator in line for line in filled) < len(filled) - 2:
-        separator = default
-    if types_needed and not any(separator in line.strip() for line in filled):
-        _refuse_hidden_types(lines, name)
-    return table_entries(split_rows(lines, separator), f"{name}, line", types_needed=types_needed)
-
-
-def _refuse_hidden_types(lines: Sequence[str], name: str) -> None:
-    """`Oslo LOC` on every line is a table with the wrong separator, and would match nothing as a list."""
-    filled = [line.strip() for line in islice(filter(str.strip, lines), 200)]
-    ends = [(line, match[1]) for line in filled if (match := _LAST_FIELD.search(line[-80:]))]
-    if ends and len(ends) >= 0.7 * len(filled):
-        line, last = ends[0]
-        raise WeaktagError(
-            f"{name}: lines such as {line[:80]!r} seem to end in a type, {last!r}. Put a tab between term and type, "
-            "or name a file with commas .csv. If each whole line is a term, give their type with --type."
-        )
-
-
-def excel_entries(content: bytes, name: str, *, types_needed: bool) -> Iterator[Entry]:
-    """Every visible sheet. In a workbook of several plain lists, each sheet's name is its type."""
-    sheets = {
-        title: entries
-        for title, rows in _sheets(content, name).items()
-        if (entries := list(table_entries(rows, f"{name}, sheet {title!r}, row", types_needed=types_needed)))
-    }
-    any_typed = any(entries[0].type is not None for entries in sheets.values())
-    for title, entries in sheets.items():
-        if entries[0].type is not None or len(sheets) == 1:
-            yield from entries
-        elif any_typed:
-            log.warning("%s: skipped the sheet %r, which has no column of types.", name, title)
-        else:
-            yield from (entry._replace(type=title) for entry in entries)
-
-
-def _sheets(content: bytes, name: str) -> dict[str, list[Row]]:
-    from openpyxl import load_workbook
-
-    try:
-        # zipfile never unpacks more than a member declares, so the declared sizes can be trusted.
-        if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_WORKBOOK_BYTES:
-            raise WeaktagError(f"{name}: it unpacks to more than {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
-        with warnings.catch_warnings(action="ignore"):
-            workbook = load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
-            return {sheet.title: _rows(sheet) for sheet in workbook.worksheets if sheet.sheet_state == "visible"}
-    except (WeaktagError, MemoryError):
-        raise
-    except Exception as error:  # openpyxl has no error of its own: damage surfaces as whatever it breaks first.
-        raise WeaktagError(f"{name}: it is not a readable Excel workbook ({error}). Save it again as .xlsx.") from None
-
-
-def _rows(sheet: Any) -> list[Row]:
-    sheet.reset_dimensions()  # Some programs record too small a size, which would cut the sheet short.
-    rows = enumerate(islice(sheet.iter_rows(), _EXCEL_ROWS), 1)
-    return [(number, [_cell_text(cell) for cell in row[:256]]) for number, row in rows if row]
-
-
-def _cell_text(cell: Any) -> str:
-    match cell.value:
-        case None:
-            return ""
-        case str(text):
-            return text.strip()
-        case bool(flag):
-            return str(flag).upper()
-        case int(number) if re.fullmatch("0+", cell.number_format):
-            return str(number).zfill(len(cell.number_format))
-        case int(number) | float(number):
-            return str(number)
-    return LOST
-
-
-class _Object(list[tuple[str, Any]]):
-    """A JSON object as its pairs, so that a term that is given twice keeps both of its types."""
-
-
-def json_entries(text: str, name: str) -> Iterator[Entry]:
-    """JSON or JSON Lines: terms by type, types by term, or a list of terms, pairs, records or spaCy patterns."""
+def json_terms(text: str, name: str, *, types_needed: bool) -> Iterator[Term]:
+    """JSON or JSON Lines: terms by type, types by term, or a list of terms, pairs, entries or spaCy patterns."""
     # Numbers stay text, so that 1.50 is not 1.5.
     decoder = json.JSONDecoder(object_pairs_hook=_Object, parse_int=str, parse_float=str, strict=False)
     values, position, content = [], 0, re.compile(r"\S")
@@ -149,92 +50,141 @@ def json_entries(text: str, name: str) -> Iterator[Entry]:
         while found := content.search(text, position):
             value, position = decoder.raw_decode(text, found.start())
             values.append(value)
+        reader = _JsonReader(types_needed)
+        yield from reader.terms(values[0] if len(values) == 1 else values, name, None)
     except json.JSONDecodeError as error:
-        raise WeaktagError(f"{name}, line {error.lineno}: this is not valid JSON ({error.msg}). Mend it.") from None
+        raise WeaktagError(f"{name}, line {error.lineno}: this is not valid JSON ({error.msg}). Correct it.") from None
     except RecursionError:
         raise WeaktagError(f"{name}: the JSON is nested too deeply to be a dictionary.") from None
-    match values:
-        case [_Object() as mapping] if (_record(mapping) or (None, None))[1] is None:
-            return _mapping_entries(mapping, name)
-        case [list() as items] if not isinstance(items, _Object):
-            return _item_entries(items, name, None)
-    return _item_entries(values, name, None)
+    if reader.skipped:
+        message = "%s: skipped %d of the patterns: only ORTH, TEXT and LOWER say how a term is spelt."
+        log.warning(message, name, reader.skipped)
 
 
-def _record(item: _Object) -> tuple[Any, Any] | None:
-    """The term and the type of an object such as {"term": ..., "type": ...}."""
-    term, kind = header_columns([key for key, _ in item])
-    if term is None:
-        return None
-    (key, value), found = item[term], None if kind is None else item[kind][1]
-    return (value, found) if isinstance(value, str) or key.lower() == "pattern" else None
+class _JsonReader:
+    """In each method, `label` is the type that an enclosing object gives to the terms that have none of their own."""
+
+    def __init__(self, types_needed: bool) -> None:
+        self._types_needed = types_needed
+        self.skipped = 0
+
+    def terms(self, value: Any, place: str, label: str | None) -> Iterator[Term]:
+        if isinstance(value, _Object) and not _is_entry(value) and not _lists(value):
+            return self._of_mapping(value, place)
+        return self._of_items(value if isinstance(value, list) else [value], place, label)
+
+    def _of_mapping(self, mapping: _Object, place: str) -> Iterator[Term]:
+        if all(isinstance(value, str) for _, value in mapping):
+            return self._of_items([list(pair) for pair in mapping], place, None)
+        terms: list[Term] = []
+        for key, value in mapping:
+            if not isinstance(value, list | str):
+                raise WeaktagError(f'{place}: {key!r} holds neither terms nor a type. Write {{"TYPE": ["term", ...]}}.')
+            terms += self._of_items([value] if isinstance(value, str) else value, f"{place}, {key!r}", key)
+        values, keys = {term.term for term in terms}, set(mapping.names)
+        if not are_well_known_types(keys) and (are_well_known_types(values) or 2 * len(values) <= len(keys)):
+            terms = [Term(term.place, term.type or "", term.term) for term in terms]
+        if not are_ids(types := [term.type for term in terms if term.type]):
+            return iter(terms)
+        if self._types_needed:
+            raise ids_as_types(place, types[0])
+        return (term._replace(type=None, id=term.id or term.type or "") for term in terms)
+
+    def _of_items(self, items: Sequence[Any], name: str, label: str | None) -> Iterator[Term]:
+        pairs = []
+        for number, item in enumerate(items, 1):
+            place = f"{name}, entry {number}"
+            match item:
+                case _Object() if lists := _lists(item):
+                    kind = named_parts(item.names).get("type")
+                    own = label if kind is None or not isinstance(item[kind][1], str) else item[kind][1]
+                    for each in lists:
+                        yield from self.terms(each, name if len(items) == 1 else place, own)
+                case _Object():
+                    yield from self._of_entry(item, place, label)
+                case str():
+                    yield Term(place, item, label)
+                case [str(first), str(second)]:
+                    pairs.append((place, first, second))
+                case _:
+                    raise _no_term(place)
+        if pairs:
+            yield from paired_terms(pairs, types_needed=self._types_needed)
+
+    def _of_entry(self, item: _Object, place: str, label: str | None) -> Iterator[Term]:
+        parts = named_parts(item.names)
+        if "term" not in parts:
+            raise _no_term(place)
+        if len(parts) < len(item) and (name := repeated_name(item.names)):
+            raise _repeated(place, name)
+        values = {part: item[at][1] for part, at in parts.items() if item[at][1] is not None}
+        term_name, given, kinds = plain_name(item[parts["term"]][0]), values.get("term"), values.get("type")
+        tokens = given if isinstance(given, list) and term_name == "pattern" else None
+        if not (isinstance(given, str) or tokens is not None or "regex" in values):
+            raise _no_term(place)
+        texts = {part: str(value) for part, value in values.items() if isinstance(value, str | bool)}
+        if isinstance(values.get("id"), list):
+            texts["id"] = "|".join(sorted(_strings(values["id"], place, "ids")))
+        term = named_term(place, texts, term_name)
+        aliases = values.get("aliases", [])
+        aliases = split_aliases(aliases) if isinstance(aliases, str) else _strings(aliases, place, "aliases")
+        terms = [term] if tokens is None else self._of_tokens(tokens, term)
+        terms += [term._replace(term=alias, regex=False) for alias in aliases]
+        if term.type is not None:
+            return iter(terms)
+        types = [label] if kinds is None else _strings(kinds, place, "types") or [""]
+        return (term._replace(type=kind) for term in terms for kind in types)
+
+    def _of_tokens(self, tokens: Sequence[Any], blank: Term) -> list[Term]:
+        if spellings := _spellings(tokens):
+            return [blank._replace(term=term, regex=False) for term in spellings]
+        if not can_match_tokens(plain := _as_dicts(tokens, blank.place)):
+            self.skipped += 1
+            return []
+        written = json.dumps(plain, ensure_ascii=False)
+        return [blank._replace(term=written[:200], tokens=written, regex=False)]
 
 
-def _mapping_entries(mapping: _Object, name: str) -> Iterator[Entry]:
-    for key, value in mapping:
-        if key.lower() in ("terms", "patterns", "entries", "dictionary") and isinstance(value, list):
-            yield from _mapping_entries(value, name) if isinstance(value, _Object) else _item_entries(value, name, None)
-            return
-    if all(isinstance(value, str) for _, value in mapping):
-        yield from _item_entries([list(pair) for pair in mapping], name, None)
-        return
-    entries: list[Entry] = []
-    for key, value in mapping:
-        if isinstance(value, _Object) or not isinstance(value, list | str):
-            raise WeaktagError(f'{name}: {key!r} holds neither terms nor a type. Write {{"TYPE": ["term", ...]}}.')
-        entries += _item_entries([value] if isinstance(value, str) else value, f"{name}, {key!r}", key)
-    terms, types = {entry.term for entry in entries}, {key for key, _ in mapping}
-    if not are_usual_types(types) and (are_usual_types(terms) or 2 * len(terms) <= len(types)):
-        entries = [Entry(entry.place, entry.type or "", entry.term) for entry in entries]
-    yield from entries
+def _is_entry(item: _Object) -> bool:
+    """Whether an object is one entry, as `{"term": "Oslo", "type": "LOC"}` is, and not a whole dictionary."""
+    parts = named_parts(item.names)
+    if "term" not in parts or not {"type", "aliases"} & parts.keys():
+        return False
+    name, value = item[parts["term"]]
+    return isinstance(value, str) or plain_name(name) == "pattern"
 
 
-def _item_entries(items: Sequence[Any], name: str, label: str | None) -> Iterator[Entry]:
-    pairs = [item for item in items if type(item) is list and [type(cell) for cell in item] == [str, str]]
-    kind = type_column(pairs, name) if pairs else 1
-    skipped = 0
-    for number, item in enumerate(items, 1):
-        place = f"{name}, entry {number}"
-        match _record(item) if isinstance(item, _Object) else item:
-            case str(term):
-                yield Entry(place, term, label)
-            case [str(), str()] if not isinstance(item, _Object):
-                yield Entry(place, item[1 - kind], item[kind])
-            case (str() | list() as pattern, str() | None as found) if isinstance(item, _Object):
-                entries = _record_entries(item, pattern, Entry(place, "", label if found is None else found))
-                skipped += not entries
-                yield from entries
-            case _:
-                raise WeaktagError(f'{place}: found no term. Write {{"term": "Oslo", "type": "LOC"}}.')
-    if skipped:
-        log.warning("%s: skipped %d of the patterns: only ORTH, TEXT and LOWER say how a term is spelt.", name, skipped)
+def _lists(item: _Object) -> list[Any]:
+    return [value for name, value in item if isinstance(value, list | _Object) and name.lower() in _LISTS]
 
 
-def _record_entries(item: _Object, pattern: str | list[Any], blank: Entry) -> list[Entry]:
-    def field(names: Sequence[str]) -> str:
-        column = column_named([key for key, _ in item], names)
-        return str(item[column][1]) if column is not None and isinstance(item[column][1], str | bool) else ""
-
-    blank = blank._replace(id=field(ID_HEADERS))
-    if isinstance(pattern, str):
-        return [with_regex(blank._replace(term=pattern), field(("regex",)))]
-    if terms := _pattern_terms(pattern):
-        return [blank._replace(term=term) for term in terms]
-    if not can_match_tokens(tokens := _as_dicts(pattern)):
-        return []
-    written = json.dumps(tokens, ensure_ascii=False)
-    return [blank._replace(term=written[:200], tokens=written)]
+def _strings(value: Any, place: str, what: str) -> list[str]:
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise WeaktagError(f"{place}: its {what} are neither a string nor a list of strings. Write them as one.")
+    return value
 
 
-def _as_dicts(value: Any, depth: int = 4) -> Any:
-    if not depth or not isinstance(value, list):
+def _no_term(place: str) -> WeaktagError:
+    return WeaktagError(f'{place}: found no term. Write {{"term": "Oslo", "type": "LOC"}}.')
+
+
+def _repeated(place: str, name: str) -> WeaktagError:
+    return WeaktagError(f"{place}: the key {name!r} stands twice in one object. Give each value an entry of its own.")
+
+
+def _as_dicts(value: Any, place: str, depth: int = 4) -> Any:
+    """A token pattern as spaCy takes it."""
+    if not depth or not isinstance(value, list | _Object):
         return value
-    if isinstance(value, _Object):
-        return {key.upper(): _as_dicts(part, depth - 1) for key, part in value}
-    return [_as_dicts(part, depth - 1) for part in value]
+    if isinstance(value, list):
+        return [_as_dicts(part, place, depth - 1) for part in value]
+    for name, count in Counter(map(str.upper, value.names)).items():
+        if count > 1:
+            raise _repeated(place, name)
+    return {name.upper(): _as_dicts(part, place, depth - 1) for name, part in value}
 
 
-def _pattern_terms(tokens: Sequence[Any]) -> list[str]:
+def _spellings(tokens: Sequence[Any]) -> list[str]:
     """The strings that a spaCy token pattern spells out; none if it needs a parser, a wildcard or an operator."""
     choices = []
     for token in tokens:
@@ -250,7 +200,7 @@ def _pattern_terms(tokens: Sequence[Any]) -> list[str]:
     return [" ".join(words) for words in product(*choices)]
 
 
-def obo_entries(lines: Iterable[str], name: str) -> Iterator[Entry]:
+def obo_terms(lines: Iterable[str], name: str) -> Iterator[Term]:
     """The names and exact synonyms of an ontology's terms, except the obsolete ones."""
     from obonet.read import parse_stanza, term_tag_singularity
 
@@ -272,7 +222,7 @@ def obo_entries(lines: Iterable[str], name: str) -> Iterator[Entry]:
                     counts["inexact"] += 1
         for term in terms:
             plain = re.sub(r"\\(.)", lambda found: " " if found[1] in "ntW" else found[1], term)
-            yield Entry(place, plain, None, id=tags.get("id", ""))
+            yield Term(place, plain, None, id=tags.get("id", ""))
     if counts:
         log.info("%s: left out %d obsolete terms and %d inexact synonyms.", name, counts["obsolete"], counts["inexact"])
 

@@ -1,54 +1,45 @@
-"""Dictionaries kept as rows and columns: finding the separator, the header, and which column holds what."""
+"""Dictionaries as plain lists, CSV, TSV and Excel, and how a cell is written so that a spreadsheet keeps it as text."""
 
-import csv
 import logging
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count, islice
+from typing import Any
 
+from weaktag.datasets.formats.delimited import (
+    LOST,
+    TOP_ROWS,
+    Row,
+    find_separator,
+    find_table,
+    plain_name,
+    read_sheets,
+    split_rows,
+)
+from weaktag.datasets.formats.input_file import InputFile
 from weaktag.errors import WeaktagError
+from weaktag.sources.dictionaries.layouts import (
+    ADD_HEADER,
+    Term,
+    is_well_known_type,
+    looks_like_a_type,
+    named_parts,
+    named_term,
+    paired_terms,
+    repeated_name,
+    split_aliases,
+)
 
 log = logging.getLogger(__name__)
 
-TERM_HEADERS = (
-    *("term", "terms", "pattern", "name", "text", "phrase", "word", "keyword", "mention", "entity", "label"),
-    "regex",
-)
-ID_HEADERS = ("id", "term id", "concept id", "kb id", "identifier", "cui")
-TYPE_HEADERS = ("type", "types", "entity type", "category", "class", "label", "tag", "entity")
-LOST = "\0"
-"""Stands for a cell whose text a spreadsheet has replaced, as by a date."""
-
-_USUAL_TYPE = re.compile(
-    r"per|person|loc|location|gpe|org|organi[sz]ation|misc|product|event|chemical|disease|drug|gene|species", re.I
-)
+MAX_LINES = 10_000_000
 _SPREADSHEET_ERRORS = (LOST, "#NAME?", "#VALUE!", "#REF!", "#ERROR!")
 _NOT_TEXT = re.compile(r"'*(?:[=+\-@]|0\d+$)")
-_YES = ("true", "yes", "y", "x", "1")
-_NO = ("", "false", "no", "n", "-", "0")
-_TOP_ROWS = 20
-_ADD_HEADER = "Add a first row that names the columns 'term' and 'type'."
-
-Row = tuple[int, list[str]]
-"""The number of a line or row, and its cells."""
-
-
-class Entry(NamedTuple):
-    """A term as a file gives it, before any check."""
-
-    place: str
-    term: str
-    type: str | None
-    """None where the file names no types."""
-    action: str = ""
-    id: str = ""
-    regex: bool = False
-    """`term` is a regular expression."""
-    tokens: str | None = None
-    """A spaCy token pattern with a `REGEX`, as JSON. `term` is then how messages name it."""
+_ENDS_IN_A_TYPE = re.compile(r"(?:[,;|:=] *| (?=[A-Z_]{3,}$))([^\W\d]\w*)$")
+_CHEMICAL_COMMA = re.compile(r"\b(\d+|[A-Z])['′]?,(\d+|[A-Z])['′]?-")
+"""As in `2,4-D` and `N,N-dimethylformamide`."""
+_MAIN = {"term", "type"}
+_QUOTE_IT = "Put double quotes around a term that holds the separator."
 
 
 def protect(cell: str) -> str:
@@ -56,228 +47,270 @@ def protect(cell: str) -> str:
     return f"'{cell}" if _NOT_TEXT.match(cell) else cell
 
 
-def split_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
-    """The rows of delimited text. Quotes that do not enclose a whole cell belong to the term, as in `"Big" Apple`."""
-    index = 0
-    while index < len(lines):
-        cells, length = lines[index].split(separator), 1
-        if '"' in lines[index]:
-            following = (lines[i] + "\n" for i in range(index, len(lines)))
-            reader = csv.reader(following, delimiter=separator, strict=True, skipinitialspace=True)
-            try:
-                cells, length = next(reader), reader.line_num
-            except csv.Error:
-                cells = [_unquoted(cell) for cell in cells]
-        yield index + 1, [cell.strip() for cell in cells]
-        index += length
+def list_terms(file: InputFile) -> Iterator[Term]:
+    """A term on each line, exactly as typed."""
+    for number, line in _limited(enumerate(re.split(r"\r\n?|\n", file.text(), maxsplit=MAX_LINES), 1), file):
+        if "\t" in (term := line.strip()):
+            raise file.error(f"line {number}", "found a tab in a list of terms. Put one term on each line.")
+        if term:
+            yield Term(f"{file.name}, line {number}", term, None)
 
 
-def find_separator(lines: Sequence[str], default: str) -> str:
-    """The separator under which the first rows have a header or, failing that, most often several cells."""
-
-    def evidence(separator: str) -> tuple[bool, int]:
-        rows = [cells for _, cells in islice(_filled(split_rows(lines, separator)), 200) if len(cells) > 1]
-        return any(None not in header_columns(cells) for cells in rows[:_TOP_ROWS]), len(rows)
-
-    # Commas come last because terms hold them most often.
-    best = max("\t;|,", key=evidence)
-    return best if evidence(best)[1] else default
-
-
-def header_columns(cells: Sequence[str]) -> tuple[int | None, int | None]:
-    """Which of the cells name the column of terms and the column of types."""
-    names = _plain(cells)
-    if names == ["entity"]:
-        return 0, None
-    kind = next((names.index(name) for name in TYPE_HEADERS if name in names), None)
-    term = next((names.index(name) for name in TERM_HEADERS if name in names and names.index(name) != kind), None)
-    return term, kind
+def text_terms(file: InputFile, *, types_needed: bool) -> Iterator[Term]:
+    """A `.txt` file is a table if it has tabs or a header, and otherwise a list: commas are common in terms."""
+    head = file.head()
+    if any("\t" in line.strip() for line in head):
+        return _delimited_terms(file, "\t", types_needed)
+    separator = find_separator(head, _names_term_and_type)
+    if any(_names_term_and_type(line.replace('"', "").split(separator)) for line in head[:TOP_ROWS]):
+        return _delimited_terms(file, separator, types_needed)
+    if types_needed:
+        _refuse_types_in_a_list(file)
+    return list_terms(file)
 
 
-def column_named(cells: Sequence[str], wanted: Sequence[str]) -> int | None:
-    names = _plain(cells)
-    return next((names.index(name) for name in wanted if name in names), None)
+def delimited_terms(file: InputFile, default: str, *, types_needed: bool) -> Iterator[Term]:
+    """CSV or TSV. `default` is the separator that the file's name promises."""
+    head = file.head()
+    separator = find_separator(head, _names_term_and_type, default)
+    if types_needed and not any(separator in line.strip() for line in head):
+        _refuse_types_in_a_list(file)
+    return _delimited_terms(file, separator, types_needed)
 
 
-def with_regex(entry: Entry, cell: str) -> Entry:
-    """A column `regex` holds the expression of a row that has no term, or says whether the term is one."""
-    if entry.term in ("", cell):
-        return entry._replace(term=cell, regex=bool(cell))
-    if cell.lower() not in (*_YES, *_NO):
-        raise WeaktagError(
-            f"{entry.place}: it has both the term {entry.term[:60]!r} and the expression {cell[:60]!r}. "
-            "Give each a row of its own, or write true or false under 'regex'."
-        )
-    return entry._replace(regex=cell.lower() in _YES)
+def excel_terms(file: InputFile, *, types_needed: bool) -> Iterator[Term]:
+    """Every visible sheet. In a workbook of several plain lists, each sheet's name is its type."""
+    sheets = {
+        title: terms
+        for title, rows in read_sheets(file).items()
+        if (terms := list(_table_terms(rows, file, f"{file.name}, sheet {title!r}, row", "\t", types_needed)))
+    }
+    any_typed = any(terms[0].type is not None for terms in sheets.values())
+    for title, terms in sheets.items():
+        if terms[0].type is not None or len(sheets) == 1:
+            yield from terms
+        elif any_typed:
+            log.warning("%s: skipped the sheet %r, which has no column of types.", file.name, title)
+        else:
+            yield from (term._replace(type=title) for term in terms)
 
 
-def table_entries(rows: Iterable[Row], place: str, *, types_needed: bool) -> Iterator[Entry]:
-    """The entries of a table. `place` is completed by a row's number, as in "terms.csv, line"."""
-    body = _without_empty_columns(list(_filled(rows)))
-    width = min(max((sum(map(bool, cells)) for _, cells in body), default=0), 2)
-    if width == 2:
-        body = [(number, cells) for number, cells in body if len(cells) > 1 or not cells[0].startswith("#")]
-    header: list[str] = []
-    if (top := _find_header(body, width)) is not None:
-        header = body[top][1]
-        term, kind = _named_columns(header, f"{place} {body[top][0]}", types_needed)
-        width = len(header)
-        if (other := column_named(header, ("synonyms", "synonym", "aliases", "alias"))) not in (None, term):
-            log.warning(
-                "%s %d: the column %r is not read. Give each a row of its own.", place, body[top][0], header[other or 0]
-            )
-    else:
-        top = _title_rows(body, width)
-        # People line up two columns with several tabs.
-        body = [(number, list(filter(None, cells)) if len(cells) > 2 else cells) for number, cells in body]
-        term, kind = _unnamed_columns(body, top, place, types_needed) if width == 2 else (0, None)
+def _delimited_terms(file: InputFile, separator: str, types_needed: bool) -> Iterator[Term]:
+    rows = _limited(split_rows(file, separator, by_hand=True), file)
+    return _table_terms(rows, file, f"{file.name}, line", separator, types_needed)
+
+
+def _limited(rows: Iterable[tuple[int, Any]], file: InputFile) -> Iterator[tuple[int, Any]]:
+    for row in rows:
+        if row[0] > MAX_LINES:
+            raise file.error(None, f"the file has more than {MAX_LINES:,} lines. Keep only the terms that you need.")
+        file.check_whole()
+        yield row
+
+
+def _table_terms(
+    given: Iterable[Row], file: InputFile, place: str, separator: str, types_needed: bool
+) -> Iterator[Term]:
+    """`place` is completed by a row's number, as in "terms.csv, line"."""
+    # Whether a row is the header depends on the rows below it, so that is decided here.
+    rows = list(find_table(given, lambda _: False, file).rows)
+    if margin := _empty_columns(rows):
+        rows = [(number, cells[margin:]) for number, cells in rows]
+    if any(len(cells) > 1 for _, cells in rows):
+        rows = [row for row in rows if len(row[1]) > 1 or not row[1][0].lstrip().startswith("#")]
+    if _is_one_column(rows, separator):
+        rows = [(number, [separator.join(cells)]) for number, cells in rows]
+    if (top := _header_position(rows)) is None:
+        return _unnamed_terms(rows, place, types_needed)
     if top:
-        log.info("%s %d: skipped %r as a title.", place, body[0][0], next(filter(None, body[0][1])))
-    action, identifier, regex = (column_named(header, names) for names in (("action",), ID_HEADERS, ("regex",)))
-    for number, cells in islice(body, top, None):
-        if cells != header:
-            here = f"{place} {number}"
-            if len(cells) > width:
-                raise _too_wide(here, cells, width)
-            found = None if kind is None else _cell(cells, kind, here)
-            entry = Entry(here, _cell(cells, term, here), found, _cell(cells, action, here).lower())
-            if identifier is not None and identifier < len(cells) and cells[identifier] not in _SPREADSHEET_ERRORS:
-                entry = entry._replace(id=_cell(cells, identifier, here))
-            yield entry if regex is None else with_regex(entry, _cell(cells, regex, here))
+        log.info("%s %d: skipped %r as a title.", place, rows[0][0], " ".join(rows[0][1]).strip())
+    number, header = rows[top]
+    columns = _columns(header, f"{place} {number}", types_needed)
+    rows = [row for row in islice(rows, top + 1, None) if row[1] != header]
+    if separator != "\t" and len(header) > 2:
+        _refuse_shifted_cells(header, columns, rows, place, separator)
+    return _named_terms(header, columns, rows, place)
 
 
-def type_column(pairs: Sequence[Sequence[str]], place: str) -> int:
-    """Which of two unnamed columns holds the types. It is the second unless there is evidence for the first."""
-    first, second = ({pair[column] for pair in pairs if pair[column]} for column in (0, 1))
-    if not all(value[:1].isalpha() for value in first):
-        return 1
-    if are_usual_types(first) != are_usual_types(second):
-        return 0 if are_usual_types(first) else 1
-    capitals = [all(value.isupper() for value in values) for values in (first, second)]
-    left, right = (len(set(map(type_key, values))) for values in (first, second))
-    if left == right and capitals == [True, False]:
-        raise WeaktagError(f"{place}: either of {pairs[0][0]!r} and {pairs[0][1]!r} could be the type. {_ADD_HEADER}")
-    kind = 0 if 3 * left < right or (left < right and capitals != [False, True]) else 1
-    if not (capitals[kind] or are_usual_types(second) or max(left, right) >= 2 * min(left, right)):
-        term, name = pairs[0][1 - kind], pairs[0][kind]
-        log.warning("%s: read %r as a term and %r as its type. If that is wrong: %s", place, term, name, _ADD_HEADER)
-    return kind
+def _empty_columns(rows: Sequence[Row]) -> int:
+    """How many there are to the left of the table. No row is empty."""
+    return next(at for at in count() if not rows or any(cells[at].strip() for _, cells in rows))
 
 
-def type_key(name: str) -> str:
-    """Equal for types that differ only in case, width or a final full stop."""
-    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+def _is_one_column(rows: Sequence[Row], separator: str) -> bool:
+    """Whether the separators are part of the terms, as under the header `term`, or as in `2,4-D`."""
+    if separator == "\t" or any(_names_term_and_type(cells) for _, cells in rows[:TOP_ROWS]):
+        return False
+    split = [cells for _, cells in rows if len(cells) > 1]
+    if rows and len(rows[0][1]) == 1 and "term" in named_parts((rows[0][1][0],)):
+        return not any(looks_like_a_type(cells[-1].strip()) for cells in split)
+    mostly_whole = 2 * len(split) <= len(rows)
+    return all(
+        _CHEMICAL_COMMA.search(separator.join(cells))
+        or (mostly_whole and cells[-1].startswith(" ") and not looks_like_a_type(cells[-1].strip()))
+        for cells in split
+    )
 
 
-def are_usual_types(values: set[str]) -> bool:
-    return 2 * sum(1 for value in values if _USUAL_TYPE.fullmatch(value)) > len(values)
+def _names_term_and_type(cells: Sequence[str]) -> bool:
+    return named_parts(tuple(cells)).keys() >= _MAIN
 
 
-def _plain(cells: Sequence[str]) -> list[str]:
-    return [cell.lower().replace("_", " ").strip("#: ") for cell in cells]
+def _header_position(rows: Sequence[Row]) -> int | None:
+    """That of the first row that names the terms and the types, or else of the table's first row if it names either."""
+    top = [cells for _, cells in rows[:TOP_ROWS]]
+    parts = [named_parts(tuple(cells)).keys() for cells in top]
+    if all(len(cells) == 1 for _, cells in rows):
+        named = (at for at, cells in enumerate(top) if not at or plain_name(cells[0]) == "term")
+        return next((at for at in named if "term" in parts[at]), None)
+    wide = [at for at, cells in enumerate(top) if sum(bool(cell.strip()) for cell in cells) > 1]
+    both, either = [at for at in wide if parts[at] >= _MAIN], [at for at in wide[:1] if parts[at] & _MAIN]
+    for at in both[:1] + either:
+        # `word<TAB>TAG` can be an entry. It is one if it, or a row above it, shares a value with the rows below.
+        above = {pair for row in wide if row <= at for pair in enumerate(map(str.strip, top[row])) if pair[1]}
+        below = (cells for _, cells in islice(rows, at + 1, None) if cells != top[at])
+        if set(map(plain_name, top[at])) >= _MAIN or all(above.isdisjoint(enumerate(cells)) for cells in below):
+            return at
+    return None
 
 
-def _unquoted(cell: str) -> str:
-    return cell[1:-1].replace('""', '"') if re.fullmatch(r'"(?:[^"]|"")*+"', cell) else cell
-
-
-def _filled(rows: Iterable[Row]) -> Iterator[Row]:
-    """The rows that hold anything, without their trailing empty cells."""
+def _named_terms(header: Sequence[str], columns: Mapping[str, int], rows: Sequence[Row], place: str) -> Iterator[Term]:
+    term_name, with_comma = plain_name(header[columns["term"]]), None
     for number, cells in rows:
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield number, cells
+        here = f"{place} {number}"
+        if len(cells) > len(header):
+            raise _too_wide(here, cells, len(header))
+        values = {part: _text(cells[at], here, part) if at < len(cells) else "" for part, at in columns.items()}
+        yield (term := named_term(here, values, term_name))
+        if cell := values.get("aliases"):
+            aliases = split_aliases(cell)
+            yield from (term._replace(term=alias, regex=False) for alias in aliases)
+            if not with_comma and aliases == [cell] and ", " in cell:
+                with_comma = here, cell
+    if with_comma:
+        log.warning("%s: read %r as one alias. Put | between several.", *with_comma)
 
 
-def _without_empty_columns(rows: list[Row]) -> list[Row]:
-    used = sorted({column for _, cells in rows for column, cell in enumerate(cells) if cell})
-    if not used or used[-1] == len(used) - 1:
-        return rows
-    kept = set(used)
-    return [(number, [cell for column, cell in enumerate(cells) if column in kept]) for number, cells in rows]
-
-
-def _title_rows(rows: Sequence[Row], width: int) -> int:
-    """How many rows of one cell stand above a table of several columns."""
-    return next((i for i, (_, cells) in enumerate(rows[:_TOP_ROWS]) if sum(map(bool, cells)) >= width), 0)
-
-
-def _find_header(rows: Sequence[Row], width: int) -> int | None:
-    """The first row that names both columns or else, if it names one, the table's first row."""
-    named = [header_columns(cells) for _, cells in rows[:_TOP_ROWS]]
-    if width == 1:
-        return next((i for i, (term, _) in enumerate(named) if term == 0 and (i == 0 or _is_term(rows[i]))), None)
-    first = _title_rows(rows, width)
-    both = [i for i, columns in enumerate(named) if None not in columns]
-    for index in [*both[:1], *([first] if named and named[first] != (None, None) else [])]:
-        # `word<TAB>TAG` can be an entry. It is one if it, or a row above it, has a type that other rows have too.
-        header = rows[index][1]
-        above = {pair for _, cells in rows[first : index + 1] if len(cells) > 1 for pair in enumerate(cells) if pair[1]}
-        if all(cells == header or above.isdisjoint(enumerate(cells)) for _, cells in islice(rows, index + 1, None)):
-            return index
-    return next((i for i in both if {"term", "type"} <= {cell.lower() for cell in rows[i][1]}), None)
-
-
-def _is_term(row: Row) -> bool:
-    return row[1][0].lower() == "term"
-
-
-def _named_columns(header: Sequence[str], place: str, types_needed: bool) -> tuple[int, int | None]:
-    term, kind = header_columns(header)
-    if term is None and kind is not None and len(header) == 2 and header[1 - kind].lower() not in ("id", "count"):
-        return 1 - kind, kind
-    if term is None:
+def _columns(header: Sequence[str], place: str, types_needed: bool) -> Mapping[str, int]:
+    columns = dict(named_parts(tuple(header)))
+    if name := repeated_name(header):
+        raise WeaktagError(f"{place}: two columns are named {name.strip()!r}. Give each entry a row of its own.")
+    unread = [at for at, name in enumerate(header) if name.strip() and at not in columns.values()]
+    if columns.keys() == {"type"} and len(unread) == 1 and plain_name(header[unread[0]]) != "count":
+        columns["term"] = unread[0]  # As in `Species,Category`.
+    if "term" not in columns:
         raise WeaktagError(f"{place}: the header ({_shown(header)}) has no column of terms. Name that column 'term'.")
-    if kind is None and len(header) > 1 and types_needed:
+    if "type" not in columns and len(columns) + len(unread) > 1 and types_needed:
         raise WeaktagError(
             f"{place}: the header ({_shown(header)}) has no column of types. "
             "Name that column 'type', or give every term one type with --type."
         )
-    return term, kind
+    return columns
 
 
-def _unnamed_columns(rows: Sequence[Row], top: int, place: str, types_needed: bool) -> tuple[int, int]:
+def _refuse_shifted_cells(
+    header: Sequence[str], columns: Mapping[str, int], rows: Sequence[Row], place: str, separator: str
+) -> None:
+    """A row may leave out its last cells. So `Paris, Texas,LOC` fits `term,type,id`, with every cell out of place."""
+    term, kind = columns["term"], columns.get("type", -1)
+    types = {cells[kind].strip() for _, cells in rows if term < kind < len(cells)}
+    sound: set[str] = set()
+    suspects: dict[str, Row] = {}
     for number, cells in rows:
-        if len(cells) > 2:
-            raise _too_wide(f"{place} {number}", cells, 2)
-    pairs = [cells for _, cells in rows if len(cells) == 2]
-    start = f"{place} {next(number for number, cells in rows if len(cells) == 2)}"
-    if 2 * len(pairs) < len(rows) and top + len(pairs) < len(rows):
-        raise _too_wide(start, pairs[0], 1)
-    kind = type_column(pairs, start)
-    counts = Counter(pair[kind] for pair in pairs)
-    if types_needed and (len(counts) > max(50, len(pairs) // 2) or not any(name[:1].isalpha() for name in counts)):
-        raise WeaktagError(
-            f"{start}: the column with {pairs[0][kind][:40]!r} looks like ids or counts, not types. "
-            f"Give every term one type with --type. If they are types: {_ADD_HEADER}"
-        )
-    if len(counts) > 1 and counts[pairs[0][kind]] == 1 and len(pairs) > 2 * len(counts):
-        log.warning(
-            "%s: only %r has the type %r. If this is a header, name the columns 'term' and 'type'.",
-            *(start, pairs[0][1 - kind], pairs[0][kind]),
-        )
-    return 1 - kind, kind
+        # A type that stands in one sound row clears every row that has it.
+        name = cells[kind].strip() if term < kind < len(cells) else ""
+        if name in sound:
+            continue
+        full = len(cells) > max(term + 1, kind + 1, 2)
+        if (
+            full
+            and not is_well_known_type(name)
+            and (_splits_a_term(header, cells, term) or (name and _has_a_type_further_right(cells, columns, types)))
+        ):
+            suspects.setdefault(name, (number, cells))
+        elif name:
+            sound.add(name)
+    for name, (number, cells) in suspects.items():
+        if name not in sound:
+            raise WeaktagError(
+                f"{place} {number}: the term seems to be {separator.join(cells[term : term + 2])[:80]!r}, which puts "
+                f"the later cells in the wrong columns. {_QUOTE_IT} If the row is right, save the table with tabs."
+            )
 
 
-def _cell(cells: Sequence[str], column: int | None, place: str) -> str:
-    cell = cells[column] if column is not None and column < len(cells) else ""
+def _splits_a_term(header: Sequence[str], cells: Sequence[str], term: int) -> bool:
+    """Whether the separator after the term is a chemical's comma, or has a space after it where others have none."""
+    if cells[term + 1].startswith(" "):
+        return not header[term + 1].startswith(" ") and not all(cell.startswith(" ") for cell in cells[1:] if cell)
+    return bool(_CHEMICAL_COMMA.search(",".join([cells[term].strip()[-3:], *cells[term + 1 : term + 3]])))
+
+
+def _has_a_type_further_right(cells: Sequence[str], columns: Mapping[str, int], types: set[str]) -> bool:
+    """A column that is not read may hold a broader type, so there the row's own type must also look unlike one."""
+    own = cells[columns["type"]].strip()
+    return any(
+        at in (columns.get("id"), columns.get("action")) or (cell.isupper() and not looks_like_a_type(own))
+        for at, cell in enumerate(map(str.strip, cells))
+        if at > columns["type"] and cell != own and (cell in types or is_well_known_type(cell))
+    )
+
+
+def _unnamed_terms(rows: Sequence[Row], place: str, types_needed: bool) -> Iterator[Term]:
+    # People line up two columns with several tabs.
+    rows = [row if len(row[1]) <= 2 else (row[0], list(filter(str.strip, row[1]))) for row in rows]
+    wide = [row for row in rows if len(row[1]) > 1]
+    if not wide:
+        return (Term(f"{place} {number}", _text(cell, f"{place} {number}"), None) for number, [cell] in rows)
+    titles = next((at for at, row in enumerate(rows[:TOP_ROWS]) if row is wide[0]), 0)
+    width = 1 if 2 * len(wide) < len(rows) and titles + len(wide) < len(rows) else 2
+    if titles:
+        log.info("%s %d: skipped %r as a title.", place, rows[0][0], rows[0][1][0])
+    pairs = []
+    for number, cells in islice(rows, titles, None):
+        here = f"{place} {number}"
+        if len(cells) > width:
+            raise _too_wide(here, cells, width)
+        pairs.append((here, _text(cells[0], here), _text(cells[1], here) if len(cells) > 1 else ""))
+    return paired_terms(pairs, types_needed=types_needed)
+
+
+def _refuse_types_in_a_list(file: InputFile) -> None:
+    """`Oslo LOC` on every line is a table with the wrong separator, and would match nothing as a list."""
+    filled = [line.strip() for line in islice(filter(str.strip, file.head()), 200)]
+    ends = [(line, match[1]) for line in filled if (match := _ENDS_IN_A_TYPE.search(line[-80:]))]
+    if ends and len(ends) >= 0.7 * len(filled):
+        line, last = ends[0]
+        raise file.error(
+            None,
+            f"lines such as {line[:80]!r} seem to end in a type, {last!r}. Put a tab between term and type, "
+            "or name a file with commas .csv. If each whole line is a term, give their type with --type.",
+        )
+
+
+def _text(cell: str, place: str, part: str = "") -> str:
+    cell = cell.strip()
+    if cell[:1] not in "#'\0" and "\n" not in cell:
+        return cell
     if cell in _SPREADSHEET_ERRORS:
+        if part == "id":
+            return ""
         raise WeaktagError(
             f"{place}: a spreadsheet has turned a cell into {'a date or a formula' if cell == LOST else cell}. "
             "Format the column as text and type the cell again."
         )
-    if "\n" in cell and re.search(r"[\t;|,].*\n", cell):
+    if "\n" in cell and part != "aliases" and re.search(r"[\t;|,].*\n", cell):
         raise WeaktagError(f'{place}: a quote (") opens here and closes on a later line. Close it or remove it.')
     return cell[1:] if cell.startswith("'") and _NOT_TEXT.match(cell) else cell
 
 
 def _too_wide(place: str, cells: Sequence[str], width: int) -> WeaktagError:
-    return WeaktagError(
-        f"{place}: found {len(cells)} cells ({_shown(cells)}) but expected {width}. Put double quotes around a "
-        f"term that holds the separator. If there are further columns: {_ADD_HEADER}"
+    fix = (
+        "If each line is one term, add a first row 'term'."
+        if width == 1
+        else f"If there are more columns: {ADD_HEADER}"
     )
+    return WeaktagError(f"{place}: found {len(cells)} cells ({_shown(cells)}) but expected {width}. {_QUOTE_IT} {fix}")
 
 
 def _shown(cells: Sequence[str]) -> str:
-    return ", ".join(repr(cell[:40]) for cell in cells[:8])
+    return ", ".join(repr(cell.strip()[:40]) for cell in cells[:8])

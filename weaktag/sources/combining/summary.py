@@ -17,13 +17,14 @@ _ENOUGH = 10
 """Fewer spans than this are no ground for a warning."""
 
 
-def lone_source(name: str, kind: str, spans: int) -> dict[str, Any]:
+def lone_source(name: str, kind: str, spans: int, non_entities: int = 0) -> dict[str, Any]:
     """A source that was not combined with others, so that nothing is estimated."""
-    return {"name": name, "kind": kind, "spans": spans, "precision": None, "recall": None}
+    described = {"name": name, "kind": kind, "spans": spans, "precision": None, "recall": None}
+    return described | ({"non_entities": non_entities} if non_entities else {})
 
 
 def describe(combined: Combined, text: Text, checked: Checked) -> list[dict[str, Any]]:
-    """`labels.sources`."""
+    """An entry for each source, as `labels.sources` in `result.json` has it."""
     candidates = combined.candidates
     won = {(span.start, span.end, label) for span in combined.entities for label in span.labels}
     rows = zip(candidates.starts.tolist(), candidates.ends.tolist(), candidates.kinds.tolist(), strict=True)
@@ -100,7 +101,7 @@ def source_warnings(sources: Sequence[Mapping[str, Any]]) -> list[str]:
             shares = " and ".join(f"{part['precision']:.0%} of its {what}" for part, what in parts[:3])
             warnings.append(
                 f"The source {source['name']} may do more harm than good: only about {shares} are right. "
-                f"The labels keep {source['kept']:.0%} of what it gives. Read its overruled spans, and mend or drop it."
+                f"The labels keep {source['kept']:.0%} of what it gives. Read its overruled spans, and fix or drop it."
             )
     return warnings
 
