@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from weaktag.commands.audit import audit
     from weaktag.commands.export import export
     from weaktag.commands.records import label, score
+    from weaktag.commands.sweep import sweep
     from weaktag.commands.train import train
     from weaktag.platform.run_folder import load
-    from weaktag.platform.sweeps.driver import sweep
 
 __version__ = "0.1.0"
 __all__ = ["WeaktagError", "audit", "export", "label", "load", "score", "sweep", "train"]
@@ -27,7 +27,7 @@ _MODULES = {
     "label": "weaktag.commands.records",
     "load": "weaktag.platform.run_folder",
     "score": "weaktag.commands.records",
-    "sweep": "weaktag.platform.sweeps.driver",
+    "sweep": "weaktag.commands.sweep",
     "train": "weaktag.commands.train",
 }
 

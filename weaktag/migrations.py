@@ -7,7 +7,8 @@ rebuilt. `tests/released/` has what each release wrote.
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -87,9 +88,37 @@ def upgraded_settings(algorithm: str, settings: Mapping[str, Any]) -> Content:
 
 
 def _run_2(run: Content) -> Content:
-    labels = {"coverage": None, "coverage_by_type": {}, "sources": []}
+    labels: Content = {"coverage": None, "coverage_by_type": {}, "sources": []}
     settings = upgraded_settings(run["algorithm"], run["settings"])
     return {"sample": None, "labels": labels, **run, "settings": settings}
+
+
+def _sweep_2(sweep: Content) -> Content:
+    """Format 1 had only a digest of its definition, and e37006e named every sweep after the study's file."""
+    name = None if sweep["name"] == "optuna.db" else sweep["name"]
+    kept = {key: value for key, value in sweep.items() if key != "identity"}
+    return {**kept, "name": name, "definition": None, "device": None}
+
+
+def recovered_definition(folder: Path, sweep: Content, trials: Sequence[Content]) -> Content:
+    """The parts of a sweep's `definition` that its results show, for a sweep that stored none."""
+    found: Content = {"data": {}, "name": {}, "set": {}}
+    for trial in trials:
+        fixed = {key: value for key, value in trial["settings"].items() if key not in trial["varied"]}
+        found["name"][trial["label"]] = trial["algorithm"]
+        found["set"].setdefault(trial["label"], {}).setdefault(trial["data"], fixed)
+        if trial["status"] == "finished" and trial["seed"] == trials[0]["seed"] and trial["data"] not in found["data"]:
+            with suppress(OSError, ValueError):  # Whoever needs that result will say that it is damaged.
+                result = json.loads((folder / f"trials/{trial['trial']}.json").read_text(encoding="utf-8-sig"))
+                found["data"][trial["data"]] = result["data"]["digests"]
+    if summary := sweep["summary"]:
+        seeds = [each["seed"] for each in (summary["best"]["runs"] if "best" in summary else trials)]
+        found["mode"] = summary["mode"]
+        if summary["budget"]["minutes"] is None:  # Otherwise it may have ended before it had run everything.
+            found |= {"algorithms": sorted(found["name"]), "seeds": list(dict.fromkeys(seeds))}
+        if "best" in summary and (best := RUN.read(folder / "best/result.json")):  # Only the winner had the test set.
+            found["data"][trials[0]["data"]] = best["data"]["digests"]
+    return found
 
 
 def _tagger_2(tagger: Content) -> Content:
@@ -115,7 +144,7 @@ def upgraded_weights(weights: Mapping[str, Any]) -> Content:
 
 
 def _export_2(export: Content) -> Content:
-    rules = {"language": "en", "scripts": {}, "window": None, "inside_words": True}
+    rules: Content = {"language": "en", "scripts": {}, "window": None, "inside_words": True}
     return {**export, "sentences": rules}
 
 
@@ -153,7 +182,7 @@ STUDENT_REPORT = Format("weaktag-student", (), "format", "version")
 """`student.json`."""
 RUN = Format("weaktag run", (_run_2,))
 """`result.json`."""
-SWEEP = Format("weaktag sweep")
+SWEEP = Format("weaktag sweep", (_sweep_2,))
 """`sweep.json`."""
 AUDIT = Format("weaktag audit")
 """`audit.json`."""

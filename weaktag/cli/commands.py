@@ -40,7 +40,7 @@ def sweep(
 ) -> None:
     """Search for the best settings on Ray Tune, or fill in a table of results. Run it again to resume."""
     if schema:
-        from weaktag.platform.sweeps.config.schema import SweepFile
+        from weaktag.platform.sweeps.sweep_file import SweepFile
 
         print(json.dumps(SweepFile.model_json_schema(), indent=2))
     else:

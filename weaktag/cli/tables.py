@@ -12,8 +12,8 @@ from rich.text import Text
 
 if TYPE_CHECKING:
     from weaktag.commands.audit import Audit
+    from weaktag.commands.sweep import Sweep
     from weaktag.platform.run_folder import Run
-    from weaktag.platform.sweeps.driver import Sweep
 
 _MEASURES = ("precision", "recall", "f1")
 _HEADINGS = ("precision", "recall", "F1")

@@ -167,6 +167,7 @@ class SweepOptions(Options):
 
     spec: Place | None = option(None, "SPEC.yaml", "Without it, a sweep of the packaged example.")
     output: Place | None = option(None, "DIR", "By default, sweeps/NAME under WEAKTAG_HOME.", *_OUTPUT)
+    runner: Literal["ray", "local"] = option("ray", None, "local runs one trial after another, without Ray.")
     overwrite: bool = option(False, None, "Start afresh, though DIR holds a sweep.")
 
 

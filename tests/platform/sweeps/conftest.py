@@ -1,21 +1,22 @@
+import errno
 import json
 import sys
+from contextlib import contextmanager
 
 import pytest
 import yaml
 
+from weaktag.outputs import write_text
+from weaktag.platform.tracking.experiment import open_experiment
+
 PLUGINS = '''
+import os
+import signal
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from weaktag.plugin import Algorithm
-from weaktag.plugin import Outcome
-from weaktag.plugin import Stage
-from weaktag.plugin import WeightedPaths
-from weaktag.plugin import known_tags
-from weaktag.plugin import only
-from weaktag.plugin import unknown_as_outside
+from weaktag.plugin import Algorithm, Outcome, Stage, WeightedPaths, known_tags, only, unknown_as_outside
 
 HERE = Path(__file__).parent
 
@@ -34,7 +35,7 @@ class Scripted(Algorithm):
     act: str = "learn"
 
     def train(self, task, runner):
-        if self.act == "raise" and not (HERE / "mended").exists():
+        if self.act == "raise" and not (HERE / "fixed").exists():
             raise ZeroDivisionError("a bug")
         paths = only(unknown_as_outside(known_tags(task)))
         stages = [Stage(f"stage {number}", WeightedPaths(paths), self.steps) for number in (1, 2, 3)]
@@ -43,10 +44,9 @@ class Scripted(Algorithm):
             stages[-1] = Stage("stage 3", Held(paths), 1)
             changes["learning_rate"] = 1e-9
         members = runner.run([self.fit(task, "final", *stages, **changes)])
-        if self.act == "wait":
-            (HERE / "waiting").touch()
-            while not (HERE / "go").exists():
-                time.sleep(0.1)
+        if self.act == "signal" and (HERE / "signal").exists():
+            os.kill(os.getpid(), getattr(signal, (HERE / "signal").read_text()))
+            time.sleep(60)
         return Outcome(members=members)
 
 
@@ -78,6 +78,48 @@ def write_spec(tmp_path, toy, tiny_encoder, monkeypatch):
 
     yield write
     sys.modules.pop("scripted", None)
+
+
+@pytest.fixture(autouse=True)
+def own_store(monkeypatch, tmp_path):
+    monkeypatch.setenv("WEAKTAG_STORE", str(tmp_path / "store"))
+
+
+@pytest.fixture
+def unlogged(monkeypatch):
+    """Logging a winner's model to MLflow takes longer than these sweeps."""
+    monkeypatch.setattr("weaktag.commands.sweep.log_folder", lambda *paths: None)
+
+
+@pytest.fixture
+def logged(monkeypatch, tmp_path):
+    """Gives MLflow's run of the test's sweep, and then the runs of its trials."""
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", tmp_path.name)
+
+    def runs():
+        with open_experiment() as experiment:
+            found = experiment.client.search_runs([experiment.id])
+        return sorted(found, key=lambda run: int(run.data.tags.get("trial", 0)))
+
+    return runs
+
+
+@pytest.fixture
+def full_disk(monkeypatch):
+    """Within `with full_disk(name)`, a sweep's file of that name cannot be written."""
+
+    @contextmanager
+    def fill(name):
+        def write(path, text):
+            if path.name == name:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            write_text(path, text)
+
+        with monkeypatch.context() as patch:
+            patch.setattr("weaktag.platform.sweeps.folder.write_text", write)
+            yield
+
+    return fill
 
 
 @pytest.fixture

@@ -4,28 +4,27 @@ from dataclasses import replace
 import optuna
 import pytest
 
-from weaktag.platform.sweeps.config.spec import read_spec
+from weaktag.platform.sweeps.folder import SweepFolder
+from weaktag.platform.sweeps.reading import read_spec
+from weaktag.platform.sweeps.running import Trials
 from weaktag.platform.sweeps.search import Search
-from weaktag.platform.sweeps.sweep_folder import SweepFolder
 
 
 @pytest.fixture
-def saved(tmp_path):
-    return SweepFolder.start(tmp_path / "out", "name", "identity")
+def folder(tmp_path):
+    (started := SweepFolder.start(tmp_path / "out")).update(summary=None)
+    return started
 
 
 @pytest.fixture
-def search(saved):
+def search(folder):
     def run(spec, objective):
-        """Calls the searcher as Tune does, for trials whose dev F1 is `objective(algorithm)`."""
-        searcher, calls = Search(spec, saved), 0
-        while (config := searcher.suggest(name := str(calls := calls + 1))) != Search.FINISHED:
-            if config is not None:
-                trial = saved.trials[config["trial"]["number"]]
-                f1 = objective(spec.algorithm(trial.point))
-                saved.record(replace(trial, status="finished", scores={"dev": {"strict": {"f1": f1}}}))
-                searcher.on_trial_complete(name, {"dev_f1": f1})
-        return list(saved.trials.values())
+        """Runs trials whose dev F1 is `objective(algorithm)`."""
+        searcher = Search(spec, folder)
+        while trial := searcher.ask():
+            scores = {"dev": {"strict": {"f1": objective(spec.algorithm(trial.point))}}}
+            searcher.tell(replace(trial, status="finished", scores=scores))
+        return list(folder.trials.values())
 
     return run
 
@@ -56,13 +55,27 @@ def test_no_point_is_tried_twice_and_a_small_space_ends_early(write_spec, search
     assert sorted(tried) == [(voters, tau) for voters in (3, 4, 5, 6) for tau in (0.4, 0.5)]
 
 
-def test_a_resumed_search_goes_on_in_the_one_study_even_if_its_file_is_lost(write_spec, search, saved):
-    space = {"tau": {"low": 0.05, "high": 0.95}}
-    for trials in (3, 5, 7):
+def test_the_study_is_made_from_the_records_whatever_became_of_its_file(write_spec, search, folder):
+    space, file = {"tau": {"low": 0.05, "high": 0.95}}, folder.path / "optuna.db"
+    for trials, harm in ((3, lambda: file.write_text("damaged")), (5, file.unlink), (7, lambda: None)):
         done = search(read_spec(write_spec(algorithms="cupul", space=space, trials=trials)), lambda made: made.tau)
-        study = optuna.load_study(study_name="sweep", storage=f"sqlite:///{saved.folder}/optuna.db")
+        study = optuna.load_study(study_name="sweep", storage=f"sqlite:///{file}")
         assert [trial.value for trial in study.trials] == [trial.settings["tau"] for trial in done]
         assert [trial.params["tau"] for trial in study.trials] == pytest.approx([t.dev_f1 for t in done], abs=1e-3)
         assert len(done) == trials
-        if trials == 5:
-            (saved.folder / "optuna.db").unlink()
+        harm()
+
+
+def test_no_trial_starts_once_the_minutes_are_spent(write_spec, search):
+    spec = read_spec(write_spec(algorithms="cupul", space={"tau": {"low": 0.1, "high": 0.9}}, minutes=1e-9))
+    assert len(search(spec, lambda algorithm: 0.5)) == 1
+
+
+def test_a_fit_trained_ahead_counts_for_its_first_user_and_a_silent_trial_was_stopped_or_lost(write_spec, folder):
+    trials = Trials(read_spec(write_spec(algorithms="cupul", grid={"tau": [0.4, 0.6]})), folder, ["shared"])
+    for error in (None, "It died."):
+        trial = trials.start()
+        trials.update(replace(trial, stage_f1=[0.1], fits=[{"role": "voter", "key": "shared", "reused": True}]), None)
+        trials.end(trial.trial, error)
+    ended = [(trial.status, trial.error, trial.fits_trained, trial.fits_reused) for trial in folder.trials.values()]
+    assert ended == [("stopped", None, 1, 0), ("failed", "It died.", 0, 1)]

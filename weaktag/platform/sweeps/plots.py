@@ -1,4 +1,7 @@
-"""One picture for each varied setting: the trials' scores against its values."""
+"""One picture for each varied setting: the trials' scores against its values.
+
+Optuna's slice plots would not do: a table has no study, and a study lacks the defaults that lie outside a space.
+"""
 
 import statistics
 import warnings
@@ -9,10 +12,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from weaktag.platform.sweeps.config.entries import Range
-from weaktag.platform.sweeps.config.schema import SHARES
-from weaktag.platform.sweeps.config.spec import Spec
-from weaktag.platform.sweeps.sweep_folder import Trial, as_typed
+from weaktag.platform.sweeps.folder import Trial, as_typed
+from weaktag.platform.sweeps.spec import Spec
 
 _Series = Mapping[str, Sequence[tuple[Any, float]]]
 
@@ -23,18 +24,17 @@ def plot_effects(spec: Spec, trials: Sequence[Trial], folder: Path) -> None:
     scored = [trial for trial in trials if "strict" in trial.scores.get(split, {})]
     effects: dict[str, dict[str, list[tuple[Any, float]]]] = defaultdict(lambda: defaultdict(list))
     for trial in scored:
-        sources, f1 = spec.datasets[trial.data].sources, 100 * trial.scores[split]["strict"]["f1"]
+        dataset, f1 = spec.datasets[trial.data], 100 * trial.scores[split]["strict"]["f1"]
         effects["algorithm"][trial.data].append((trial.label, f1))
         for key in spec.entries[trial.label].varied:
             name = trial.label + (f" on {trial.data}" if len(spec.datasets) > 1 else "")
             effects[key][name].append((trial.varied.get(key), f1))
-        for key in SHARES:
-            if share := sources.as_json()[key]:
-                effects[key][f"{trial.description} on {sources.name}"].append((share, f1))
+        for key, share in dataset.shares.items():
+            effects[key][f"{trial.description} on {dataset.options.name}"].append((share, f1))
     for key, series in effects.items():
         if len({str(value) for points in series.values() for value, _ in points}) > 1:
             spaces = [entry.space.get(key) for entry in spec.entries.values()]
-            log = any(isinstance(space, Range) and space.log for space in spaces)
+            log = any(getattr(space, "log", False) for space in spaces)
             folder.mkdir(exist_ok=True)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")  # A label in a script that the font lacks.

@@ -3,20 +3,24 @@
 import math
 import pkgutil
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from optuna import samplers
-from ray.tune import schedulers
 
 from weaktag.errors import WeaktagError, unknown_name
-from weaktag.platform.sweeps.config.schema import Choice
+from weaktag.platform.sweeps.sweep_file import Choice
+
+if TYPE_CHECKING:
+    from ray.tune.schedulers import TrialScheduler
 
 PROGRESS, STAGE_F1, DEV_F1 = "progress", "stage_f1", "dev_f1"
 """In a trial's reports. Trials differ in their number of stages, so their time is the percentage that is done."""
 _GRACE = 40  # The second of five curricula: the first says too little.
 
 
-def make_scheduler(choice: Choice) -> schedulers.TrialScheduler:
+def make_scheduler(choice: Choice) -> "TrialScheduler":
+    from ray.tune import schedulers  # It takes seconds to import, and a table on the local runner needs none.
+
     judged = {"time_attr": PROGRESS, "grace_period": _GRACE}
     known = {
         # It would otherwise pause a trial that has too few peers, and a paused trial starts again.

@@ -79,7 +79,7 @@ def _sweep(folder: Path, sweep: Mapping[str, Any]) -> list[Entry]:
     failed = {trial.status for trial in trials} == {"FAILED"}
     parent = Entry(
         identity=sweep["id"],
-        title=f"sweep {sweep['name']}",
+        title=f"sweep {sweep['name'] or folder.name}",
         status="FINISHED" if summary else "FAILED" if failed else "KILLED",
         started=min([written, *(trial.started for trial in trials)]),
         ended=max([written, *(trial.ended for trial in trials)]),

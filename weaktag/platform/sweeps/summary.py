@@ -1,4 +1,4 @@
-"""What the trials add up to: a leaderboard with its uncertainty, or a table of means."""
+"""What the trials add up to: a leaderboard with its uncertainty or a table of means."""
 
 import statistics
 from collections import Counter, defaultdict
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from weaktag.evaluation.scores import headline, interval, paired_p_value
-from weaktag.platform.sweeps.sweep_folder import SweepFolder, Trial
+from weaktag.platform.sweeps.folder import SweepFolder, Trial
 
 _SIGNIFICANCE = 0.05
 _FINEST_P_VALUE = 0.001
@@ -16,10 +16,10 @@ _FINEST_P_VALUE = 0.001
 _SPLITS = ("dev", "test")
 
 
-def leaderboard(saved: SweepFolder) -> list[dict[str, Any]]:
+def leaderboard(folder: SweepFolder) -> list[dict[str, Any]]:
     """The finished trials by dev F1. Of equals the earlier wins, so nothing displaces the paper's settings by a tie."""
-    ranked = sorted(saved.having("finished"), key=lambda trial: (-(trial.dev_f1 or 0), trial.trial))
-    counts = [np.array(saved.result(trial)["counts"]["dev"]) for trial in ranked]
+    ranked = sorted(folder.having("finished"), key=lambda trial: (-(trial.dev_f1 or 0), trial.trial))
+    counts = [np.array(folder.result(trial)["counts"]["dev"]) for trial in ranked]
     # The first is first because it was the luckiest of many, so the level is shared among its comparisons.
     level = max(_SIGNIFICANCE / max(1, len(ranked) - 1), _FINEST_P_VALUE)
     rows = []

@@ -4,17 +4,18 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.samplers import NSGAIISampler
 from ray.tune.schedulers import ASHAScheduler
 
 from weaktag.cli.commands import sweep
+from weaktag.commands.sweep import EXAMPLE
 from weaktag.errors import WeaktagError
-from weaktag.platform.sweeps.config.entries import Choices, Range
-from weaktag.platform.sweeps.config.spec import read_spec
-from weaktag.platform.sweeps.driver import EXAMPLE
+from weaktag.options import DataOptions
+from weaktag.platform.sweeps.reading import read_spec
 from weaktag.platform.sweeps.strategies import make_sampler, make_scheduler
 
-EXPERIMENTS = Path(__file__).parents[4] / "experiments"
+EXPERIMENTS = Path(__file__).parents[3] / "experiments"
 HEAD = "data: wikigold\nalgorithms: cupul\n"
 
 
@@ -42,9 +43,9 @@ def test_spaces_take_the_types_of_their_settings(read):
         HEAD + "space: {learning_rate: {low: 1e-5, high: 1, log: true}, voters: default, gamma: [auto, 5, 5.0]}"
     )
     space = spec.entries["cupul"].space
-    assert space["learning_rate"] == Range(1e-5, 1.0, log=True)
-    assert (type(space["learning_rate"].high), type(space["voters"].high)) == (float, int)
-    assert space["gamma"] == Choices((None, 5.0))
+    assert space["learning_rate"] == FloatDistribution(1e-5, 1.0, log=True)
+    assert space["voters"] == IntDistribution(2, 7)
+    assert space["gamma"] == CategoricalDistribution([None, 5.0])
 
 
 def test_the_default_space_leaves_out_what_is_fixed(read):
@@ -84,22 +85,22 @@ algorithms: [cupul, {name: simple, set: {batch_size: 2}}]
         (HEAD + "space:\n\ttau: [0.5]", "line 4: not valid YAML"),
         (HEAD + "space:\n  tua: [0.5]", "line 4: Unknown setting of cupul 'tua'. Did you mean tau"),
         (HEAD + "space:\n  tau: {low: 0.9, high: 0.3}", "line 4: The range of tau is empty"),
-        (HEAD + "space:\n  tau: {low: 0.3, high: 1.5}", "line 4: tau=1.5 is out of range"),
+        (HEAD + "space:\n  tau: {low: 0.3, high: 1.5}", "line 4: tau is .?1.5.?. It should be less than 1"),
         (HEAD + "space:\n  tau: {min: 0.3, high: 0.5}", "line 4: Unknown key 'min'"),
         (HEAD + "space:\n  ramp: {low: 0, high: 9, log: true}", "line 4: .* low must be above 0"),
-        (HEAD + "space:\n  voters: {low: 2.5, high: 4}", "line 4: voters=2.5 is not allowed"),
+        (HEAD + "space:\n  voters: {low: 2.5, high: 4}", "line 4: voters is .?2.5"),
         (HEAD + "space:\n  tau: 0.5", "line 4: .* A fixed value goes under `set:`"),
         (HEAD + "space:\n  ramp: default", "line 4: ramp has no default space"),
-        (HEAD + "grid:\n  voters: []", "line 4: voters needs a list"),
+        (HEAD + "grid:\n  voters: []", "line 4: The list is empty"),
         (HEAD + "grid: {voters: [1, 2], curricula: [1, 2]}", "Difficulty is the disagreement"),
         (HEAD + "set: {tau: 0.5}\ngrid: {tau: [0.4]}", "line 4: tau is under more than one"),
         (HEAD + "grid: {voters: [2, 3]}\ntrials: 1", "line 4: .* alone make 2"),
         (HEAD + "trials: 8", "line 3: .* only 1 to run. Add a `space:`"),
-        (HEAD + "trials: many", "line 3: trials must be a whole number, not 'many'"),
+        (HEAD + "trials: many", "line 3: trials is 'many'. It should be a valid integer"),
         (HEAD + "scheduler: medain", "line 3: Unknown scheduler 'medain'. Did you mean median"),
         (HEAD + "scheduler: {name: asha, patience: 3}", "line 3: Cannot make the scheduler asha: .*patience"),
         (HEAD + "sampler: pathlib:Path", "line 3: .* it is no BaseSampler"),
-        (HEAD + "sampler: {seed: 1}", "line 3: sampler needs `name:`"),
+        (HEAD + "sampler: {seed: 1}", "line 3: name is missing"),
         (HEAD + "seeds: [1, 1]", "line 3: seeds must be"),
         (HEAD + "name: ../up", "line 3: name becomes a folder's name"),
         (HEAD + "mode: table\nspace: default", "takes a `grid:` and no `space:`"),
@@ -111,11 +112,29 @@ algorithms: [cupul, {name: simple, set: {batch_size: 2}}]
         ("data: [wikigold, twitter]\nalgorithms: cupul", "line 1: .* add `mode: table`"),
         ("data:\n  input: wikigold\n  dev: dev.conll\nalgorithms: cupul", "line 3: .* Paths start at the sweep file's"),
         ("data: {input: conll03, keep_share: 50}\nalgorithms: cupul", "keep_share is 50"),
+        ("data:\n  input: wikigold\n  dictonary: t.tsv\nalgorithms: cupul", "line 3: .* Did you mean dictionary"),
+        ("data:\n  input: wikigold\n  set:\n    tau: 7\nalgorithms: cupul", "line 4: tau"),
     ],
 )
 def test_a_mistake_is_refused_with_its_line_and_cause(read, text, cause):
     with pytest.raises(WeaktagError, match=cause):
         read(text)
+
+
+@pytest.mark.parametrize(("key", "value"), [("case", "upper"), ("utf16", "maybe"), ("language", "klingon")])
+def test_a_mistake_under_data_has_the_message_of_train_and_its_line(read, key, value):
+    with pytest.raises(WeaktagError) as in_python:
+        DataOptions.of("wikigold", **{key: value})
+    with pytest.raises(WeaktagError) as in_file:
+        read(f"algorithms: cupul\ndata:\n  input: wikigold\n  {key}: {value}")
+    assert str(in_file.value).endswith(f"s.yaml, line 4: {in_python.value}")
+
+
+def test_an_encoder_may_be_a_folder_beside_the_file_but_bilstm_never_is(read, tmp_path):
+    for name in ("mine", "bilstm"):
+        (tmp_path / name).mkdir()
+    grid = read(HEAD + "grid: {encoder: [mine, bilstm]}").entries["cupul"].grid
+    assert grid["encoder"].choices == (str((tmp_path / "mine").resolve()), "bilstm")
 
 
 def test_a_scheduler_and_a_sampler_are_chosen_by_name_with_their_arguments(read):
@@ -145,6 +164,6 @@ def test_sources_are_keys_of_the_data_and_their_paths_start_at_the_file(read, tm
     (tmp_path / "anna.jsonl").touch()
     keys = "labels: anna.jsonl, trust: anna.jsonl, tagger: [some/model], pattern: {N: [a, b]}, map: MISC=O"
     [dataset] = read(f"data: {{input: wikigold, {keys}}}\nalgorithms: cupul\n").datasets.values()
-    path, matching = str((tmp_path / "anna.jsonl").resolve()), dataset.sources
-    assert (matching.given, matching.trust) == (("N=a", "N=b", path, "some/model"), (path,))
-    assert matching.mapped == {"MISC": "O"}
+    path, options = str((tmp_path / "anna.jsonl").resolve()), dataset.options
+    assert (options.given, options.trust) == (("N=a", "N=b", path, "some/model"), (path,))
+    assert options.mapped == {"MISC": "O"}

@@ -1,10 +1,10 @@
-"""A sweep's folder, from which, and from the store, it resumes.
+"""A sweep's folder. `trials.jsonl` is the one record of its trials, and only the driver writes it.
 
 sweep.json     what the sweep is and, once it is finished, its summary
 trials.jsonl   one line for each trial
-trials/N.json  a finished trial's whole result, with its counts for each sentence
-optuna.db      a search's Optuna study
-tune/          Ray Tune's own results, in a folder for each time that the command ran
+trials/N.json  a trial's whole result or its traceback, written before the line that says the trial has ended
+optuna.db      a search's Optuna study, made afresh from `trials.jsonl` whenever the sweep goes on
+tune/          Ray Tune's own results, which weaktag never reads
 """
 
 import json
@@ -16,17 +16,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 from weaktag.errors import WeaktagError
-from weaktag.platform.run_folder import read_marked
-from weaktag.platform.sweeps.config.spec import Point, Spec
+from weaktag.migrations import SWEEP
+from weaktag.outputs import write_text
+from weaktag.platform.sweeps.spec import Point, Spec
 
-FORMAT = 1
 SUMMARY, TRIALS, RESULTS, PLOTS = "sweep.json", "trials.jsonl", "trials", "plots"
 STUDY, TUNE = "optuna.db", "tune"
-_KIND = "weaktag sweep"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
+    """A line of `trials.jsonl`."""
+
     trial: int
     """Its number, from 1."""
     status: Literal["unfinished", "finished", "stopped", "failed"] = "unfinished"
@@ -48,13 +49,26 @@ class Trial:
 
     @classmethod
     def at(cls, number: int, point: Point, spec: Spec) -> "Trial":
-        name, settings = spec.entries[point.label].name, asdict(spec.algorithm(point))
-        place: dict[str, Any] = {"label": point.label, "data": point.data, "seed": point.seed}
-        return cls(trial=number, algorithm=name, **place, varied=point.values, settings=settings)
+        """The record of a trial that is about to start."""
+        return cls(
+            trial=number,
+            algorithm=spec.entries[point.label].name,
+            label=point.label,
+            data=point.data,
+            seed=point.seed,
+            varied=point.values,
+            settings=asdict(spec.algorithm(point)),
+        )
 
     @property
     def point(self) -> Point:
         return Point(self.data, self.label, self.varied, self.seed)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """What a scheduler sees of it."""
+        described = {"number": self.trial, "algorithm": self.label, "data": self.data, "seed": self.seed}
+        return {**self.varied, "trial": described}
 
     @property
     def dev_f1(self) -> float | None:
@@ -72,56 +86,47 @@ def as_typed(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
+@dataclass
 class SweepFolder:
-    def __init__(self, folder: Path, head: dict[str, Any], trials: dict[int, Trial]) -> None:
-        self.folder, self._head, self.trials = folder, head, trials
+    path: Path
+    head: dict[str, Any]
+    """The content of `sweep.json`. Its `id` names the sweep's run in MLflow, so a resumed sweep continues that run."""
+    trials: dict[int, Trial] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, folder: Path) -> "SweepFolder | None":
-        """The sweep in a folder, or None if the folder is missing or empty."""
-        if not folder.exists() or all(path.name == f"{SUMMARY}.partial" for path in folder.iterdir()):
+    def read(cls, path: Path) -> "SweepFolder | None":
+        """The sweep in a folder, still without its trials, or None if the folder is missing or empty."""
+        if not path.exists() or all(entry.name.startswith(f".{SUMMARY}.") for entry in path.iterdir()):  # Its draft.
             return None
-        if (head := read_marked(folder / SUMMARY, _KIND, FORMAT)) is None:
+        if (head := SWEEP.read(path / SUMMARY)) is None:
             raise WeaktagError(
-                f"{folder} holds files and is not a weaktag sweep, so not even --overwrite writes there. "
+                f"{path} holds files and is not a weaktag sweep, so not even --overwrite writes there. "
                 "Choose a new or an empty folder with -o."
             )
-        return cls(folder, head, {})
+        return cls(path, head)
 
     @classmethod
-    def start(cls, folder: Path, name: str, identity: str) -> "SweepFolder":
+    def start(cls, path: Path) -> "SweepFolder":
         """An empty sweep in place of any other. An old `best/` stays until there is a new one."""
-        folder.mkdir(parents=True, exist_ok=True)
         for name in (TRIALS, STUDY):
-            (folder / name).unlink(missing_ok=True)
-        for part in (RESULTS, PLOTS, TUNE):
-            shutil.rmtree(folder / part, ignore_errors=True)
-        head = {"kind": _KIND, "format": FORMAT, "name": name, "identity": identity, "id": uuid.uuid4().hex}
-        saved = cls(folder, head, {})
-        saved.summarise(None)
-        return saved
+            (path / name).unlink(missing_ok=True)
+        for name in (RESULTS, PLOTS, TUNE):
+            shutil.rmtree(path / name, ignore_errors=True)
+        return cls(path, SWEEP.stamp({"id": uuid.uuid4().hex}))
 
-    @property
-    def identity(self) -> str:
-        """The same for two sweep files that ask for the same trials, whatever their budgets."""
-        return self._head["identity"]
-
-    @property
-    def id(self) -> str:
-        """Names the sweep's run in MLflow, so that a resumed sweep continues it."""
-        return self._head["id"]
-
-    @property
-    def summary(self) -> dict[str, Any] | None:
-        return self._head["summary"]
+    def update(self, **values: Any) -> None:
+        """Set keys of `sweep.json`. A `summary` of None marks the sweep as under way."""
+        text = json.dumps(self.head | values, indent=2)
+        self._write(SUMMARY, text + "\n")
+        self.head = json.loads(text)
 
     def load_trials(self) -> None:
-        path = self.folder / TRIALS
+        path = self.path / TRIALS
         try:
             lines = path.read_text(encoding="utf-8-sig").split("\n") if path.exists() else []
             trials = [Trial(**json.loads(line)) for line in lines if line.strip()]
         except (ValueError, TypeError) as error:
-            raise WeaktagError(f"{path} is damaged ({error}). --overwrite starts afresh, reusing every fit.") from None
+            raise _damaged(path, error) from None
         self.trials = {trial.trial: trial for trial in trials}
 
     def having(self, *statuses: str) -> list[Trial]:
@@ -130,28 +135,30 @@ class SweepFolder:
     def record(self, trial: Trial, result: Mapping[str, Any] | None = None) -> None:
         """Add a trial, or replace the one with its number."""
         if result is not None:
-            (self.folder / RESULTS).mkdir(exist_ok=True)
             self._write(f"{RESULTS}/{trial.trial}.json", json.dumps(result))
         self.trials[trial.trial] = trial
         self._write(TRIALS, "".join(json.dumps(asdict(known)) + "\n" for known in self.trials.values()))
+        if result is None:
+            self.result_path(trial).unlink(missing_ok=True)  # Of an earlier attempt.
+
+    def result_path(self, trial: Trial) -> Path:
+        return self.path / RESULTS / f"{trial.trial}.json"
 
     def result(self, trial: Trial) -> dict[str, Any]:
-        return json.loads((self.folder / RESULTS / f"{trial.trial}.json").read_text(encoding="utf-8"))
-
-    def summarise(self, summary: Mapping[str, Any] | None) -> None:
-        """Mark the sweep as finished, or with None as under way."""
-        text = json.dumps({**self._head, "summary": summary}, indent=2)
-        self._write(SUMMARY, text + "\n")
-        self._head = json.loads(text)
+        try:
+            return json.loads(self.result_path(trial).read_text(encoding="utf-8-sig"))
+        except (FileNotFoundError, ValueError) as error:
+            raise _damaged(self.result_path(trial), error) from None
 
     def _write(self, name: str, text: str) -> None:
-        partial = self.folder / f"{name}.partial"
         try:
-            partial.write_text(text, encoding="utf-8")
-            partial.replace(self.folder / name)
+            write_text(self.path / name, text)
         except OSError as error:
-            partial.unlink(missing_ok=True)
             raise WeaktagError(
-                f"Cannot write {self.folder / name}: {error.strerror}. Finished fits are safe: mend that and run the "
-                "same command again."
+                f"Cannot write {self.path / name}: {error.strerror}. Finished fits are safe: put that right and run "
+                "the same command again."
             ) from error
+
+
+def _damaged(path: Path, error: Exception) -> WeaktagError:
+    return WeaktagError(f"{path} is damaged ({error}). --overwrite starts afresh, reusing every fit.")

@@ -1,8 +1,7 @@
 import pytest
 
-from weaktag.platform.sweeps.config.spec import read_spec
-from weaktag.platform.sweeps.inputs import SweepData
-from weaktag.platform.sweeps.planning import expected_voters
+from weaktag.platform.sweeps.reading import read_spec
+from weaktag.platform.sweeps.tasks import Tasks, read_data
 
 
 @pytest.mark.parametrize(
@@ -19,4 +18,4 @@ from weaktag.platform.sweeps.planning import expected_voters
 def test_voters_are_planned_only_if_trials_are_likely_to_use_them(write_spec, space, voters):
     fixed = {} if "voters" in space else {"voters": 2}
     spec = read_spec(write_spec(settings=fixed, algorithms="cupul", space=space, trials=8))
-    assert len(expected_voters(spec, SweepData(spec), "cpu")) == voters
+    assert len(Tasks(spec, read_data(spec), "cpu").shared_voters()) == voters

@@ -1,17 +1,17 @@
 import pytest
 
-from weaktag.platform.sweeps.ranking import leaderboard, over_seeds
-from weaktag.platform.sweeps.sweep_folder import SweepFolder, Trial
+from weaktag.platform.sweeps.folder import SweepFolder, Trial
+from weaktag.platform.sweeps.summary import leaderboard, over_seeds
 
 
 def test_leaders_are_told_apart_only_where_the_dev_set_can(tmp_path):
-    ledger = SweepFolder.start(tmp_path, "name", "identity")
+    folder = SweepFolder.start(tmp_path)
     for number, right in enumerate((4, 15, 14, 15), 1):
         scores = {"dev": {"strict": {"f1": right / 20}}}
         given = {"algorithm": "a", "label": "a", "data": "d", "seed": 0, "varied": {}, "settings": {}}
         counts = [[int(sentence < right), 1, 1] for sentence in range(20)]
-        ledger.record(Trial(trial=number, status="finished", scores=scores, **given), {"counts": {"dev": counts}})
-    board = leaderboard(ledger)
+        folder.record(Trial(trial=number, status="finished", scores=scores, **given), {"counts": {"dev": counts}})
+    board = leaderboard(folder)
     assert [(row["trial"], row["tied"]) for row in board] == [(2, False), (4, True), (3, True), (1, False)]
     assert board[0]["interval"] == pytest.approx((0.55, 0.9), abs=0.051)  # The binomial's, for 15 of 20.
 

@@ -1,0 +1,51 @@
+import json
+import os
+import signal
+import threading
+
+import pytest
+from ray.tune import ExperimentAnalysis
+
+import weaktag
+from weaktag.errors import WeaktagError
+
+pytestmark = pytest.mark.usefixtures("ray_cluster", "unlogged")
+
+
+def test_a_search_on_tune_stops_a_weak_trial_and_outlives_ctrl_c_and_a_full_disk(
+    write_spec, trials, full_disk, eventually, tmp_path, capsys
+):
+    acts = ["learn", "second", "raise", "third", "idle"]
+    spec = write_spec((), {"steps": 12}, algorithms="scripted:Scripted", grid={"act": acts}, seeds=1, parallel=1)
+    folder = weaktag.sweep(spec, tmp_path / "out").folder
+
+    rows = trials(folder)
+    assert [row["status"] for row in rows] == ["finished", "finished", "failed", "finished", "stopped"]
+    assert (rows[2]["error"], len(rows[4]["stage_f1"])) == ("ZeroDivisionError: a bug", 2)
+    assert json.loads((folder / "trials/1.json").read_text())["fits"][0]["via"] == "ray-task"
+    assert capsys.readouterr().out == ""
+    [results] = (folder / "tune").iterdir()
+    frame = ExperimentAnalysis(str(results)).dataframe().sort_values("config/trial/number")
+    assert list(frame["config/act"]) == acts
+    assert list(frame["dev_f1"])[:2] == pytest.approx([row["scores"]["dev"]["strict"]["f1"] for row in rows[:2]])
+
+    # Run again, it retries the failed trial.
+    with full_disk("trials.jsonl"), pytest.raises(WeaktagError, match="No space left on device"):
+        weaktag.sweep(spec, folder)
+
+    def interrupt():
+        eventually(lambda: trials(folder)[2]["status"] == "unfinished")
+        os.kill(os.getpid(), signal.SIGINT)
+
+    handler = signal.getsignal(signal.SIGINT)
+    threading.Thread(target=interrupt, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        weaktag.sweep(spec, folder)
+    assert [row["status"] for row in trials(folder)] == ["finished", "finished", "unfinished", "finished", "stopped"]
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_more_cores_than_any_node_has_are_refused_before_any_trial(write_spec, tmp_path):
+    with pytest.raises(WeaktagError, match="largest node"):
+        weaktag.sweep(write_spec(algorithms="simple", cpus_per_fit=4096), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
