@@ -141,6 +141,7 @@ def test_a_term_keeps_each_of_its_types(read, name, content):
 
 def test_a_term_that_looks_like_a_header_is_kept(read):
     assert set(read("d.tsv", "word\tTAG\nverb\tTAG\n")) == {"word", "verb"}
+    assert set(read("d.csv", "word, CROP\nmaize, CROP\n")) == {"word", "maize"}
     assert set(read("d.tsv", "Oslo\tLOC\nname\tTAG\nBergen\tLOC\n")) == {"Oslo", "name", "Bergen"}
 
 
@@ -404,6 +405,13 @@ def test_a_comma_in_a_single_column_is_part_of_the_term(read, name, terms):
     assert read(name, "\n".join(terms)) == dict.fromkeys(terms, ("X",))
 
 
+def test_a_chemicals_comma_hides_neither_a_type_nor_an_alias(read):
+    assert read("d.csv", '"2,4-D",herbicide\n') == {"2,4-D": ("herbicide",)}
+    assert set(read("d.csv", 'term,type,alias\nWeedone,herbicide,"2,4-D"\n')) == {"Weedone", "2,4-D"}
+    with pytest.raises(WeaktagError, match="found 3 cells"):
+        read("d.csv", "2,4-D,herbicide\n")
+
+
 def test_a_header_of_one_cell_makes_each_line_one_term(read):
     assert set(read("X.csv", "term\nsalt,iodised\nfat,animal\n")) == {"salt,iodised", "fat,animal"}
 
@@ -415,6 +423,7 @@ def test_with_the_option_type_a_column_of_ids_gives_ids(read, tmp_path):
 
 
 def test_codes_are_types_if_terms_share_them_or_a_header_says_so(read):
+    assert read("d.tsv", "p53\tprotein\nB12\tvitamin\n")["p53"] == ("protein",)
     assert read("d.tsv", "gout\tT047\nflu\tT047\n")["gout"] == ("T047",)
     assert read("d.tsv", "term\ttype\naspirin\tD001241\n") == {"aspirin": ("D001241",)}
 

@@ -42,7 +42,7 @@ _WELL_KNOWN_TYPE = re.compile(
 _ID = re.compile(r"[\d.,%+-]+|\S*(\d{4}|:\w*\d|://)\S*")
 """A number, `D001241`, `HGNC:5` or an address."""
 _CODE = re.compile(r"(?!.*[^\W\d_]{4})\S*\d\S*")
-"""`Q60` or `T047`: an id if each term has its own, and a type if many share it."""
+"""`Q60` or `T047`, which may be an id, a type or a term."""
 _MOST_TYPES = 50
 _YES = ("true", "yes", "y", "x", "1")
 _NO = ("", "false", "no", "n", "-", "0")
@@ -139,7 +139,9 @@ def paired_terms(pairs: Sequence[tuple[str, str, str]], *, types_needed: bool) -
     id_column = None
     if are_ids(types):
         id_column = kind
-    elif seldom_shared and len(counts) > 1 and are_ids(terms) and not any(map(looks_like_a_type, counts)):
+    elif (
+        seldom_shared and len(counts) > 1 and all(map(_ID.fullmatch, terms)) and not any(map(looks_like_a_type, counts))
+    ):
         id_column = 1 - kind
     if types_needed and (id_column is not None or (seldom_shared and len(counts) > _MOST_TYPES)):
         raise ids_as_types(place, example[kind if id_column is None else id_column])
@@ -155,11 +157,11 @@ def paired_terms(pairs: Sequence[tuple[str, str, str]], *, types_needed: bool) -
     return (Term(pair[0], pair[2 - kind], pair[1 + kind]) for pair in pairs)
 
 
-def are_ids(values: Sequence[str]) -> bool:
-    """Whether a column holds ids or counts."""
-    distinct = set(values)
-    seldom_shared = 2 * len(distinct) > len(values)
-    ids = sum(bool(_ID.fullmatch(value) or (seldom_shared and _CODE.fullmatch(value))) for value in distinct)
+def are_ids(types: Sequence[str]) -> bool:
+    """Whether supposed types are ids or counts. A short code is an id unless a good many terms share it."""
+    distinct = set(types)
+    codes_too = 3 * len(distinct) > 2 * len(types)
+    ids = sum(bool(not it[0].isalpha() or _ID.fullmatch(it) or (codes_too and _CODE.fullmatch(it))) for it in distinct)
     return 2 * ids > len(distinct)
 
 
@@ -193,6 +195,6 @@ def _type_column(first: Sequence[str], second: Sequence[str], place: str) -> int
         return known.index(True)
     capitals = [all(map(str.isupper, values)) for values in distinct]
     left, right = (len(set(map(type_key, values))) for values in distinct)
-    if first and left == right and capitals == [True, False] and not are_ids(first):
+    if first and left == right and capitals == [True, False] and not all(map(_ID.fullmatch, first)):
         raise WeaktagError(f"{place}: either of {first[0]!r} and {second[0]!r} could be the type. {ADD_HEADER}")
     return 0 if 3 * left < right or (left < right and capitals != [False, True]) else 1

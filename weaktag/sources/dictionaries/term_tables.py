@@ -36,7 +36,7 @@ MAX_LINES = 10_000_000
 _SPREADSHEET_ERRORS = (LOST, "#NAME?", "#VALUE!", "#REF!", "#ERROR!")
 _NOT_TEXT = re.compile(r"'*(?:[=+\-@]|0\d+$)")
 _ENDS_IN_A_TYPE = re.compile(r"(?:[,;|:=] *| (?=[A-Z_]{3,}$))([^\W\d]\w*)$")
-_CHEMICAL_COMMA = re.compile(r"\b(\d+|[A-Z])['′]?,(\d+|[A-Z])['′]?-")
+_CHEMICAL_COMMA = re.compile(r"\b((\d{1,2}|[A-Z])['′]?,){1,12}(\d{1,2}|[A-Z])['′]?-")
 """As in `2,4-D` and `N,N-dimethylformamide`."""
 _MAIN = {"term", "type"}
 _QUOTE_IT = "Put double quotes around a term that holds the separator."
@@ -145,11 +145,14 @@ def _is_one_column(rows: Sequence[Row], separator: str) -> bool:
     if rows and len(rows[0][1]) == 1 and "term" in named_parts((rows[0][1][0],)):
         return not any(looks_like_a_type(cells[-1].strip()) for cells in split)
     mostly_whole = 2 * len(split) <= len(rows)
-    return all(
-        _CHEMICAL_COMMA.search(separator.join(cells))
-        or (mostly_whole and cells[-1].startswith(" ") and not looks_like_a_type(cells[-1].strip()))
-        for cells in split
-    )
+
+    def is_one_term(cells: Sequence[str]) -> bool:
+        if any(separator in cell or looks_like_a_type(cell.strip()) for cell in cells):
+            return False
+        rest = _CHEMICAL_COMMA.sub("", separator.join(cells))
+        return separator not in (rest.replace(f"{separator} ", "") if mostly_whole else rest)
+
+    return all(map(is_one_term, split))
 
 
 def _names_term_and_type(cells: Sequence[str]) -> bool:
@@ -168,7 +171,7 @@ def _header_position(rows: Sequence[Row]) -> int | None:
     for at in both[:1] + either:
         # `word<TAB>TAG` can be an entry. It is one if it, or a row above it, shares a value with the rows below.
         above = {pair for row in wide if row <= at for pair in enumerate(map(str.strip, top[row])) if pair[1]}
-        below = (cells for _, cells in islice(rows, at + 1, None) if cells != top[at])
+        below = (map(str.strip, cells) for _, cells in islice(rows, at + 1, None) if cells != top[at])
         if set(map(plain_name, top[at])) >= _MAIN or all(above.isdisjoint(enumerate(cells)) for cells in below):
             return at
     return None
@@ -242,7 +245,8 @@ def _splits_a_term(header: Sequence[str], cells: Sequence[str], term: int) -> bo
     """Whether the separator after the term is a chemical's comma, or has a space after it where others have none."""
     if cells[term + 1].startswith(" "):
         return not header[term + 1].startswith(" ") and not all(cell.startswith(" ") for cell in cells[1:] if cell)
-    return bool(_CHEMICAL_COMMA.search(",".join([cells[term].strip()[-3:], *cells[term + 1 : term + 3]])))
+    matches = _CHEMICAL_COMMA.finditer(",".join(cells[term:]))
+    return any(match.start() < len(cells[term]) < match.end() - 1 for match in matches)
 
 
 def _has_a_type_further_right(cells: Sequence[str], columns: Mapping[str, int], types: set[str]) -> bool:
