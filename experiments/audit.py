@@ -20,8 +20,8 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
 from weaktag.datasets.benchmarks import BENCHMARKS, load
-from weaktag.datasets.corpus import Corpus, Span
-from weaktag.datasets.spans import Spans
+from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.spans import Span, Spans
 from weaktag.evaluation.audit import Findings, Term, examine
 from weaktag.evaluation.scores import score
 from weaktag.evaluation.votes import Votes

@@ -25,7 +25,8 @@ import psutil
 import weaktag
 from weaktag.commands.distillation import Distillation
 from weaktag.datasets.benchmarks import load
-from weaktag.datasets.corpus import Corpus, Span
+from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.spans import Span
 from weaktag.evaluation.confidence import calibration_error, judged
 from weaktag.evaluation.scores import score
 from weaktag.models.distillation import SMALL, TINY

@@ -24,8 +24,9 @@ from pathlib import Path
 from typing import Any
 
 from weaktag.datasets import benchmarks
-from weaktag.datasets.corpus import Corpus, Span, attach
+from weaktag.datasets.corpus import Corpus, attach
 from weaktag.datasets.files import write_records
+from weaktag.datasets.spans import Span
 from weaktag.evaluation.scores import score
 from weaktag.options import NONE, DataOptions, SourceOptions
 from weaktag.sources.catalogue import SourceSet

@@ -87,6 +87,15 @@ def upgraded_settings(algorithm: str, settings: Mapping[str, Any]) -> Content:
     return {**settings, **{name: value for name, value in lacking.items() if name not in settings}}
 
 
+def upgraded_corpus_row(row: Mapping[str, Any]) -> Content:
+    """A row of a Parquet corpus, with what the first release did not store: `uncut`, and a span's id and sources.
+
+    It goes by the row and not by a version, since other programs drop the metadata when they rewrite a table.
+    """
+    spans = [{"id": None, **span, "sources": span.get("sources") or []} for span in row["spans"]]
+    return {"uncut": None, **row, "spans": spans}
+
+
 def _run_2(run: Content) -> Content:
     labels: Content = {"coverage": None, "coverage_by_type": {}, "sources": []}
     settings = upgraded_settings(run["algorithm"], run["settings"])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from weaktag.algorithms.algorithm import known_tags, labels_as_given
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.risks import ClassRisk
-from weaktag.datasets.corpus import Span
+from weaktag.datasets.spans import Span
 from weaktag.models.heads import ChainHead, SoftmaxHead
 from weaktag.models.inputs.sampling import Sample
 from weaktag.models.objectives import Scores

@@ -11,10 +11,10 @@ from typing import Any
 from weaktag.commands.options import ConvertOptions, LabelOptions, ScoreOptions, TagOptions, WritingOptions
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.files import ReadOptions, read_corpus, read_records, record_json, write_records
+from weaktag.datasets.formats.output import Records
 from weaktag.datasets.in_memory import Input, Texts
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError, check_system
-from weaktag.evaluation.notebook import Records
 from weaktag.evaluation.scores import score_corpora
 from weaktag.models.loading import splitter_of
 from weaktag.options import SOURCE_OPTIONS

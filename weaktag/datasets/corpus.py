@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from weaktag.datasets.spans import NOT_AN_ENTITY, Misfit, Span, Spans, covered  # noqa: F401
+from weaktag.datasets.spans import Misfit, Span, Spans, covered
 
 _BLOCK = 2048
 _SPAN = pa.struct(
@@ -38,8 +38,6 @@ SCHEMA = pa.schema(
         ("uncut", pa.struct(_SPLITTING)),
     ]
 )
-REQUIRED_COLUMNS = SCHEMA.names[:-1]
-"""Those that every stored corpus has, however old."""
 
 Splitting = tuple[Sequence[tuple[int, int]], Sequence[int]]
 """A record's `words` and `sentence_ends`."""
@@ -307,7 +305,7 @@ def _splitting_of(row: Mapping[str, Any]) -> Splitting:
 
 
 def _span_of(row: Mapping[str, Any]) -> Span:
-    return Span(**{**row, "alternatives": tuple(row["alternatives"]), "sources": tuple(row.get("sources") or ())})
+    return Span(**{**row, "alternatives": tuple(row["alternatives"]), "sources": tuple(row["sources"])})
 
 
 def record_of_row(row: Mapping[str, Any]) -> Record:
@@ -319,5 +317,5 @@ def record_of_row(row: Mapping[str, Any]) -> Record:
         unknown=tuple(row["unknown"]),
         document=row["document"],
         fields=json.loads(row["fields"]) if row["fields"] else {},
-        uncut=_splitting_of(row["uncut"]) if row.get("uncut") else None,
+        uncut=_splitting_of(row["uncut"]) if row["uncut"] else None,
     )

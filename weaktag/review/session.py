@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from weaktag.commands.options import ReviewOptions
-from weaktag.datasets.corpus import NOT_AN_ENTITY, Corpus, Record, Span
+from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.files import write_records
 from weaktag.datasets.overwriting import check_apart
-from weaktag.datasets.spans import Spans
+from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.errors import WeaktagError, unknown_name
 from weaktag.evaluation.coverage import coverage_json
 from weaktag.models.digests import digest_of

@@ -43,7 +43,7 @@ def test_a_newer_version_is_refused(path):
     table = pq.read_table(path)
     assert table.schema.metadata[b"weaktag.version"] == b"1"
     pq.write_table(table.replace_schema_metadata({"weaktag.version": "2"}), path)
-    with pytest.raises(WeaktagError, match=r"version 2.*Upgrade"):
+    with pytest.raises(WeaktagError, match=r"format 2.*Upgrade"):
         list(read_records(path))
 
 

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weaktag.datasets import benchmarks
-from weaktag.datasets.corpus import Corpus, Record, Sentences, Span
+from weaktag.datasets.corpus import Corpus, Record, Sentences
+from weaktag.datasets.spans import Span
 from weaktag.datasets.words import segment
 from weaktag.evaluation.scores import score
 from weaktag.sources.dictionaries.dictionary import Dictionary, read_dictionary

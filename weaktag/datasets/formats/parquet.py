@@ -7,13 +7,13 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from weaktag.datasets.corpus import REQUIRED_COLUMNS, SCHEMA, Corpus, Record, record_of_row
+from weaktag.datasets.corpus import SCHEMA, Corpus, Record, record_of_row
 from weaktag.datasets.formats.delimited import unique_names
 from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.records import read_rows
 from weaktag.datasets.spans import Spans
+from weaktag.migrations import CORPUS, upgraded_corpus_row
 
-VERSION = 1
 MAX_ROW_GROUP = 2_000_000_000
 """Bytes that a row group may unpack to."""
 
@@ -37,15 +37,13 @@ def read(file: InputFile) -> Iterator[Record]:
 
 def _records(table: Any, size: int, file: InputFile) -> Iterator[Record]:
     metadata = table.schema_arrow.metadata or {}
-    version = metadata.get(_KEY, b"1").decode(errors="replace")
-    if version != str(VERSION):
-        raise file.error(None, f"its format is version {version}, and this weaktag reads {VERSION}. Upgrade weaktag.")
+    CORPUS.check(int(metadata.get(_KEY, CORPUS.version)), file.name)
     if any(table.metadata.row_group(index).total_byte_size > MAX_ROW_GROUP for index in range(table.num_row_groups)):
         raise file.error(None, f"a row group is larger than {MAX_ROW_GROUP:,} bytes. Write smaller row groups.")
     file.check_expansion(size, rows=table.metadata.num_rows, fix=_UNPACKED)
     # Told by its columns, since other programs drop the metadata when they rewrite a table.
     names = table.schema_arrow.names
-    ours = set(REQUIRED_COLUMNS) <= set(names)
+    ours = set(SCHEMA.names) - {"uncut"} <= set(names)
     tag_names = _tag_names(metadata.get(b"huggingface", b"{}"), file)
     batches = table.iter_batches(
         64, columns=[name for name in SCHEMA.names if name in names] if ours else None, use_threads=False
@@ -91,9 +89,9 @@ def _tag_names(description: bytes, file: InputFile) -> dict[str, list[str]]:
 
 def _stored(row: dict[str, Any], file: InputFile, place: str) -> Record:
     try:
-        record = record_of_row(row)
+        record = record_of_row(upgraded_corpus_row(row))
         sound = _is_sound(record) and _is_sound(record.without_labels())
-    except (TypeError, ValueError, LookupError, RecursionError):
+    except (TypeError, ValueError, LookupError, AttributeError, RecursionError):
         sound = False
     if not sound:
         raise file.error(place, "its words, sentences and spans do not fit its text. Convert the original again.")
@@ -124,7 +122,7 @@ def _is_sound(record: Record) -> bool:
 def write(records: Iterable[Record], output: IO[bytes]) -> None:
     import pyarrow.parquet as pq
 
-    schema = SCHEMA.with_metadata({_KEY: str(VERSION)})
+    schema = SCHEMA.with_metadata({_KEY: str(CORPUS.version)})
     remaining = iter(records)
     with pq.ParquetWriter(output, schema, write_page_checksum=True) as writer:
         while block := Corpus.of(islice(remaining, _ROWS), complete=False):
