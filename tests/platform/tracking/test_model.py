@@ -58,11 +58,17 @@ def test_logged_models_share_a_frozen_encoder_and_tag_raw_text(logged, stored, m
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
     monkeypatch.setattr(sys, "path", sys.path.copy())  # MLflow puts the model's copy of weaktag on it.
-    model = mlflow.pyfunc.load_model(uri := f"runs:/{second.info.run_id}/model")
+    model = mlflow.pyfunc.load_model(f"runs:/{second.info.run_id}/model")
     assert model.predict(texts) == model.predict(pd.DataFrame({"id": 1, "text": texts})) == expected
     assert model.predict(texts[0]) == tagger.tag(texts[:1])
     assert model.predict(texts, {"threshold": 0.5}) == sure
 
+
+def test_a_logged_model_is_served_where_weaktag_is_not_installed(logged):
+    texts = Path("new.txt").read_text(encoding="utf-8").splitlines()
+    expected = weaktag.load("lstm").tag(texts)
+    log_folder(Path("lstm"))
+    [run] = logged().runs().values()
     requests = [
         {"inputs": texts},
         {"instances": [{"text": text} for text in texts]},
@@ -70,7 +76,7 @@ def test_logged_models_share_a_frozen_encoder_and_tag_raw_text(logged, stored, m
         {"dataframe_split": {"columns": ["text"], "data": [[text] for text in texts]}},
     ]
     # -S leaves out the installed weaktag, so only the model's own copy can answer.
-    command = [sys.executable, "-S", "-c", ANSWER, uri, json.dumps(requests)]
+    command = [sys.executable, "-S", "-c", ANSWER, folder_of(run) / "model", json.dumps(requests)]
     variables = os.environ | SETTINGS | {"PYTHONPATH": sysconfig.get_path("purelib")}
     ended = subprocess.run(command, env=variables, stdout=subprocess.PIPE, check=True)
     assert [json.loads(line)["predictions"] for line in ended.stdout.splitlines()] == [expected] * len(requests)

@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -36,7 +35,9 @@ def ui(free_port, stored):
         assert (server.wait(), server.stderr.read()) == (0, "")
 
 
-def test_the_pages_show_what_was_missed_and_only_to_who_has_the_token(ui, browser, logged, subtests):
+def test_the_pages_show_what_was_missed_and_only_to_who_has_the_token(
+    ui, browser, command, logged, stored, monkeypatch, subtests
+):
     server, address = ui
     place = urlsplit(address)
 
@@ -72,17 +73,15 @@ def test_the_pages_show_what_was_missed_and_only_to_who_has_the_token(ui, browse
     page.get_by_text("#2 simple learning_rate=").first.wait_for()
     page.close()
 
-
-def test_with_a_server_the_run_goes_there_and_its_pages_are_named(ui, command, logged, monkeypatch, stored):
-    monkeypatch.chdir(stored)
-    server = re.sub("#.*", "", ui[1])
+    # To another command, these pages are a server.
+    root = address.partition("#")[0]
     with monkeypatch.context() as patch:
-        patch.setenv("MLFLOW_TRACKING_URI", server.replace("://", "://me:hunter2@"))
-        log_folder(Path("tuned"))
+        patch.setenv("MLFLOW_TRACKING_URI", root.replace("://", "://me:hunter2@"))
+        log_folder(stored / "tuned")
         said = command("ui", "--no-browser").err
     mlflow = logged()
     assert "model" in mlflow.files(mlflow.runs()["simple on text.txt"])
-    assert f"All runs: {server}#/experiments/{mlflow.id}/runs" in said and "hunter2" not in said
+    assert f"All runs: {root}#/experiments/{mlflow.id}/runs" in said and "hunter2" not in said
 
 
 def test_a_port_that_is_taken_and_a_server_that_is_down_are_refused(refusal, reserved_port, monkeypatch):
