@@ -39,8 +39,15 @@ def locate(encoder: str) -> Located:
     if not folder.is_dir():
         return _locate_on_hub(encoder)
     with _loading(encoder):
-        revision = digest_of_files(path for path in folder.iterdir() if path.is_file())
+        files = (path for path in folder.resolve().iterdir() if path.is_file())
+        revision = _revision(frozenset((path, path.stat().st_size, path.stat().st_ctime_ns) for path in files))
     return _located(str(folder.resolve()), revision)
+
+
+@lru_cache
+def _revision(files: frozenset[tuple[Path, int, int]]) -> str:
+    """A sweep asks for each trial, so the weights are read again only if a file's size or time of change is new."""
+    return digest_of_files(path for path, _, _ in files)
 
 
 @lru_cache
