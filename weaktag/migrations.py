@@ -80,10 +80,13 @@ class Format:
 def upgraded_settings(algorithm: str, settings: Mapping[str, Any]) -> Content:
     """The settings that a run or a trial stored, with those that its release lacked set as that release behaved."""
     lacking: Content = {"cuda_graphs": True}
+    # 9bd89fe had no bias towards O. None now has one estimated, unless a setting says how many entities there are.
+    given = (settings.get("gamma"), settings.get("priors"), settings.get("entity_rate", 0.16))
+    bias = 0.0 if given == (None, None, 0.16) else None
     if algorithm == "cupul":
-        lacking |= {"outside_bias": None}
+        lacking |= {"outside_bias": bias}
     elif algorithm == "auto":
-        lacking |= {"outside_bias": None, "effort": "normal", "mend_labels": False}
+        lacking |= {"outside_bias": bias, "effort": "normal", "mend_labels": False}
     return {**settings, **{name: value for name, value in lacking.items() if name not in settings}}
 
 

@@ -9,7 +9,7 @@ import yaml
 from weaktag.outputs import write_text
 from weaktag.platform.tracking.experiment import open_experiment
 
-PLUGINS = '''
+PLUGINS = """
 import os
 import signal
 import time
@@ -19,15 +19,6 @@ from pathlib import Path
 from weaktag.plugin import Algorithm, Outcome, Stage, WeightedPaths, known_tags, only, unknown_as_outside
 
 HERE = Path(__file__).parent
-
-
-@dataclass(frozen=True)
-class Held(WeightedPaths):
-    """Stays in its stage until it is cancelled."""
-
-    def loss(self, scores):
-        while True:
-            time.sleep(0.1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +31,8 @@ class Scripted(Algorithm):
         paths = only(unknown_as_outside(known_tags(task)))
         stages = [Stage(f"stage {number}", WeightedPaths(paths), self.steps) for number in (1, 2, 3)]
         changes = {"index": sum(map(ord, self.act))}
-        if self.act == "idle":
-            stages[-1] = Stage("stage 3", Held(paths), 1)
+        if self.act == "idle":  # It learns nothing, and goes on until it is stopped.
+            stages[-1] = Stage("stage 3", WeightedPaths(paths), 1_000_000)
             changes["learning_rate"] = 1e-9
         members = runner.run([self.fit(task, "final", *stages, **changes)])
         if self.act == "signal" and (HERE / "signal").exists():
@@ -56,7 +47,7 @@ class Peeking(Scripted):
 
     def train(self, task, runner):
         return replace(super().train(task, runner), trained_on_dev=True, details={"saw": task.dev.digest})
-'''
+"""
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 
 import weaktag
 from weaktag.errors import WeaktagError
+from weaktag.migrations import upgraded_settings
 
 pytestmark = pytest.mark.usefixtures("unlogged")
 
@@ -84,6 +85,11 @@ def test_a_sweep_keeps_a_default_that_has_changed_since(released, trials):
     done = weaktag.sweep("sweep.yaml", "sweep", runner="local")
     assert [row["settings"]["batch_size"] for row in trials(done.folder)] == [5, 5, 5]
     assert json.loads(Path("sweep/best/result.json").read_text())["settings"]["batch_size"] == 5
+
+
+@pytest.mark.parametrize(("gamma", "bias"), [(None, 0.0), (10.0, None)])
+def test_the_first_releases_cupul_had_no_estimated_bias(gamma, bias):
+    assert upgraded_settings("cupul", {"gamma": gamma, "priors": None, "entity_rate": 0.16})["outside_bias"] == bias
 
 
 def test_a_trial_of_another_recipe_runs_again_before_it_is_ranked(search, trials, caplog):

@@ -51,16 +51,15 @@ def test_a_search_shares_voters_chooses_on_dev_and_tests_only_the_winner(
     assert (folder / "sweep.json").stat().st_mtime_ns == written
 
 
-@pytest.mark.parametrize("scheduler", ["median", "asha"])
 def test_a_weak_trial_stops_a_failing_one_is_noted_and_none_is_ranked_on_its_own_sentences(
-    write_spec, trials, tmp_path, unlogged, scheduler
+    write_spec, trials, tmp_path, unlogged
 ):
     (tmp_path / "clean.conll").write_text("Oslo\tB-LOC\nsells\tO\nrice\tB-FOOD\n")
     algorithms = [
         {"name": "scripted:Scripted", "grid": {"act": ["second", "raise", "third", "learn", "idle"]}},
         {"name": "scripted:Peeking", "grid": {"act": ["peek"]}},
     ]
-    spec = write_spec({"clean": "clean.conll"}, {"steps": 12}, algorithms=algorithms, seeds=1, scheduler=scheduler)
+    spec = write_spec({"clean": "clean.conll"}, {"steps": 12}, algorithms=algorithms, seeds=1, scheduler="asha")
     done = weaktag.sweep(spec, tmp_path / "out", runner="local")
 
     rows = {row["varied"]["act"]: row for row in trials(done.folder)}

@@ -13,7 +13,6 @@ from weaktag.models.architecture import Device
 from weaktag.models.training.fit import Fit
 from weaktag.platform.attempts import task_for
 from weaktag.platform.sweeps.spec import Dataset, Point, Spec, extremes
-from weaktag.sources.existing import find_tagger
 from weaktag.sources.preparation import Data, prepare
 
 _MOST_POINTS = 32
@@ -101,7 +100,7 @@ class Tasks:
 
 
 def _read(spec: Spec, dataset: Dataset, seed: int) -> Data:
-    data = prepare(dataset.options, seed, find_tagger=find_tagger)
+    data = prepare(dataset.options, seed)
     if spec.searching and data.dev is None:
         raise WeaktagError(f"A search chooses on a dev set, and {dataset.label} has none. Add `dev:` to its data.")
     if spec.searching and data.dev is not None and not data.dev.complete:
