@@ -26,16 +26,16 @@ def test_a_run_comes_back_if_its_replacement_was_killed_between_the_two_renames(
     for name in (".run.old", f".run.{ended_process()}-1.part"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "result.json").write_text(name)
-    with reserved(tmp_path / "run", ["result.json"]):
+    with reserved(tmp_path / "run"):
         pass
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
     assert (tmp_path / "run/result.json").read_text() == ".run.old"
 
 
 def test_a_users_file_survives_a_kill_just_after_the_new_run_took_its_place(tmp_path):
-    for name in (".run.old/notes.txt", ".run.old/completed.jsonl", "run/result.json"):
+    for name in (".run.old/notes.txt", ".run.old/result.json", "run/result.json"):
         write_text(tmp_path / name, name)
-    with replaced(tmp_path / "run", ["result.json", "completed.jsonl"]) as draft:
+    with replaced(tmp_path / "run", ["result.json"]) as draft:
         (draft / "result.json").write_text("new")
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["notes.txt", "result.json", "run"]
 

@@ -1,6 +1,7 @@
 """Everything that weaktag writes appears whole or not at all. This module says where, by whom, and how."""
 
 import hashlib
+import json
 import logging
 import os
 import re
@@ -14,8 +15,11 @@ from filelock import FileLock, Timeout
 
 from weaktag.errors import WeaktagError, check_system
 from weaktag.home import home
+from weaktag.migrations import Content, Format
 
 log = logging.getLogger(__name__)
+
+_DRAFT = re.compile(r"\..*\.(\d{1,9})-\d+\.part", re.DOTALL)
 
 
 def in_upload(path: Path) -> bool:
@@ -40,6 +44,39 @@ def output_folder(given: str | Path, kind: str) -> Path:
     if folder.exists() and not folder.is_dir():
         raise WeaktagError(f"{given} is a file, and a {kind} is a folder. Choose another name with -o.")
     return folder
+
+
+def earlier_output(folder: Path, marker: str, format: Format, *, evidence: str | None = None) -> Content | None:
+    """What the file `marker` says of the output in a folder, or None if the folder is missing or empty.
+
+    The result is empty if that file is cut short, and the file `evidence` shows that the folder is weaktag's.
+
+    Raises:
+        WeaktagError: The folder holds something else.
+    """
+    if not folder.exists() or all(_DRAFT.fullmatch(path.name) for path in folder.iterdir()):
+        return None
+    if (content := format.read(folder / marker)) is not None:
+        return content
+    if evidence and (folder / evidence).is_file() and _is_cut_short(folder / marker, format):
+        return {}
+    raise WeaktagError(
+        f"{folder} holds files and is not a {format.kind}, so not even --overwrite writes there. "
+        "Choose a new or an empty folder with -o."
+    )
+
+
+def _is_cut_short(path: Path, format: Format) -> bool:
+    """Whether a file is not JSON, and starts as one of this format does for as far as it goes."""
+    try:
+        content = path.read_bytes()
+        json.loads(content)
+    except OSError:
+        return False
+    except ValueError:
+        opening = json.dumps({format.kind_key: format.kind}, indent=2).encode()[:-2]
+        return opening.startswith(content.rstrip(b"\0")[: len(opening)])
+    return False
 
 
 @contextmanager
@@ -77,7 +114,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def reserved(folder: Path, own: Collection[str]) -> Iterator[None]:
+def reserved(folder: Path) -> Iterator[None]:
     """Lock a folder that will be `replaced`, finish what a killed command left, and find out now that it can work."""
     if Path.cwd().is_relative_to(folder) or os.path.ismount(folder):
         raise WeaktagError(
@@ -86,7 +123,7 @@ def reserved(folder: Path, own: Collection[str]) -> Iterator[None]:
         )
     with locked(folder):
         try:
-            _settle(folder, own)
+            _settle(folder)
             with _draft(folder) as draft:
                 draft.mkdir()
         except OSError as error:
@@ -100,7 +137,7 @@ def replaced(folder: Path, own: Collection[str]) -> Iterator[Path]:
 
     Whatever the user has put beside weaktag's `own` files is carried over.
     """
-    _settle(folder, own)
+    _settle(folder)
     try:
         with _draft(folder) as draft:
             draft.mkdir()
@@ -116,16 +153,19 @@ def _earlier(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.old")
 
 
-def _settle(folder: Path, own: Collection[str]) -> None:
-    """Put back the folder that was moved aside or, if the new one is in place, carry over the user's files."""
+def _settle(folder: Path, own: Collection[str] | None = None) -> None:
+    """Put back the folder that was moved aside or, if the new one is in place, carry over the user's files.
+
+    After a kill nobody knows which files were weaktag's `own`, so all that the new folder lacks are carried over.
+    """
     if not (earlier := _earlier(folder)).exists():
         return
     if not folder.exists():
         earlier.rename(folder)
         return
     for path in earlier.iterdir():
-        if path.name not in own and not (folder / path.name).exists():
-            path.rename(folder / path.name)
+        if not (folder / path.name).exists() if own is None else path.name not in own:
+            path.replace(folder / path.name)
     shutil.rmtree(earlier)
 
 
@@ -135,7 +175,7 @@ def _draft(path: Path) -> Iterator[Path]:
     prefix = f".{path.name[:50]}."  # A file's name has at most 255 bytes.
     path.parent.mkdir(parents=True, exist_ok=True)
     for name in (entry.name for entry in os.scandir(path.parent) if entry.name.startswith(prefix)):
-        if (writer := re.fullmatch(r"(\d{1,9})-\d+\.part", name.removeprefix(prefix))) and not _alive(int(writer[1])):
+        if (writer := _DRAFT.fullmatch(name)) and not _alive(int(writer[1])):
             _remove(path.with_name(name))
     draft = path.with_name(f"{prefix}{os.getpid()}-{threading.get_native_id()}.part")
     _remove(draft)  # In a container, each command has the same process id.

@@ -101,7 +101,7 @@ def test_annotations_in_another_format_outlive_a_new_audit(command, auditing):
 
 
 def test_mistakes_are_refused_and_touch_nothing(refusal, auditing):
-    assert "1 to 10,000" in refusal(*auditing[:-4], "--sentences", "0", "-o", "found")
+    assert "or equal to 1" in refusal(*auditing[:-4], "--sentences", "0", "-o", "found")
     assert "doccano" in refusal(*auditing, "--to", "parquet")
     assert "voters" in refusal(*auditing, "--set", "voter=2")
     assert list(Path().iterdir()) == []

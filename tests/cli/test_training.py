@@ -36,7 +36,7 @@ def test_a_run_holds_its_settings_data_scores_and_times(toy_run, toy):
     scores = saved["scores"]
     assert saved == toy_run.result
     assert sorted(path.name for path in toy_run.folder.iterdir()) == RUN_FILES
-    assert (saved["format"], saved["algorithm"], saved["settings"]["voters"]) == (1, "cupul", 2)
+    assert (saved["format"], saved["algorithm"], saved["settings"]["voters"]) == (2, "cupul", 2)
     assert saved["data"]["digests"]["train"] == toy.train.digest
     assert scores["dev"]["strict"]["f1"] > 0.8
     assert scores["dev"]["types"].keys() == {"FOOD", "LOC"}
@@ -69,7 +69,7 @@ def test_text_and_a_dictionary_give_a_tagger_that_finds_more_than_the_dictionary
     ended = command("train", *data, "--algorithm", "cupul", *quick[4:6], "--set", "voters=2", "-o", "run")
     scores = result()["scores"]
     assert "The dictionary matched" in ended.err
-    assert "not logged" in ended.err
+    assert "Logged to MLflow" in ended.err
     assert scores["test"]["strict"]["recall"] > scores["dictionary"]["test"]["strict"]["recall"] + 0.1
 
 
@@ -150,7 +150,7 @@ def test_overwrite_never_deletes_a_folder_that_is_not_a_run(refusal, quick):
 
 def test_a_run_in_a_newer_format_is_refused(refusal, quick):
     Path("run").mkdir()
-    Path("run/result.json").write_text('{"kind": "weaktag run", "format": 2}')
+    Path("run/result.json").write_text('{"kind": "weaktag run", "format": 99}')
     assert "Upgrade weaktag" in refusal(*quick, "--overwrite", "-o", "run")
 
 

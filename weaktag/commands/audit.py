@@ -23,9 +23,9 @@ from weaktag.errors import WeaktagError
 from weaktag.evaluation.audit import Findings, examine
 from weaktag.evaluation.coverage import coverage_json, coverage_notice
 from weaktag.evaluation.reports import audit_page
-from weaktag.outputs import digest_of_path, output_folder, replaced, reserved
+from weaktag.migrations import AUDIT
+from weaktag.outputs import digest_of_path, earlier_output, output_folder, replaced, reserved
 from weaktag.platform.progress import ProgressObserver
-from weaktag.platform.run_folder import is_cut_short, read_marked
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store
 from weaktag.sources.catalogue import SourceSet
@@ -35,7 +35,6 @@ from weaktag.sources.preparation import prepare
 
 log = logging.getLogger(__name__)
 
-KIND, FORMAT = "weaktag audit", 1
 PAGE, CONTENT, DICTIONARY = "audit.html", "audit.json", "dictionary.tsv"
 ANNOTATE = {
     "jsonl": "annotate.jsonl",
@@ -75,7 +74,7 @@ def audit(input: Texts, output: str | Path, **options: Any) -> Audit:
     folder, seed = output_folder(given.output, "label audit"), given.seed
     written = (PAGE, CONTENT, DICTIONARY, *ANNOTATE.values())
     check_apart(given.files, *(folder / name for name in written))
-    with reserved(folder, written):
+    with reserved(folder):
         if (earlier := _earlier_digests(folder)) is not None:
             _unedited_files(folder, earlier, ANNOTATE[to], overwrite)
         chosen = SourceSet(given, given.reading.splitter, seed)
@@ -136,7 +135,7 @@ def _publish(folder: Path, described: Mapping[str, Any], findings: Findings, to:
         if (earlier := _earlier_digests(folder)) is None:
             log.warning("The audit in %s is damaged: %s is cut short. It is written again.", folder, CONTENT)
         own += _unedited_files(folder, digests if earlier is None else earlier, annotate, overwrite)
-        content = {"kind": KIND, "format": FORMAT, **described, "annotate": annotate, "digests": digests}
+        content = AUDIT.stamp({**described, "annotate": annotate, "digests": digests})
         text = json.dumps(content | findings.as_json(), indent=2, ensure_ascii=False)
         result = json.loads(text)
         (staged / CONTENT).write_text(text + "\n", encoding="utf-8")
@@ -146,16 +145,8 @@ def _publish(folder: Path, described: Mapping[str, Any], findings: Findings, to:
 
 def _earlier_digests(folder: Path) -> dict[str, str] | None:
     """Those of the files that an earlier audit wrote for the user to edit. None if its record of them is damaged."""
-    if not folder.exists() or not any(folder.iterdir()):
-        return {}
-    if (earlier := read_marked(folder / CONTENT, KIND, FORMAT)) is not None:
-        return dict(earlier.get("digests", {}))
-    if is_cut_short(folder / CONTENT, KIND) and (folder / PAGE).is_file():
-        return None
-    raise WeaktagError(
-        f"{folder} holds files and is not a weaktag audit, so not even --overwrite replaces it. "
-        "Choose a new or an empty folder with -o."
-    )
+    earlier = earlier_output(folder, CONTENT, AUDIT, evidence=PAGE)
+    return {} if earlier is None else dict(earlier.get("digests", {})) if earlier else None
 
 
 def _unedited_files(folder: Path, written: Mapping[str, str], annotate: str, overwrite: bool) -> list[str]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from weaktag import migrations
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.spans import Span
 from weaktag.models.architecture import Convolutional
@@ -22,7 +23,6 @@ from weaktag.platform.store import Store
 
 log = logging.getLogger(__name__)
 
-REPORT_VERSION = 1
 POOR_AGREEMENT = 0.75
 _FEWEST_ENTITIES = 30
 _SEED = 0
@@ -62,8 +62,6 @@ class Distillation:
         expected, teachers_speed = _timed(self._teacher.entities, held_out)
         found, speed = _timed(exported, held_out)
         report = {
-            "format": "weaktag-student",
-            "version": REPORT_VERSION,
             "network": "convolutions" if isinstance(architecture, Convolutional) else "transformer",
             "layers": architecture.depth,
             "words": {"given": self._given, "trained_on": self.text.sentences.word_count},
@@ -72,7 +70,9 @@ class Distillation:
             "bytes": {"student": _size(list(folder.iterdir())), "teacher": _size(self._files)},
             "words_per_second": {"student": speed, "teacher": teachers_speed},
         }
-        (folder / STUDENT_REPORT).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+        (folder / STUDENT_REPORT).write_text(
+            json.dumps(migrations.STUDENT_REPORT.stamp(report), indent=2) + "\n", encoding="utf-8"
+        )
         _say(report)
         return report
 

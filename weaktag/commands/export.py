@@ -58,7 +58,7 @@ def export(run: str | Path, output: str | Path, **options: Any) -> dict[str, Pat
         for folder in folders.values():
             if folder.is_file() or parent.is_file():
                 raise WeaktagError(f"A file is in the way of the folder {folder}. Choose another place with -o.")
-            stack.enter_context(reserved(folder, own=()))
+            stack.enter_context(reserved(folder))
             if folder.exists() and not given.overwrite:
                 raise WeaktagError(f"{folder} exists. Replace it with --overwrite, or choose another place with -o.")
         return _write(source, folders, more, given)

@@ -12,12 +12,13 @@ from weaktag.commands.options import TrainOptions
 from weaktag.datasets.in_memory import Texts
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError
+from weaktag.migrations import RUN
 from weaktag.models.digests import digest_of, source_digest
 from weaktag.models.saved import DESCRIPTION, damage
 from weaktag.options import TrainingOptions
-from weaktag.outputs import output_folder, reserved
+from weaktag.outputs import earlier_output, output_folder, reserved
 from weaktag.platform.progress import ProgressObserver
-from weaktag.platform.run_folder import FILES, MODEL, RESULT, Run, is_cut_short, publish, read_run
+from weaktag.platform.run_folder import FILES, MODEL, RESULT, Run, publish
 from weaktag.platform.runners import Observer, open_runner
 from weaktag.platform.store import Store
 from weaktag.platform.tracking.tracker import log_folder, log_missed
@@ -47,7 +48,7 @@ def train(input: Texts, output: str | Path, **options: Any) -> Run:
     given = TrainOptions.of(input, output=output, **options)
     began, folder = time.monotonic(), output_folder(given.output, "run")
     check_apart(given.files, *(folder / name for name in FILES))
-    with reserved(folder, FILES):
+    with reserved(folder):
         existing, damaged = _existing_run(folder)
         data = prepare(given, given.seed)
         if existing and not given.overwrite and (folder / MODEL).is_dir():
@@ -111,18 +112,12 @@ def _algorithm(options: TrainingOptions) -> tuple[str, "Algorithm"]:
 
 def _existing_run(folder: Path) -> tuple[Run | None, str | None]:
     """The folder's run, if its result can be read, and what is damaged in it, if anything."""
-    if not folder.exists() or not any(folder.iterdir()):
-        return None, None
-    if (run := read_run(folder)) is not None:
-        return run, (cause := damage(folder / MODEL)) and f"{MODEL}/{cause}"
-    if is_cut_short(folder / RESULT, "weaktag run") and (folder / MODEL / DESCRIPTION).is_file():
-        return None, f"{RESULT} is cut short"
-    if not (folder / RESULT).exists() and damage(folder / MODEL) is None:
+    if not (folder / RESULT).exists() and (folder / MODEL).is_dir() and damage(folder / MODEL) is None:
         return None, f"{RESULT} is missing"
-    raise WeaktagError(
-        f"{folder} holds files and is not a weaktag run, so not even --overwrite replaces it. "
-        "Choose a new or an empty folder with -o."
-    )
+    result = earlier_output(folder, RESULT, RUN, evidence=f"{MODEL}/{DESCRIPTION}")
+    if not result:
+        return None, None if result is None else f"{RESULT} is cut short"
+    return Run(folder, result), (cause := damage(folder / MODEL)) and f"{MODEL}/{cause}"
 
 
 def _refuse_other_run(existing: Run, data: Data, options: TrainingOptions) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, field
 from typing import Any
 
 from weaktag.errors import WeaktagError
@@ -11,12 +12,16 @@ Texts = str | os.PathLike[str] | Iterable[Any]
 """A path or a benchmark's name; or strings, records, a DataFrame, an Arrow table or a Hugging Face data set."""
 
 
-class InMemory(str):
+@dataclass(frozen=True, eq=False)
+class InMemory:
     """Data in place of a file."""
 
     name: str
-    content: Any
-    tag_names: Mapping[str, list[str]]
+    """What messages and `result.json` call it: its argument, as in `<dev>`."""
+    content: Any = field(repr=False)
+    """The data, as values that JSON can hold."""
+    tag_names: Mapping[str, list[str]] = field(repr=False)
+    """For a column of tag numbers, the tag that each stands for."""
 
     @classmethod
     def of(cls, argument: str, content: Any, tag_names: Mapping[str, list[str]] | None = None) -> "InMemory":
@@ -28,9 +33,10 @@ class InMemory(str):
             raise WeaktagError(f"{name} holds {text[error.start]!a}, half of a character. Remove it.") from None
         except (TypeError, ValueError, RecursionError) as error:
             raise WeaktagError(f"{name} cannot be read: {error}.") from None
-        held = cls(name)
-        held.name, held.content, held.tag_names = name, json.loads(text, parse_constant=lambda _: None), tag_names or {}
-        return held
+        return cls(name, json.loads(text, parse_constant=lambda _: None), tag_names or {})
+
+    def __str__(self) -> str:
+        return self.name
 
     def rows(self, text_column: int | str | None) -> Iterator[tuple[str, Any]]:
         """Each item and its place. A file may have an empty cell, but here a missing text is a mistake."""
@@ -42,7 +48,7 @@ class InMemory(str):
             yield f"position {index}", row
 
 
-Input = str
+Input = str | InMemory
 """What is read: a path, a benchmark's name, `-` for standard input, or data in memory."""
 
 

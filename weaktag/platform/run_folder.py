@@ -21,18 +21,17 @@ import numpy as np
 from weaktag.datasets.corpus import Corpus, Record, attach
 from weaktag.datasets.files import write_records
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.reports import run_html
+from weaktag.evaluation.reports import Tagged, opening_of, report_page, run_html
+from weaktag.migrations import RUN
 from weaktag.models.loading import TextTagger, load_tagger
 from weaktag.models.saved import is_export
 from weaktag.outputs import digest_of_path, replaced
-from weaktag.platform.run_report import write_report
 
 if TYPE_CHECKING:
     from weaktag.platform.attempts import Attempt
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 MODEL, RESULT, REPORT, COMPLETED = "model", "result.json", "report.html", "completed.jsonl"
 TEXT = "training-text.parquet"
 FILES = (MODEL, RESULT, REPORT, COMPLETED, TEXT)
@@ -58,7 +57,7 @@ def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any], keep_ot
 
     With `keep_other_model`, a tagger that is there and differs from the new one stays under another name.
     """
-    text = json.dumps({"kind": "weaktag run", "format": FORMAT, **result}, indent=2, ensure_ascii=False)
+    text = json.dumps(RUN.stamp(result), indent=2, ensure_ascii=False)
     with replaced(folder, own=FILES) as staged:
         attempt.tagger.save(staged / MODEL)
         if keep_other_model and digest_of_path(folder / MODEL) != digest_of_path(staged / MODEL):
@@ -67,9 +66,20 @@ def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any], keep_ot
         if (completed := attempt.outcome.completed) is not None:
             write_records(attach(attempt.data.train.records(), completed), staged / COMPLETED)
         write_records(_text_of(attempt.task.corpus), staged / TEXT)
-        write_report(staged / REPORT, attempt, result)
+        (staged / REPORT).write_text(_report(attempt, result), encoding="utf-8")
         (staged / RESULT).write_text(text + "\n", encoding="utf-8")
     return Run(folder, json.loads(text))
+
+
+def _report(attempt: "Attempt", result: Mapping[str, Any]) -> str:
+    data = attempt.data
+    found = {"test": attempt.test_entities, "dev": attempt.dev_entities}
+    scored = {name: Tagged(data.corpora[name], it, data.alone[name]) for name, it in found.items() if it is not None}
+    sample = None
+    if not scored:
+        text = opening_of(data.train)
+        sample = Tagged(text, attempt.entities(text.sentences), text.entities)
+    return report_page(data.sources.name, result, attempt.trained_on, scored, sample)
 
 
 def _text_of(corpus: Corpus) -> Iterator[Record]:
@@ -81,36 +91,8 @@ def _text_of(corpus: Corpus) -> Iterator[Record]:
 
 def read_run(folder: Path) -> Run | None:
     """The run in a folder, or None if it holds something else."""
-    result = read_marked(folder / RESULT, "weaktag run", FORMAT)
+    result = RUN.read(folder / RESULT)
     return None if result is None else Run(folder, result)
-
-
-def read_marked(path: Path, kind: str, newest: int) -> dict[str, Any] | None:
-    """A JSON file that names its own `kind` and `format`, or None if it is missing or is another program's."""
-    try:
-        content = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
-        return None
-    if not isinstance(content, dict) or content.get("kind") != kind or not isinstance(content.get("format"), int):
-        return None
-    if content["format"] > newest:
-        raise WeaktagError(
-            f"{path} is in format {content['format']}, and this weaktag reads format {newest}. Upgrade weaktag."
-        )
-    return content
-
-
-def is_cut_short(path: Path, kind: str) -> bool:
-    """Whether a file is not JSON, and starts as `read_marked` expects for as far as it goes."""
-    try:
-        content = path.read_bytes()
-        json.loads(content)
-    except OSError:
-        return False
-    except ValueError:
-        opening = json.dumps({"kind": kind}, indent=2).encode()[:-2]
-        return opening.startswith(content.rstrip(b"\0")[: len(opening)])
-    return False
 
 
 def model_folder(path: str | Path) -> Path:

@@ -20,7 +20,6 @@ from filelock import FileLock, Timeout
 from weaktag import migrations, outputs
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of_files
-from weaktag.platform.run_folder import FILES as RUN_FILES
 from weaktag.platform.run_folder import MODEL, REPORT, RESULT
 
 log = logging.getLogger(__name__)
@@ -93,7 +92,7 @@ class ReviewFolder:
         for link in links:
             if link.exists() and not link.is_symlink():
                 raise WeaktagError(f"{link} was not written by this review, and is in the way. Move it elsewhere.")
-        with outputs.reserved(self.path / RUN, RUN_FILES):
+        with outputs.reserved(self.path / RUN):
             yield self.path / RUN
         for link in links:
             link.unlink(missing_ok=True)

@@ -17,7 +17,7 @@ from typing import Any, Literal
 
 from weaktag.errors import WeaktagError
 from weaktag.migrations import SWEEP
-from weaktag.outputs import write_text
+from weaktag.outputs import earlier_output, write_text
 from weaktag.platform.sweeps.spec import Point, Spec
 
 SUMMARY, TRIALS, RESULTS, PLOTS = "sweep.json", "trials.jsonl", "trials", "plots"
@@ -96,14 +96,8 @@ class SweepFolder:
     @classmethod
     def read(cls, path: Path) -> "SweepFolder | None":
         """The sweep in a folder, still without its trials, or None if the folder is missing or empty."""
-        if not path.exists() or all(entry.name.startswith(f".{SUMMARY}.") for entry in path.iterdir()):  # Its draft.
-            return None
-        if (head := SWEEP.read(path / SUMMARY)) is None:
-            raise WeaktagError(
-                f"{path} holds files and is not a weaktag sweep, so not even --overwrite writes there. "
-                "Choose a new or an empty folder with -o."
-            )
-        return cls(path, head)
+        head = earlier_output(path, SUMMARY, SWEEP)
+        return None if head is None else cls(path, head)
 
     @classmethod
     def start(cls, path: Path) -> "SweepFolder":
