@@ -272,13 +272,3 @@ def head_of(architecture: Architecture) -> Head:
 def marginals(prediction: Prediction, sentences: Sentences, bias: np.ndarray | float = 0.0) -> np.ndarray:
     """[words, tags]: each tag's probability, after adding `bias` to the emissions."""
     return prediction.plus(bias).marginals(sentences.bounds)
-
-
-def decode(
-    predictions: Sequence[Prediction],
-    sentences: Sentences,
-    architecture: Architecture,
-    outside_bias: float = 0.0,
-    calibration: Calibration | None = None,
-) -> list[Span]:
-    return head_of(architecture).decode(predictions, sentences, outside_bias, calibration)
