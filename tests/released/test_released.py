@@ -74,6 +74,13 @@ def test_a_run_counts_as_finished_and_prints_its_scores(command, refusal, releas
     assert contents("lstm") == before
 
 
+def test_a_run_from_before_auto_corrected_labels_is_not_the_run_that_does(refusal, released):
+    released(FIRST)
+    settings = ("precision=float32", "layers=0", "voters=2", "dev_use=none", "steps=200", "learning_rate=0.02")
+    arguments = (*DATA, "--dev", "dev.jsonl", "--encoder", "encoder", *(f"--set={setting}" for setting in settings))
+    assert "_labels was False" in refusal("train", *arguments, "-o", "run")
+
+
 @each_release
 def test_a_run_opens_in_python_with_all_of_its_result(released, release):
     released(release)

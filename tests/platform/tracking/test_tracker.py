@@ -93,7 +93,8 @@ def test_an_interrupted_sweep_is_continued_in_the_same_runs(logged):
         assert set(opened.latest_to_compare()) == {run.info.run_id for run in trials[:2]}
 
 
-def test_a_deleted_experiment_and_its_runs_stay_deleted_and_new_runs_are_logged(logged):
+def test_a_deleted_experiment_and_its_runs_stay_deleted_and_new_runs_are_logged(logged, caplog):
+    caplog.set_level("INFO", "weaktag")
     log_folder(RUN)
     before = logged()
     run = before.runs()[TITLE]
@@ -105,6 +106,7 @@ def test_a_deleted_experiment_and_its_runs_stay_deleted_and_new_runs_are_logged(
     after = logged()
     assert list(after.runs()) == ["simple on text.txt"]
     assert after.client.get_experiment(after.id).name == f"{experiment_name()}-2"
+    assert f"in {experiment_name()}-2" in caplog.text
 
 
 def test_a_deleted_sweep_that_goes_on_logs_only_its_new_trials(logged):
@@ -181,6 +183,17 @@ def test_scores_arrive_while_the_artifact_store_is_down_and_files_follow(logged,
     caplog.set_level("INFO", "weaktag")
     log_missed()
     assert caplog.messages == []
+
+
+def test_a_folder_that_fails_each_time_holds_up_no_other(logged, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "mlflow", None)
+        for name in ("run", "tuned"):
+            Path(name, "model/tagger.json").write_text("{")
+            log_folder(Path(name))
+    caplog.clear()
+    log_missed()
+    assert (len(logged().runs()), len(caplog.messages)) == (2, 2)
 
 
 @pytest.mark.parametrize("fault", ["home", "mlflow"])

@@ -108,7 +108,7 @@ class Experiment:
             self._ids.append(found.experiment_id)
             if found.lifecycle_stage == "active":
                 break
-        self.id, self._artifacts = found.experiment_id, found.artifact_location.rstrip("/")
+        self.id, self.name, self._artifacts = found.experiment_id, found.name, found.artifact_location.rstrip("/")
 
     def _find_or_create(self, name: str) -> Any:
         from mlflow.exceptions import MlflowException

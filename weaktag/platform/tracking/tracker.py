@@ -9,7 +9,6 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from weaktag.errors import WeaktagError
 from weaktag.home import home
 from weaktag.outputs import write_text
 from weaktag.platform.tracking.entries import entries_of
@@ -38,25 +37,32 @@ def log_missed() -> None:
 
 
 def _send(folder: Path, *files: Path) -> bool:
-    """Returns whether MLflow answered. Any exception is possible from a server, its database or its artifact store."""
+    """Returns whether MLflow could be reached."""
     try:
         entries = entries_of(folder, files)
-    except (OSError, ValueError, KeyError, TypeError, WeaktagError) as error:
+    except Exception as error:  # The user may have moved or edited the folder since.
         log.warning("MLflow does not get %s, which cannot be read (%s).", folder, cause_of(error))
-    else:
-        try:
-            with open_experiment() as experiment:
-                experiment.log(entries)
-        except Exception as error:
-            log.warning(
-                f"Cannot log to MLflow at {shown_uri()} ({cause_of(error)}). Nothing is lost: `weaktag ui` sends "
-                f"{folder} once MLflow works."
-            )
-            return False
-        log.info("Logged to MLflow at %s. `weaktag ui` compares the runs.", shown_uri())
+        _forget(folder)
+        return True
+    experiment = None
+    try:
+        with open_experiment() as experiment:
+            experiment.log(entries)
+    except Exception as error:  # Whatever a server, its database or its artifact store may raise.
+        log.warning(
+            f"Cannot log to MLflow at {shown_uri()} ({cause_of(error)}). Nothing is lost: `weaktag ui` sends {folder} "
+            "once MLflow works."
+        )
+        return experiment is not None
+    _forget(folder)
+    other = "" if experiment.name == experiment_name() else f", in {experiment.name}, as the experiment was deleted"
+    log.info("Logged to MLflow at %s%s. `weaktag ui` compares the runs.", shown_uri(), other)
+    return True
+
+
+def _forget(folder: Path) -> None:
     with suppress(OSError):
         _reminder(folder).unlink()
-    return True
 
 
 def _reminders() -> Path:
