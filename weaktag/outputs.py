@@ -124,7 +124,7 @@ def reserved(folder: Path) -> Iterator[None]:
     with locked(folder):
         try:
             _settle(folder)
-            with _draft(folder) as draft:
+            with _draft(next(path for path in (folder, *folder.parents) if path.parent.exists())) as draft:
                 draft.mkdir()
         except OSError as error:
             raise WeaktagError(f"Cannot write {folder}: {error.strerror}. Choose another place with -o.") from error
