@@ -65,7 +65,7 @@ class Audited:
 
     def f1(self, algorithm: str, settings: Mapping[str, str], seed: int, train: Corpus, dev: Corpus | None) -> float:
         """Of a run on other labels, on validation sentences that no run is given."""
-        test = load(f"{self.data.sources.input}:holdout").slice(0, SCORED_SENTENCES)
+        test = load(f"{self.data.options.input}:holdout").slice(0, SCORED_SENTENCES)
         data, chosen = replace(self.data, train=train, dev=dev, test=test), make_algorithm(algorithm, settings)
         made = attempt(algorithm, chosen, task_for(chosen, data, seed, self.runner.device), data, self.runner, Store())
         assert made.test_entities is not None

@@ -103,7 +103,7 @@ def corpus_of(name: str, split: str) -> tuple[Data, Corpus]:
     folder = Path(os.environ["WEAKTAG_MIRROR"], "explosion/projects/tutorials/ner_drugs/assets")
     labels, posts = LABEL_SETS[CORPORA[name]](), folder / "drugs_training.jsonl"
     gold = read_corpus(posts, complete=True).slice(0, len(labels.train)).for_scoring()
-    data = Data(sources=DataOptions.of(posts), train=labels.train, dev=None, test=None, hidden=gold.entities)
+    data = Data(options=DataOptions.of(posts), train=labels.train, dev=None, test=None, hidden=gold.entities)
     if split == "test":
         return data, read_corpus(folder / "drugs_eval.jsonl", complete=True).for_scoring()
     return data, labels.validation

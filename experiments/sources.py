@@ -30,8 +30,7 @@ from weaktag.datasets.spans import Span
 from weaktag.evaluation.scores import score
 from weaktag.options import NONE, DataOptions, SourceOptions
 from weaktag.sources.catalogue import SourceSet
-from weaktag.sources.combining.combine import combine
-from weaktag.sources.combining.summary import describe
+from weaktag.sources.combining.combine import combine, describe
 from weaktag.sources.labelling import run_source
 from weaktag.sources.preparation import Data, prepare
 from weaktag.sources.tagging import tag_with_sources

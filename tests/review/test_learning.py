@@ -72,7 +72,7 @@ def test_the_training_process_can_be_cancelled_and_its_death_is_explained(sessio
     def kill(changes):
         os.kill(learner._process.pid, signal.SIGKILL)
 
-    session.learner = learner = LearnerProcess(session.text, session.recipe, session.data.sources.reading.splitter)
+    session.learner = learner = LearnerProcess(session.text, session.recipe, session.data.options.reading.splitter)
     try:
         with pytest.raises(Cancelled):
             session.retrain(cancel)

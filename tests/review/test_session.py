@@ -191,7 +191,7 @@ def test_it_goes_on_where_it_was_and_notices_a_changed_input(review, tmp_path):
 
 
 def test_a_folder_is_for_one_process_and_for_nothing_else(review, tmp_path, monkeypatch):
-    sources = review().data.sources
+    sources = review().data.options
     monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "another home"))
     for folder, message in ((tmp_path / "review", "Another weaktag review"), (tmp_path, "is not a weaktag review")):
         with pytest.raises(WeaktagError, match=message), open_session(sources.model_copy(update={"output": folder})):

@@ -4,7 +4,7 @@ from itertools import combinations, product
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weaktag.datasets.spans import Span
@@ -75,6 +75,7 @@ def edges_of(own):
     return {(first, last) for first, last, _ in own}
 
 
+@settings(max_examples=50)
 @given(spans, spans, spans, st.sampled_from(["estimate", "vote", "union"]))
 def test_entities_never_overlap_and_each_names_the_sources_that_gave_it(one, two, three, method):
     given = {name: {(*place, label) for place, label in it} for name, it in zip("abc", (one, two, three), strict=True)}

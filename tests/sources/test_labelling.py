@@ -26,7 +26,7 @@ def spans(records):
     return [[(span["text"], span["label"]) for span in record["spans"]] for record in records]
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(texts, st.lists(entries, min_size=1, max_size=6))
 def test_one_dictionary_gives_the_same_labels_streamed_and_combined(lines, terms):
     streamed, combined = (

@@ -66,6 +66,11 @@ def test_a_class_in_a_file_labels_alone_or_beside_other_sources(command):
     assert records[0]["spans"][0]["sources"] == ["titles:AfterTitle=DOCTOR"]
 
 
+def test_it_adds_to_a_trained_taggers_entities(command, toy_run):
+    ended = command("tag", toy_run.folder, "in.txt", "--source=titles:AfterTitle", "--trust=titles:AfterTitle")
+    assert ("Mira Holt", "PER") in found(ended.records)
+
+
 def test_an_installed_source_goes_by_the_name_of_its_entry_point(command):
     Path("titles-1.0.dist-info").mkdir()
     Path("titles-1.0.dist-info/METADATA").write_text("Name: titles\nVersion: 1.0\n")

@@ -68,6 +68,7 @@ def test_keep_share_hides_entities_by_the_seed(toy):
     ("sources", "cause"),
     [
         ({"input": "dry.txt", "dictionary": "terms.tsv"}, "matched 0 spans in 2 sentences"),
+        ({"input": "dev.conll", "dictionary": {"LOC": ["Lima"]}}, "matched 0 spans"),
         ({"input": "empty.txt", "dictionary": "terms.tsv"}, "empty.txt"),
         ({"input": "text.txt"}, "no labelled entity.*--dictionary"),
         ({"input": "dev.conll", "dev": "text.txt"}, "dev set text.txt has no labelled entity"),

@@ -60,7 +60,7 @@ class Attempt:
             device="cpu" if self._gpu_is_rays else self.task.device,
             precision=self.algorithm.precision,
             trained_in=self.task.precision,
-            splitter=self.data.sources.reading.splitter,
+            splitter=self.data.options.reading.splitter,
             calibration=self.outcome.calibration,
         )
 
@@ -189,7 +189,7 @@ def task_for(algorithm: Algorithm, data: Data, seed: int, device: Device) -> Tas
         corpus = corpus.with_entities(data.hidden, complete=True)
     elif algorithm.uses_gold and data.distant:
         raise WeaktagError(
-            f"This algorithm trains on complete labels, and {data.sources.name} has only weak ones. "
+            f"This algorithm trains on complete labels, and {data.options.name} has only weak ones. "
             "Give fully annotated text, or use --algorithm simple."
         )
     annotated = data.clean if algorithm.uses_dev and data.clean is not None else data.dev

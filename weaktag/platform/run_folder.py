@@ -79,7 +79,7 @@ def _report(attempt: "Attempt", result: Mapping[str, Any]) -> str:
     if not scored:
         text = opening_of(data.train)
         sample = Tagged(text, attempt.entities(text.sentences), text.entities)
-    return report_page(data.sources.name, result, attempt.trained_on, scored, sample)
+    return report_page(data.options.name, result, attempt.trained_on, scored, sample)
 
 
 def _text_of(corpus: Corpus) -> Iterator[Record]:

@@ -33,7 +33,7 @@ class Background(AbstractContextManager["Background"]):
         self._progress: Mapping[str, Any] = _STARTING
         self._errors: dict[str, str] = {}
         self._failed_at: int | None = None
-        self._learner = LearnerProcess(session.text, session.recipe, session.data.sources.reading.splitter)
+        self._learner = LearnerProcess(session.text, session.recipe, session.data.options.reading.splitter)
         self._training = threading.Thread(target=self._train, name="training", daemon=True)
         self._writing = threading.Thread(target=self._write, name="writing", daemon=True)
 

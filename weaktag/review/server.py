@@ -86,7 +86,7 @@ def _routes(session: Session, background: Background) -> APIRouter:
     @api.get("/state")
     def state() -> dict[str, Any]:
         work = background.status()  # First, so that a job which is seen to have ended has its results below.
-        about = {"name": session.data.sources.name, "folder": shlex.quote(str(session.folder.path))}
+        about = {"name": session.data.options.name, "folder": shlex.quote(str(session.folder.path))}
         return about | {"types": session.types, "work": work} | session.progress()
 
     @api.get("/next")

@@ -85,13 +85,13 @@ class Session:
     def __init__(self, data: Data, dictionary: Dictionary, recipe: TrainingOptions, path: Path) -> None:
         self.data, self.recipe, self.folder = data, recipe, files.ReviewFolder(path)
         self.log = AnswerLog(path / files.ANSWERS)
-        self.text = ReviewText(data.train, data.sources.case, recipe.seed)
+        self.text = ReviewText(data.train, data.options.case, recipe.seed)
         self.questions = Questions(self.text)
         self.model: Model | None = None
         self.run = read_run(path / files.RUN)
         self._lock = threading.Lock()
         self._learnt: Answers = {}
-        self._dictionary = AnsweredDictionary(dictionary, data.sources.case)
+        self._dictionary = AnsweredDictionary(dictionary, data.options.case)
         self._written_types: Types | None = None
         self._input = {"text": data.train.sentences.digest, "labels": data.train.digest}
         self._curve = Curve(
@@ -114,7 +114,7 @@ class Session:
         if 2 * lost > len(sentences):
             raise WeaktagError(
                 f"The input has changed: {lost} of the {len(sentences)} sentences that were answered in "
-                f"{self.folder.path} are not in {self.data.sources.name}. Nothing was changed. Give the earlier input, "
+                f"{self.folder.path} are not in {self.data.options.name}. Nothing was changed. Give the earlier input, "
                 "or a new folder with -o."
             )
         missing = f" The text no longer has {lost} of the answered sentences, so only Finish uses them." if lost else ""
@@ -204,7 +204,7 @@ class Session:
     def _record(self, answer: Answer) -> Record:
         if placed := self.text.placed(answer):
             return self.text.record(*placed)
-        return self.data.sources.reading.splitter.segment(answer.text, [Span(*span) for span in answer.spans])
+        return self.data.options.reading.splitter.segment(answer.text, [Span(*span) for span in answer.spans])
 
     def undo(self, line: int) -> dict[str, Any] | None:
         """Take back the answer on a line of the log, and give its question with what had been marked in it."""
@@ -236,7 +236,7 @@ class Session:
         """It trains in this process, unless `Background` has put a `LearnerProcess` here."""
         from weaktag.review.learning import Learner
 
-        return Learner(self.text, self.recipe, self.data.sources.reading.splitter)
+        return Learner(self.text, self.recipe, self.data.options.reading.splitter)
 
     def retrain(self, report: Report = lambda changes: None, *, terms: bool = True) -> Model:
         """Train on the answers so far, and choose the questions afresh: without `terms`, only sentences."""

@@ -60,14 +60,14 @@ class NamedSource:
                 yield FoundWords([], [(0, len(record.words))])
             else:
                 unseen = [touched_words(record, *part) for part in found.unseen]
-                yield FoundWords(self._in_words(record, list(found.spans)), unseen)
+                yield FoundWords(self._in_words(record, found.spans), unseen)
 
     def finish(self) -> None:
         self.source.finish()
         for what, count in (+self._counts).items():
             log.warning("%s: %d span%s %s", self.name, count, "s" * (count > 1), what)
 
-    def _in_words(self, record: Record, spans: Sequence[Span]) -> list[Span]:
+    def _in_words(self, record: Record, spans: Iterable[Span]) -> list[Span]:
         moved = []
         for span in spans:
             if not _is_valid(span, record):
@@ -82,7 +82,8 @@ class NamedSource:
             if span.start > record.words[first][0] or span.end < record.words[end - 1][1]:
                 self._counts["widened to whole words"] += 1
             moved.append(span.moved(first, end))
-        return list(dict.fromkeys(moved)) if len(moved) > 1 else moved
+        # An annotator or a language model may give a span twice, and it is still one vote.
+        return list(dict.fromkeys(moved)) if self.source.kind == LABELS else moved
 
 
 class SourceSet(Sequence[NamedSource]):

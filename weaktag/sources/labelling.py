@@ -11,8 +11,15 @@ from typing import Any
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span
 from weaktag.sources.catalogue import NamedSource, SourceSet
-from weaktag.sources.combining.combine import Combined, check, combine, outside_runs
-from weaktag.sources.combining.summary import describe, lone_source, source_warnings
+from weaktag.sources.combining.combine import (
+    Combined,
+    check,
+    combine,
+    describe,
+    lone_source,
+    outside_runs,
+    source_warnings,
+)
 from weaktag.sources.dictionaries.matching import Matcher, Summary
 from weaktag.sources.entity_types import renamed, renaming
 from weaktag.sources.source import DICTIONARY, INPUT
@@ -83,7 +90,7 @@ class _Matched(Labels):
     def corpus(self) -> Corpus:
         non_entities: list[Span] = []
         corpus = Corpus.of(self._labelled(non_entities), complete=False)
-        if corpus.span_count:  # Otherwise the caller refuses to train, and says why.
+        if self.matched and not self.matched.is_empty:  # Otherwise the caller refuses to train, and says why.
             self._log()
         if not non_entities:
             return corpus

@@ -60,7 +60,7 @@ class PatternSource(Source):
         self._search = Search(pattern)
 
     def label(self, records: Iterable[Record]) -> Iterator[Found]:
-        return (Found(in_characters(record, _outermost(self._search.find(record)))) for record in records)
+        return (Found(in_characters(record, self._search.find(record))) for record in records)
 
     def finish(self) -> None:
         _warn_of_matches_inside_words(self.context.name, [self._search])

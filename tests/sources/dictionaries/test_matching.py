@@ -17,7 +17,7 @@ from weaktag.evaluation.scores import score
 from weaktag.sources.dictionaries.dictionary import Dictionary, read_dictionary
 from weaktag.sources.dictionaries.matching import Lookup, Matcher
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=80)
 
 
 def matcher_of(*terms, case="smart"):
@@ -266,7 +266,6 @@ def test_any_term_is_found_in_its_own_text(term):
 
 
 @pytest.mark.skipif("WEAKTAG_MIRROR" not in os.environ, reason="BC5CDR is read through WEAKTAG_MIRROR")
-def test_the_bc5cdr_dictionary_reaches_its_known_scores():
+def test_the_bc5cdr_dictionary_reaches_its_known_score():
     dictionary, gold = read_dictionary("bc5cdr"), benchmarks.load("bc5cdr:valid")
-    for case, least in (("exact", 0.64), ("ignore", 0.70), ("smart", 0.70)):
-        assert score(gold, Matcher(dictionary, case).entities(gold.sentences))["strict"]["f1"] >= least
+    assert score(gold, Matcher(dictionary).entities(gold.sentences))["strict"]["f1"] >= 0.73

@@ -100,7 +100,7 @@ class _Extras:
         )
 
 
-def read_dictionary(source: Input | Path, *, label: str | None = None) -> Dictionary:
+def read_dictionary(given: Input | Path, *, label: str | None = None) -> Dictionary:
     """Read a file, a folder with a file for each type, or a benchmark's dictionary.
 
     `label` replaces every type but O. Without it, a plain list takes its file's name as the type.
@@ -108,11 +108,11 @@ def read_dictionary(source: Input | Path, *, label: str | None = None) -> Dictio
     if label is not None and not label.strip():
         raise WeaktagError("--type is empty. Give the name of the terms' type, such as --type DRUG.")
     extras = _Extras()
-    if isinstance(source, InMemory):
-        path = Path(str(source))
-        lists = [(path, term_formats.json_terms(json.dumps(source.content), str(source), types_needed=label is None))]
+    if isinstance(given, InMemory):
+        path = Path(str(given))
+        lists = [(path, term_formats.json_terms(json.dumps(given.content), str(given), types_needed=label is None))]
     else:
-        path = _locate(source)
+        path = _locate(given)
         lists = [(file, _file_terms(file, label is None, path.is_dir())) for file in _files(path)]
     pairs = [pair for file, entries in lists for pair in _pairs(file, entries, label, path.is_dir(), extras)]
     if not pairs and not extras.patterns:
@@ -173,15 +173,15 @@ def _cell(value: Any) -> Any:
     )
 
 
-def _locate(source: str | Path) -> Path:
-    if source == "":  # As from a shell variable that is not set. It would be the current folder.
+def _locate(given: str | Path) -> Path:
+    if given == "":  # As from a shell variable that is not set. It would be the current folder.
         raise WeaktagError("--dictionary is empty. Give the path of a file or a folder.")
-    path = Path(source).expanduser()
+    path = Path(given).expanduser()
     if path.exists():
         return path
-    if found := benchmarks.find(source):
+    if found := benchmarks.find(given):
         return found[0].dictionary()
-    raise WeaktagError(f"The dictionary {source} does not exist. Give the path of a file or a folder.")
+    raise WeaktagError(f"The dictionary {given} does not exist. Give the path of a file or a folder.")
 
 
 def _files(path: Path) -> list[Path]:

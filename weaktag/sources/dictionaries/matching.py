@@ -65,6 +65,11 @@ class Summary:
     def spans(self) -> int:
         return self.matches.total()
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether no term occurred at all."""
+        return not (self.spans or self.overruled or self.non_entities)
+
     def as_json(self) -> dict[str, Any]:
         ranked = sorted(self.matches.items(), key=lambda item: (-item[1], item[0]))
         described = [{"term": term, "types": list(types), "count": count} for (term, types), count in ranked]

@@ -3,7 +3,7 @@
 import json
 import time
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -58,7 +58,7 @@ class Pattern:
         return [test["REGEX"] for test in tests if "REGEX" in test]
 
 
-def check_patterns(patterns: Iterable[Pattern]) -> None:
+def check_patterns(patterns: Sequence[Pattern]) -> None:
     """Refuse a pattern that does not compile, and patterns that would fill the memory when they do."""
     growth = 0
     for pattern in patterns:
@@ -72,6 +72,7 @@ def check_patterns(patterns: Iterable[Pattern]) -> None:
                     f"{pattern.place}: {expression[:200]} cannot be used, as {who} something 10,000 times or more. "
                     "Repetitions within each other multiply. Use lower counts, or + or * in their place."
                 )
+    for pattern in patterns:
         Search(pattern)
 
 

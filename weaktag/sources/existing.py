@@ -1,3 +1,0 @@
-"""To be deleted when the sweeps no longer pass this on."""
-
-find_tagger = None
