@@ -45,9 +45,10 @@ def test_one_dictionary_streams_with_o_terms_and_clean_sentences_too():
 
 @pytest.mark.parametrize("more", [{}, {"pattern": "X=opened"}])
 def test_the_inputs_own_nested_spans_are_kept(more):
-    record = {"text": "Bank of Ghana opened in Accra", "spans": [[0, 13, "ORG"], [8, 13, "LOC"]]}
-    [found] = spans(weaktag.label([record], keep_labels=True, dictionary={"LOC": ["Accra"]}, **more))
-    assert found[:2] == [("Bank of Ghana", "ORG"), ("Ghana", "LOC")]
+    record = {"text": "Bank of Ghana opened in Accra", "spans": [[0, 13, "ORG"], [0, 13, "BANK"], [8, 13, "LOC"]]}
+    records = weaktag.label([record], keep_labels=True, dictionary={"LOC": ["Accra"]}, **more)
+    assert spans(records)[0][:3] == [("Bank of Ghana", "ORG"), ("Bank of Ghana", "BANK"), ("Ghana", "LOC")]
+    assert records[0]["spans"][0].get("score", 1) == 1
 
 
 ROWS = [{"text": "Oslo and Lima", "spans": [{"text": name, "label": "LOC"}]} for name in ("Oslo", "Lima")]

@@ -62,23 +62,24 @@ class Text:
         """`Labelling.seen` of a source that looked at every word."""
         return np.ones(self.word_count, dtype=bool)
 
-    def own_spans(self) -> list[Span]:
-        """The spans that the records came with."""
-        return [
-            span.moved(offset + span.start, offset + span.end)
-            for record, offset in zip(self.records, self.offsets, strict=False)
-            for span in in_words(record, record.spans)
-        ]
+    def own_spans(self) -> Spans:
+        """The spans that the records came with. Of overlapping ones only the first, or they would compete."""
+        by_edges: dict[tuple[int, int], Span] = {}
+        for record, offset in zip(self.records, self.offsets, strict=False):
+            for span in in_words(record, record.spans):
+                edges = offset + span.start, offset + span.end
+                by_edges.setdefault(edges, span.moved(*edges))
+        return Spans(by_edges.values()).flat()
 
     def labelled(self, entities: Sequence[Span]) -> Iterator[Record]:
-        """The records with these sorted spans. One of a record's own stays unless an entity has the same edges."""
+        """The records with these sorted spans. Those of a record's own spans that are not among them stay."""
         starts = [span.start for span in entities]
         for record, offset in zip(self.records, self.offsets, strict=False):
             inside = entities[bisect_left(starts, offset) : bisect_left(starts, offset + len(record.words))]
             spans = [span.moved(span.start - offset, span.end - offset) for span in inside]
             if record.spans:
-                edges = {span.edges for span in spans}
-                nested = [span for span in in_words(record, record.spans) if span.edges not in edges]
+                known = {(span.edges, label) for span in spans for label in span.labels}
+                nested = [span for span in in_words(record, record.spans) if (span.edges, span.label) not in known]
                 record, spans = replace(record, spans=()), list(Spans([*spans, *nested]))
             yield add_spans(record, spans)
 
