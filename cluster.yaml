@@ -1,4 +1,4 @@
-# An autoscaling Ray cluster on AWS: `ray up cluster.yaml`, from this folder. See docs/cloud.md.
+# An autoscaling Ray cluster on AWS: `ray up cluster.yaml`, from this folder. See docs/sweeps.md.
 # First replace MY-BUCKET, twice, create the two instance profiles,
 # and raise the quota "All G and VT Spot Instance Requests", which is 0 on a new account, to 16.
 cluster_name: weaktag

@@ -1,4 +1,4 @@
-# A sweep as a KubeRay job: `kubectl apply -f rayjob.yaml`. See docs/cloud.md.
+# A sweep as a KubeRay job: `kubectl apply -f rayjob.yaml`. See docs/sweeps.md.
 # It is checked against the RayJob schema of KubeRay 1.7.0. It has NOT been launched.
 # First replace MY-IMAGE, MY-BUCKET and MY-MLFLOW, and create the service accounts and the volume claim.
 apiVersion: ray.io/v1

@@ -34,7 +34,8 @@ def spread(records: Sequence[Record], value: Callable[[Record], float] = f1) -> 
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+    first, *others = (f"| {' | '.join(row)} |" for row in (header, *rows))
+    return "\n".join([first, "|---" * len(header) + "|", *others])
 
 
 def table(experiment: str) -> str:
@@ -57,20 +58,9 @@ def table(experiment: str) -> str:
                 for c in columns
             )
             yield ["The dictionary alone", "", *alone]
-            errors = (
-                spread(where(records, row="auto", mode="cpu", column=c), lambda r: 100 * r["calibration_error"])
-                for c in columns
-            )
-            yield ["auto's calibration error, in points", "cpu", *errors]
 
-    used = sorted({f"`{r['mode']}`: {r['encoder']}, layers={r['layers']}{_vectors(r)}" for r in records})
-    machines = " and ".join(sorted({record["hardware"] for record in records}))
-    conditions = f"Run with {'; '.join(used)}; on {machines}."
-    return f"{markdown(['', 'Mode', *columns], rows())}\n\n`python experiments/papers.py {experiment}`. {conditions}"
-
-
-def _vectors(record: Record) -> str:
-    return f", word vectors: {record['vectors'] or 'none'}" if record["encoder"] == "bilstm" else ""
+    machines = "; ".join(sorted({record["hardware"] for record in records}))
+    return f"{markdown(['', 'Mode', *columns], rows())}\n\n`{experiment}`, on {machines}."
 
 
 def kfold_extras() -> str:
@@ -105,25 +95,13 @@ def bias_table() -> str:
     columns: dict[str, tuple[str, Callable[[Record], float]]] = {
         "Labels alone": ("simple", itemgetter("alone")),
         "`simple`": ("simple", itemgetter("f1")),
-        "`auto`, not mended": ("unmended", itemgetter("f1")),
+        "`auto`, no corrections": ("unmended", itemgetter("f1")),
     }
     for run in ("auto", "cupul"):
         columns[f"`{run}`, no bias"] = run, lambda r: r["by_bias"]["0"]
         columns[f"`{run}`, estimated"] = run, itemgetter("f1")
         columns[f"`{run}`, best"] = run, lambda r: max(r["f1"], *r["by_bias"].values())
     return operating_table(columns)
-
-
-def calibration_table() -> str:
-    return operating_table(
-        {
-            "No clean sentence: raw": ("auto", itemgetter("raw_error")),
-            "calibrated": ("auto", itemgetter("error")),
-            "50 clean sentences: raw": ("clean", itemgetter("raw_error")),
-            "calibrated with them": ("clean", itemgetter("error")),
-            "F1 with them": ("clean", itemgetter("f1")),
-        }
-    )
 
 
 def curriculum_figure() -> str:
@@ -169,7 +147,7 @@ def shares_figure() -> str:
 def page() -> str:
     parts = {name: table(name) for name in EXPERIMENTS}
     extras = {"kfold_extras": kfold_extras(), "figure": curriculum_figure(), "shares_figure": shares_figure()}
-    extras |= {"biases": bias_table(), "calibration": calibration_table()}
+    extras |= {"biases": bias_table()}
     return (RESULTS / "page.md").read_text(encoding="utf-8").format(**parts, **extras)
 
 
