@@ -141,7 +141,7 @@ def parts(mode: str) -> Iterator[Cell]:
         "+ the student": {"dev_use": "tuned"},
     }
     rows = {row: settings | {"outside_bias": 0, "mend_labels": False} for row, settings in steps.items()}
-    rows |= {"+ mending": {"dev_use": "tuned"}, "The default, which takes `mixed`": {}}
+    rows |= {"+ the corrections": {"dev_use": "tuned"}, "The default, which takes `mixed`": {}}
     for row, settings in rows.items():
         yield Cell(row, "wikigold", _weak("wikigold", test="wikigold:holdout"), "auto", settings)
 

@@ -60,7 +60,7 @@ def table(experiment: str) -> str:
             yield ["The dictionary alone", "", *alone]
 
     machines = "; ".join(sorted({record["hardware"] for record in records}))
-    return f"{markdown(['', 'Mode', *columns], rows())}\n\n`{experiment}`, on {machines}."
+    return f"{markdown(['', 'Mode', *columns], rows())}\n\n`papers.py {experiment}`, on {machines}."
 
 
 def kfold_extras() -> str:
