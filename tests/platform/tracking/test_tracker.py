@@ -77,6 +77,8 @@ def test_an_interrupted_sweep_is_continued_in_the_same_runs(logged):
 
     (SWEEP / "sweep.json").write_text(finished)
     (SWEEP / "trials.jsonl").write_text(table)
+    defined = {"mode": "search", "algorithms": ["simple"], "seeds": [0]}
+    edit("sweep/sweep.json", lambda sweep: sweep.update(format=2, definition=defined))
     add_trial(3, "stopped", stage_f1=[0.25])
     add_trial(4, "failed", error="No memory.")
     log_folder(SWEEP, Path("sweep.yaml"))
@@ -84,7 +86,7 @@ def test_an_interrupted_sweep_is_continued_in_the_same_runs(logged):
     assert [run.info.status for run in (parent, *trials)] == ["FINISHED", "FINISHED", "FINISHED", "KILLED", "FAILED"]
     assert {run.data.tags["mlflow.parentRunId"] for run in trials} == {parent.info.run_id}
     assert parent.data.metrics["dev/f1"] == trials[1].data.metrics["dev/f1"] == second["scores"]["dev"]["strict"]["f1"]
-    assert parent.data.params["mode"] == "search"
+    assert parent.data.params == {"mode": "search", "algorithms": "simple", "seeds": "[0]"}
     assert (parent.data.tags["best/trial"], "digest/train" in parent.data.tags) == ("2", True)
     assert (trials[3].info.run_name, trials[3].data.tags["error"]) == ("#4 simple steps=5", "No memory.")
     assert mlflow.history(trials[2], "stage/dev/f1") == [(1, 0.25)]

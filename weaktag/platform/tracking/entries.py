@@ -88,9 +88,10 @@ def _sweep(folder: Path, sweep: Mapping[str, Any]) -> list[Entry]:
         values = [trial.tags[name] for trial in trials if name in trial.tags]
         if values and all(value == values[0] for value in values):
             parent.tags[name] = values[0]
+    if defined := sweep["definition"]:
+        algorithms = ", ".join(defined["algorithms"])
+        parent.params = {"mode": defined["mode"], "algorithms": algorithms, "seeds": defined["seeds"]}
     if summary:
-        labels = dict.fromkeys(record["label"] for record in records)
-        parent.params = {"mode": summary["mode"], "algorithms": ", ".join(labels)}
         parent.files = [folder / _SWEEP, table, folder / "plots"]
         parent.revision = _digest(folder / _SWEEP)
     if best := summary.get("best"):
