@@ -22,7 +22,7 @@ from speed_baselines import plain_loop
 from transformers import BertConfig, BertForMaskedLM, BertTokenizer
 
 from weaktag.algorithms.catalogue import NAMES, make_algorithm
-from weaktag.algorithms.in_memory import InMemoryRunner
+from weaktag.algorithms.conformance import InMemoryRunner
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span
 from weaktag.models.architecture import Device

@@ -18,10 +18,10 @@ import torch
 from speed_baselines import batched_pipeline, clock, plain_loop
 from transformers.utils import logging
 
-from weaktag.algorithms.algorithm import known_tags
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.in_memory import InMemoryRunner
+from weaktag.algorithms.conformance import InMemoryRunner
 from weaktag.algorithms.paths import unknown_as_outside
+from weaktag.algorithms.task import known_tags
 from weaktag.datasets.benchmarks import load
 from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.files import write_records

@@ -91,7 +91,7 @@ def toy(tmp_path_factory):
 
 @pytest.fixture
 def runner():
-    from weaktag.algorithms.in_memory import InMemoryRunner
+    from weaktag.algorithms.conformance import InMemoryRunner
 
     return InMemoryRunner()
 

@@ -7,9 +7,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weaktag.algorithms.algorithm import known_tags, labels_as_given
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.risks import ClassRisk
+from weaktag.algorithms.task import known_tags, labels_as_given
 from weaktag.datasets.spans import Span
 from weaktag.models.heads import ChainHead, SoftmaxHead
 from weaktag.models.inputs.sampling import Sample

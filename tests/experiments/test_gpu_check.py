@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from weaktag.algorithms import in_memory
+from weaktag.algorithms import conformance
 from weaktag.algorithms.catalogue import NAMES
 
 
@@ -26,11 +26,11 @@ def test_every_algorithm_agrees_with_the_cpu_captured_and_uncaptured(script, dev
 
 
 def test_a_device_that_trains_differently_is_a_fault(script, monkeypatch):
-    execute = in_memory.execute
+    execute = conformance.execute
 
     def never_updating_uncaptured(fit, *others):
         return execute(fit if fit.cuda_graphs else replace(fit, learning_rate=0.0), *others)
 
-    monkeypatch.setattr(in_memory, "execute", never_updating_uncaptured)
+    monkeypatch.setattr(conformance, "execute", never_updating_uncaptured)
     (fault,) = script.check("cpu", [("simple", {"layers": "all"})])
     assert fault.startswith("simple layers=all, uncaptured")

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.in_memory import InMemoryRunner
+from weaktag.algorithms.conformance import InMemoryRunner
 from weaktag.models.digests import digest_of
 from weaktag.models.objectives import SparseRows, tensors_of
 

@@ -9,25 +9,21 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-import torch
 
 from weaktag.algorithms.language import is_english
-from weaktag.algorithms.paths import only, unknown_as_outside
-from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import check_ranges, setting
+from weaktag.algorithms.task import Outcome, Runner, Task
 from weaktag.datasets.corpus import Corpus, Sentences
-from weaktag.datasets.spans import Misfit, Span, warn_left_out
+from weaktag.datasets.spans import warn_left_out
 from weaktag.datasets.tags import flat_corpus
 from weaktag.errors import OptionError, WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
 from weaktag.models.digests import derive_seed, digest_of_files
 from weaktag.models.hardware import training_precision
-from weaktag.models.inference import FORBIDDEN, OUTSIDE
 from weaktag.models.inputs.features import bytes_per_word
 from weaktag.models.inputs.sampling import sample_within_limit
 from weaktag.models.networks.bilstm import read_vectors
 from weaktag.models.networks.pretrained import Located, locate
-from weaktag.models.objectives import SparseRows
 from weaktag.models.training.fit import Fit, FitResult, Prediction, Stage, scoring_fit
 
 log = logging.getLogger(__name__)
@@ -232,44 +228,6 @@ def predictions_of(task: Task, runner: Runner, members: Sequence[FitResult], tex
     """What each of the task's trained fits makes of a text, on the device and in the precision of its training."""
     fits = [scoring_fit(member.checkpoint, text, task.architecture, task.device, task.precision) for member in members]
     return [result.predicted for result in runner.run(fits)]
-
-
-def known_tags(task: Task) -> torch.Tensor:
-    """[words, tags]: the tags that the labels allow. An unknown word's row is all False; an O term's allows O."""
-    return sparse_known_tags(task)[:]
-
-
-def sparse_known_tags(task: Task) -> SparseRows:
-    """`known_tags`, in about a byte for each word."""
-    rows, codes = task.head.known_rows(task.corpus.entities, task.corpus.sentences.word_count)
-    if task.corpus.outside:
-        codes[task.corpus.known_outside] = len(rows)
-        rows = np.vstack([rows, np.arange(len(task.head)) == OUTSIDE])
-    return SparseRows.of(rows, codes)
-
-
-def soft_tags(task: Task) -> SparseRows | None:
-    """[words, tags]: each tag's probability, if several sources were weighed. A word that none marks is O."""
-    corpus = task.corpus
-    return SparseRows.of(*task.head.soft_rows(corpus.soft, corpus.sentences.word_count)) if corpus.soft else None
-
-
-def labels_as_given(task: Task) -> SparseRows:
-    """[words, tags]: the log q that takes every unlabelled word for O, and follows soft labels where there are any."""
-    if (soft := soft_tags(task)) is not None:
-        return soft.map(lambda rows: rows.log().clamp(min=FORBIDDEN))
-    return sparse_known_tags(task).map(unknown_as_outside).map(only)
-
-
-def complete_labels(task: Task, entities: Sequence[Span], sentences: Sentences) -> SparseRows:
-    """[words, tags]: the log q of labels that miss nothing. The words of a `Misfit` may have any tag."""
-    rows, codes = task.head.known_rows((span for span in entities if type(span) is Span), sentences.word_count)
-    for span in entities:
-        if isinstance(span, Misfit):
-            words = codes[span.start : span.end]
-            words[words == 0] = len(rows)
-    rows = np.vstack([rows, np.ones_like(rows[0])])
-    return SparseRows.of(rows, codes).map(unknown_as_outside).map(only)
 
 
 @lru_cache(maxsize=1)

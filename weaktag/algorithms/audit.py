@@ -6,8 +6,8 @@ from typing import Any
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.algorithm import CuPUL
-from weaktag.algorithms.protocols import Runner, Task
-from weaktag.algorithms.voters import Voters, enough
+from weaktag.algorithms.task import Runner, Task
+from weaktag.algorithms.voters import Voters, usual_use
 from weaktag.evaluation.votes import Votes
 from weaktag.models.architecture import BILSTM, Device
 from weaktag.sources.preparation import Data
@@ -31,7 +31,7 @@ def audit_votes(settings: Mapping[str, Any], data: Data, seed: int, runner: Runn
     task = algorithm.task(data.train, data.dev, seed, device)
     voters = Voters.train(algorithm, task, runner, bias=algorithm.given_bias)
     tuned = None
-    if data.clean is not None and enough(data.clean) and voters.fits[0].leaves_weights:
-        further = voters.tuned_on(data.clean, "tuned")
+    if data.clean is not None and (use := usual_use(data.clean)) != "none" and voters.fits[0].leaves_weights:
+        further = voters.tuned_on(data.clean, use)
         tuned = further.votes(further.predictions())
     return AuditVotes(algorithm, task, voters.votes(voters.predictions()), tuned)

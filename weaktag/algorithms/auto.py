@@ -11,14 +11,14 @@ from typing import ClassVar, Literal
 import numpy as np
 import pyarrow as pa
 
-from weaktag.algorithms.algorithm import LEARNING_RATES, Algorithm, Length, Mode, complete_labels, mode_of
+from weaktag.algorithms.algorithm import LEARNING_RATES, Algorithm, Length, Mode, mode_of
 from weaktag.algorithms.corrections import with_corrected_spans, with_open_edges
 from weaktag.algorithms.cupul.algorithm import MANY_TYPES, CuPUL
 from weaktag.algorithms.cupul.risks import ClassRisk
 from weaktag.algorithms.duration import feature_operations, seconds_for, training_operations
 from weaktag.algorithms.paths import WeightedPaths
-from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
+from weaktag.algorithms.task import Outcome, Runner, Task, complete_labels
 from weaktag.algorithms.voters import STRING_FOLDS, DevUse, Validation, Voters, enough, tuning_fits
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Span

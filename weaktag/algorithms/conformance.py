@@ -4,14 +4,14 @@ import dataclasses
 import json
 import math
 import pickle
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from weaktag.algorithms.algorithm import Algorithm
-from weaktag.algorithms.in_memory import InMemoryRunner
-from weaktag.algorithms.protocols import Outcome, Task
+from weaktag.algorithms.task import Outcome, Task
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
@@ -21,7 +21,28 @@ from weaktag.models.heads import head_of
 from weaktag.models.inputs.batches import Feed
 from weaktag.models.objectives import tensors_of
 from weaktag.models.tagger import Tagger
-from weaktag.models.training.fit import Fit, Renewable
+from weaktag.models.training.fit import Fit, FitResult, Renewable, Weights, with_evaluations
+from weaktag.models.training.loop import execute
+
+
+class InMemoryRunner:
+    """A runner with no store, for checks and benchmarks."""
+
+    def __init__(self) -> None:
+        self.fits: list[Fit] = []
+        """All that were asked for, in order."""
+        self.results: dict[str, FitResult] = {}
+        self.weights: dict[str, Weights] = {}
+
+    def run(self, fits: Sequence[Fit]) -> list[FitResult]:
+        self.fits += fits
+        for fit in fits:
+            if fit.key not in self.results:
+                start = None if fit.start is None else self.weights[fit.start.key]
+                self.results[fit.key], weights = execute(fit, start, lambda event: None)
+                if weights is not None:
+                    self.weights[fit.key] = weights
+        return with_evaluations(fits, [self.results[fit.key] for fit in fits], self.run)
 
 
 def check_algorithm(algorithm: Algorithm) -> None:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import torch
 
 from weaktag.algorithms.cupul.risks import ClassRisk
-from weaktag.algorithms.protocols import Task
+from weaktag.algorithms.task import Task
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Span, covered
 from weaktag.models.objectives import SparseRows

@@ -4,7 +4,7 @@ import time
 
 import torch
 
-from weaktag.algorithms.protocols import Task
+from weaktag.algorithms.task import Task
 from weaktag.models.architecture import Architecture
 from weaktag.models.inputs.features import cache_folder, identity_of, tapped_layers
 from weaktag.models.networks.frozen import HEAD_UNITS

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from weaktag.algorithms.algorithm import Algorithm, labels_as_given, sparse_known_tags
+from weaktag.algorithms.algorithm import Algorithm
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything
-from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
+from weaktag.algorithms.task import Outcome, Runner, Task, labels_as_given, sparse_known_tags
 from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.spans import Span
 from weaktag.errors import OptionError

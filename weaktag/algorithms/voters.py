@@ -11,10 +11,9 @@ from typing import Literal, Protocol, get_args
 import numpy as np
 import torch
 
-from weaktag.algorithms.algorithm import complete_labels
 from weaktag.algorithms.cupul.risks import ClassRisk
 from weaktag.algorithms.paths import WeightedPaths
-from weaktag.algorithms.protocols import Runner, Task
+from weaktag.algorithms.task import Runner, Task, complete_labels
 from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.spans import Span, covered
 from weaktag.datasets.words import Splitter
@@ -269,6 +268,11 @@ class Validation:
 def enough(clean: Corpus) -> bool:
     """Whether there are enough clean sentences to tune on."""
     return clean.complete and len(clean.entities) >= LEAST_ENTITIES and len(clean.sentences) >= _CLEAN_FOLDS
+
+
+def usual_use(clean: Corpus | None) -> DevUse:
+    """How clean sentences are used where cross-validation, with five times the fits, would take too long."""
+    return "mixed" if clean is not None and enough(clean) else "none"
 
 
 def tuning_fits(

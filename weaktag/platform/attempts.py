@@ -15,7 +15,7 @@ from typing import Any, cast
 import weaktag
 from weaktag.algorithms.algorithm import Algorithm, predictions_of, within_feature_limit
 from weaktag.algorithms.checks import collapse_warnings, sentences_to_check
-from weaktag.algorithms.protocols import Outcome, Task
+from weaktag.algorithms.task import Outcome, Task
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError

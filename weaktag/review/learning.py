@@ -10,7 +10,7 @@ import numpy as np
 from weaktag.algorithms.auto import Auto
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.checks import collapse_warnings
-from weaktag.algorithms.voters import DevUse, Voters, enough
+from weaktag.algorithms.voters import DevUse, Voters, usual_use
 from weaktag.commands.train import train_on
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Spans
@@ -34,8 +34,6 @@ from weaktag.review.terms import Types
 from weaktag.review.text import ReviewText
 from weaktag.sources.preparation import Data
 
-DEV_USE: DevUse = "mixed"
-"""Unless the user sets it. Cross-validation would take five times the fits in each round."""
 _QUEUED_SENTENCES = 60
 _WORTH_ASKING = 0.5
 """A new term's least support. It is below an audit's, because here a wrong proposal costs one key."""
@@ -108,7 +106,9 @@ class Learner:
         return train_on(data, recipe, folder, observer=_Progress(report), extra=extra)
 
     def _dev_use(self, clean: Corpus | None) -> DevUse:
-        return (self._auto.dev_use or DEV_USE) if clean is not None and enough(clean) else "none"
+        """The user's `dev_use` counts only once there are enough clean sentences."""
+        use = usual_use(clean)
+        return use if use == "none" else self._auto.dev_use or use
 
     def _weak_voters(self, types: Types, runner: StoreRunner) -> tuple[Corpus, Voters]:
         """The labels after the answers about terms, and voters that have learnt them.

@@ -15,7 +15,7 @@ import pytest
 import torch
 
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.in_memory import InMemoryRunner
+from weaktag.algorithms.conformance import InMemoryRunner
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span
 from weaktag.models.training.fit import FIT_VERSION

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from weaktag.algorithms.algorithm import Algorithm, Length, Mode, mode_of, predictions_of, soft_tags, sparse_known_tags
+from weaktag.algorithms.algorithm import Algorithm, Length, Mode, mode_of, predictions_of
 from weaktag.algorithms.cupul import presets
 from weaktag.algorithms.cupul.curricula import assign_curricula, difficulty
 from weaktag.algorithms.cupul.risks import Clamp, ClassRisk, ConfMPU, OwnTypes, SoftTargets
 from weaktag.algorithms.paths import unknown_as_outside
-from weaktag.algorithms.protocols import Outcome, Runner, Task
 from weaktag.algorithms.settings import setting
+from weaktag.algorithms.task import Outcome, Runner, Task, soft_tags, sparse_known_tags
 from weaktag.algorithms.voters import Voters
 from weaktag.errors import OptionError
 from weaktag.evaluation.coverage import coverage_notice

@@ -6,7 +6,7 @@ from itertools import islice, product
 
 from optuna.distributions import CategoricalDistribution
 
-from weaktag.algorithms.protocols import Task
+from weaktag.algorithms.task import Task
 from weaktag.datasets.corpus import Corpus
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Device

@@ -1,16 +1,21 @@
-"""What an algorithm is given, what it may ask for, and what it returns."""
+"""What an algorithm is given, with its labels as tensors, what it may ask for, and what it returns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from weaktag.datasets.corpus import Corpus
-from weaktag.datasets.spans import Span
+import numpy as np
+import torch
+
+from weaktag.algorithms.paths import only, unknown_as_outside
+from weaktag.datasets.corpus import Corpus, Sentences
+from weaktag.datasets.spans import Misfit, Span
 from weaktag.evaluation.coverage import Coverage
 from weaktag.models.architecture import Architecture, Device, Precision
 from weaktag.models.heads import Head, head_of
-from weaktag.models.inference import Calibration
+from weaktag.models.inference import FORBIDDEN, OUTSIDE, Calibration
 from weaktag.models.inputs.sampling import Sample
+from weaktag.models.objectives import SparseRows
 from weaktag.models.training.fit import Fit, FitResult
 
 
@@ -62,3 +67,41 @@ class Outcome:
     """How much of the entities the labels cover, if the algorithm estimated it."""
     calibration: Calibration | None = None
     """Turns the spans' confidences into the scores that the tagger gives."""
+
+
+def known_tags(task: Task) -> torch.Tensor:
+    """[words, tags]: the tags that the labels allow. An unknown word's row is all False; an O term's allows O."""
+    return sparse_known_tags(task)[:]
+
+
+def sparse_known_tags(task: Task) -> SparseRows:
+    """`known_tags`, in about a byte for each word."""
+    rows, codes = task.head.known_rows(task.corpus.entities, task.corpus.sentences.word_count)
+    if task.corpus.outside:
+        codes[task.corpus.known_outside] = len(rows)
+        rows = np.vstack([rows, np.arange(len(task.head)) == OUTSIDE])
+    return SparseRows.of(rows, codes)
+
+
+def soft_tags(task: Task) -> SparseRows | None:
+    """[words, tags]: each tag's probability, if several sources were weighed. A word that none marks is O."""
+    corpus = task.corpus
+    return SparseRows.of(*task.head.soft_rows(corpus.soft, corpus.sentences.word_count)) if corpus.soft else None
+
+
+def labels_as_given(task: Task) -> SparseRows:
+    """[words, tags]: the log q that takes every unlabelled word for O, and follows soft labels where there are any."""
+    if (soft := soft_tags(task)) is not None:
+        return soft.map(lambda rows: rows.log().clamp(min=FORBIDDEN))
+    return sparse_known_tags(task).map(unknown_as_outside).map(only)
+
+
+def complete_labels(task: Task, entities: Sequence[Span], sentences: Sentences) -> SparseRows:
+    """[words, tags]: the log q of labels that miss nothing. The words of a `Misfit` may have any tag."""
+    rows, codes = task.head.known_rows((span for span in entities if type(span) is Span), sentences.word_count)
+    for span in entities:
+        if isinstance(span, Misfit):
+            words = codes[span.start : span.end]
+            words[words == 0] = len(rows)
+    rows = np.vstack([rows, np.ones_like(rows[0])])
+    return SparseRows.of(rows, codes).map(unknown_as_outside).map(only)
