@@ -24,7 +24,7 @@ def accept_sentences(session, count):
         session.answer(Reply("sentence", question["text"], tuple(question["spans"])))
 
 
-@pytest.mark.parametrize(("sentences", "use"), [(2, "none"), (15, "mixed")])
+@pytest.mark.parametrize(("sentences", "use"), [(2, "none"), (15, "tuned")])
 def test_finish_trains_the_tagger_that_the_last_round_plotted(session, sentences, use):
     session.retrain()
     accept_sentences(session, sentences)

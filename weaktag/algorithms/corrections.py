@@ -110,7 +110,7 @@ def with_corrected_spans(task: Task) -> tuple[Task, list[str]]:
 
 
 def _with_spans(corpus: Corpus, spans: Sequence[Span]) -> Corpus:
-    return replace(corpus, table=corpus.with_entities(spans, complete=False).table)
+    return corpus.with_entities(spans, complete=False, outside=corpus.outside, soft=corpus.soft)
 
 
 def _commonest(corpus: Corpus, spans: Sequence[Span]) -> str:

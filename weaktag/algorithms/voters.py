@@ -271,8 +271,11 @@ def enough(clean: Corpus) -> bool:
 
 
 def usual_use(clean: Corpus | None) -> DevUse:
-    """How clean sentences are used where cross-validation, with five times the fits, would take too long."""
-    return "mixed" if clean is not None and enough(clean) else "none"
+    """How an audit and a review use clean sentences, without the cross-validation that takes five times the fits.
+
+    The tuned voters tag alone, because untuned ones would outvote the user's corrections.
+    """
+    return "tuned" if clean is not None and enough(clean) else "none"
 
 
 def tuning_fits(

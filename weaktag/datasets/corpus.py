@@ -223,9 +223,16 @@ class Corpus:
         described = json.dumps([self.sentences.digest, labels, self.complete]).encode()
         return hashlib.sha256(described + self.documents.tobytes()).hexdigest()
 
-    def with_entities(self, entities: Iterable[Span], *, complete: bool) -> "Corpus":
-        """The same text with other spans, given as in `entities`."""
-        return Corpus.of(attach(self.records(), Spans(entities)), complete=complete)
+    def with_entities(
+        self, entities: Iterable[Span], *, complete: bool, outside: Iterable[Span] = (), soft: Iterable[Span] = ()
+    ) -> "Corpus":
+        """The same text with other spans, which count words."""
+        entities = Spans(entities)
+        table = Corpus.of(attach(self.records(), entities), complete=complete).table
+        corpus = Corpus(table, complete, outside=tuple(outside), soft=tuple(soft))
+        # Reading these back from the table would take as long again.
+        vars(corpus).update(sentences=self.sentences, entities=Spans(span.moved(*span.edges) for span in entities))
+        return corpus
 
     def for_scoring(self) -> "Corpus":
         """The text split as `tag` would split it. The spans that then do not fit become `misfits`."""

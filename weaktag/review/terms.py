@@ -71,14 +71,9 @@ class Occurrences:
         applied = [span for span in spans if id(span) not in before]
         outside = [*_apart_from(corpus.outside, applied), *(span for span in applied if span.label == NOT_AN_ENTITY)]
         soft = [*_apart_from(corpus.soft, applied), *(replace(span, score=1.0) for span in without_outside(applied))]
-        corrected = replace(
-            corpus.with_entities(without_outside(spans), complete=False),
-            outside=tuple(sorted(outside, key=lambda span: span.start)),
-            soft=tuple(sorted(soft, key=lambda span: span.start)) if corpus.soft else (),
+        return corpus.with_entities(
+            without_outside(spans), complete=False, outside=Spans(outside), soft=Spans(soft) if corpus.soft else ()
         )
-        # Both are known, and reading them back from the table would take a second of each round.
-        vars(corrected).update(sentences=corpus.sentences, entities=Spans(without_outside(spans)))
-        return corrected
 
 
 def stands_alone(match: Span, entities: Sequence[Span]) -> bool:
