@@ -4,10 +4,16 @@ import signal
 import threading
 
 import pytest
+import ray
 from ray.tune import ExperimentAnalysis
 
 import weaktag
 from weaktag.errors import WeaktagError
+from weaktag.platform.ray import backend
+from weaktag.platform.sweeps.folder import Trial
+from weaktag.platform.sweeps.reading import read_spec
+from weaktag.platform.sweeps.tasks import Tasks, read_data
+from weaktag.platform.sweeps.trial import run_trial
 
 pytestmark = pytest.mark.usefixtures("ray_cluster", "unlogged")
 
@@ -43,6 +49,21 @@ def test_a_search_on_tune_stops_a_weak_trial_and_outlives_ctrl_c_and_a_full_disk
         weaktag.sweep(spec, folder)
     assert [row["status"] for row in trials(folder)] == ["finished", "finished", "unfinished", "finished", "stopped"]
     assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_a_trial_waits_for_the_drivers_gpu_and_does_not_train_on_a_cpu(write_spec, store, monkeypatch):
+    def give_up():
+        raise WeaktagError("It waited for a node.")
+
+    if "GPU" in ray.cluster_resources():
+        pytest.skip("this machine has a GPU")
+    monkeypatch.setattr(backend, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(backend, "_GRACE_SECONDS", 0.5)
+    monkeypatch.setattr(backend, "autoscaler_report", give_up)
+    spec, sent = read_spec(write_spec(algorithms="simple")), []
+    trial, tasks = Trial.at(1, spec.grid_points()[0], spec), Tasks(spec, read_data(spec), "cuda")
+    run_trial(trial, tasks, store, "ray", lambda record, result: sent.append(record.error), lambda metrics: None)
+    assert sent == ["It waited for a node."]
 
 
 def test_more_cores_than_any_node_has_are_refused_before_any_trial(write_spec, tmp_path):

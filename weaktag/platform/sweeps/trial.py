@@ -10,7 +10,7 @@ from typing import Any
 
 from weaktag.datasets.corpus import Corpus
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.scores import score, sentence_counts
+from weaktag.evaluation.scores import headline, score, sentence_counts
 from weaktag.models.heads import head_of
 from weaktag.models.training.fit import Event, Fit, FitResult, Progress
 from weaktag.platform.attempts import attempt
@@ -18,7 +18,6 @@ from weaktag.platform.runners import Observer, open_runner
 from weaktag.platform.store import Store
 from weaktag.platform.sweeps.folder import Trial
 from weaktag.platform.sweeps.strategies import DEV_F1, PROGRESS, STAGE_F1
-from weaktag.platform.sweeps.summary import headlines
 from weaktag.platform.sweeps.tasks import Tasks
 from weaktag.throttle import Throttle
 
@@ -91,7 +90,8 @@ class _Reporter(Observer):
         scores = dict(result["scores"])
         stages = [stage["strict"]["f1"] for stage in scores.pop("stages", ()) if "strict" in stage]
         self._send(self._record(status="finished", scores=scores, stage_f1=stages, warnings=result["warnings"]), result)
-        final = {f"{split}_{name}": value for split, row in headlines(scores).items() for name, value in row.items()}
+        splits = [split for split in ("dev", "test") if split in scores]
+        final = {f"{split}_{name}": value for split in splits for name, value in headline(scores[split]).items()}
         for done in range(len(self._stage_f1) + 1, len(stages)):
             self._report({**final, STAGE_F1: stages[done - 1], PROGRESS: round(100 * done / len(stages))})
         self._report({**final, STAGE_F1: final.get(DEV_F1), PROGRESS: 100})
