@@ -1,6 +1,7 @@
 import importlib
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +14,8 @@ def papers(monkeypatch, toy, tiny_encoder, tmp_path):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments")
     script = importlib.import_module("papers")
     gold = toy.folder / "dev.conll"
-    monkeypatch.setattr("cells.sources_of", lambda *_, **__: DataOptions.of(gold, dev=gold, test=gold, keep_share=0.5))
+    options = DataOptions.of(gold, dev=gold, test=gold, keep_share=0.5)
+    monkeypatch.setattr("cells.DataOptions", SimpleNamespace(of=lambda *_, **__: options))
 
     def run(experiment, *arguments):
         small = (f"encoder={tiny_encoder}", "voters=2", "epochs=2", "stage_epochs=1", "priors=LOC:0.1,FOOD:0.1")

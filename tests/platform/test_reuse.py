@@ -75,9 +75,8 @@ class Evaluating(Simple):
         return Outcome(members=[model], details={"early": model.evaluated(0).emissions.tolist()})
 
 
-def test_a_plugin_that_asks_for_what_a_stored_fit_lacks_has_it_trained_again_once(data, tmp_path):
+def test_a_plugin_never_gets_the_predictions_that_a_stored_fit_made_for_another_text(data, tmp_path):
     algorithm, store = Evaluating(encoder="bilstm"), Store(tmp_path / "shared")
-    result_of(algorithm, with_dev(data, 20), store)
-    first, second, fresh = (result_of(algorithm, data, each) for each in (store, store, Store(tmp_path / "fresh")))
-    assert first["details"] == second["details"] == fresh["details"]
-    assert (first["fits_trained"], second["fits_trained"]) == (1, 0)
+    assert result_of(algorithm, with_dev(data, 20), store)["details"]["early"]
+    with pytest.raises(ValueError, match="no such predictions"):
+        result_of(algorithm, data, store)
