@@ -147,6 +147,17 @@ def test_a_fit_that_kills_its_worker_is_given_up(cores, make_fit, store, monkeyp
     assert len(make_fit.processes(fit)) == 1
 
 
+def test_fits_are_submitted_again_if_the_queue_of_their_events_is_killed(cores, make_fit, store, observer):
+    def planned(fits, missing_keys):
+        ray.kill(runner._backend._events.actor)
+
+    with open_runner("ray", store, observer=observer) as runner:
+        runner.run([make_fit()])
+        observer.planned = planned
+        runner.run([fit := make_fit(seed=1)])
+    assert observer.about(fit) == [0, 1, "trained"]
+
+
 def test_a_fit_that_ray_keeps_restarting_for_lack_of_memory_is_given_up(make_fit):
     fit = make_fit()
     relay = backend._Relay([fit], print, print)

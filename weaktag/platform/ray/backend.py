@@ -14,6 +14,7 @@ from typing import Any
 
 import ray
 from ray import cloudpickle
+from ray.exceptions import RayActorError, RayError, RayTaskError
 from ray.util.queue import Empty, Queue
 
 from weaktag.errors import WeaktagError
@@ -55,8 +56,7 @@ class RayBackend:
             groups[fit.role if fit.role in ("voter", "fold") else "", fit.device].append(fit)
         try:
             for (role, device), group in groups.items():
-                batch = self._submit(role, group, self._gpus if device == "cuda" else 0)
-                self._wait_for(batch, _Relay(group, on_event, on_done))
+                self._train(role, self._gpus if device == "cuda" else 0, _Relay(group, on_event, on_done))
         except BaseException:
             self.close()
             raise
@@ -76,12 +76,24 @@ class RayBackend:
         for task in set(silent) - {run}:
             ray.cancel(task, force=True)  # Ray's gentle way is SIGINT, which a shell's background jobs ignore.
         for task in running:
-            with suppress(ray.exceptions.RayError):
+            with suppress(RayError):
                 ray.get(task, timeout=_GRACE_SECONDS)  # Or Ray would print its error as unhandled.
         if run in silent:  # It may leave a reservation, and Ray Train's controller dies a moment after the launcher.
             deadline = Throttle(_GRACE_SECONDS)
             while not free_reservations() and not deadline.due():
                 time.sleep(0.1)
+
+    def _train(self, role: str, gpus: float, relay: "_Relay") -> None:
+        """Ray replaces lost workers. If the queue or the launcher is lost, the remaining fits are submitted again."""
+        submissions = 0
+        while relay.remaining:
+            submissions += 1
+            try:
+                self._wait_for(self._submit(role, list(relay.remaining.values()), gpus), relay)
+            except RayError as error:
+                if submissions == ATTEMPTS or isinstance(error, RayTaskError) or not isinstance(error, RayActorError):
+                    raise _given_up(relay.role, f" Ray said: {str(error).strip()[-400:]}") from error
+                self.close()
 
     def _submit(self, role: str, fits: Sequence[Fit], gpus: float) -> workers.Batch:
         # By default, all of it would be put in the placement group of a trial that calls this.
@@ -95,7 +107,7 @@ class RayBackend:
         jobs = {fit.key: ray.put(pickled(self._store, fit)) for fit in fits}
         batch = workers.Batch(fits=jobs, cpus=cpus, gpus=gpus, events=self._events)
         if role and self._launcher is None:
-            launcher: Any = ray.remote(max_restarts=ATTEMPTS - 1, max_task_retries=ATTEMPTS - 1, **here)
+            launcher: Any = ray.remote(**here)
             self._launcher = launcher(workers.Launcher).remote()
         if role == "voter":
             self._run = self._launcher.train_voters.remote(batch, capacity.train_workers(len(fits), cpus, gpus))
@@ -120,10 +132,7 @@ class RayBackend:
             with suppress(Empty):
                 relay.receive(*batch.events.get(timeout=0.5))
                 patience.restart()
-            try:
-                ray.get(ray.wait(running, num_returns=len(running), timeout=0)[0])
-            except ray.exceptions.RayError as error:
-                raise _given_up(relay.role, f" Ray said: {str(error).strip()[-400:]}") from error
+            ray.get(ray.wait(running, num_returns=len(running), timeout=0)[0])  # Raises if one has failed.
             if freeing.due():  # A killed trial may hold what these fits wait for.
                 free_reservations()
             if patience.due():

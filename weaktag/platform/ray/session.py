@@ -61,23 +61,22 @@ def cluster_description() -> dict[str, Any]:
     return {} if _on_loopback() else _description_on_head()
 
 
-def free_reservations(*, also_own: bool = False) -> bool:
+def free_reservations() -> bool:
     """Remove this job's placement groups whose creator is a dead actor, and say whether there were any.
 
     A killed Train or Tune run leaves such a group. Ray removes it only when the whole job ends, and Ray Train's own
-    cleaner needs the dashboard. With `also_own`, those of the calling actor go too.
+    cleaner needs the dashboard.
     """
     import ray
     from ray._private.state import actors, state
     from ray.core.generated.gcs_pb2 import PlacementGroupTableData as Group
     from ray.util.placement_group import PlacementGroup
 
-    context, freed = ray.get_runtime_context(), False
+    job, freed = ray.get_runtime_context().get_job_id(), False
     for group in map(Group.FromString, state._connect_and_get_accessor().get_placement_group_table()):
-        if group.state == Group.REMOVED or group.is_detached or group.creator_job_id.hex() != context.get_job_id():
+        if group.state == Group.REMOVED or group.is_detached or group.creator_job_id.hex() != job:
             continue
-        creator = group.creator_actor_id.hex()
-        if actors(creator).get("State") == "DEAD" or (also_own and creator == context.get_actor_id()):
+        if actors(group.creator_actor_id.hex()).get("State") == "DEAD":
             ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID(group.placement_group_id)))
             freed = True
     return freed

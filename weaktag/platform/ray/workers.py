@@ -13,7 +13,7 @@ import ray
 from ray.util.queue import Queue
 
 from weaktag.errors import WeaktagError
-from weaktag.platform.ray.session import ATTEMPTS, free_reservations
+from weaktag.platform.ray.session import ATTEMPTS
 
 Kind = Literal["started", "event", "done", "refused", "failed"]
 _LEAN = {
@@ -73,12 +73,12 @@ class Launcher:
     """An actor that starts Ray Train and Ray Tune runs for the caller.
 
     That keeps their output and their signal handlers out of the caller, and lets the caller be a Tune trial itself.
-    The caller owns the actor, so Ray ends the runs when the caller dies.
+    The caller owns the actor, so Ray ends the runs when the caller dies. It is an actor and not a task because
+    `free_reservations` can tell only whether an actor is dead.
     """
 
     def __init__(self) -> None:
         os.environ.update(_LEAN)
-        free_reservations(also_own=True)  # Ray may be restarting this actor in the middle of a run.
 
     def train_voters(self, batch: Batch, num_workers: int | tuple[int, int]) -> None:
         """One Ray Train run for all of them, since a run takes many seconds to start.
