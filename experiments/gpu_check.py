@@ -26,8 +26,8 @@ from weaktag.algorithms.conformance import InMemoryRunner
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span
 from weaktag.models.architecture import Device
-from weaktag.models.inputs.batches import shuffled
-from weaktag.models.networks import bilstm, frozen, tuned
+from weaktag.models.batches import shuffled
+from weaktag.models.networks import bilstm, transformer
 from weaktag.models.networks.pretrained import quiet
 from weaktag.models.training.fit import Fit, FitResult
 
@@ -82,7 +82,7 @@ def made_up(sentences: int, longest: int, complete: bool) -> Corpus:
 def without_dropout() -> Iterator[None]:
     """A CPU and a GPU draw different masks from one seed."""
     with ExitStack() as stack:
-        for module in (frozen, tuned, bilstm):
+        for module in (transformer, bilstm):
             stack.enter_context(patch.object(module, "dropout", lambda values, rate, training: values))
         yield
 

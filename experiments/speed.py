@@ -27,8 +27,8 @@ from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.files import write_records
 from weaktag.datasets.words import segment
 from weaktag.models.architecture import DEFAULT_ENCODER
+from weaktag.models.batches import shuffled
 from weaktag.models.hardware import default_device, default_precision
-from weaktag.models.inputs.batches import shuffled
 from weaktag.models.tagger import Tagger
 from weaktag.sources.dictionaries.dictionary import Dictionary
 from weaktag.sources.dictionaries.matching import Matcher

@@ -13,9 +13,9 @@ from weaktag.algorithms.baselines import PartialLoss, TransductiveLoss
 from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything, unknown_as_outside
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.spans import Span
+from weaktag.models.batches import Feed
 from weaktag.models.hardware import to_device
 from weaktag.models.heads import ChainHead
-from weaktag.models.inputs.batches import Feed
 
 TAGS, WORDS = ChainHead(("X",)), 4
 START, END, MOVES = TAGS.tags.constraints

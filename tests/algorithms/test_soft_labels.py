@@ -11,8 +11,8 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.risks import ClassRisk
 from weaktag.algorithms.task import known_tags, labels_as_given
 from weaktag.datasets.spans import Span
+from weaktag.models.features import Sample
 from weaktag.models.heads import ChainHead, SoftmaxHead
-from weaktag.models.inputs.sampling import Sample
 from weaktag.models.objectives import Scores
 from weaktag.sources.combining.candidates import Overlaps
 

@@ -8,7 +8,7 @@ import torch
 
 from weaktag.algorithms.baselines import Simple
 from weaktag.algorithms.cupul.risks import OwnTypes
-from weaktag.models.networks.building import build
+from weaktag.models.networks import build
 from weaktag.models.networks.pretrained import shared
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Stage

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.spans import Span
 from weaktag.models import crf
+from weaktag.models.batches import Feed
 from weaktag.models.hardware import to_device
 from weaktag.models.heads import ChainHead
 from weaktag.models.inference import FORBIDDEN, Prediction
-from weaktag.models.inputs.batches import Feed
 
 few = settings(max_examples=20)
 seeds = st.integers(0, 2**31)

@@ -9,7 +9,7 @@ from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 from weaktag.models.distillation import SMALL, TINY, transfer_set, variations
 from weaktag.models.heads import ChainHead, SoftmaxHead
-from weaktag.models.networks.building import build
+from weaktag.models.networks import build
 
 
 def listed(text):

@@ -6,10 +6,10 @@ import torch
 
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.spans import Span
+from weaktag.models.batches import Feed
 from weaktag.models.hardware import to_device
 from weaktag.models.heads import HEADS, ChainHead, SoftmaxHead
 from weaktag.models.inference import Prediction
-from weaktag.models.inputs.batches import Feed
 
 SOFTMAX = SoftmaxHead(("A", "B"))
 CRF = ChainHead(("A",))

@@ -9,11 +9,9 @@ import pytest
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
-from weaktag.models import hardware
+from weaktag.models import batches, hardware
 from weaktag.models.inference import Calibration
-from weaktag.models.inputs import batches
-from weaktag.models.loading import splitter_of
-from weaktag.models.saved import Description, damage
+from weaktag.models.loading import Description, damage, splitter_of
 from weaktag.models.tagger import Tagger
 
 KINDS = {

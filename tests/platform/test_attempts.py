@@ -7,7 +7,7 @@ from weaktag.algorithms.baselines import Complete, Simple
 from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.algorithms.kfold import KFoldHard
 from weaktag.errors import WeaktagError
-from weaktag.models.saved import Description
+from weaktag.models.loading import Description
 from weaktag.models.training.loop import execute
 from weaktag.options import DataOptions
 from weaktag.platform.attempts import attempt, task_for

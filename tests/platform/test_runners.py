@@ -12,7 +12,7 @@ import torch
 
 from weaktag.errors import WeaktagError
 from weaktag.models.training.fit import StageEnded, scoring_fit
-from weaktag.models.training.snapshots import Saver
+from weaktag.models.training.loop import Saver
 from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.runners import open_runner, train_into
 from weaktag.platform.store import Store

@@ -19,9 +19,8 @@ from weaktag.datasets.tags import flat_corpus
 from weaktag.errors import OptionError, WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
 from weaktag.models.digests import derive_seed, digest_of_files
+from weaktag.models.features import bytes_per_word, sample_within_limit
 from weaktag.models.hardware import training_precision
-from weaktag.models.inputs.features import bytes_per_word
-from weaktag.models.inputs.sampling import sample_within_limit
 from weaktag.models.networks.bilstm import read_vectors
 from weaktag.models.networks.pretrained import Located, locate
 from weaktag.models.training.fit import Fit, FitResult, Prediction, Stage, scoring_fit

@@ -16,9 +16,9 @@ from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM
+from weaktag.models.batches import Feed
 from weaktag.models.hardware import to_device
 from weaktag.models.heads import head_of
-from weaktag.models.inputs.batches import Feed
 from weaktag.models.objectives import tensors_of
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Fit, FitResult, Renewable, Weights, with_evaluations

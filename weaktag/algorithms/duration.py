@@ -6,8 +6,8 @@ import torch
 
 from weaktag.algorithms.task import Task
 from weaktag.models.architecture import Architecture
-from weaktag.models.inputs.features import cache_folder, identity_of, tapped_layers
-from weaktag.models.networks.frozen import HEAD_UNITS
+from weaktag.models.features import cache_folder, identity_of, tapped_layers
+from weaktag.models.networks.transformer import HEAD_UNITS
 
 _PIECES_PER_WORD = 1.3
 _HEAD_COST = 1.5

@@ -12,9 +12,9 @@ from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Misfit, Span
 from weaktag.evaluation.coverage import Coverage
 from weaktag.models.architecture import Architecture, Device, Precision
+from weaktag.models.features import Sample
 from weaktag.models.heads import Head, head_of
 from weaktag.models.inference import FORBIDDEN, OUTSIDE, Calibration
-from weaktag.models.inputs.sampling import Sample
 from weaktag.models.objectives import SparseRows
 from weaktag.models.training.fit import Fit, FitResult
 

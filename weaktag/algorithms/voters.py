@@ -21,7 +21,7 @@ from weaktag.evaluation.coverage import Coverage, HeldOut, estimate_coverage, es
 from weaktag.evaluation.scores import paired_p_value, sentence_counts, total_f1
 from weaktag.evaluation.votes import Votes, string_folds
 from weaktag.models.digests import derive_seed
-from weaktag.models.inputs.sampling import Sample
+from weaktag.models.features import Sample
 from weaktag.models.objectives import SparseRows
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Checkpoint, Fit, FitResult, Prediction, Stage, Weights

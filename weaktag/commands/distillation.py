@@ -14,8 +14,8 @@ from weaktag.datasets.spans import Span
 from weaktag.models.architecture import Convolutional
 from weaktag.models.digests import digest_of_files
 from weaktag.models.distillation import Student, TransferSet, transfer_set
-from weaktag.models.networks.convolutional import ConvolutionalNetwork
-from weaktag.models.saved import STUDENT_REPORT
+from weaktag.models.loading import STUDENT_REPORT
+from weaktag.models.networks.transformer import ConvolutionalNetwork
 from weaktag.models.tagger import Tagger
 from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.runners import open_runner

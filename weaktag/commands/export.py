@@ -14,9 +14,7 @@ from weaktag.datasets.files import ReadOptions, read_corpus
 from weaktag.datasets.in_memory import Input
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError
-from weaktag.models.exports import model_card
-from weaktag.models.loading import ExportedTagger
-from weaktag.models.saved import STUDENT_REPORT, Description, is_export
+from weaktag.models.loading import STUDENT_REPORT, Description, ExportedTagger, is_export
 from weaktag.outputs import lasting, replaced, reserved
 from weaktag.platform.run_folder import MODEL, TEXT, model_folder, read_run
 
@@ -120,16 +118,16 @@ class _Exporter:
         tagger = distillation.train(bio=True) if distillation else self.tagger
         log.info(f"Writing {folder}.")
         own = [*huggingface.FILES, STUDENT_REPORT]
-        if model_card.is_edited(folder):
-            log.warning(f"{folder / model_card.CARD} has been edited, so it is kept. See that it still holds.")
+        if huggingface.card_is_edited(folder):
+            log.warning(f"{folder / huggingface.CARD} has been edited, so it is kept. See that it still holds.")
         else:
-            own.append(model_card.CARD)
+            own.append(huggingface.CARD)
         with replaced(folder, own) as staged:
             huggingface.write(tagger, staged, bio=distillation is not None)
             report = distillation.report(partial(huggingface.bio_entities, tagger), staged) if distillation else None
             run = read_run(self.source.parent) if self.source.name == MODEL else None
             result = run.result if run else None
-            model_card.write(staged, self.tagger.architecture.encoder, self.tagger.types, result, report)
+            huggingface.write_card(staged, self.tagger.architecture.encoder, self.tagger.types, result, report)
 
     def _distillation(self) -> "Distillation | None":
         from weaktag.commands.distillation import Distillation

@@ -14,7 +14,7 @@ from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError
 from weaktag.migrations import RUN
 from weaktag.models.digests import digest_of, source_digest
-from weaktag.models.saved import DESCRIPTION, damage
+from weaktag.models.loading import DESCRIPTION, damage
 from weaktag.options import TrainingOptions
 from weaktag.outputs import earlier_output, output_folder, reserved
 from weaktag.platform.progress import ProgressObserver

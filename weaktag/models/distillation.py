@@ -15,9 +15,9 @@ from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Architecture, Convolutional
+from weaktag.models.features import Report, cached_rows, identity_of, is_cached
 from weaktag.models.hardware import default_precision
 from weaktag.models.inference import TagSet
-from weaktag.models.inputs.features import Report, cached_rows, identity_of, is_cached
 from weaktag.models.networks.pretrained import Pretrained
 from weaktag.models.objectives import Scores
 from weaktag.models.tagger import Tagger

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.spans import Span, Spans
 from weaktag.models.architecture import Architecture, Decoder
+from weaktag.models.batches import Batch
 from weaktag.models.inference import (
     BEGIN,
     END,
@@ -28,7 +29,6 @@ from weaktag.models.inference import (
     TagSet,
     mean_marginals,
 )
-from weaktag.models.inputs.batches import Batch
 from weaktag.models.objectives import ChainScores, Scores
 
 

@@ -16,12 +16,11 @@ from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
 from weaktag.models.hardware import default_device, out_of_memory, tagging_precision
 from weaktag.models.heads import head_of
 from weaktag.models.inference import Calibration, Prediction
-from weaktag.models.loading import TextTagger
-from weaktag.models.networks.building import build
+from weaktag.models.loading import DESCRIPTION, Description, TextTagger, damaged, member_file
+from weaktag.models.networks import build
 from weaktag.models.networks.network import Network
 from weaktag.models.networks.pretrained import Pretrained, shared
-from weaktag.models.networks.tuned import TunedNetwork
-from weaktag.models.saved import DESCRIPTION, Description, damaged, member_file
+from weaktag.models.networks.transformer import TunedNetwork
 from weaktag.models.training.fit import Weights
 
 _BLOCK_WORDS = {"cpu": 16_384, "mps": 16_384, "cuda": 131_072}

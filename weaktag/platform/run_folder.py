@@ -23,8 +23,7 @@ from weaktag.datasets.files import write_records
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.reports import Tagged, opening_of, report_page, run_html
 from weaktag.migrations import RUN
-from weaktag.models.loading import TextTagger, load_tagger
-from weaktag.models.saved import is_export
+from weaktag.models.loading import TextTagger, is_export, load_tagger
 from weaktag.outputs import digest_of_path, replaced
 
 if TYPE_CHECKING:

@@ -20,8 +20,8 @@ from weaktag.evaluation.audit import advise
 from weaktag.evaluation.excerpts import Excerpts
 from weaktag.evaluation.votes import Suspect, Votes, choose_sentences, missed_entities, pre_annotations, suspect_labels
 from weaktag.models.architecture import BILSTM
+from weaktag.models.features import Sample
 from weaktag.models.hardware import default_device
-from weaktag.models.inputs.sampling import Sample
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Event, Fit, FitResult, Progress
 from weaktag.options import TrainingOptions

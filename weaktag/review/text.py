@@ -10,7 +10,7 @@ import numpy as np
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span, Spans
 from weaktag.evaluation.excerpts import Excerpts
-from weaktag.models.inputs.sampling import Sample
+from weaktag.models.features import Sample
 from weaktag.review.answers import Answer
 from weaktag.review.terms import Occurrences
 

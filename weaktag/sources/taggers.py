@@ -98,7 +98,7 @@ def _blocks(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 def _find(name: str) -> _Tagger:
     """`name` is a folder, an installed spaCy pipeline, or a model on the hub."""
-    from weaktag.models.saved import DESCRIPTION, is_export
+    from weaktag.models.loading import DESCRIPTION, is_export
 
     folder = Path(name).expanduser()
     for model in (folder, folder / "model", folder / "best" / "model", folder / "onnx"):

@@ -10,9 +10,9 @@ from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span
 from weaktag.models.architecture import Architecture
+from weaktag.models.batches import Feed, padded
 from weaktag.models.hardware import to_device
 from weaktag.models.heads import head_of
-from weaktag.models.inputs.batches import Feed, padded
 from weaktag.models.objectives import tensors_of
 from weaktag.models.training.fit import FitResult
 from weaktag.plugin import Outcome, Task

@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 import weaktag
 from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
-from weaktag.models.exports import huggingface, model_card
+from weaktag.models.exports import huggingface
 from weaktag.models.heads import marginals
 from weaktag.models.tagger import Tagger
 
@@ -67,9 +67,9 @@ def test_markup_in_a_types_name_stays_text_in_the_card(tmp_path):
         "trained_on_dev": False,
         "scores": {"test": {"strict": each, "types": dict.fromkeys(names, each)}},
     }
-    model_card.write(tmp_path, "FacebookAI/roberta-base", names, result, None)
+    huggingface.write_card(tmp_path, "FacebookAI/roberta-base", names, result, None)
     card = ModelCard.load(tmp_path / "README.md")
-    assert (card.data.base_model, model_card.is_edited(tmp_path)) == ("FacebookAI/roberta-base", False)
+    assert (card.data.base_model, huggingface.card_is_edited(tmp_path)) == ("FacebookAI/roberta-base", False)
 
     lines = [token.children for token in MarkdownIt().enable("table").parse(card.text) if token.type == "inline"]
     assert {part.type for line in lines for part in line} == {"text", "code_inline"}

@@ -7,8 +7,7 @@ import weaktag
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.words import Splitter
 from weaktag.models.exports import onnx, tag
-from weaktag.models.loading import splitter_of
-from weaktag.models.saved import damage
+from weaktag.models.loading import damage, splitter_of
 from weaktag.models.tagger import Tagger
 
 

@@ -12,7 +12,7 @@ from weaktag.algorithms.baselines import PartialLoss, TransductiveLoss
 from weaktag.algorithms.cupul.risks import ConfMPU, SoftTargets
 from weaktag.algorithms.paths import WeightedPaths
 from weaktag.models.hardware import to_device
-from weaktag.models.networks.building import build
+from weaktag.models.networks import build
 from weaktag.models.networks.pretrained import shared
 from weaktag.models.objectives import tensors_of
 from weaktag.models.training import step as step_module

@@ -25,8 +25,8 @@ from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
 from weaktag.models.exports import tag
 from weaktag.models.exports.tokenizer import for_words, word_pattern
 from weaktag.models.inference import EDGE
-from weaktag.models.networks.frozen import FrozenNetwork
-from weaktag.models.saved import EXPORT_FILES, SETTINGS
+from weaktag.models.loading import EXPORT_FILES, SETTINGS
+from weaktag.models.networks.transformer import FrozenNetwork
 from weaktag.models.tagger import Tagger
 
 FILES = (*EXPORT_FILES, "__pycache__")

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Architecture, Device
+from weaktag.models.batches import Arrays, Batch, Feed
 from weaktag.models.crf import mirror
+from weaktag.models.features import Report
 from weaktag.models.hardware import dropout
-from weaktag.models.inputs.batches import Arrays, Batch, Feed
-from weaktag.models.inputs.features import Report
 from weaktag.models.networks.network import Network, silent
 from weaktag.models.training.fit import Weights
 

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from weaktag.datasets.corpus import Sentences
 from weaktag.models.architecture import Architecture, Device, Precision
+from weaktag.models.batches import Batch, Feed
+from weaktag.models.features import Report
 from weaktag.models.hardware import computing_in, to_device
 from weaktag.models.heads import head_of
 from weaktag.models.inference import Prediction, by_size
-from weaktag.models.inputs.batches import Batch, Feed
-from weaktag.models.inputs.features import Report
 from weaktag.models.objectives import Scores
 from weaktag.models.training.fit import Weights
 

@@ -1,4 +1,4 @@
-"""The one place that knows the model hub and transformers' loaders."""
+"""The one place that knows the model hub and transformers' loaders, and text that a language model has varied."""
 
 import copy
 import logging
@@ -10,14 +10,23 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+
 from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
-from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Device
+from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Device, Precision
+from weaktag.models.batches import WINDOW_PIECES, Pieces, split_into_pieces
 from weaktag.models.digests import digest_of_files
-from weaktag.models.inputs.pieces import WINDOW_PIECES, Pieces, split_into_pieces
+from weaktag.models.features import Report
+from weaktag.models.hardware import computing_in, to_device
+from weaktag.models.inference import by_size
+from weaktag.models.networks.network import PREDICTION_BATCH
 
 log = logging.getLogger(__name__)
 
+MASKED_SHARE = 0.15
+CANDIDATES = 5
 _PACKABLE = {"bert", "roberta", "xlm-roberta", "camembert"}
 _TEXTS_KEPT = 4
 _FEWEST_POSITIONS = 16
@@ -185,7 +194,7 @@ class Pretrained:
 
     @cached_property
     def int8_model(self) -> Any:
-        from weaktag.models.networks.transformer import quantised
+        from weaktag.models.networks.packed import quantised
 
         return quantised(self.model)
 
@@ -271,3 +280,53 @@ def _loading(encoder: str) -> Iterator[None]:
             f"Cannot load the encoder {encoder!r}: {cause}. An encoder is a name on the Hugging Face hub, such as "
             f"{DEFAULT_ENCODER}, a folder that holds such a model, or {BILSTM}."
         ) from error
+
+
+@torch.no_grad()
+def refilled(
+    pieces: Pieces, pretrained: Pretrained, precision: Precision, random: np.random.Generator, report: Report
+) -> np.ndarray | None:
+    """Another `pieces.ids`, or None if the encoder has no language-model head.
+
+    A masked piece is drawn from the model's top five, among those that keep its capital and its start of a word.
+    If none does, it stays.
+    """
+    model = pretrained.language_model()
+    if model is None:
+        return None
+    forms = piece_forms(pretrained.tokenizer, model.config.vocab_size)
+    masked = (random.random(len(pieces.ids)) < MASKED_SHARE) & (forms[pieces.ids] >= 0)
+    ids = pieces.ids.copy()
+    batches = list(by_size(np.arange(len(pieces.sizes)), pieces.sizes, PREDICTION_BATCH["cpu"]))
+    for done, chosen in enumerate(batches):
+        report("augmenting", done, len(batches))
+        arranged = pieces.arrange(chosen, packed=False)
+        real = arranged["segments"] > 0
+        hidden = masked[arranged["source"]] & real
+        inputs = {
+            "input_ids": np.where(hidden, pretrained.tokenizer.mask_token_id, arranged["ids"]),
+            "attention_mask": real.astype(np.int64),
+        }
+        with computing_in(precision, pretrained.device):
+            logits = model(**to_device(inputs, pretrained.device)).logits
+        best = logits[torch.from_numpy(hidden).to(logits.device)].float().topk(CANDIDATES)
+        candidates, places = best.indices.cpu().numpy(), arranged["source"][hidden]
+        fitting = forms[candidates] == forms[ids[places], None]
+        # The largest of logit plus Gumbel noise is a draw in proportion to probability.
+        drawn = np.where(fitting, best.values.cpu().numpy() + random.gumbel(size=fitting.shape), -np.inf).argmax(1)
+        ids[places] = np.where(fitting.any(1), candidates[np.arange(len(places)), drawn], ids[places])
+    return ids
+
+
+def piece_forms(tokenizer: Any, size: int) -> np.ndarray:
+    """[vocabulary]: equal where pieces agree in starting a word and in having a capital; -1 for special pieces."""
+    forms = np.full(max(size, len(tokenizer)), -1)
+    vocabulary = tokenizer.get_vocab()
+    # WordPiece marks a continuation, the others a start.
+    mark = max(("##", "Ġ", "▁"), key=lambda mark: sum(piece.startswith(mark) for piece in vocabulary))
+    for piece, index in vocabulary.items():
+        # Decoded, because a byte-level piece spells "é" as "Ã©".
+        text = tokenizer.convert_tokens_to_string([piece.removeprefix(mark)])
+        forms[index] = 2 * piece.startswith(mark) + text[:1].isupper()
+    forms[tokenizer.all_special_ids] = -1
+    return forms

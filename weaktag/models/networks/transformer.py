@@ -1,141 +1,282 @@
-"""Runs a Hugging Face encoder's own weights faster than transformers does: on packed rows, and in int8."""
+"""The networks that are built on a pretrained transformer: frozen, tuned, or reduced to its embeddings."""
 
 import copy
-from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from weaktag.models.hardware import dropout
-from weaktag.models.inputs.batches import Batch
-from weaktag.models.networks.pretrained import can_pack, needs_float32
+from weaktag.datasets.corpus import Sentences, ranges
+from weaktag.errors import WeaktagError
+from weaktag.models.architecture import Architecture, Convolutional, Precision
+from weaktag.models.batches import Arrays, Batch, Feed, Pieces, padded, power_of_two
+from weaktag.models.features import Report, Rows, cached_rows, computed_rows, identity_of, tapped_layers
+from weaktag.models.hardware import computing_in, dropout, to_device
+from weaktag.models.inference import by_size
+from weaktag.models.networks.network import PREDICTION_BATCH, Network, silent
+from weaktag.models.networks.packed import hidden_states
+from weaktag.models.networks.pretrained import Pretrained, can_pack, layers_of
+
+HEAD_UNITS = 256
+_INPUT_DROPOUT = 0.3
+_WORDS_FOR_STATISTICS = 8192
+_HEAD_DROPOUT = 0.1
+_DILATIONS = (1, 2, 4)
+_PIECE_UNITS = 512
+_CONVOLUTION_DROPOUT = 0.15
 
 
-def hidden_states(
-    model: Any, batch: Batch, taps: tuple[int, ...], keep: Tensor | None = None, *, attention_dropout: bool = True
-) -> list[Tensor]:
-    """The outputs of the layers in `taps`, each [pieces, width] along the rows, or only the pieces in `keep`.
+class FeatureFeed(Feed):
+    def __init__(self, sentences: Sentences, features: Rows, rows: bool) -> None:
+        super().__init__(sentences)
+        self.features = features
+        self._rows = rows
 
-    Layers above the last tap do not run. If the batch has `activations`, they are the output of the layers that
-    have nothing to train, which do not run either.
-    """
-    if not can_pack(model.config):
-        ids, real = batch["ids"], (batch["segments"] > 0).long()
-        with torch.autocast(ids.device.type, enabled=False) if needs_float32(model.config) else nullcontext():
-            output = model(input_ids=ids, attention_mask=real, output_hidden_states=True)
-        states = [*output.hidden_states[:-1], output.last_hidden_state]
-        return [_select(states[tap].flatten(0, 1), keep) for tap in taps]
-
-    layers = model.encoder.layer
-    if "activations" in batch:
-        hidden = batch["activations"].float()
-        start = sum(not layer.output.dense.weight.requires_grad for layer in layers)
-    else:
-        hidden, start = _embed(model.embeddings, batch), 0
-    segments = batch["segments"]
-    # Padding is a segment too, so that no row of the mask is empty.
-    together = (segments[:, :, None] == segments[:, None, :]).unsqueeze(1)
-    on = hidden.device.type
-    precision = torch.get_autocast_dtype(on) if torch.is_autocast_enabled(on) else hidden.dtype
-    mask = torch.zeros_like(together, dtype=precision).masked_fill_(~together, -torch.inf)
-    found = []
-    for number in range(start + 1, taps[-1] + 1):
-        last = number == taps[-1]
-        hidden = _layer(layers[number - 1], hidden, mask, keep if last else None, attention_dropout)
-        found += [hidden if last else _select(hidden, keep) for tap in taps if tap == number]
-    return found
+    def batch(self, chosen: np.ndarray, fixed: bool) -> Arrays:
+        capacity = power_of_two(self.lengths[chosen].sum(), 256) if fixed else None
+        arrays = self.layout(chosen, capacity, self._rows)
+        return arrays | {"features": self.features[arrays["word"]]}
 
 
-def _select(hidden: Tensor, keep: Tensor | None) -> Tensor:
-    return hidden if keep is None else hidden.index_select(0, keep)
+class FrozenNetwork(Network):
+    """`layers=0`: a small head over the features of a frozen transformer.
 
-
-def _embed(embeddings: Any, batch: Batch) -> Tensor:
-    # RoBERTa's positions start after its padding index; BERT's embeddings have no such attribute.
-    positions = batch["positions"].flatten() + getattr(embeddings, "padding_idx", -1) + 1
-    summed = embeddings.word_embeddings(batch["ids"].flatten()) + embeddings.position_embeddings(positions)
-    hidden = embeddings.LayerNorm(summed + embeddings.token_type_embeddings.weight[0])
-    return dropout(hidden, embeddings.dropout.p, embeddings.training)
-
-
-def _layer(layer: Any, hidden: Tensor, mask: Tensor, keep: Tensor | None, attention_dropout: bool) -> Tensor:
-    attention = layer.attention.self
-    rows, _, width, _ = mask.shape
-    lowered = hidden.to(mask.dtype)
-    query, key, value = (
-        project(lowered).view(rows, width, attention.num_attention_heads, -1).transpose(1, 2)
-        for project in (attention.query, attention.key, attention.value)
-    )
-    rate = attention.dropout.p if attention_dropout and layer.training else 0.0
-    attended = _attend(query, key, value, mask, rate).transpose(1, 2).reshape(rows * width, -1)
-    hidden = _add_and_normalise(layer.attention.output, _select(attended, keep), _select(hidden, keep))
-    return _add_and_normalise(layer.output, layer.intermediate(hidden), hidden)
-
-
-def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, rate: float) -> Tensor:
-    if not (query.is_cpu and query.requires_grad):
-        return functional.scaled_dot_product_attention(query, key, value, mask, rate)
-    # On rows this short, the CPU's fused kernel takes several times as long in its backward pass.
-    weights = ((query * query.shape[-1] ** -0.5) @ key.transpose(2, 3) + mask).softmax(3)
-    return dropout(weights, rate, training=True) @ value
-
-
-def _add_and_normalise(block: Any, values: Tensor, residual: Tensor) -> Tensor:
-    return block.LayerNorm(dropout(block.dense(values), block.dropout.p, block.training) + residual)
-
-
-_LARGEST_WEIGHT = 63
-"""Seven bits, or sums would saturate on a CPU without VNNI."""
-_PROBE_PIECES = 128
-
-
-class Int8Linear(nn.Module):
-    """Each row of the input has a scale of its own, so its result does not depend on the rest of the batch.
-
-    The input's columns are divided by `smoothing`, and the weights make up for it (Xiao et al. 2023).
+    A word's features are its first plus its last piece, in the layers half and three quarters of the way up.
     """
 
-    def __init__(self, linear: nn.Linear, smoothing: Tensor | None) -> None:
-        super().__init__()
-        weight = linear.weight if smoothing is None else linear.weight * smoothing
-        self.smoothing, self.steps = smoothing, weight.abs().amax(1).clamp(min=1e-12) / _LARGEST_WEIGHT
-        levels = (weight / self.steps.unsqueeze(1)).round()
-        self.packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
-        self.offsets = torch.stack([levels.sum(1) * self.steps, linear.bias])
-        """[2, outputs]: what a row of ones gives, and the bias."""
+    mean: Tensor
+    scale: Tensor
 
-    def forward(self, rows: Tensor) -> Tensor:
-        rows = rows if self.smoothing is None else rows / self.smoothing
-        lowest = rows.amin(1, keepdim=True)
-        step = (rows.amax(1, keepdim=True) - lowest).clamp(min=1e-12) / 255
-        levels = (rows - (lowest - step / 2)).div_(step).to(torch.uint8)
-        zeros = torch.zeros(len(self.steps), dtype=torch.int64)
-        products = torch.ops.onednn.qlinear_pointwise(
-            levels, 1.0, 0, self.packed, self.steps, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+    def __init__(self, architecture: Architecture, pretrained: Pretrained, precision: Precision) -> None:
+        super().__init__(architecture, pretrained.device, precision)
+        self.pretrained = pretrained
+        self.taps = tapped_layers(architecture)
+        self.width = len(self.taps) * architecture.width
+        self.register_buffer("mean", torch.zeros(self.width))
+        self.register_buffer("scale", torch.ones(self.width))
+        self.word = nn.Linear(self.width, HEAD_UNITS)
+        self.window = nn.Linear(3 * HEAD_UNITS, HEAD_UNITS)
+        self.output = self.head.layer(HEAD_UNITS)
+
+    def feed(self, sentences: Sentences, cache: bool, report: Report = silent) -> Feed:
+        def bounds() -> np.ndarray:
+            return self.pretrained.pieces(sentences).windows
+
+        def compute(windows: np.ndarray) -> np.ndarray:
+            return self._features(self.pretrained.pieces(sentences), windows)
+
+        if not cache:
+            return FeatureFeed(sentences, computed_rows(bounds(), self.width, compute), self.head.by_sentence)
+        identity = identity_of(self.architecture, self.device, self.precision, sentences)
+        return FeatureFeed(sentences, cached_rows(identity, self.width, bounds, compute, report), self.head.by_sentence)
+
+    @torch.no_grad()
+    def _features(self, pieces: Pieces, windows: np.ndarray) -> np.ndarray:
+        model = self.pretrained.int8_model if self.precision == "int8" else self.pretrained.model
+        lengths, origin = np.diff(pieces.windows), pieces.windows[windows[0]]
+        features = np.empty((lengths[windows].sum(), self.width), dtype=np.float16)
+        for chosen in by_size(windows, pieces.sizes, PREDICTION_BATCH[self.device]):
+            batch = to_device(pieces.arrange(chosen, packed=can_pack(model.config)), self.device)
+            with computing_in(self.precision, self.device):
+                summed = self.word_features(model, batch)
+            features[ranges(pieces.windows[chosen] - origin, lengths[chosen])] = half(summed)
+        return features
+
+    def word_features(self, model: Any, pieces: Batch) -> Tensor:
+        """[words, features]."""
+        states = torch.cat(hidden_states(model, pieces, self.taps), dim=1)
+        return states[pieces["first_piece"]] + states[pieces["last_piece"]]
+
+    def restart(self, feed: Feed) -> None:
+        super().restart(feed)
+        assert isinstance(feed, FeatureFeed)
+        words = feed.sentences.word_count
+        sample = np.linspace(0, words - 1, min(words, _WORDS_FOR_STATISTICS)).astype(np.int64)
+        spread, mean = torch.std_mean(torch.from_numpy(feed.features[sample]).float(), dim=0, correction=0)
+        self.mean.copy_(mean)
+        self.scale.copy_(1 / spread.clamp(min=1e-2))
+
+    def encode(self, batch: Batch) -> Tensor:
+        features = (batch["features"] - self.mean) * self.scale
+        words = functional.gelu(self.word(dropout(features, _INPUT_DROPOUT, self.training)))
+        linked = batch["linked"].unsqueeze(1)
+        window = torch.cat([words.roll(1, 0) * linked, words, (words * linked).roll(-1, 0)], dim=1)
+        return words + functional.gelu(self.window(window))
+
+
+def half(values: Tensor) -> np.ndarray:
+    """As features are stored. Some encoders have a few activations past float16's range."""
+    return values.float().clamp(-6e4, 6e4).half().cpu().numpy()
+
+
+class PieceFeed(Feed):
+    def __init__(self, sentences: Sentences, pieces: Pieces, packed: bool, rows: bool, below: Rows | None) -> None:
+        super().__init__(sentences, pieces.windows)
+        self.sizes = pieces.sizes
+        self.pieces = pieces
+        self.below = below
+        """The frozen layers' output for each piece."""
+        self._packed = packed
+        self._rows = rows
+
+    def with_context(self) -> Feed:
+        """These windows overlap already, in pieces."""
+        return self
+
+    def batch(self, chosen: np.ndarray, fixed: bool) -> Arrays:
+        arranged = self.pieces.arrange(chosen, packed=self._packed, fixed=fixed)
+        capacity = arranged["ids"].size if fixed else None
+        arrays = self.layout(chosen, capacity, self._rows)
+        arrays["segments"] = arranged["segments"]
+        arrays |= {name: padded(arranged[name], capacity) for name in ("first_piece", "last_piece")}
+        if self.below is not None:
+            return arrays | {"activations": self.below[arranged["source"].ravel()]}
+        return arrays | {name: arranged[name] for name in ("ids", "positions", "source")}
+
+    def batch_with_copies(self, chosen: np.ndarray, fixed: bool, other_ids: np.ndarray) -> Arrays:
+        """Each window twice, the second time with `other_ids` in the place of its pieces."""
+        arrays = self.batch(np.tile(chosen, 2), fixed)
+        arrays["ids"] = np.where(arrays["segments"] > len(chosen), other_ids[arrays["source"]], arrays["ids"])
+        return arrays
+
+
+class TunedNetwork(Network):
+    """`layers=all` and `layers=N`: a linear head on each word's first piece, and a transformer that trains."""
+
+    def __init__(self, architecture: Architecture, pretrained: Pretrained, precision: Precision) -> None:
+        super().__init__(architecture, pretrained.device, precision)
+        self.pretrained = pretrained
+        self.packed = self.fixed_shapes = can_pack(pretrained.model.config)
+        self.frozen_layers = 0 if architecture.layers == "all" else architecture.depth - architecture.layers
+        # Only what trains is copied: the rest is shared with the process's one pretrained model.
+        original = pretrained.lowest(architecture.depth)
+        trained = {id(parameter) for parameter in self._trained(original)}
+        self.encoder = copy.deepcopy(original, {id(p): p for p in original.parameters() if id(p) not in trained})
+        for parameter in self._trained(self.encoder):
+            parameter.requires_grad_(True)
+        self.output = self.head.layer(architecture.width)
+
+    def _trained(self, model: Any) -> list[nn.Parameter]:
+        if self.architecture.layers != "all":
+            return list(self._stack(model)[self.frozen_layers :].parameters())
+        left_out = None if self.architecture.train_embeddings else model.get_input_embeddings().weight
+        return [p for name, p in model.named_parameters() if p is not left_out and not name.startswith("pooler.")]
+
+    def _stack(self, model: Any) -> Any:
+        if (stack := layers_of(model)) is None:
+            raise WeaktagError(f"The layers of {self.architecture.encoder} share weights. Use layers=all or layers=0.")
+        return stack
+
+    def train(self, mode: bool = True) -> "TunedNetwork":
+        super().train(mode)
+        if self.architecture.layers != "all":  # Frozen layers have no dropout, whether or not they are cached.
+            self.encoder.eval()
+            self._stack(self.encoder)[self.frozen_layers :].train(mode)
+        return self
+
+    def feed(self, sentences: Sentences, cache: bool, report: Report = silent) -> Feed:
+        pieces = self.pretrained.pieces(sentences)
+        below = None
+        if cache and self.packed and self.frozen_layers:
+            below = cached_rows(
+                identity_of(self.architecture, self.device, self.precision, sentences),
+                self.architecture.width,
+                lambda: pieces.starts,
+                lambda windows: self._activations(pieces, windows),
+                report,
+            )
+        return PieceFeed(sentences, pieces, self.packed, self.head.by_sentence, below)
+
+    @torch.no_grad()
+    def _activations(self, pieces: Pieces, windows: np.ndarray) -> np.ndarray:
+        origin = pieces.starts[windows[0]]
+        activations = np.empty((pieces.sizes[windows].sum(), self.architecture.width), dtype=np.float16)
+        for chosen in by_size(windows, pieces.sizes, PREDICTION_BATCH[self.device]):
+            arranged = pieces.arrange(chosen, packed=True)
+            with computing_in(self.precision, self.device):
+                (states,) = hidden_states(
+                    self.pretrained.model, to_device(arranged, self.device), (self.frozen_layers,)
+                )
+            real = arranged["segments"].ravel() > 0
+            activations[arranged["source"].ravel()[real] - origin] = half(states)[real]
+        return activations
+
+    @torch.no_grad()
+    def restart(self, feed: Feed) -> None:
+        super().restart(feed)
+        originals = self._trained(self.pretrained.lowest(self.architecture.depth))
+        for parameter, original in zip(self._trained(self.encoder), originals, strict=True):
+            parameter.copy_(original)
+
+    def encode(self, batch: Batch) -> Tensor:
+        (words,) = hidden_states(
+            self.encoder,
+            batch,
+            (self.architecture.depth,),
+            batch["first_piece"],
+            attention_dropout=self.architecture.attention_dropout,
         )
-        return products.mul_(step).addmm_(torch.cat([lowest, torch.ones_like(lowest)], dim=1), self.offsets)
+        return dropout(words, _HEAD_DROPOUT, self.training)
 
 
-@torch.no_grad()
-def quantised(model: Any) -> Any:
-    """A copy of a model that `hidden_states` runs on packed rows. The two share all their other weights."""
-    twin = copy.deepcopy(model, {id(parameter): parameter for parameter in model.parameters()})
-    linears = {name: module for name, module in twin.named_modules() if isinstance(module, nn.Linear)}
-    smoothing: dict[str, Tensor] = {}
+class PieceVectors(nn.Module):
+    """A learnt function of each frozen embedding, so it also serves the pieces that the training text lacks."""
 
-    def note(name: str, _: nn.Module, inputs: tuple[Tensor]) -> None:
-        sizes = inputs[0].flatten(0, 1).square().mean(0).sqrt()
-        smoothing[name] = (sizes / sizes.median()).clamp(min=1).sqrt()
+    def __init__(self, pretrained: Pretrained, units: int) -> None:
+        super().__init__()
+        self.pretrained = pretrained
+        self.hidden = nn.Linear(pretrained.model.get_input_embeddings().embedding_dim, _PIECE_UNITS)
+        self.output = nn.Linear(_PIECE_UNITS, units)
 
-    # A few columns of a normalised state are far larger than the rest, whatever the text. So any pieces show which.
-    for name, linear in linears.items():
-        if not name.endswith("output.dense"):
-            linear.register_forward_pre_hook(partial(note, name))
-    pieces = min(_PROBE_PIECES, model.config.max_position_embeddings - 2)
-    twin(input_ids=torch.linspace(0, model.config.vocab_size - 1, pieces).long().unsqueeze(0))
-    for name, linear in linears.items():
-        twin.set_submodule(name, Int8Linear(linear, smoothing.get(name)))
-    return twin
+    def forward(self, ids: Tensor) -> Tensor:
+        frozen = self.pretrained.model.get_input_embeddings()(ids)
+        standard = dropout(functional.layer_norm(frozen, frozen.shape[-1:]), _CONVOLUTION_DROPOUT, self.training)
+        return self.output(functional.gelu(self.hidden(standard)))
+
+
+class ConvolutionalNetwork(Network):
+    """The fastest student: dilated convolutions (Strubell et al. 2017) over an encoder's piece embeddings."""
+
+    def __init__(self, architecture: Convolutional, pretrained: Pretrained, precision: Precision) -> None:
+        super().__init__(architecture, pretrained.device, precision)
+        units, depth = architecture.units, architecture.depth
+        self.pretrained = pretrained
+        self.pieces: nn.Module = PieceVectors(pretrained, units)
+        self.word = nn.Linear(3 * units, units)
+        self.norms = nn.ModuleList(nn.LayerNorm(units) for _ in range(depth + 1))
+        self.windows = nn.ModuleList(nn.Linear(3 * units, units) for _ in range(depth))
+        self.output = self.head.layer(units)
+
+    @torch.no_grad()
+    def tabulate(self) -> None:
+        """Replace the function of the encoder's embeddings by a table of its values, which ends training."""
+        ids = torch.arange(self.pretrained.model.get_input_embeddings().num_embeddings, device=self.device)
+        self.pieces = nn.Embedding.from_pretrained(torch.cat([self.pieces.eval()(some) for some in ids.split(4096)]))
+
+    def feed(self, sentences: Sentences, cache: bool, report: Report = silent) -> Feed:
+        return PieceFeed(
+            sentences, self.pretrained.pieces(sentences), packed=True, rows=self.head.by_sentence, below=None
+        )
+
+    def encode(self, batch: Batch) -> Tensor:
+        """A word is read by two pieces from each of its ends."""
+        pieces, first, last = self.pieces(batch["ids"].flatten()), batch["first_piece"], batch["last_piece"]
+        places = (first, torch.minimum(first + 1, last), torch.maximum(last - 1, first), last)
+        opening, second, penultimate, ending = (pieces.index_select(0, place) for place in places)
+        words = self.word(torch.cat([opening, second + penultimate, ending], dim=1))
+        sentence = (~batch["linked"]).long().cumsum(0).unsqueeze(1)
+        for index, (norm, window) in enumerate(zip(self.norms, self.windows, strict=False)):
+            hidden, reach = (
+                dropout(norm(words), _CONVOLUTION_DROPOUT, self.training),
+                _DILATIONS[index % len(_DILATIONS)],
+            )
+            before, after = (_shifted(hidden, by) * (_shifted(sentence, by) == sentence) for by in (reach, -reach))
+            words = words + functional.relu(window(torch.cat([before, hidden, after], dim=1)))
+        return self.norms[-1](words)
+
+
+def _shifted(rows: Tensor, by: int) -> Tensor:
+    """Row i of the result is row i - `by`, or zeros."""
+    return functional.pad(rows, (0, 0, by, 0))[:-by] if by > 0 else functional.pad(rows, (0, 0, 0, -by))[-by:]

@@ -1,15 +1,16 @@
-"""The one training loop."""
+"""The one training loop, and the snapshots from which a long fit goes on after its process is lost."""
 
 import errno
 import gc
+import json
 import logging
 import socket
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -17,16 +18,15 @@ import torch
 from weaktag.errors import WeaktagError
 from weaktag.home import home
 from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
+from weaktag.models.batches import Arrays, Feed, shuffled
 from weaktag.models.digests import digest_of
+from weaktag.models.features import Report
 from weaktag.models.hardware import out_of_memory, to_device
-from weaktag.models.inputs.augmentation import refilled
-from weaktag.models.inputs.batches import Arrays, Feed, shuffled
-from weaktag.models.inputs.features import Report
-from weaktag.models.networks import pretrained
+from weaktag.models.networks import build, pretrained
 from weaktag.models.networks.bilstm import tables_for
-from weaktag.models.networks.building import build
 from weaktag.models.networks.network import Network
-from weaktag.models.networks.tuned import PieceFeed, TunedNetwork
+from weaktag.models.networks.pretrained import refilled
+from weaktag.models.networks.transformer import PieceFeed, TunedNetwork
 from weaktag.models.objectives import tensors_of
 from weaktag.models.training.fit import (
     Fit,
@@ -41,15 +41,26 @@ from weaktag.models.training.fit import (
     arrays_of,
     prediction_in,
 )
-from weaktag.models.training.snapshots import Position, Saver, Snapshot, Snapshots
 from weaktag.models.training.step import CapturedStep, CudaRecorder, Step
 from weaktag.throttle import Throttle
 
 WARM_UP = 0.1
 _CURVE_POINTS = 50
 _SECONDS_BETWEEN_REPORTS = 0.5
+FORMAT = 1
+SECONDS_BETWEEN_SNAPSHOTS = 180.0
+_LARGEST_SHARE_OF_TIME = 0.05
+"""Where saving is slow, as 1.5 GB to a distant store may be, it is done less often."""
 
 log = logging.getLogger(__name__)
+
+
+class Snapshots(Protocol):
+    """Keeps the latest snapshot of each fit, by its key."""
+
+    def load_snapshot(self, key: str) -> Arrays | None: ...
+
+    def save_snapshot(self, key: str, arrays: Arrays) -> None: ...
 
 
 def execute(
@@ -172,6 +183,88 @@ def _execute(
         "notices": loop.notices + (captured.notices if captured else []),
     }
     return FitResult(fit.key, facts, position.arrays | predicted), weights
+
+
+@dataclass
+class Position:
+    """How far a fit has come, and all that it has recorded on the way. The order of batches follows from its seed."""
+
+    done: int = 0
+    seconds: float = 0.0
+    """Spent in the current stage."""
+    stages: list[dict[str, Any]] = field(default_factory=list)
+    """The finished ones, as in `FitResult.facts`."""
+    curve: list[tuple[int, float]] = field(default_factory=list)
+    evaluate_on: str | None = None
+    """The digest of the text that the `evaluated` arrays predict."""
+    arrays: Arrays = field(default_factory=dict)
+    """The `evaluated` predictions so far, and the `own` predictions that the current stage's objective is made of."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    arrays: Arrays
+
+    @classmethod
+    def of(cls, step: Step, position: Position) -> "Snapshot":
+        """On a CPU it shares the network's memory, so it must be saved before the next step."""
+        tensors = {"count": step.count, "loss": step.loss, "random.cpu": torch.get_rng_state()}
+        if (device := step.network.device) != "cpu":
+            tensors["random.device"] = torch.get_device_module(device).get_rng_state()
+        tensors |= {f"weights.{name}": tensor for name, tensor in step.network.learnt().items()}
+        for index, parameter in enumerate(step.parameters):
+            state = step.optimiser.state.get(parameter, {})
+            tensors |= {f"optimiser.{index}.{name}": tensor for name, tensor in state.items()}
+        described = json.dumps({**vars(position), "arrays": {}, "format": FORMAT}).encode()
+        return cls(
+            {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+            | {f"position.{name}": array for name, array in position.arrays.items()}
+            | {"json": np.frombuffer(described, np.uint8)}
+        )
+
+    def position(self) -> Position | None:
+        """None if another version of weaktag saved it, in a format of its own."""
+        described = json.loads(self.arrays["json"].tobytes())
+        if described.pop("format") != FORMAT:
+            return None
+        curve = [tuple(point) for point in described["curve"]]
+        return Position(**described | {"curve": curve, "arrays": self._part("position.")})
+
+    @torch.no_grad()
+    def restore(self, step: Step) -> None:
+        """In place, so that captured steps stay valid."""
+        device = step.network.device
+        step.network.restore(self._part("weights."))
+        step.count.copy_(torch.tensor(self.arrays["count"]))
+        step.loss.copy_(torch.tensor(self.arrays["loss"]))
+        for index, parameter in enumerate(step.parameters):
+            for name, array in self._part(f"optimiser.{index}.").items():
+                state, saved = step.optimiser.state[parameter], torch.tensor(array, device=device)
+                state.setdefault(name, saved).copy_(saved)
+        torch.set_rng_state(torch.tensor(self.arrays["random.cpu"]))
+        if device != "cpu":
+            torch.get_device_module(device).set_rng_state(torch.tensor(self.arrays["random.device"]))
+
+    def _part(self, prefix: str) -> Arrays:
+        return {name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)}
+
+
+class Saver:
+    """Saves a snapshot every few minutes, so a short fit never saves one."""
+
+    def __init__(self, snapshots: Snapshots, key: str) -> None:
+        self._snapshots, self._key = snapshots, key
+        self._next = time.monotonic() + SECONDS_BETWEEN_SNAPSHOTS
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    def save(self, step: Step, position: Position) -> None:
+        began = time.monotonic()
+        self._snapshots.save_snapshot(self._key, Snapshot.of(step, position).arrays)
+        ended = time.monotonic()
+        self._next = ended + max(SECONDS_BETWEEN_SNAPSHOTS, (ended - began) / _LARGEST_SHARE_OF_TIME)
 
 
 class _Loop:

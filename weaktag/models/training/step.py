@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from weaktag.models.batches import Batch
 from weaktag.models.hardware import out_of_memory
-from weaktag.models.inputs.batches import Batch
 from weaktag.models.networks.network import Network
 from weaktag.models.objectives import tensors_of
 from weaktag.models.training.fit import Objective

@@ -20,8 +20,7 @@ from weaktag.datasets.files import ReadOptions
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of_files
-from weaktag.models.loading import load_tagger
-from weaktag.models.saved import is_export
+from weaktag.models.loading import is_export, load_tagger
 from weaktag.outputs import locked, output_folder
 from weaktag.platform.location import Location
 from weaktag.platform.ray.capacity import Capacity

@@ -21,7 +21,7 @@ from filelock import FileLock
 
 import weaktag
 from weaktag.home import home
-from weaktag.models.saved import Description
+from weaktag.models.loading import Description
 from weaktag.platform.tracking.entries import Entry, flat
 
 if TYPE_CHECKING:

@@ -1,1 +1,0 @@
-"""What a network reads: pieces, batches and cached features."""
