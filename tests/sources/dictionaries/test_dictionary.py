@@ -206,6 +206,7 @@ def test_spacy_patterns_that_spell_no_term_are_counted(read, caplog):
         ("d.tsv", "3143244\tOslo\n3936456\tLima\n", "'3143244' look like ids"),
         ("d.json", '{"aspirin": "D001241"}', "ids or counts"),
         ("d.json", '{"D001241": ["aspirin", "ASA"]}', "ids or counts"),
+        ("d.json", json.dumps({f"Q{n}": [f"town {n}"] for n in range(99)}), "ids or counts"),
         ("d.csv", "term,type,id\nParis, Texas,LOC\n", "line 2: the term seems to be 'Paris, Texas'.*double quotes"),
         ("d.csv", "term,type,id\nParis, Texas,town\n", "line 2: the term seems"),
         ("d.csv", "term,type,id\nOslo,town,1\nParis,Texas,town\n", "line 3: the term seems"),
@@ -426,6 +427,11 @@ def test_codes_are_types_if_terms_share_them_or_a_header_says_so(read):
     assert read("d.tsv", "p53\tprotein\nB12\tvitamin\n")["p53"] == ("protein",)
     assert read("d.tsv", "gout\tT047\nflu\tT047\n")["gout"] == ("T047",)
     assert read("d.tsv", "term\ttype\naspirin\tD001241\n") == {"aspirin": ("D001241",)}
+
+
+@pytest.mark.parametrize("name", ["T047", "<b>", "3D", "#tag"])
+def test_terms_by_type_are_read_whatever_the_type_is_called(read, name):
+    assert read("d.json", json.dumps({name: ["gout"]})) == {"gout": (name,)}
 
 
 def test_a_dictionarys_patterns_are_written_and_read_back(read, tmp_path):

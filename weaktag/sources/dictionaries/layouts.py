@@ -8,7 +8,7 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -137,13 +137,13 @@ def paired_terms(pairs: Sequence[tuple[str, str, str]], *, types_needed: bool) -
     terms, types, counts = columns[1 - kind], columns[kind], Counter(columns[kind])
     seldom_shared = 2 * len(counts) > len(types)
     id_column = None
-    if are_ids(types):
+    if are_ids(counts, codes_too=3 * len(counts) > 2 * len(types)):
         id_column = kind
     elif (
         seldom_shared and len(counts) > 1 and all(map(_ID.fullmatch, terms)) and not any(map(looks_like_a_type, counts))
     ):
         id_column = 1 - kind
-    if types_needed and (id_column is not None or (seldom_shared and len(counts) > _MOST_TYPES)):
+    if types_needed and (id_column is not None or are_too_many(counts, len(types))):
         raise ids_as_types(place, example[kind if id_column is None else id_column])
     if id_column is not None:
         return (Term(pair[0], pair[2 - id_column], None, id=pair[1 + id_column]) for pair in pairs)
@@ -157,12 +157,15 @@ def paired_terms(pairs: Sequence[tuple[str, str, str]], *, types_needed: bool) -
     return (Term(pair[0], pair[2 - kind], pair[1 + kind]) for pair in pairs)
 
 
-def are_ids(types: Sequence[str]) -> bool:
-    """Whether supposed types are ids or counts. A short code is an id unless a good many terms share it."""
-    distinct = set(types)
-    codes_too = 3 * len(distinct) > 2 * len(types)
-    ids = sum(bool(not it[0].isalpha() or _ID.fullmatch(it) or (codes_too and _CODE.fullmatch(it))) for it in distinct)
-    return 2 * ids > len(distinct)
+def are_ids(values: Collection[str], *, codes_too: bool) -> bool:
+    """Whether most of some distinct values are plainly ids or counts. A short code may be a type, as `T047` is."""
+    ids = (_ID.fullmatch(it) or (codes_too and (_CODE.fullmatch(it) or not it[0].isalpha())) for it in values)
+    return 2 * sum(map(bool, ids)) > len(values)
+
+
+def are_too_many(types: Collection[str], terms: int) -> bool:
+    """Whether there are too many distinct types for that many terms."""
+    return len(types) > max(_MOST_TYPES, terms // 2)
 
 
 def ids_as_types(place: str, value: str) -> WeaktagError:

@@ -14,6 +14,7 @@ from weaktag.errors import WeaktagError
 from weaktag.sources.dictionaries.layouts import (
     Term,
     are_ids,
+    are_too_many,
     are_well_known_types,
     ids_as_types,
     named_parts,
@@ -84,7 +85,8 @@ class _JsonReader:
         values, keys = {term.term for term in terms}, set(mapping.names)
         if not are_well_known_types(keys) and (are_well_known_types(values) or 2 * len(values) <= len(keys)):
             terms = [Term(term.place, term.type or "", term.term) for term in terms]
-        if not are_ids(types := [term.type for term in terms if term.type]):
+        types = list(dict.fromkeys(term.type for term in terms if term.type))
+        if not are_ids(types, codes_too=are_too_many(types, len(terms))):
             return iter(terms)
         if self._types_needed:
             raise ids_as_types(place, types[0])
