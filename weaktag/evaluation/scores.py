@@ -96,11 +96,19 @@ def strict_matches(known: Sequence[Span], predicted: Sequence[Span]) -> dict[int
     A prediction finds a gold span with its edges that allows its type. Each is in at most one pair, and there are as
     many pairs as can be. Higher scores go first, so the pairs above a threshold are also as many as can be.
     """
-    at_edges: dict[tuple[int, int], list[int]] = defaultdict(list)
-    for number, span in enumerate(known):
-        if has_word_edges(span):
-            at_edges[span.edges].append(number)
-    matches: dict[int, int] = {}
+    findable = [number for number, span in enumerate(known) if has_word_edges(span)]
+    only = {(known[number].start, known[number].end): number for number in findable}
+    pairs = [
+        (true, number)
+        for number, span in enumerate(predicted)
+        if (true := only.get((span.start, span.end))) is not None and span.label in known[true].labels
+    ]
+    if len(only) == len(findable) and len(matches := dict(pairs)) == len(pairs):
+        return matches  # As is usual, no two spans compete for one partner.
+
+    matches, at_edges = {}, defaultdict(list)
+    for number in findable:
+        at_edges[known[number].edges].append(number)
 
     def pair(prediction: int, tried: set[int]) -> bool:
         """Take a gold span that is free, or whose prediction can move on to another: an augmenting path."""
@@ -150,15 +158,11 @@ def _entity_rate(spans: Sequence[Span], corpus: Corpus) -> float:
 def _relaxed(known: Spans, predicted: Sequence[Span], matches: Mapping[int, int]) -> dict[str, float]:
     """A span on either side counts if it overlaps one of its type on the other, as all strict `matches` do."""
     found, right = Spans(predicted), set(matches.values())
-    precise = sum(
-        number in right or any(span.label in true.labels for true in known.overlapping(span.start, span.end))
-        for number, span in enumerate(predicted)
-    )
-    recalled = sum(
-        number in matches or any(span.label in true.labels for span in found.overlapping(true.start, true.end))
-        for number, true in enumerate(known)
-    )
-    return _measures(_ratio(precise, len(predicted)), _ratio(recalled, len(known)))
+    wrong = [span for number, span in enumerate(predicted) if number not in right]
+    missed = [span for number, span in enumerate(known) if number not in matches]
+    precise = sum(any(span.label in true.labels for true in known.overlapping(*span.edges)) for span in wrong)
+    recalled = sum(any(span.label in true.labels for span in found.overlapping(*true.edges)) for true in missed)
+    return _measures(_ratio(len(matches) + precise, len(predicted)), _ratio(len(matches) + recalled, len(known)))
 
 
 def _ratio(part: float, whole: float) -> float:
