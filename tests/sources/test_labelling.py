@@ -51,6 +51,12 @@ def test_the_inputs_own_nested_spans_are_kept(more):
     assert records[0]["spans"][0].get("score", 1) == 1
 
 
+def test_a_trusted_span_has_the_score_1_though_its_source_nests_another_in_it():
+    rows = [{"text": "Bank of Ghana opened in Accra", "spans": [[0, 13, "ORG"], [8, 13, "LOC"]]}]
+    [record] = weaktag.label([rows[0]["text"]], labels=rows, trust="<labels>", dictionary={"LOC": ["Accra"]})
+    assert (record["spans"][0]["text"], record["spans"][0]["score"]) == ("Bank of Ghana", 1)
+
+
 ROWS = [{"text": "Oslo and Lima", "spans": [{"text": name, "label": "LOC"}]} for name in ("Oslo", "Lima")]
 
 

@@ -121,21 +121,23 @@ def _entities(
         for index, candidate in zip(proposals.span.tolist(), proposals.candidate.tolist(), strict=True):
             given[candidate].append((source.name, source.entities[index]))
     places = list(zip(candidates.starts.tolist(), candidates.ends.tolist(), strict=True))
-    weight, kinds, allowed, entities = weights.tolist(), candidates.kinds.tolist(), (settled >= 0).tolist(), []
+    weight, kinds, standing, entities = weights.tolist(), candidates.kinds.tolist(), settled.tolist(), []
     for place, group in groupby(range(len(candidates)), places.__getitem__):
         if place in chosen:
-            if len(kept := [it for it in group if allowed[it]]) > 1:
+            if len(kept := [it for it in group if standing[it] >= 0]) > 1:
                 ranked = sorted(kept, key=lambda it: -round(weight[it], 6))
                 kept = [it for it in ranked if weight[it] > weight[ranked[0]] / 2] or ranked[:1]
             votes = [vote for it in kept for vote in given[it]]
             label, *alternatives = (candidates.types[kinds[it]] for it in kept)
-            own_score = votes[0][1].score if len(votes) == 1 else None
+            score = votes[0][1].score if len(votes) == 1 else None
+            if scored:  # A trusted span is certain, even if it competes with another from its own source.
+                score = 1.0 if standing[kept[0]] > 0 else round(min(1.0, sum(weight[it] for it in kept)), 4)
             entities.append(
                 Span(
                     *place,
                     label,
                     tuple(alternatives),
-                    round(min(1.0, sum(weight[it] for it in kept)), 4) if scored else own_score,
+                    score,
                     id=next((span.id for _, span in votes if span.id), None),
                     sources=tuple(dict.fromkeys(name for name, _ in votes)),
                 )
