@@ -16,7 +16,7 @@ from typing import Any
 from weaktag.commands.options import AuditOptions
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.files import write_records
-from weaktag.datasets.formats.detection import named_format
+from weaktag.datasets.formats.catalogue import named_format
 from weaktag.datasets.in_memory import Texts
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError

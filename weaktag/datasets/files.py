@@ -3,40 +3,19 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import IO
 
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Record
-from weaktag.datasets.formats import (
-    brat,
-    conll,
-    conllu,
-    docbin,
-    jsonl,
-    parquet,
-    plain,
-    pubtator,
-    tables,
-    webanno,
-)
-from weaktag.datasets.formats.destination import binary_output, folder_output, text_output
-from weaktag.datasets.formats.detection import EXTENSIONS, format_of, named_format
+from weaktag.datasets.formats import plain
+from weaktag.datasets.formats.catalogue import EXTENSIONS, FORMATS, format_of, named_format
 from weaktag.datasets.formats.input_file import InputFile, ReadOptions, suffix_of
-from weaktag.datasets.formats.output import (
-    doccano_rows,
-    json_text,
-    label_studio_tasks,
-    prodigy_tasks,
-    record_json,
-    write_conll,
-    write_lines,
-    write_list,
-)
+from weaktag.datasets.formats.output import json_text, record_json, text_output
 from weaktag.datasets.formats.records import read_rows
+from weaktag.datasets.formats.standoff import partner
 from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.datasets.tags import mark_partial
 from weaktag.errors import WeaktagError, unknown_name
@@ -48,34 +27,6 @@ log = logging.getLogger(__name__)
 
 _DEFAULTS = ReadOptions()
 _ABOUT_THE_FOLDER = ("types", "readme", "license", "licence")
-
-
-def _read_json(file: InputFile) -> Iterator[Record]:
-    return read_rows(jsonl.read_values(file), file)
-
-
-_READERS: dict[str, Callable[[InputFile], Iterator[Record]]] = {
-    "text": plain.read,
-    "conll": conll.read,
-    "conllu": conllu.read,
-    "parquet": parquet.read,
-    "brat": brat.read,
-    "pubtator": pubtator.read,
-    "spacy": docbin.read,
-    "webanno": webanno.read,
-    **dict.fromkeys(("csv", "tsv"), tables.read),
-    **dict.fromkeys(("jsonl", "json", "doccano", "label-studio", "prodigy", "spert", "gliner"), _read_json),
-}
-_TEXT_WRITERS: dict[str, Callable[[Iterable[Record], IO[str]], None]] = {
-    "jsonl": lambda records, output: write_lines(map(record_json, records), output),
-    "json": lambda records, output: write_list(map(record_json, records), output),
-    "conll": write_conll,
-    "doccano": lambda records, output: write_lines(doccano_rows(records), output),
-    "label-studio": lambda records, output: write_list(label_studio_tasks(records), output),
-    "prodigy": lambda records, output: write_lines(prodigy_tasks(records), output),
-}
-_BINARY_WRITERS = {"parquet": parquet.write, "spacy": docbin.write}
-_WRITTEN = (*_TEXT_WRITERS, *_BINARY_WRITERS, "brat")
 
 
 def read_records(
@@ -134,26 +85,17 @@ def write_records(records: Iterable[Record], destination: str | Path | None, for
         format = "jsonl"
     else:
         format = EXTENSIONS.get(suffix_of(path))
-    if format not in _WRITTEN:
+    chosen = FORMATS.get(format or "")
+    if not chosen or not chosen.write:
+        written = ", ".join(name for name, known in FORMATS.items() if known.write)
         raise WeaktagError(
             f"Cannot write {path or 'standard output'}{f' as {format}' if format else ''}. End its name in .jsonl, "
-            f".conll or .parquet, or give --to one of {', '.join(_WRITTEN)}."
+            f".conll or .parquet, or give --to one of {written}."
         )
-    if path is not None and format != "brat" and path.is_dir():
-        raise WeaktagError(f"{path} is a folder. Name a file in it.")
-    if format in _TEXT_WRITERS:
-        with text_output(path) as output:
-            _TEXT_WRITERS[format](records, output)
-    elif path is None:
+    if path is None and chosen.open is not text_output:
         raise WeaktagError(f"{format} cannot go to standard output. Name a destination with -o.")
-    elif format in _BINARY_WRITERS:
-        with binary_output(path) as file:
-            _BINARY_WRITERS[format](records, file)
-    elif suffix_of(path) == ".ann":
-        raise WeaktagError(f"brat is a folder of .txt and .ann files. Name a new folder, not {path}.")
-    else:
-        with folder_output(path) as folder:
-            brat.write(records, folder)
+    with chosen.open(path) as output:
+        chosen.write(records, output)
 
 
 def folder_files(path: Path, options: ReadOptions) -> tuple[list[Path], ReadOptions]:
@@ -202,19 +144,20 @@ def _amount(number: int, noun: str) -> str:
 
 def _read_memory(data: InMemory, file: InputFile) -> Iterator[Record]:
     with file:
-        file.format = named_format(file.options.format) if file.options.format else "Python data"
+        file.format = "Python data"
+        file.unit = FORMATS[named_format(file.options.format)].unit if file.options.format else None
         yield from read_rows(data.rows(file.options.text_column), file, data.tag_names)
 
 
 def _read_file(file: InputFile, folder: InputFile | None = None) -> Iterator[Record]:
     with file:
-        path, options = file.path, file.options
-        in_brat = not options.format and path and file.suffix == ".txt" and brat.partner(path, ".ann")
-        file.format = "brat" if in_brat else format_of(file)
+        options = file.options
+        file.format = format_of(file)
+        file.unit = FORMATS[file.format].unit
         if options.record and file.format != "text" and not folder:
             raise file.error(None, f"--record applies to plain text, and this is {file.format}. Leave it out.")
         try:
-            yield from _READERS[file.format](file)
+            yield from FORMATS[file.format].read(file)
         except WeaktagError as error:
             if options.format or file.format in ("text", "brat") or EXTENSIONS.get(file.suffix, "text") != "text":
                 raise
@@ -227,7 +170,7 @@ def _read_folder(path: Path, folder: InputFile, gold: bool) -> Iterator[Record]:
     with folder:
         files, options = _files_in(path, folder)
         if gold and options.format == "brat":
-            annotated = [file for file in files if brat.partner(file, ".ann")]
+            annotated = [file for file in files if partner(file, ".ann")]
             folder.count("text", "skipped for having no .ann file", len(files) - len(annotated))
             files = annotated
         formats: Counter[str] = Counter()
@@ -251,12 +194,12 @@ def _files_in(path: Path, folder: InputFile) -> tuple[list[Path], ReadOptions]:
     links = sum(file.is_symlink() and not file.is_file() for file in visible)
     folder.count("link", "passed over for leading to a folder or to nothing", links)
     found = [file for file in visible if file.is_file()]
-    every = [file for file in found if file.stem.lower() not in _ABOUT_THE_FOLDER or brat.partner(file, ".ann")]
+    every = [file for file in found if file.stem.lower() not in _ABOUT_THE_FOLDER or partner(file, ".ann")]
     folder.pass_over("README, LICENSE or types file", len(found) - len(every))
     if named_format(options.format) == "brat" if options.format else any(suffix_of(file) == ".ann" for file in every):
         options = replace(options, format="brat")
         # An .ann file is read through its text, unless that is missing, which has to be said.
-        files = [f for f in every if suffix_of(f) == ".txt" or (suffix_of(f) == ".ann" and not brat.partner(f, ".txt"))]
+        files = [f for f in every if suffix_of(f) == ".txt" or (suffix_of(f) == ".ann" and not partner(f, ".txt"))]
         others = sum(suffix_of(file) in EXTENSIONS and suffix_of(file) not in (".txt", ".ann") for file in every)
         folder.count("file", "passed over for not being brat's, in a folder that has .ann files", others)
     else:

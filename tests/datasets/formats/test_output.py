@@ -1,5 +1,8 @@
 """What each format keeps of overlapping spans and of ids."""
 
+import json
+from dataclasses import replace
+
 import pytest
 
 from weaktag.datasets.files import read_records, write_records
@@ -60,3 +63,31 @@ def test_a_format_without_ids_says_so(round_trip, format, caplog):
 
 def test_a_notebook_says_how_many_spans_it_does_not_show():
     assert "(and 4 overlapping)" in Records([record_json(segment(TEXT, OVERLAPPING))])._repr_html_()
+
+
+def test_every_row_has_the_same_keys_and_no_null(tmp_path):
+    """doccano's importer would turn either into NaN, which its database refuses."""
+    records = [
+        segment("in Oslo", [Span(3, 7, "LOC")], {"id": 1, "note": None}),
+        replace(segment("🚢 sails", fields={"filename": "a.txt"}), document=2),
+    ]
+    write_records(records, tmp_path / "a.jsonl", "doccano")
+    first, second = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())
+    assert first.keys() == second.keys() >= {"text", "label", "id", "document", "original_filename"}
+    assert None not in (*first.values(), *second.values())
+
+
+def test_a_task_has_token_objects_that_its_spans_fit(tmp_path):
+    record = segment("To New Yorkers", [Span(3, 11, "LOC")], {"answer": "reject", "_task_hash": 1, "id": 7})
+    write_records([record], tmp_path / "a.jsonl", "prodigy")
+    assert json.loads((tmp_path / "a.jsonl").read_text()) == {
+        "id": 7,
+        "text": "To New Yorkers",
+        "tokens": [
+            {"text": "To", "start": 0, "end": 2, "id": 0, "ws": True},
+            {"text": "New", "start": 3, "end": 6, "id": 1, "ws": True},
+            {"text": "York", "start": 7, "end": 11, "id": 2, "ws": False},
+            {"text": "ers", "start": 11, "end": 14, "id": 3, "ws": False},
+        ],
+        "spans": [{"start": 3, "end": 11, "label": "LOC", "text": "New York", "token_start": 1, "token_end": 2}],
+    }

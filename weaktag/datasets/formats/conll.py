@@ -1,9 +1,9 @@
-"""Column files: a word and its tags on each line, and a blank line after each sentence."""
+"""Column files and CoNLL-U: a word and its tags on each line, and a blank line after each sentence."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
 from pathlib import Path
 
@@ -31,6 +31,11 @@ _MANY = 5
 """This many lines of prose do not end in O by chance."""
 _SAMPLE = 5000
 _COMMENT = re.compile(r"#\s*[\w.]+( id)? = ")
+
+_CONLLU_COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
+_IN_MISC = re.compile(r"(?:^|\|)(?:ne|ner|name|entity)=([^|]+)", re.IGNORECASE)
+_ELSEWHERE = re.compile(r"(?:^|[=|])B-[A-Z]")
+_WORD_NUMBER = re.compile(r"\d+([-.]\d+)?")
 
 
 @dataclass(frozen=True)
@@ -370,3 +375,72 @@ def _counts(column: Sequence[str]) -> bool:
 def _listing(columns: Sequence[Sequence[str]]) -> str:
     samples = (", ".join(map(shown, list(dict.fromkeys(column))[:3])) for column in columns[:12])
     return "The columns are " + "; ".join(f"{number}: {sample}" for number, sample in enumerate(samples, 1)) + "."
+
+
+def looks_like_conllu(lines: Sequence[str]) -> bool:
+    if any(line.startswith("# global.columns") for line in lines[:1]):
+        return True
+    rows = [line.split("\t") for line in lines if line.strip() and not line.startswith("#")]
+    return bool(rows) and all(
+        len(row) == 10 and _WORD_NUMBER.fullmatch(row[0]) and (row[6] == "_" or row[6].isdecimal()) for row in rows[:20]
+    )
+
+
+def read_conllu(file: InputFile) -> Iterator[Record]:
+    """Entity tags are in the MISC column (`NE=B-LOC`), or in a column of their own."""
+    names: Sequence[str] = _CONLLU_COLUMNS
+    words: list[str] = []
+    tags: list[Tag] = []
+    fields: dict[str, str] = {}
+    document: int | None = None
+    length = 0
+    for number, line in enumerate(chain(file.lines(), [""]), 1):
+        line, place = line.strip(" \t\r\n"), f"line {number}"
+        # Word 1 starts a sentence even where the blank line before it was lost.
+        if words and (not line or line.startswith(("#", "1\t"))):
+            yield replace(tagged_record(*join_words(words), tags, document), fields=fields)
+            words, tags, fields, length = [], [], {}, 0
+        if line.startswith("#"):
+            key, _, value = (part.strip() for part in line[1:].partition("="))
+            if key == "global.columns":
+                names = value.upper().split()
+            elif key.startswith("newdoc"):
+                document = 0 if document is None else document + 1
+            elif key == "sent_id":
+                fields["id"] = value
+        elif line:
+            cells = line.split("\t")
+            if len(cells) < len(names) or "FORM" not in names or not _WORD_NUMBER.fullmatch(cells[0]):
+                raise file.error(
+                    place,
+                    f"{shown(line)} is not a CoNLL-U row of {len(names)} columns. Mend it, or use --format conll.",
+                )
+            if cells[0].isdecimal():  # The others are contractions of several words (1-2) and elided words (1.1).
+                words.append(cells[names.index("FORM")] or " ")
+                length += len(words[-1]) + 1
+                file.check_length(place, length)
+                if file.labels:
+                    tags.append(_conllu_tag(cells, names, file, place))
+                    unread = tags[-1] is OUTSIDE and any(map(_ELSEWHERE.search, cells[3:]))
+                    file.count("word", "with a tag that is neither NE= in MISC nor in the --tag-column", unread)
+            else:
+                file.pass_over("contracted or elided word")
+
+
+def _conllu_tag(cells: Sequence[str], names: Sequence[str], file: InputFile, place: str) -> Tag:
+    """The last column has the tag unless a CoNLL-U Plus header, or the user, names another."""
+    column = next((index for index, name in enumerate(names) if name.rpartition(":")[2] in ("NE", "NER")), -1)
+    if file.options.tag_column is not None:
+        chosen = column_index(file.options.tag_column, names, len(cells))
+        if chosen is None:
+            raise file.error(place, f"--tag-column {file.options.tag_column} is none of {', '.join(names)}.")
+        column = chosen
+    cell = cells[column].strip()
+    match = _IN_MISC.search(cell)
+    text = match[1] if match else next((part for part in cell.split("|") if "=" not in part), "_")
+    if text in ("_", "*", ""):
+        return OUTSIDE
+    tag = parse_tag(text)
+    if not tag.position and not text.replace("_", "").replace("-", "").isalnum():
+        raise file.error(place, f"{shown(text)} is not a tag such as B-LOC. Bracketed entities are not read.")
+    return tag if tag.position or match or column != -1 else OUTSIDE

@@ -6,19 +6,11 @@ Names match whatever their letter case, underscores and hyphens, so `start_offse
 """
 
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from weaktag.datasets.formats.delimited import plain_name
-
-
-class Unit(StrEnum):
-    """What a span's offsets count."""
-
-    CHARACTERS = "offsets count characters"
-    WORDS = "offsets count words, without the end"
-    WORDS_WITH_END = "offsets count words, with the end"
+from weaktag.datasets.formats.input_file import Unit
 
 
 class RecordShape(NamedTuple):

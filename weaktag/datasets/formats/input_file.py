@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -38,6 +39,14 @@ _MARK = "\ufeff"
 """A byte-order mark. Files that were joined each bring one, at the start of a line."""
 _HEAD_LINES = 5000
 _HEAD_CHARACTERS = 200_000
+
+
+class Unit(StrEnum):
+    """What a span's offsets count."""
+
+    CHARACTERS = "offsets count characters"
+    WORDS = "offsets count words, without the end"
+    WORDS_WITH_END = "offsets count words, with the end"
 
 
 @dataclass(frozen=True)
@@ -72,6 +81,8 @@ class InputFile:
         self.name = "standard input" if path is None else str(path)
         self.format = ""
         """The format that it is read in, once that is chosen."""
+        self.unit: Unit | None = None
+        """What its offsets count, if the format says."""
         self.text_field = None if options.text_column is None else str(options.text_column)
         """The field with the text, if the user or a table's header names it."""
         self.notes: dict[str, None] = {}

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from weaktag.datasets.formats.input_file import InputFile, shown
@@ -11,6 +11,8 @@ from weaktag.datasets.formats.input_file import InputFile, shown
 Placed = tuple[str, Any]
 """A row's place in its file, such as "line 3", and its value."""
 
+# An object, or one of spaCy's pairs. Python's spelling of them counts too, so that it is refused and not tagged.
+_OPENING = re.compile(r"""\s*(\[\s*)?(\{\s*["'][^"']*["']\s*:|[\[(]\s*["'].*["']\s*,\s*\{\s*["']entities["'])""")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _VALUE_START = re.compile(r"\S")
 _SPREAD = re.compile(r'\[(?!\s*".*\}\s*\]$)|\{$')
@@ -35,6 +37,10 @@ _DECODER = json.JSONDecoder(
     parse_constant=lambda _: None,
     parse_float=lambda text: number if math.isfinite(number := float(text)) else text,
 )
+
+
+def looks_like_json(lines: Sequence[str]) -> bool:
+    return bool(_OPENING.match("".join(line.strip() for line in lines[:6])[:100_000]))
 
 
 def read_values(file: InputFile) -> Iterator[Placed]:

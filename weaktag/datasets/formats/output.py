@@ -1,17 +1,26 @@
-"""Records as text: weaktag's own JSON, CoNLL, the tasks of annotation tools, and HTML for a notebook."""
+"""Write records as weaktag's own JSON, CoNLL, the tasks of annotation tools, or HTML for a notebook.
 
+A file or folder appears whole or not at all.
+"""
+
+import gzip
+import io
 import json
 import logging
 import re
+import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from html import escape
 from itertools import cycle, groupby, islice, tee
+from pathlib import Path
 from typing import IO, Any
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.dialects import LABEL_FIELDS, keys_named
+from weaktag.datasets.formats.input_file import suffix_of
 from weaktag.datasets.formats.labels import label_paths
 from weaktag.datasets.formats.offsets import to_utf16
 from weaktag.datasets.formats.records import UTF16_MARK
@@ -19,8 +28,11 @@ from weaktag.datasets.spans import Span, Spans
 from weaktag.datasets.tags import covered_words, flat_records, tags_of
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
+from weaktag.outputs import written
 
 log = logging.getLogger(__name__)
+
+RowOf = Callable[[Record], dict[str, Any]]
 
 _CONLL_LOOK_AHEAD = 5000
 _BREAKS = re.compile(r"[\t\r\n\0]")
@@ -77,15 +89,15 @@ def span_json(span: Span, text: str) -> dict[str, Any]:
     return row
 
 
-def write_lines(rows: Iterable[Any], output: IO[str]) -> None:
-    for row in rows:
-        output.write(json_text(row) + "\n")
+def write_lines(row_of: RowOf, records: Iterable[Record], output: IO[str]) -> None:
+    for record in records:
+        output.write(json_text(row_of(record)) + "\n")
 
 
-def write_list(rows: Iterable[Any], output: IO[str]) -> None:
+def write_list(row_of: RowOf, records: Iterable[Record], output: IO[str]) -> None:
     output.write("[\n")
-    for index, row in enumerate(rows):
-        output.write(",\n" * bool(index) + json_text(row))
+    for index, record in enumerate(records):
+        output.write(",\n" * bool(index) + json_text(row_of(record)))
     output.write("\n]\n")
 
 
@@ -126,7 +138,7 @@ def _is_grouped(record: Record) -> bool:
     return record.document is not None or len(record.sentence_ends) > 1
 
 
-def doccano_rows(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+def write_doccano(records: Iterable[Record], output: IO[str]) -> None:
     """doccano loads rows into a DataFrame, where a missing key or a null becomes NaN, which its database refuses.
 
     So every row has every key. The rows wait on disk until all the keys are known.
@@ -138,7 +150,8 @@ def doccano_rows(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
             waiting.write(json_text(row) + "\n")
         waiting.seek(0)
         for line in waiting:
-            yield keys | {key: value for key, value in json.loads(line).items() if value is not None}
+            row = keys | {key: value for key, value in json.loads(line).items() if value is not None}
+            output.write(json_text(row) + "\n")
 
 
 def _doccano_row(record: Record) -> dict[str, Any]:
@@ -154,43 +167,34 @@ def _doccano_row(record: Record) -> dict[str, Any]:
     return row
 
 
-def label_studio_tasks(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+def label_studio_task(record: Record) -> dict[str, Any]:
     """Pre-annotations for Label Studio's named-entity template, whose controls are `label` and `text`."""
-    for record in records:
-        results = [
-            {
-                "id": f"span{number}",
-                "from_name": "label",
-                "to_name": "text",
-                "type": "labels",
-                "value": {
-                    "start": span.start,
-                    "end": span.end,
-                    "text": record.text[span.start : span.end],
-                    "labels": list(span.labels),
-                },
-            }
-            | ({} if span.score is None else {"score": float(span.score)})
-            | ({} if span.id is None else {"meta": {"text": [span.id]}})
-            for number, span in enumerate(record.spans, 1)
-        ]
-        yield {"data": _for_annotation(record), "predictions": [{"model_version": "weaktag", "result": results}]}
+    results = []
+    for number, span in enumerate(record.spans, 1):
+        quote = record.text[span.start : span.end]
+        result: dict[str, Any] = {"id": f"span{number}", "from_name": "label", "to_name": "text", "type": "labels"}
+        result["value"] = {"start": span.start, "end": span.end, "text": quote, "labels": list(span.labels)}
+        if span.score is not None:
+            result["score"] = float(span.score)
+        if span.id is not None:
+            result["meta"] = {"text": [span.id]}
+        results.append(result)
+    return {"data": _for_annotation(record), "predictions": [{"model_version": "weaktag", "result": results}]}
 
 
-def prodigy_tasks(records: Iterable[Record]) -> Iterator[dict[str, Any]]:
+def prodigy_task(record: Record) -> dict[str, Any]:
     """With tokens of our own, since Prodigy refuses a span that does not fit those that it would make."""
-    for record in records:
-        text = record.text
-        tokens = [
-            {"text": text[start:end], "start": start, "end": end, "id": index, "ws": text[end : end + 1].isspace()}
-            for index, (start, end) in enumerate(record.words)
-        ]
-        spans = [
-            span_json(span, text) | {"token_start": covered[0], "token_end": covered[-1]}
-            for span, covered in zip(record.spans, covered_words(record), strict=True)
-        ]
-        row = {key: value for key, value in _for_annotation(record).items() if key not in _PRODIGY_STALE}
-        yield row | {"tokens": tokens, "spans": spans}
+    text = record.text
+    tokens = [
+        {"text": text[start:end], "start": start, "end": end, "id": index, "ws": text[end : end + 1].isspace()}
+        for index, (start, end) in enumerate(record.words)
+    ]
+    spans = [
+        span_json(span, text) | {"token_start": covered[0], "token_end": covered[-1]}
+        for span, covered in zip(record.spans, covered_words(record), strict=True)
+    ]
+    row = {key: value for key, value in _for_annotation(record).items() if key not in _PRODIGY_STALE}
+    return row | {"tokens": tokens, "spans": spans}
 
 
 def _counting_ids(records: Iterable[Record], format: str) -> Iterator[Record]:
@@ -237,3 +241,52 @@ def _highlighted(record: Mapping[str, Any], fills: Mapping[str, str]) -> str:
     end = max(reached, _SHOWN_CHARACTERS)
     html += escape(text[reached:end]) + "…" * (len(text) > end)
     return html if flat is spans else f"{html} <i>(and {len(spans) - len(flat)} overlapping)</i>"
+
+
+@contextmanager
+def binary_output(path: Path) -> Iterator[Any]:
+    if path.is_dir():
+        raise WeaktagError(f"{path} is a folder. Name a file in it.")
+    with _replacing(path) as draft, draft.open("wb") as file:
+        if path.suffix.lower() == ".gz":
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                yield packed
+        else:
+            yield file
+
+
+@contextmanager
+def text_output(path: Path | None) -> Iterator[IO[str]]:
+    """UTF-8 with LF line ends. None is standard output."""
+    if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        yield sys.stdout
+        sys.stdout.flush()
+    else:
+        with binary_output(path) as file, io.TextIOWrapper(file, encoding="utf-8", newline="") as text:
+            yield text
+
+
+@contextmanager
+def folder_output(path: Path) -> Iterator[Path]:
+    if suffix_of(path) == ".ann":
+        raise WeaktagError(f"brat is a folder of .txt and .ann files. Name a new folder, not {path}.")
+    # People annotate in place in such a folder, so replacing it could cost them their work.
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise WeaktagError(f"{path} already exists. Name a new or empty folder.")
+    with _replacing(path) as draft:
+        draft.mkdir()
+        yield draft
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    if path.is_fifo() or path.is_char_device():
+        yield path
+        return
+    try:
+        with written(path) as draft:
+            yield draft
+    except OSError as error:
+        raise WeaktagError(f"Cannot write {path}: {error.strerror or error}.") from None

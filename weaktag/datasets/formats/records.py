@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats import conll
-from weaktag.datasets.formats.dialects import ID_FIELDS, WORD_COLUMNS, WORD_FIELDS, Unit, id_key, key_of
+from weaktag.datasets.formats.dialects import ID_FIELDS, WORD_COLUMNS, WORD_FIELDS, id_key, key_of
 from weaktag.datasets.formats.grouping import one_row_each, text_key
-from weaktag.datasets.formats.input_file import InputFile, shown
+from weaktag.datasets.formats.input_file import InputFile, Unit, shown
 from weaktag.datasets.formats.jsonl import Placed, is_pair
 from weaktag.datasets.formats.labels import Labels, annotations_of, are_tags, find_labels, refuse_unread_labels
 from weaktag.datasets.formats.offsets import Annotation, checked_spans, whole_number
@@ -29,8 +29,6 @@ from weaktag.datasets.words import assemble
 
 UTF16_MARK = "utf16_offsets"
 
-_UNITS_BY_FORMAT = {"spert": Unit.WORDS, "gliner": Unit.WORDS_WITH_END}
-_UNITS_BY_FORMAT |= dict.fromkeys(("doccano", "prodigy", "label-studio"), Unit.CHARACTERS)
 _NAME_THE_UNIT = (
     "Give --format spert if they count words and the end is excluded, --format gliner if it is included, or "
     "--format prodigy if they count characters."
@@ -220,7 +218,7 @@ class _Reader:
     ) -> Unit:
         """What the offsets count: what --format or the dialect says, or else the one unit that fits. A file has one."""
         file, first = self._file, labels.values[0]
-        if unit := _UNITS_BY_FORMAT.get(file.format):
+        if unit := file.unit:
             if unit != Unit.CHARACTERS and not found.tokens:
                 raise file.error(place, "its offsets count words, and it lists none. Name the list with --word-column.")
             return unit

@@ -24,7 +24,7 @@ from pyarrow import fs
 from weaktag import migrations
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.files import ReadOptions, as_part_of_folder, folder_files, read_records, write_records
-from weaktag.datasets.formats.detection import format_of, named_format
+from weaktag.datasets.formats.catalogue import format_of, named_format
 from weaktag.datasets.formats.input_file import InputFile
 from weaktag.errors import WeaktagError
 from weaktag.platform.location import Location

@@ -1,10 +1,14 @@
-"""brat's standoff format: each document is NAME.txt, and its annotations are in NAME.ann."""
+"""Standoff annotations: a text, and a line for each mention with its offsets.
+
+In brat, each document is NAME.txt, and its annotations are in NAME.ann. PubTator has the lines `ID|t|title` and
+`ID|a|abstract`, and then the mentions, whose offsets point into the title, a space and the abstract.
+"""
 
 import json
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote as percent_encoded
 from urllib.parse import unquote
@@ -24,13 +28,17 @@ _OWN_ID = "id:"
 """brat wants a reference as DATABASE:KEY. An id of another form gets this prefix."""
 _LINE = re.compile(r"[^\r\n]+")
 
+_PASSAGE = re.compile(r"\s*([^\s|]{1,40})\|([taTA])\|(.*)", re.DOTALL)
+_NO_CONCEPT = ("-", "-1")
+_OFFSET = re.compile(r"\d{1,9}")
+
 
 def partner(path: Path, suffix: str) -> Path | None:
     """The file of the same name with the other extension."""
     return next((other for other in map(path.with_suffix, (suffix, suffix.upper())) if other.is_file()), None)
 
 
-def read(file: InputFile) -> Iterator[Record]:
+def read_brat(file: InputFile) -> Iterator[Record]:
     """`file` is either file of a document."""
     if file.path is None or file.compressed:
         raise file.error(None, "brat is a folder of .txt and .ann files. Give that folder.")
@@ -118,7 +126,7 @@ def _without_gaps(
 
 
 def _renamed_types(folder: Path) -> dict[str, str]:
-    """What the comments that `write` left in annotation.conf say. They also restore the spans that annotators add."""
+    """What our own comments in annotation.conf say. They also restore the spans that annotators add."""
     if not (folder / "annotation.conf").is_file():
         return {}
     # Ours is ASCII, and another's may be in any encoding.
@@ -133,7 +141,7 @@ def _type_name(label: str) -> str:
     return name if name.strip("-") and name != "SEPARATOR" else f"_{name}"  # These would draw a line in its menu.
 
 
-def write(records: Iterable[Record], folder: Path) -> None:
+def write_brat(records: Iterable[Record], folder: Path) -> None:
     """A span that may have several types is written once with each, for the annotator to choose."""
     names: dict[str, str] = {}
     for index, record in enumerate(records, 1):
@@ -168,3 +176,51 @@ def _write_configuration(names: Mapping[str, str], folder: Path) -> None:
     if renamed:  # So that annotators see the real names.
         shown_as = [f"{name} | {' '.join(label.replace('|', '/').split())}" for name, label in renamed.items()]
         (folder / "visual.conf").write_text("\n".join(["[labels]", *shown_as, "[drawing]", ""]), "utf-8")
+
+
+def looks_like_pubtator(lines: Sequence[str]) -> bool:
+    passages = filter(None, map(_PASSAGE.match, lines[:5]))
+    return any(passage[2] in "tT" and any(map(str.isdecimal, passage[1])) for passage in passages)
+
+
+def read_pubtator(file: InputFile) -> Iterator[Record]:
+    name = ""
+    passages: list[str] = []
+    annotations: list[Annotation] = []
+    for number, line in enumerate(file.lines(), 1):
+        line = line.rstrip("\r\n")
+        if not line.strip():
+            continue
+        passage = _PASSAGE.fullmatch(line)
+        cells = [passage[1]] if passage else [cell.strip() for cell in line.split("\t")]
+        if passage and passage[2] in "tT":
+            if passages:
+                yield _abstract(name, passages, annotations, file)
+            name, passages, annotations = passage[1], [passage[3]], []
+        elif not passages or cells[0] != name or not (len(passages) == 1 if passage else len(cells) >= 3):
+            problem = (
+                f"{shown(line)} is not the abstract, nor a tab-separated mention, of the ID|t|title line above it."
+            )
+            raise file.error(f"line {number}", problem)
+        elif passage:
+            passages.append(passage[3])
+        elif not cells[1][:1].isalpha():  # A relation has its kind, such as CID, where a mention has its start.
+            if len(cells) < 5 or not _OFFSET.fullmatch(cells[1]):
+                raise file.error(f"line {number}", "a mention needs an ID, a start, an end, its text and its type.")
+            concept = cells[5] if len(cells) > 5 and cells[5] not in _NO_CONCEPT else None
+            annotations.append(Annotation(cells[1], cells[2], [cells[4]], cells[3], id=concept))
+        else:
+            file.pass_over("relation")
+    if passages:
+        yield _abstract(name, passages, annotations, file)
+
+
+def _abstract(name: str, passages: list[str], annotations: list[Annotation], file: InputFile) -> Record:
+    text, place = " ".join(passages), f"document {name}"
+    # Editors add spaces to the ends of lines, and the mentions tell whether the offsets count them.
+    trimmed = " ".join(passage.rstrip() for passage in passages)
+    if trimmed != text and all(trimmed.startswith(mention.quote, int(mention.start)) for mention in annotations):
+        text = trimmed
+    file.check_length(place, len(text))
+    spans = checked_spans(text, annotations if file.labels else (), file, place, utf16=file.options.utf16)
+    return file.segment(text, spans, {"id": name})
