@@ -16,6 +16,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import numpy as np
+import psutil
 
 from weaktag.cli.tables import print_table
 from weaktag.review.background import ANSWERS_IN_A_ROUND
@@ -57,9 +58,17 @@ class Client:
             time.sleep(_PAUSE_SECONDS)
 
 
-def cpu_seconds(process: int) -> float:
-    fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+def processes(server: int) -> list[psutil.Process]:
+    """The server and its training process."""
+    return [psutil.Process(server), *psutil.Process(server).children()]
+
+
+def cpu_seconds(server: int) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes(server))
+
+
+def peak_bytes(process: psutil.Process) -> int:
+    return int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
 
 
 def measure(client: Client, process: int) -> None:
@@ -97,7 +106,7 @@ def measure(client: Client, process: int) -> None:
     rows = {"An answer during a round, ms": waits, "A round, s": seconds, "A round, CPU s": cpu}
     table = [[name, str(len(it)), *(f"{x:.1f}" for x in np.percentile(it, [50, 95, 100]))] for name, it in rows.items()]
     print_table([["", "count", "median", "95%", "most"], *table])
-    peak = int(Path(f"/proc/{process}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+    peak = sum(map(peak_bytes, processes(process)))
     print(f"Peak memory {peak / 1e9:.2f} GB. Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores.")
 
 

@@ -142,7 +142,7 @@ def test_clean_sentences_that_show_the_voters_wrong_lower_the_scores(trained, to
     assert wrong < without < right
 
 
-def test_the_words_of_an_entity_that_fits_no_word_edges_are_not_taught_as_outside(trained, runner, toy):
+def test_the_words_of_an_entity_that_fits_no_word_edges_are_not_learnt_as_outside(trained, runner, toy):
     free = next(i for i in range(99) if all(not s.start <= i < s.end for s in toy.dev.entities))
     trained("auto", dev=replace(toy.dev, misfits=(Misfit(free, free + 1, "LOC"),)), dev_use="tuned", steps=2, **QUICK)
     allowed = (runner.fits[-1].stages[0].objective.log_q[:] == 0).sum(1)

@@ -35,19 +35,19 @@ def test_before_any_model_it_asks_about_frequent_terms_and_scoring_sentences_and
     assert sum(kind == "scoring" for kind, _ in asked) == len(session.text.texts) // 5
 
 
-def test_an_answer_about_a_term_mends_every_occurrence_and_the_dictionary_gives_the_same_labels(review, tmp_path):
+def test_an_answer_about_a_term_corrects_every_occurrence_and_the_dictionary_gives_the_same_labels(review, tmp_path):
     session = review(TEXT, TERMS)
     for term, label in (("bank", "O"), ("Accra", "LOC"), ("New York", "LOC"), ("York", None)):
         session.answer(Reply("term", term, type=label))
-    mended = session.answered_data().train
+    corrected = session.answered_data().train
     expected = [("Bank of Ghana", "ORG"), ("Accra", "LOC"), ("Accra", "LOC"), ("New York", "LOC"), ("York", "LOC")]
-    assert strings(mended, mended.entities) == expected
-    assert strings(mended, mended.outside) == [("bank", "O")] * 2
+    assert strings(corrected, corrected.entities) == expected
+    assert strings(corrected, corrected.outside) == [("bank", "O")] * 2
     assert session.question("sentence", "Accra has a bank in 🌍 New York.")["spans"] == [(0, 1, "LOC"), (6, 8, "LOC")]
 
     session.write_files()
     written = tmp_path / "review/dictionary.tsv"
-    assert prepare(DataOptions.of(tmp_path / "abstracts.txt", dictionary=written)).train.digest == mended.digest
+    assert prepare(DataOptions.of(tmp_path / "abstracts.txt", dictionary=written)).train.digest == corrected.digest
     dictionary = read_dictionary(written)
     assert (dictionary.terms["Bank"], dictionary.ids, dictionary.terms["=1+1"]) == (("O",), {"Accra": "Q1"}, ("LOC",))
     assert "\n'=1+1" in written.read_text()
@@ -56,9 +56,9 @@ def test_an_answer_about_a_term_mends_every_occurrence_and_the_dictionary_gives_
 def test_an_answer_overrules_the_soft_labels_of_several_sources(review):
     session = review(TEXT, TERMS, pattern=["ORG=Accra", "LOC=New York|Accra"])
     session.answer(Reply("term", "Accra", type="LOC"))
-    mended = session.answered_data().train
-    assert ("Accra", "ORG") in strings(mended, session.text.corpus.soft)
-    accra = [(span.label, span.score) for span in mended.soft if strings(mended, [span])[0][0] == "Accra"]
+    corrected = session.answered_data().train
+    assert ("Accra", "ORG") in strings(corrected, session.text.corpus.soft)
+    accra = [(span.label, span.score) for span in corrected.soft if strings(corrected, [span])[0][0] == "Accra"]
     assert accra == [("LOC", 1.0)] * 2
 
 

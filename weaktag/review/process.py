@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from logging.handlers import QueueHandler
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -94,9 +95,15 @@ class LearnerProcess:
         context = multiprocessing.get_context("spawn")  # A fork would inherit the locks of the server's threads.
         (self._jobs, jobs), (self._tags, tags) = context.Pipe(), context.Pipe()
         level, self._has_tagger = logging.getLogger("weaktag").getEffectiveLevel(), False
-        with jobs, tags:
-            self._process = context.Process(target=_Worker.main, args=(jobs, tags, level), name="training", daemon=True)
-            self._process.start()
+        self._process = context.Process(target=_Worker.main, args=(jobs, tags, level), name="training", daemon=True)
+        # A terminal sends Ctrl-C to every process, but ending this one is the server's job. It inherits the mask.
+        resource_tracker.ensure_running()  # Or `start` would do this, and lift the mask.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            with jobs, tags:
+                self._process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def _call(self, pipe: Connection, call: tuple[str, tuple[Any, ...]], report: Report) -> Any:
         try:
@@ -147,7 +154,6 @@ class _Worker:
     @classmethod
     def main(cls, jobs: Connection, tags: Connection, log_level: int) -> None:
         worker, logger = cls(jobs), logging.getLogger("weaktag")
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # A terminal sends Ctrl-C here too. The server ends this process.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # So that half-written folders are cleared away.
         logger.setLevel(log_level)
         logger.addHandler(QueueHandler(SimpleNamespace(put_nowait=lambda record: worker._send(("log", record)))))

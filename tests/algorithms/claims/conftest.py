@@ -92,7 +92,7 @@ class Asked:
         """The words that are in the loss."""
         return np.flatnonzero(np.abs(self.pull(fit, stage)).max(1) > 1e-7).tolist()
 
-    def taught(self, fit=-1):
+    def favoured(self, fit=-1):
         """Each word's class that the loss favours: `.` or a type."""
         tags = head_of(self.fits[fit].architecture)
         return " ".join((".", *tags.types)[kind] for kind in tags.by_class(self.pull(fit)).argmax(1))

@@ -54,7 +54,7 @@ def test_each_voter_goes_on_for_a_few_gentle_steps_on_the_clean_labels(ask):
     asked = ask("auto", TRAIN, dev=DEV, layers=0, voters=2, dev_use="tuned", learning_rate=0.3)
     tuning = [(fit.start.key, fit.steps, fit.learning_rate) for fit in asked.fits[2:]]
     assert tuning == [("0", 30, pytest.approx(0.1)), ("1", 30, pytest.approx(0.1))]
-    assert asked.taught() == " ".join([". A"] * 16)
+    assert asked.favoured() == " ".join([". A"] * 16)
 
 
 @pytest.mark.parametrize(("before", "after", "use"), [(0, 1, "mixed"), (1, 0, "none"), (1, 1, "mixed")])
@@ -86,7 +86,7 @@ def test_the_dev_set_needs_15_entities(ask, entities, used):
 def test_the_student_learns_the_voters_entities_and_not_the_weak_labels(ask):
     asked = ask("auto", TRAIN, marking(2, 2), layers="all", voters=1, decoder="softmax")
     student = asked.fits[-1]
-    assert asked.taught() == " ".join([". . A"] * 170)
+    assert asked.favoured() == " ".join([". . A"] * 170)
     assert (student.batch_size, student.learning_rate, student.start) == (16, 5e-5, None)
     assert [member.key for member in asked.outcome.members] == ["1"]
 
@@ -102,7 +102,7 @@ def test_the_teachers_are_frozen_on_every_device_and_keep_their_own_learning_rat
 def test_tuned_voters_teach_the_student_who_also_sees_the_clean_sentences_as_a_tenth(ask, use):
     asked = ask("auto", TRAIN, marking(0, 2), dev=DEV, layers="all", voters=1, dev_use=use)
     student = [fit.role for fit in asked.fits].index("final")
-    assert asked.taught(student) == " ".join([". . A"] * 170 + [". A"] * 16)
+    assert asked.favoured(student) == " ".join([". . A"] * 170 + [". A"] * 16)
     assert np.bincount(asked.fits[student].subset).tolist() == [1] * 170 + [2] * 16
     after = [(fit.start.key, len(fit.text)) for fit in asked.fits[student + 1 :]]
     assert after == ([("2", 16)] if use == "tuned" else [])
@@ -130,7 +130,7 @@ def test_the_mixed_ensemble_has_the_untuned_voters_too(ask):
     details = ask("auto", TRAIN, outvoting, dev=DEV, layers=0, voters=1).outcome.details
     assert (details["dev_use"], details["cross_validated_f1"]) == ("tuned", {"none": 0, "mixed": 0, "tuned": 1})
     asked = ask("auto", TRAIN, outvoting, dev=DEV, layers="all", voters=1, dev_use="mixed")
-    assert asked.taught().startswith("A . . A . .")
+    assert asked.favoured().startswith("A . . A . .")
 
 
 def test_in_the_mixed_ensemble_only_the_untuned_voters_have_the_estimated_bias(ask, monkeypatch):
@@ -150,8 +150,8 @@ def test_in_the_mixed_ensemble_only_the_untuned_voters_have_the_estimated_bias(a
     assert [(fit.steps, fit.outside_bias) for fit in members] == [(0, 9), (30, 0)]
     assert (asked.outcome.outside_bias, asked.outcome.details["cross_validated_f1"]["mixed"]) == (0, 1)
 
-    taught = ask("auto", TRAIN, answer, dev=DEV, layers="all", voters=1, dev_use="mixed").taught()
-    assert taught.startswith(". A . . A .")
+    favoured = ask("auto", TRAIN, answer, dev=DEV, layers="all", voters=1, dev_use="mixed").favoured()
+    assert favoured.startswith(". A . . A .")
 
     given = ask("auto", TRAIN, answer, dev=DEV, layers=0, voters=1, dev_use="mixed", outside_bias=2)
     assert (given.outcome.outside_bias, {fit.outside_bias for fit in given.fits}) == (2, {0})

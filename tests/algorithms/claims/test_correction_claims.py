@@ -152,7 +152,7 @@ def test_there_is_one_round_without_such_neighbours_or_when_asked(ask, word, set
 
 
 @pytest.mark.parametrize(
-    ("changes", "settings", "mended"),
+    ("changes", "settings", "corrected"),
     [
         ({}, {}, True),
         ({}, {"mend_labels": False}, False),
@@ -160,9 +160,9 @@ def test_there_is_one_round_without_such_neighbours_or_when_asked(ask, word, set
         ({"soft": (Span(0, 1, "ORG", score=0.9),)}, {}, False),
     ],
 )
-def test_complete_labels_and_combined_ones_are_left_as_they_are(scripted, changes, settings, mended):
+def test_complete_labels_and_combined_ones_are_left_as_they_are(scripted, changes, settings, corrected):
     corpus = replace(written("The/ORG end", "at the end of the day", *NAMES), **changes)
     runner = scripted(suspecting(9))
     outcome = make_algorithm("auto", {"layers": 0, "voters": 1, **settings}).train(task_of(corpus), runner)
-    assert (len(runner.fits), "left out" in outcome.notices[0]) == (1 + mended, mended)
-    assert (runner.fits[-1].stages[0].objective.group[0] == 0) == mended
+    assert (len(runner.fits), "left out" in outcome.notices[0]) == (1 + corrected, corrected)
+    assert (runner.fits[-1].stages[0].objective.group[0] == 0) == corrected

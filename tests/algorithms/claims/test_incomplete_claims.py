@@ -25,7 +25,7 @@ def believing(*models):
 @pytest.mark.parametrize("name", ["simple", "complete"])
 @pytest.mark.parametrize("decoder", ["softmax", "crf"])
 def test_simple_takes_an_unlabelled_word_for_o(ask, name, decoder):
-    assert ask(name, "A . | . B", decoder=decoder).taught() == "A . . B"
+    assert ask(name, "A . | . B", decoder=decoder).favoured() == "A . . B"
 
 
 def test_only_complete_is_given_gold_labels_and_only_simple_has_no_crf():
@@ -67,14 +67,14 @@ def test_a_known_span_constrains_the_q_of_its_neighbour(ask, name):
     def one_long_entity(number, fit, text):
         return np.tile([[0, 9, 0, 0, 0], [2, 0, 0, 9, 0]], (2, 1))  # B then E, or failing that O.
 
-    assert ask(name, "A . | . .", one_long_entity, rounds=1).taught() == "A . A A"
+    assert ask(name, "A . | . .", one_long_entity, rounds=1).favoured() == "A . A A"
 
 
 @pytest.mark.parametrize("name", ["kfold-soft", "kfold-hard"])
 def test_round_0_is_simple_and_each_later_fit_has_the_q_of_the_round_before(ask, name):
     first, second = [1, 1, 0, 0], [1, 0, 1, 0]
     asked = ask(name, "A . | . .", believing(first, first, second), rounds=2, **SOFTMAX)
-    assert [asked.taught(fit) for fit in range(5)] == ["A . . ."] * 2 + ["A A . ."] * 2 + ["A . A ."]
+    assert [asked.favoured(fit) for fit in range(5)] == ["A . . ."] * 2 + ["A A . ."] * 2 + ["A . A ."]
     assert len(asked.fits) == len({fit.seed for fit in asked.fits}) == 5
 
 
@@ -96,17 +96,17 @@ ROUNDS = [[1, 0, 0, 0, 0, 0], [1, 0, 0.8, 0, 1, 0], [1, 0, 1, 1, 1, 1], [1, 0, 0
 
 
 @pytest.mark.parametrize(
-    ("settings", "rounds", "chosen", "taught"),
+    ("settings", "rounds", "chosen", "favoured"),
     [({}, 3, 1, "A . A . A ."), ({"most_rounds": 1}, 1, 0, "A . . . A ."), ({"rounds": 3}, 3, 2, "A . A A A A")],
 )
 def test_rounds_end_when_agreement_stops_rising_and_q_is_from_the_last_that_gained(
-    ask, settings, rounds, chosen, taught
+    ask, settings, rounds, chosen, favoured
 ):
     models = believing(*np.repeat(ROUNDS, 2, axis=0))
     asked = ask("kfold-soft", "A . | . | . | A | .", models, **SOFTMAX, **settings)
     details = asked.outcome.details
     assert [each["agreement"] for each in details["rounds"]] == pytest.approx([1 / 2, 2 / 3, 2 / 5][:rounds])
-    assert (details["q_from_round"], asked.taught()) == (chosen, taught)
+    assert (details["q_from_round"], asked.favoured()) == (chosen, favoured)
 
 
 def test_rounds_end_when_nothing_changes(ask):

@@ -7,7 +7,7 @@ import { drawState } from "./progress.js";
 import { SentenceQuestion } from "./sentence.js";
 import { TermQuestion, answerText } from "./term.js";
 
-const POLL_MS = 1000;
+const REFRESH_MS = 1000;
 const TYPING_MS = 300;
 const DOUBLE_CLICK_MS = 400;
 const LISTED = 200;
@@ -190,13 +190,13 @@ async function refresh() {
   if (before?.work.job !== state.work.job && !state.work.job && view() === "try") tag();
 }
 
-async function poll() {
+async function keepRefreshing() {
   await refresh();
   if (byId("offline").hidden && !shown && !busy) {
     const question = await nextQuestion().catch(() => null);
     if (!shown && (question || !byId("nothing"))) show(question);
   }
-  setTimeout(poll, POLL_MS);
+  setTimeout(keepRefreshing, REFRESH_MS);
 }
 
 /** By the key's place where the layout gives no Latin letter or digit, as Arabic and French ones do. */
@@ -237,4 +237,4 @@ addEventListener("hashchange", openView);
 addEventListener("beforeunload", (event) => shown?.earlier.length && event.preventDefault());
 
 openView();
-poll();
+keepRefreshing();
