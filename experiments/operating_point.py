@@ -17,8 +17,7 @@ from weaktag.algorithms.algorithm import predictions_of
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.cli import quieten_libraries
 from weaktag.datasets.corpus import Corpus
-from weaktag.evaluation.confidence import calibration_error, fit_calibration, judged
-from weaktag.evaluation.scores import score, sentence_counts, total_f1
+from weaktag.evaluation.scores import calibration_error, fit_calibration, judged, score, sentence_counts, total_f1
 from weaktag.models.inference import Calibration
 from weaktag.platform.runners import StoreRunner, open_runner
 from weaktag.platform.store import Store

@@ -19,8 +19,7 @@ from cells import EXPERIMENTS, MODES, Cell
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul.algorithm import CuPUL
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.confidence import calibration_error, judged
-from weaktag.evaluation.scores import paired_p_value, sentence_counts
+from weaktag.evaluation.scores import calibration_error, judged, paired_p_value, sentence_counts
 from weaktag.options import DataOptions
 from weaktag.platform.attempts import Attempt, attempt, task_for
 from weaktag.platform.runners import StoreRunner, open_runner

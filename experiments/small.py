@@ -27,8 +27,7 @@ from weaktag.commands.distillation import Distillation
 from weaktag.datasets.benchmarks import load
 from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.spans import Span
-from weaktag.evaluation.confidence import calibration_error, judged
-from weaktag.evaluation.scores import score
+from weaktag.evaluation.scores import calibration_error, judged, score
 from weaktag.models.distillation import SMALL, TINY
 from weaktag.models.exports import onnx
 from weaktag.models.loading import ExportedTagger

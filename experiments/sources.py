@@ -30,11 +30,11 @@ from weaktag.datasets.spans import Span
 from weaktag.evaluation.scores import score
 from weaktag.options import NONE, DataOptions, SourceOptions
 from weaktag.sources.catalogue import SourceSet
-from weaktag.sources.combining.combine import combine, describe
+from weaktag.sources.combining import combine, describe
 from weaktag.sources.labelling import run_source
 from weaktag.sources.preparation import Data, prepare
+from weaktag.sources.source import Labelling, Text
 from weaktag.sources.tagging import tag_with_sources
-from weaktag.sources.text import Labelling, Text
 
 RESULTS = Path(__file__).parent / "results" / "sources.jsonl"
 METHODS = ("estimate", "vote", "union")

@@ -14,7 +14,7 @@ from weaktag.datasets.spans import Span
 from weaktag.models.features import Sample
 from weaktag.models.heads import ChainHead, SoftmaxHead
 from weaktag.models.objectives import Scores
-from weaktag.sources.combining.candidates import Overlaps
+from weaktag.sources.label_model import Overlaps
 
 spans = st.builds(
     lambda start, size, label: Span(start, start + size, label),

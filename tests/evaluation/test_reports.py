@@ -1,8 +1,7 @@
 import pytest
 
 import weaktag
-from weaktag.evaluation.mistakes import compare_spans
-from weaktag.evaluation.reports import Tagged, report_page
+from weaktag.evaluation.reports import Tagged, compare_spans, report_page
 
 RESULT = {
     **{"algorithm": "cupul", "seed": 0, "train_seconds": 1.0, "warnings": [], "notices": [], "details": {}},

@@ -17,7 +17,7 @@ from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import join_words, parse_tag, tagged_record
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.mistakes import compare_spans
+from weaktag.evaluation.reports import compare_spans
 from weaktag.evaluation.scores import (
     by_threshold,
     interval,

@@ -8,11 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weaktag.datasets.spans import Span
-from weaktag.sources.combining.candidates import Candidates, Overlaps, Stance
-from weaktag.sources.combining.combine import check, combine
-from weaktag.sources.combining.label_model import repeats
-from weaktag.sources.source import DICTIONARY, LABELS, TAGGER
-from weaktag.sources.text import Labelling
+from weaktag.sources.combining import check, combine
+from weaktag.sources.label_model import Candidates, Overlaps, Stance, repeats
+from weaktag.sources.source import DICTIONARY, LABELS, TAGGER, Labelling
 
 WORDS = 10
 edges = st.tuples(st.integers(0, WORDS - 3), st.integers(1, 3)).map(lambda pair: (pair[0], pair[0] + pair[1]))

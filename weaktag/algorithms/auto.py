@@ -22,8 +22,8 @@ from weaktag.algorithms.task import Outcome, Runner, Task, complete_labels
 from weaktag.algorithms.voters import STRING_FOLDS, DevUse, Validation, Voters, enough, tuning_fits
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Span
-from weaktag.evaluation.confidence import fit_calibration, judged
 from weaktag.evaluation.coverage import coverage_notice
+from weaktag.evaluation.scores import fit_calibration, judged
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers
 from weaktag.models.inference import Calibration
 from weaktag.models.networks.pretrained import Located

@@ -29,7 +29,7 @@ from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store
 from weaktag.sources.catalogue import SourceSet
-from weaktag.sources.combining.combine import source_warnings
+from weaktag.sources.combining import source_warnings
 from weaktag.sources.dictionaries.dictionary import write_dictionary
 from weaktag.sources.preparation import prepare
 

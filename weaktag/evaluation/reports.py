@@ -1,18 +1,31 @@
-"""HTML for a run, an audit and a notebook. A page loads nothing, and the templates escape every value."""
+"""HTML for a run, an audit and a notebook, with the analysis of a run's mistakes and its plots.
 
+A page loads nothing, and the templates escape every value.
+"""
+
+import base64
+import io
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.spans import Span, Spans
 from weaktag.evaluation.excerpts import Excerpts
-from weaktag.evaluation.mistakes import BOUNDARY_KINDS, Comparison, compare_spans
-from weaktag.evaluation.scores import SHARED_BY_CHANCE, by_threshold, interval, score, sentence_counts, shared_sentences
+from weaktag.evaluation.scores import (
+    SHARED_BY_CHANCE,
+    by_threshold,
+    has_word_edges,
+    interval,
+    score,
+    sentence_counts,
+    shared_sentences,
+    strict_matches,
+)
 
 _EXAMPLES = 5
 _CONFUSIONS = 12
@@ -21,6 +34,19 @@ _OPENING = 40
 _SHOWN = 100
 _COLOURS = 8
 Item = Mapping[str, Any]
+
+Kind = Literal["right", "wrong type", "too long", "too short", "shifted", "joined", "split", "missed", "spurious"]
+BOUNDARY_KINDS: tuple[Kind, ...] = ("too long", "too short", "shifted", "joined", "split")
+
+_BLUE, _ORANGE, _GREY = "#2563a8", "#c2570c", "#6b7280"
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "weaktag",
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +66,6 @@ def report_page(
     sample: Tagged | None = None,
 ) -> str:
     """`result` is the run's `result.json`. `sample` is some training text, to show where nothing can be scored."""
-    from weaktag.evaluation.figures import plots  # Here, since matplotlib is slow to import.
 
     sets = [{"name": split, **_analysis(tagged, trained_on)} for split, tagged in scored.items()]
     corpora = [*trained_on, *(tagged.corpus for tagged in scored.values())]
@@ -60,6 +85,57 @@ def opening_of(corpus: Corpus) -> Corpus:
     excerpts = Excerpts(corpus)
     numbers = range(min(_OPENING, len(corpus.sentences)))
     return Corpus.of((excerpts.record(number, corpus.entities) for number in numbers), complete=False)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What the tagger made of one gold entity, or a prediction that stands for none."""
+
+    kind: Kind
+    span: Span
+    """A gold entity, or a predicted one if it is spurious."""
+    predicted: str | None = None
+    """The type that was predicted for exactly these words."""
+
+
+def compare_spans(gold: Corpus, predicted: Sequence[Span]) -> list[Comparison]:
+    """One for each gold entity and, if the gold is complete, one for each prediction that explains none.
+
+    A prediction with a gold entity's edges says nothing about the entities in or around it: if `Bank of Ghana` is
+    found, `Ghana` is missed, and not found too long.
+    """
+    known = gold.gold
+    matches = strict_matches(known, predicted)
+    right = set(matches.values())
+    wrong = Spans(span for number, span in enumerate(predicted) if number not in right)
+    unmatched = {span.edges for number, span in enumerate(known) if number not in matches and has_word_edges(span)}
+    comparisons, explained = [], set[Span]()
+    for number, span in enumerate(known):
+        if number in matches:
+            comparisons.append(Comparison("right", span, predicted[matches[number]].label))
+            continue
+        touching = wrong.overlapping(*span.edges)
+        if same := [other for other in touching if other.edges == span.edges and has_word_edges(span)]:
+            touching = same[:1]
+            comparisons.append(Comparison("wrong type", span, same[0].label))
+        else:
+            touching = [other for other in touching if other.edges not in unmatched]
+            comparisons.append(Comparison(_boundary_mistake(span, known, touching), span))
+        explained.update(touching)
+    if gold.complete:
+        comparisons += [Comparison("spurious", span) for span in wrong if span not in explained]
+    return comparisons
+
+
+def _boundary_mistake(span: Span, known: Spans, touching: Sequence[Span]) -> Kind:
+    if len(touching) != 1:
+        return "split" if touching else "missed"
+    (other,) = touching
+    if any(beside.end <= span.start or span.end <= beside.start for beside in known.overlapping(*other.edges)):
+        return "joined"
+    if other.start <= span.start and span.end <= other.end:
+        return "too long"
+    return "too short" if span.start <= other.start and other.end <= span.end else "shifted"
 
 
 def _analysis(tagged: Tagged, trained_on: Sequence[Corpus]) -> dict[str, Any]:
@@ -131,6 +207,80 @@ def _sample(tagged: Tagged) -> list[dict[str, Any]]:
     spans = sorted(one_each.values(), key=lambda span: (span.start, span.end, span.label) in known)[: 2 * _EXAMPLES]
     sides = {"Labels": tagged.alone, "Tagger": tagged.entities}
     return [{name: excerpts.marked(span, side) for name, side in sides.items()} for span in spans]
+
+
+class Plot(NamedTuple):
+    caption: str
+    source: str
+    """A data URL."""
+
+
+def plots(result: Mapping[str, Any], *, stages: bool) -> Iterator[Plot]:
+    """Those that a `result.json` has the numbers for. `stages` is whether its dev scores may be shown."""
+    details, by_stage = result["details"], result["scores"].get("stages", ())
+    if "difficulty" in details:
+        caption = "How many labelled words have each difficulty, which is the voters' disagreement."
+        yield _plot(caption, _difficulty, details["difficulty"])
+    if "curricula" in details:
+        caption = "Each curriculum's labelled words, and their mean difficulty. Training adds them from the left."
+        yield _plot(caption, _curricula, details["curricula"])
+    if stages and len(by_stage) > 1:
+        yield _plot("Scores on the dev set after each stage of training.", _stages, by_stage)
+    if "rounds" in details:
+        yield _plot("What the held-out folds find in each round.", _rounds, details["rounds"])
+
+
+def _plot(caption: str, draw: Callable[[Any, Any], None], values: Any) -> Plot:
+    import matplotlib  # Here, since it is slow to import.
+    from matplotlib.figure import Figure
+
+    image = io.BytesIO()
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(4.6, 2.9))
+        figure.subplots_adjust(left=0.16, right=0.85, bottom=0.17, top=0.88)
+        draw(figure.subplots(), values)
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    return Plot(caption, "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode())
+
+
+def _difficulty(axes: Any, histogram: Mapping[str, Sequence[float]]) -> None:
+    axes.stairs(histogram["counts"], histogram["edges"], fill=True, color=_BLUE)
+    axes.set(xlabel="difficulty", ylabel="labelled words", yscale="symlog", ylim=(0, None))
+    axes.yaxis.set_major_formatter("{x:,.0f}")
+    axes.locator_params(axis="x", nbins=5)
+
+
+def _curricula(axes: Any, curricula: Sequence[Mapping[str, Any]]) -> None:
+    words, difficulty = ([part[name] for part in curricula] for name in ("words", "difficulty"))
+    _bars_and_line(axes, "curriculum", 1, ("labelled words", words), ("mean difficulty", difficulty))
+
+
+def _rounds(axes: Any, rounds: Sequence[Mapping[str, Any]]) -> None:
+    found, recall = [part["predicted"] for part in rounds], [100 * part["known_recall"] for part in rounds]
+    _bars_and_line(axes, "round", 0, ("entities found", found), ("recall on known spans, %", recall))
+
+
+def _bars_and_line(axes: Any, name: str, first: int, bars: tuple[str, list[Any]], line: tuple[str, list[Any]]) -> None:
+    numbers = range(first, first + len(bars[1]))
+    axes.bar(numbers, bars[1], color=_BLUE, alpha=0.75)
+    axes.set_xlabel(name)
+    axes.set_ylabel(bars[0], color=_BLUE)
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    right = axes.twinx()
+    right.plot(numbers, line[1], marker="o", color=_ORANGE)
+    right.set_ylabel(line[0], color=_ORANGE)
+    right.set_ylim(bottom=0)
+
+
+def _stages(axes: Any, stages: Sequence[Mapping[str, Any]]) -> None:
+    measures = [stage.get("strict") or stage["known"] for stage in stages]
+    for name, label, colour in (("f1", "F1", _BLUE), ("precision", "precision", _ORANGE), ("recall", "recall", _GREY)):
+        if name in measures[0]:
+            values = [100 * part[name] for part in measures]
+            axes.plot(range(1, len(stages) + 1), values, marker="o", label=label, color=colour)
+    axes.set(xlabel="stage", ylabel="%")
+    axes.locator_params(axis="x", integer=True)
+    axes.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
 def audit_page(content: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""Precision, recall and F1 of predicted entities, and how far they can be trusted."""
+"""Precision, recall and F1 of predicted entities, their intervals, and the calibration of the spans' own scores."""
 
 import logging
 from collections import Counter, defaultdict
@@ -12,6 +12,7 @@ from weaktag.datasets.corpus import Corpus, Record, Sentences
 from weaktag.datasets.spans import Misfit, Span, Spans, covered
 from weaktag.datasets.words import assemble, cut
 from weaktag.errors import WeaktagError
+from weaktag.models.inference import Calibration, log_odds
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,12 @@ _RESAMPLES = 2000
 
 SHARED_BY_CHANCE = 0.2
 """Up to this share of the scored sentences may be in the training text by chance, as datelines and headings are."""
+
+_BINS = 10
+_SPREAD = np.array([0.1, 0.6])
+"""The standard deviations of the slope and of the intercept between one corpus and another."""
+_LEAST_SLOPE = 0.05
+"""A calibration must keep the order of the scores."""
 
 
 def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
@@ -270,3 +277,38 @@ def shared_sentences(scored: Sentences, trained_on: Sequence[Corpus]) -> int:
 def was_seen(scored: Sentences, trained_on: Sequence[Corpus]) -> bool:
     """Whether so many were trained on that a score on them is no validation score."""
     return shared_sentences(scored, trained_on) > SHARED_BY_CHANCE * len(scored)
+
+
+def judged(gold: Corpus, predicted: Sequence[Span]) -> tuple[np.ndarray, np.ndarray]:
+    """[spans] each: the score, and whether the span is right."""
+    return np.array([span.score for span in predicted], dtype=float), np.array(right_spans(gold, predicted), dtype=bool)
+
+
+def calibration_error(scores: np.ndarray, right: np.ndarray) -> float:
+    """The gap between the mean score and the share right in each tenth of the scale, averaged over the spans."""
+    bins = np.minimum((scores * _BINS).astype(int), _BINS - 1)
+    return float(np.abs(np.bincount(bins, scores - right)).sum() / max(len(right), 1))
+
+
+def fit_calibration(scores: np.ndarray, right: np.ndarray, prior: Calibration) -> Calibration:
+    """Fits the line by logistic regression with a normal prior, so that a few spans move it little.
+
+    It estimates the share right at each score. Choosing sentences for their low scores does not change that share.
+    The last rise to 1 becomes ten or a hundred times narrower if that saves more squared error than one or two sure
+    mistakes make.
+    """
+    features = np.stack([log_odds(scores), np.ones(len(scores))], axis=1)
+    mean = fitted = np.array([prior.slope, prior.intercept])
+    # Newton's method with the greatest curvature that the loss can have, with which no step overshoots.
+    curvature = features.T @ features / 4 + np.diag(_SPREAD**-2)
+    for _ in range(200):
+        gradient = (
+            features.T @ (Calibration(fitted[0], fitted[1], rise=0).of(scores) - right) + (fitted - mean) / _SPREAD**2
+        )
+        fitted = fitted - np.linalg.solve(curvature, gradient)
+    slope, intercept = round(max(float(fitted[0]), _LEAST_SLOPE), 3), round(float(fitted[1]), 3)
+
+    def loss(steps: int) -> float:
+        return float(((Calibration(slope, intercept, prior.rise / 10**steps).of(scores) - right) ** 2).sum()) + steps
+
+    return Calibration(slope, intercept, prior.rise / 10 ** min(range(3), key=loss))

@@ -19,8 +19,7 @@ from weaktag.extensions import find_class
 from weaktag.options import SourceOptions
 from weaktag.sources.dictionaries.dictionary import Dictionary, merged
 from weaktag.sources.rules import DictionarySource
-from weaktag.sources.source import INPUT, LABELS, MODEL, RULES, TAGGER, Found, Source, SourceContext
-from weaktag.sources.text import touched_words
+from weaktag.sources.source import INPUT, LABELS, MODEL, RULES, TAGGER, Found, Source, SourceContext, touched_words
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from weaktag.datasets.tags import flat_corpus, keep_share
 from weaktag.errors import WeaktagError
 from weaktag.options import NONE, DataOptions
 from weaktag.sources.catalogue import SourceSet
-from weaktag.sources.combining.combine import lone_source, source_warnings
+from weaktag.sources.combining import lone_source, source_warnings
 from weaktag.sources.dictionaries.matching import Lookup
 from weaktag.sources.labelling import label_text
 from weaktag.sources.source import INPUT

@@ -13,8 +13,7 @@ from weaktag.errors import WeaktagError
 from weaktag.sources.dictionaries.dictionary import read_dictionary
 from weaktag.sources.dictionaries.matching import Matcher
 from weaktag.sources.dictionaries.patterns import Pattern, Search, check_patterns
-from weaktag.sources.source import DICTIONARY, PATTERN, Found, Source, SourceContext
-from weaktag.sources.text import in_characters
+from weaktag.sources.source import DICTIONARY, PATTERN, Found, Source, SourceContext, in_characters
 
 log = logging.getLogger(__name__)
 

@@ -22,8 +22,7 @@ from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.datasets.words import add_spans
 from weaktag.sources.catalogue import FoundWords, NamedSource, SourceSet
 from weaktag.sources.dictionaries.spelling import type_key
-from weaktag.sources.source import MODEL, RULES
-from weaktag.sources.text import in_words
+from weaktag.sources.source import MODEL, RULES, in_words
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from weaktag.evaluation import confidence
-from weaktag.evaluation.confidence import calibration_error, fit_calibration, judged
-from weaktag.evaluation.scores import by_threshold, score_corpora
+from weaktag.evaluation import scores as scoring
+from weaktag.evaluation.scores import by_threshold, calibration_error, fit_calibration, judged, score_corpora
 from weaktag.models.inference import Calibration
 
 PRIOR, TRUE = Calibration(0.4, -0.4), Calibration(0.55, -1.2, rise=0)
@@ -29,7 +28,7 @@ def test_the_fitted_line_is_the_likeliest_of_a_grid(count):
 
     def posterior(line):
         chances = Calibration(*line, rise=0).of(scores)
-        distance = (np.array(line) - [PRIOR.slope, PRIOR.intercept]) / confidence._SPREAD
+        distance = (np.array(line) - [PRIOR.slope, PRIOR.intercept]) / scoring._SPREAD
         return np.log(np.where(right, chances, 1 - chances)).sum() - (distance**2).sum() / 2
 
     best = max(product(np.arange(0.2, 0.8, 0.01), np.arange(-2, 0.5, 0.04)), key=posterior)

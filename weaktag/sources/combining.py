@@ -10,10 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span
-from weaktag.sources.combining.candidates import Candidates, Stance, edges, reach
-from weaktag.sources.combining.label_model import Checked, estimate, likeness
-from weaktag.sources.source import RULES
-from weaktag.sources.text import Labelling, Text
+from weaktag.sources.label_model import Candidates, Checked, Stance, edges, estimate, likeness, reach
+from weaktag.sources.source import RULES, Labelling, Text
 
 _LEAST_PROBABILITY = 0.02
 """A less probable candidate is left out of the soft labels."""

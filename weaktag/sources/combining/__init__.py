@@ -1,1 +1,0 @@
-"""From the spans of several sources to one probability for each span."""
