@@ -33,11 +33,11 @@ class Component:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        from weaktag.models.loading import types_of
+        from weaktag.models.loading import description_of
         from weaktag.platform.run_folder import model_folder
 
         try:
-            return types_of(model_folder(self._path))
+            return description_of(model_folder(self._path)).types
         except WeaktagError:  # spaCy asks before `from_disk` too, when `path` may be gone.
             return ()
 

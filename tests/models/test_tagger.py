@@ -11,7 +11,7 @@ from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
 from weaktag.models import batches, hardware
 from weaktag.models.inference import Calibration
-from weaktag.models.loading import Description, damage, splitter_of
+from weaktag.models.loading import Description, damage, description_of
 from weaktag.models.tagger import Tagger
 
 KINDS = {
@@ -186,7 +186,11 @@ def test_a_tagger_keeps_the_precision_and_language_that_it_was_given(precision, 
     monkeypatch.setattr("weaktag.models.tagger.default_device", lambda: "cuda")
     Tagger.of(trained.architecture, members, device="cpu", precision=precision, splitter=german).save(tmp_path)
     loaded = Tagger.load(tmp_path, "cpu")
-    assert (loaded.networks[0].precision, loaded.splitter, splitter_of(tmp_path)) == (precision, german, german)
+    assert (loaded.networks[0].precision, loaded.splitter, description_of(tmp_path).splitter) == (
+        precision,
+        german,
+        german,
+    )
 
 
 @pytest.mark.parametrize(

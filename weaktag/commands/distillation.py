@@ -50,7 +50,11 @@ class Distillation:
         with ProgressObserver() as progress, open_runner("local", store, observer=progress) as runner:
             weights = [store.weights(result.checkpoint) for result in runner.run([fit])]
         student = Tagger.of(
-            fit.architecture, weights, device="cpu", splitter=teacher.splitter, calibration=teacher.calibration
+            fit.architecture,
+            weights,
+            device="cpu",
+            splitter=teacher.splitter,
+            calibration=teacher.description.calibration,
         )
         if isinstance(network := student.networks[0], ConvolutionalNetwork):
             network.tabulate()

@@ -16,7 +16,7 @@ from weaktag.datasets.in_memory import Input, Texts
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError, check_system
 from weaktag.evaluation.scores import score_corpora
-from weaktag.models.loading import splitter_of
+from weaktag.models.loading import description_of
 from weaktag.options import SOURCE_OPTIONS
 from weaktag.outputs import lasting
 from weaktag.platform.run_folder import RESULT, load, model_folder
@@ -115,7 +115,7 @@ def tag(options: TagOptions) -> None:
 
 def _reading_for(tagger: Path, options: TagOptions) -> ReadOptions:
     """Text is split by the rules that the tagger was trained with, in another language only if one is named."""
-    splitter = splitter_of(tagger)
+    splitter = description_of(tagger).splitter
     return replace(options.reading, splitter=replace(splitter, language=options.language or splitter.language))
 
 

@@ -148,7 +148,7 @@ def _probabilities(teacher: Tagger, digest: str, text: Sentences) -> np.ndarray:
     head, network = teacher.head, teacher.networks[0]
 
     def of(sentences: Sentences, cache: bool) -> np.ndarray:
-        combined = head.combined(teacher.predictions(sentences, cache), sentences, teacher.outside_bias)
+        combined = head.combined(teacher.predictions(sentences, cache), sentences, teacher.description.outside_bias)
         return head.probabilities([combined], sentences).astype(np.float16)
 
     # Training left the frozen encoder's features of its text, and without the encoder a tagger takes no time.

@@ -33,7 +33,7 @@ EXPORT_FILES = ("model.onnx", "model.onnx.data", "tokenizer.json", SETTINGS, "ta
 _ENCODER_FILES = ("config.json", "tokenizer_config.json")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Description:
     """The content of `tagger.json`."""
 
@@ -45,6 +45,10 @@ class Description:
     """The user's choice. Without one, each machine tags in its usual precision."""
     calibration: Calibration | None
     trained_in: Precision | None
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        return self.architecture.types
 
     def write(self, folder: Path) -> None:
         (folder / DESCRIPTION).write_text(json.dumps(TAGGER.stamp(asdict(self)), indent=2), encoding="utf-8")
@@ -136,15 +140,15 @@ def is_export(folder: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """An export's `tagging.json`."""
+class ExportDescription:
+    """The content of an export's `tagging.json`."""
 
     types: tuple[str, ...]
     splitter: Splitter
     content: dict[str, Any]
 
     @classmethod
-    def read(cls, folder: Path) -> "Settings":
+    def read(cls, folder: Path) -> "ExportDescription":
         try:
             saved = _upgraded(EXPORT, folder / SETTINGS)
             return cls(tuple(dict.fromkeys(label[2:] for label in saved["labels"][1:])), _splitter(saved), saved)
@@ -152,14 +156,23 @@ class Settings:
             raise damaged(folder, error) from error
 
 
+def description_of(folder: Path) -> Description | ExportDescription:
+    """The types of the tagger or export in `folder`, and its rules for splitting text, without loading it."""
+    return (ExportDescription if is_export(folder) else Description).read(folder)
+
+
 class TextTagger:
     """What `weaktag.load` returns."""
 
-    splitter: Splitter
+    description: Description | ExportDescription
 
     @property
     def types(self) -> tuple[str, ...]:
-        raise NotImplementedError
+        return self.description.types
+
+    @property
+    def splitter(self) -> Splitter:
+        return self.description.splitter
 
     def entities(self, sentences: Sentences) -> list[Span]:
         """Spans counted in words."""
@@ -240,21 +253,18 @@ def _blocks(records: Iterable[Record], sizes: Iterator[int]) -> Iterator[list[Re
 
 
 class ExportedTagger(TextTagger):
+    description: ExportDescription
+
     def __init__(self, folder: Path) -> None:
-        self._folder, self._settings = folder.resolve(), Settings.read(folder)
-        self.splitter = self._settings.splitter
+        self._folder, self.description = folder.resolve(), ExportDescription.read(folder)
         if find_spec("onnxruntime") is None:
             raise WeaktagError(f"{folder} is an ONNX export, which needs ONNX Runtime: pip install onnxruntime.")
         from weaktag.models.exports.tag import Model
 
         try:
-            self._model = Model(folder, self._settings.content)
+            self._model = Model(folder, self.description.content)
         except Exception as error:  # onnxruntime's errors share no other class, and tokenizers raises this one.
             raise damaged(folder, error) from error
-
-    @property
-    def types(self) -> tuple[str, ...]:
-        return self._settings.types
 
     def block_sizes(self) -> Iterator[int]:
         """The first are small, so that the first records come at once."""
@@ -278,12 +288,3 @@ def load_tagger(folder: Path) -> TextTagger:
     from weaktag.models.tagger import Tagger
 
     return Tagger.load(folder)
-
-
-def splitter_of(folder: Path) -> Splitter:
-    """The rules by which text is to be split for the tagger in `folder`."""
-    return (Settings if is_export(folder) else Description).read(folder).splitter
-
-
-def types_of(folder: Path) -> tuple[str, ...]:
-    return Settings.read(folder).types if is_export(folder) else Description.read(folder).architecture.types

@@ -29,28 +29,15 @@ _BLOCK_WORDS = {"cpu": 16_384, "mps": 16_384, "cuda": 131_072}
 class Tagger(TextTagger):
     """One network, or the mean of several."""
 
-    def __init__(
-        self,
-        architecture: Architecture,
-        pretrained: Pretrained,
-        members: Iterable[Weights],
-        outside_bias: float,
-        precision: Precision | None = None,
-        splitter: Splitter = DEFAULT_SPLITTER,
-        calibration: Calibration | None = None,
-        trained_in: Precision | None = None,
-    ) -> None:
-        self.architecture = architecture
-        self.head = head_of(architecture)
-        self.pretrained = pretrained
-        self.outside_bias = outside_bias
-        self.splitter = splitter
-        self.calibration = calibration
+    description: Description
+
+    def __init__(self, description: Description, pretrained: Pretrained, members: Iterable[Weights]) -> None:
+        self.description, self.pretrained = description, pretrained
+        self.architecture, self.head = description.architecture, head_of(description.architecture)
         self.networks: list[Network] = []
-        self.chosen_precision, self.trained_in = precision, trained_in
-        precision = tagging_precision(precision, pretrained.device, trained_in)
+        precision = tagging_precision(description.precision, pretrained.device, description.trained_in)
         for weights in members:
-            self.networks.append(build(architecture, pretrained, precision, weights))
+            self.networks.append(build(self.architecture, pretrained, precision, weights))
             self.networks[-1].restore(weights)
 
     @classmethod
@@ -70,12 +57,16 @@ class Tagger(TextTagger):
         device = device or default_device()
         if device != "cpu" and device != default_device():  # A cluster's head may lack its workers' GPU.
             device = "cpu"
-        pretrained = shared(architecture.encoder, architecture.revision, device)
-        return cls(architecture, pretrained, members, outside_bias, precision, splitter, calibration, trained_in)
-
-    @property
-    def types(self) -> tuple[str, ...]:
-        return self.architecture.types
+        description = Description(
+            architecture=architecture,
+            members=len(members),
+            outside_bias=outside_bias,
+            splitter=splitter,
+            precision=precision,
+            calibration=calibration,
+            trained_in=trained_in,
+        )
+        return cls(description, shared(architecture.encoder, architecture.revision, device), members)
 
     def block_sizes(self) -> Iterator[int]:
         return repeat(_BLOCK_WORDS[self.pretrained.device])
@@ -85,7 +76,7 @@ class Tagger(TextTagger):
         if not len(sentences):
             return []
         predictions = self.predictions(sentences, cache)
-        return self.head.decode(predictions, sentences, self.outside_bias, self.calibration)
+        return self.head.decode(predictions, sentences, self.description.outside_bias, self.description.calibration)
 
     def predictions(self, sentences: Sentences, cache: bool = False) -> list[Prediction]:
         feed = self.networks[0].feed(sentences, cache)
@@ -105,15 +96,7 @@ class Tagger(TextTagger):
                 save_file(own, folder / member_file(index))
         except SafetensorError as error:
             raise WeaktagError(f"Cannot write the model to {folder}: {error}. Is the disk full?") from None
-        Description(
-            self.architecture,
-            len(self.networks),
-            self.outside_bias,
-            self.splitter,
-            self.chosen_precision,
-            self.calibration,
-            self.trained_in,
-        ).write(folder)
+        self.description.write(folder)
         for path in folder.rglob("*.safetensors"):  # safetensors makes its files readable by their owner alone.
             path.chmod((folder / DESCRIPTION).stat().st_mode)
 
@@ -126,16 +109,7 @@ class Tagger(TextTagger):
             if saved.architecture.encoder != BILSTM:
                 _load_now(pretrained)
             members = (upgraded_weights(load_file(folder / member_file(index))) for index in range(saved.members))
-            return cls(
-                saved.architecture,
-                pretrained,
-                members,
-                saved.outside_bias,
-                saved.precision,
-                saved.splitter,
-                saved.calibration,
-                saved.trained_in,
-            )
+            return cls(saved, pretrained, members)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, MemoryError, SafetensorError) as error:
             raise _load_failure(folder, device, error) from error
 

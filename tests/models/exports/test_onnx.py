@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,7 @@ def test_a_tuned_ensemble_with_a_crf_gives_the_same_spans(tagger_of, tiny_distil
     tagger_of(members=2, outside_bias=-0.5, calibration=Calibration(0.4, -0.7), **settings).save(tmp_path / "run")
     folder = weaktag.export("run", "exported", format="onnx")["onnx"]
     tagger = Tagger.load(tmp_path / "run")
-    calibrated, tagger.calibration = tagger.tag(TEXTS), None
+    calibrated, tagger.description = tagger.tag(TEXTS), replace(tagger.description, calibration=None)
     assert calibrated != tagger.tag(TEXTS)
     assert_same(list(map(tag.Tagger(folder).tag, TEXTS)), calibrated)
 

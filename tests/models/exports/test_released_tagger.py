@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -7,7 +8,7 @@ import weaktag
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.words import Splitter
 from weaktag.models.exports import onnx, tag
-from weaktag.models.loading import damage, splitter_of
+from weaktag.models.loading import damage, description_of
 from weaktag.models.tagger import Tagger
 
 
@@ -53,14 +54,15 @@ def test_the_script_splits_words_and_sentences_as_its_tagger_does(released_tagge
     ]
     folder = shutil.copytree(folders["onnx"], tmp_path / "onnx")
     tagger = Tagger.load(released_tagger / "model")
-    for tagger.splitter in (Splitter(), Splitter.of("de")):
+    for splitter in (Splitter(), Splitter.of("de")):
+        tagger.description = replace(tagger.description, splitter=splitter)
         (folder / "tagging.json").write_text(json.dumps(onnx._description(tagger)))
         exported = tag.Tagger(folder)
         seen = [[word for word, _ in sentence] for text in texts for sentence in exported.sentences(text)]
         expected = Sentences.of_records(map(tagger.splitter.segment, texts))
         assert seen == [expected[index] for index in range(len(expected))]
-        assert splitter_of(folder) == tagger.splitter
+        assert description_of(folder).splitter == tagger.splitter
 
         # As the second version of the format has it.
         (folder / "tagging.json").write_text(json.dumps(onnx._description(tagger) | {"version": 2, "splitter": None}))
-        assert splitter_of(folder) == tagger.splitter
+        assert description_of(folder).splitter == tagger.splitter

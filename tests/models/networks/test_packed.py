@@ -108,7 +108,7 @@ def test_int8_features_are_near_float32s_whatever_else_is_in_the_batch(tagger_of
 
 def test_a_tagger_keeps_int8_only_where_the_hardware_has_it(tagger_of, toy, tmp_path, monkeypatch):
     tagger = tagger_of(layers=0, precision="int8")
-    tagger.chosen_precision = "int8"
+    tagger.description = replace(tagger.description, precision="int8")
     tagger.save(tmp_path)
     loaded = Tagger.load(tmp_path, "cpu")
     assert loaded.networks[0].precision == "int8"

@@ -102,7 +102,7 @@ def _classifier(tagger: Tagger, labels: list[str]) -> Any:
     setattr(model, model.base_model_prefix, copy.deepcopy(network.encoder))
     model.base_model.config = model.config  # So that a larger vocabulary is noted in one place.
     model.classifier = copy.deepcopy(network.output)
-    tagger.head.add_bias(model.classifier, tagger.outside_bias)
+    tagger.head.add_bias(model.classifier, tagger.description.outside_bias)
     return model
 
 

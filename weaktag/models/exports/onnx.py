@@ -81,7 +81,7 @@ class _Graph(nn.Module):
 
     def __init__(self, tagger: Tagger) -> None:
         super().__init__()
-        self.networks, self.outside_bias = tagger.networks, tagger.outside_bias
+        self.networks, self.outside_bias = tagger.networks, tagger.description.outside_bias
         frozen = [tagger.pretrained.model] if isinstance(self.networks[0], FrozenNetwork) else []
         self.parts = nn.ModuleList([*self.networks, *frozen])
         """The exporter looks for weights in submodules, and a frozen network does not hold its encoder as one."""
@@ -145,16 +145,17 @@ def _quantise(path: Path) -> None:
 
 
 def _description(tagger: Tagger) -> dict[str, Any]:
+    own = tagger.description
     described: dict[str, Any] = {
-        **tagger.head.export_settings([network.output for network in tagger.networks], tagger.outside_bias),
+        **tagger.head.export_settings([network.output for network in tagger.networks], own.outside_bias),
         "word_pattern": word_pattern(tagger.splitter),
         "sentences": _sentence_rules(tagger.splitter),
         "splitter": asdict(tagger.splitter),
         "window": tagger.pretrained.window,
         "unknown_id": tagger.pretrained.tokenizer.unk_token_id or 0,
     }
-    if tagger.calibration:
-        described["calibration"] = asdict(tagger.calibration) | {"edge": EDGE}
+    if own.calibration:
+        described["calibration"] = asdict(own.calibration) | {"edge": EDGE}
     return EXPORT.stamp(described)
 
 

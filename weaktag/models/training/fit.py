@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from weaktag.models.objectives import Scores
 
 FIT_VERSION = 2
-"""Part of every key. Raise it when the same fields would train a different model."""
+"""Part of every key. Raise it when the same fields would train a different model, or a snapshot's layout changes."""
 
 SCORING = "scoring"
 """The role of a fit that takes no step, and only predicts a text from another's weights."""
@@ -124,7 +124,7 @@ class FitResult:
     @property
     def predicted(self) -> Prediction:
         """For the sentences in `Fit.predict`, in that order."""
-        return self._prediction("predicted")
+        return prediction_in(self.arrays, "predicted")
 
     def evaluated(self, stage: int = -1) -> Prediction:
         """The predictions for `Fit.evaluate_on` after a stage.
@@ -133,16 +133,13 @@ class FitResult:
         """
         if not self.has_evaluated(stage):
             raise ValueError("The fit has no such predictions. Set its evaluate_on and keep_weights.")
-        return self._prediction(self._evaluation_name(stage))
+        return prediction_in(self.arrays, self._evaluation_name(stage))
 
     def has_evaluated(self, stage: int = -1) -> bool:
         return f"{self._evaluation_name(stage)}.emissions" in self.arrays
 
     def _evaluation_name(self, stage: int) -> str:
         return f"evaluated.{range(len(self.facts['stages']))[stage]}"
-
-    def _prediction(self, name: str) -> Prediction:
-        return prediction_in(self.arrays, name)
 
 
 def arrays_of(name: str, prediction: Prediction) -> dict[str, np.ndarray]:

@@ -1,7 +1,6 @@
 """The one training loop, and the snapshots from which a long fit goes on after its process is lost."""
 
 import errno
-import gc
 import json
 import logging
 import socket
@@ -47,7 +46,6 @@ from weaktag.throttle import Throttle
 WARM_UP = 0.1
 _CURVE_POINTS = 50
 _SECONDS_BETWEEN_REPORTS = 0.5
-FORMAT = 1
 SECONDS_BETWEEN_SNAPSHOTS = 180.0
 _LARGEST_SHARE_OF_TIME = 0.05
 """Where saving is slow, as 1.5 GB to a distant store may be, it is done less often."""
@@ -124,14 +122,6 @@ def _kept_trainer(architecture: Architecture, device: Device, precision: Precisi
     return _kept[key]
 
 
-def release_memory() -> None:
-    """Drop the network, optimiser and graphs that this process keeps for its next fit."""
-    _kept.clear()
-    if torch.cuda.is_initialized():
-        gc.collect()
-        torch.cuda.empty_cache()
-
-
 def _execute(
     fit: Fit, start: Weights | None, listener: Listener, snapshots: Snapshots | None
 ) -> tuple[FitResult, Weights | None]:
@@ -201,13 +191,19 @@ class Position:
     """The `evaluated` predictions so far, and the `own` predictions that the current stage's objective is made of."""
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    arrays: Arrays
+class Saver:
+    """Saves a fit's state every few minutes, so a short fit never saves it, and restores it."""
 
-    @classmethod
-    def of(cls, step: Step, position: Position) -> "Snapshot":
-        """On a CPU it shares the network's memory, so it must be saved before the next step."""
+    def __init__(self, snapshots: Snapshots, key: str, step: Step) -> None:
+        self._snapshots, self._key, self._step = snapshots, key, step
+        self._next = time.monotonic() + SECONDS_BETWEEN_SNAPSHOTS
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next
+
+    def save(self, position: Position) -> None:
+        step, began = self._step, time.monotonic()
         tensors = {"count": step.count, "loss": step.loss, "random.cpu": torch.get_rng_state()}
         if (device := step.network.device) != "cpu":
             tensors["random.device"] = torch.get_device_module(device).get_rng_state()
@@ -215,56 +211,36 @@ class Snapshot:
         for index, parameter in enumerate(step.parameters):
             state = step.optimiser.state.get(parameter, {})
             tensors |= {f"optimiser.{index}.{name}": tensor for name, tensor in state.items()}
-        described = json.dumps({**vars(position), "arrays": {}, "format": FORMAT}).encode()
-        return cls(
-            {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
-            | {f"position.{name}": array for name, array in position.arrays.items()}
-            | {"json": np.frombuffer(described, np.uint8)}
-        )
-
-    def position(self) -> Position | None:
-        """None if another version of weaktag saved it, in a format of its own."""
-        described = json.loads(self.arrays["json"].tobytes())
-        if described.pop("format") != FORMAT:
-            return None
-        curve = [tuple(point) for point in described["curve"]]
-        return Position(**described | {"curve": curve, "arrays": self._part("position.")})
-
-    @torch.no_grad()
-    def restore(self, step: Step) -> None:
-        """In place, so that captured steps stay valid."""
-        device = step.network.device
-        step.network.restore(self._part("weights."))
-        step.count.copy_(torch.tensor(self.arrays["count"]))
-        step.loss.copy_(torch.tensor(self.arrays["loss"]))
-        for index, parameter in enumerate(step.parameters):
-            for name, array in self._part(f"optimiser.{index}.").items():
-                state, saved = step.optimiser.state[parameter], torch.tensor(array, device=device)
-                state.setdefault(name, saved).copy_(saved)
-        torch.set_rng_state(torch.tensor(self.arrays["random.cpu"]))
-        if device != "cpu":
-            torch.get_device_module(device).set_rng_state(torch.tensor(self.arrays["random.device"]))
-
-    def _part(self, prefix: str) -> Arrays:
-        return {name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)}
-
-
-class Saver:
-    """Saves a snapshot every few minutes, so a short fit never saves one."""
-
-    def __init__(self, snapshots: Snapshots, key: str) -> None:
-        self._snapshots, self._key = snapshots, key
-        self._next = time.monotonic() + SECONDS_BETWEEN_SNAPSHOTS
-
-    @property
-    def due(self) -> bool:
-        return time.monotonic() >= self._next
-
-    def save(self, step: Step, position: Position) -> None:
-        began = time.monotonic()
-        self._snapshots.save_snapshot(self._key, Snapshot.of(step, position).arrays)
+        arrays = {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+        arrays |= {f"position.{name}": array for name, array in position.arrays.items()}
+        arrays["json"] = np.frombuffer(json.dumps(vars(position) | {"arrays": {}}).encode(), np.uint8)
+        self._snapshots.save_snapshot(self._key, arrays)
         ended = time.monotonic()
         self._next = ended + max(SECONDS_BETWEEN_SNAPSHOTS, (ended - began) / _LARGEST_SHARE_OF_TIME)
+
+    @torch.no_grad()
+    def restore(self) -> Position | None:
+        """None if nothing was saved. Tensors are restored in place, so that captured steps stay valid."""
+        step, device = self._step, self._step.network.device
+        if (arrays := self._snapshots.load_snapshot(self._key)) is None:
+            return None
+
+        def part(prefix: str) -> Arrays:
+            return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+        step.network.restore(part("weights."))
+        step.count.copy_(torch.tensor(arrays["count"]))
+        step.loss.copy_(torch.tensor(arrays["loss"]))
+        for index, parameter in enumerate(step.parameters):
+            for name, array in part(f"optimiser.{index}.").items():
+                state, saved = step.optimiser.state[parameter], torch.tensor(array, device=device)
+                state.setdefault(name, saved).copy_(saved)
+        torch.set_rng_state(torch.tensor(arrays["random.cpu"]))
+        if device != "cpu":
+            torch.get_device_module(device).set_rng_state(torch.tensor(arrays["random.device"]))
+        described = json.loads(arrays["json"].tobytes())
+        curve = [tuple(point) for point in described["curve"]]
+        return Position(**described | {"curve": curve, "arrays": part("position.")})
 
 
 class _Loop:
@@ -284,12 +260,10 @@ class _Loop:
 
     def resume(self, snapshots: Snapshots) -> None:
         """Go to where the snapshot was saved, if there is one, and save new ones from now on."""
-        self._saver = Saver(snapshots, self._fit.key)
-        arrays = snapshots.load_snapshot(self._fit.key)
-        if arrays is None or (position := Snapshot(arrays).position()) is None:
+        self._saver = Saver(snapshots, self._fit.key, self._trainer.step)
+        if (position := self._saver.restore()) is None:
             return
         log.info(f"Resuming a {self._fit.role} fit from step {position.done:,} of {self._fit.steps:,}.")
-        Snapshot(arrays).restore(self._trainer.step)
         if position.evaluate_on != self.position.evaluate_on:
             position.evaluate_on = self.position.evaluate_on
             position.arrays = {name: array for name, array in position.arrays.items() if name == "own"}
@@ -322,7 +296,7 @@ class _Loop:
             if self._saver is not None and self._saver.due:
                 self._extend_curve()
                 position.seconds = time.time() - began
-                self._saver.save(step, position)
+                self._saver.save(position)
         self._extend_curve()
         position.stages.append({"name": stage.name, "steps": stage.steps, "seconds": time.time() - began})
         position.seconds = 0.0
