@@ -15,8 +15,8 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from weaktag.algorithms.audit import audit_votes
 from weaktag.algorithms.catalogue import make_algorithm
+from weaktag.algorithms.cupul import audit_votes
 from weaktag.cli import quieten_libraries
 from weaktag.cli.tables import print_table
 from weaktag.datasets.benchmarks import BENCHMARKS, load

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-from weaktag.algorithms.cupul.presets import PRESETS
+from weaktag.algorithms.cupul import PRESETS
 from weaktag.options import DataOptions
 
 DISTANT = ("conll03-kb", "twitter", "ontonotes", "wikigold", "webpage", "bc5cdr", "qtl")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torchcrf import CRF
 
-from weaktag.algorithms.paths import only
+from weaktag.algorithms.task import only
 from weaktag.datasets.benchmarks import load
 from weaktag.models import crf
 

@@ -11,7 +11,7 @@ import numpy as np
 from cells import MODES, ablations
 from papers import curriculum_of, train
 
-from weaktag.algorithms.cupul.algorithm import CuPUL
+from weaktag.algorithms.cupul import CuPUL
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.spans import Span, covered
 from weaktag.evaluation.scores import score

@@ -17,7 +17,7 @@ import torch
 from cells import EXPERIMENTS, MODES, Cell
 
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.cupul.algorithm import CuPUL
+from weaktag.algorithms.cupul import CuPUL
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.scores import calibration_error, judged, paired_p_value, sentence_counts
 from weaktag.options import DataOptions

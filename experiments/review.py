@@ -136,7 +136,7 @@ def simulate(
                         break
                     user.answer(question)
                 words.setdefault(budget, user.words)
-                session.retrain(terms="term" in _ASKED[name])
+                session.retrain()
                 learner = session.learner
                 assert isinstance(learner, Learner) and learner.tagger is not None
                 yield point(name, budget, learner.tagger.entities(scored.sentences, cache=True))

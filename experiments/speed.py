@@ -20,8 +20,7 @@ from transformers.utils import logging
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.conformance import InMemoryRunner
-from weaktag.algorithms.paths import unknown_as_outside
-from weaktag.algorithms.task import known_tags
+from weaktag.algorithms.task import known_tags, unknown_as_outside
 from weaktag.datasets.benchmarks import load
 from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.files import write_records

@@ -1,10 +1,18 @@
 """All that an algorithm or a source of your own needs, under names that later releases keep."""
 
 from weaktag.algorithms.algorithm import Algorithm
+from weaktag.algorithms.catalogue import setting
 from weaktag.algorithms.conformance import check_algorithm
-from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything, unknown_as_outside
-from weaktag.algorithms.settings import setting
-from weaktag.algorithms.task import Outcome, Runner, Task, known_tags
+from weaktag.algorithms.task import (
+    Outcome,
+    Runner,
+    Task,
+    WeightedPaths,
+    known_tags,
+    only,
+    unknown_as_anything,
+    unknown_as_outside,
+)
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError

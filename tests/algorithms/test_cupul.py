@@ -3,9 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from weaktag.algorithms.audit import audit_votes
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.cupul.presets import PRESETS
+from weaktag.algorithms.cupul import PRESETS, audit_votes
 from weaktag.errors import WeaktagError
 
 

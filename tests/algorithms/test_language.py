@@ -8,8 +8,8 @@ from py3langid.langid import LanguageIdentifier
 
 import weaktag
 from weaktag.algorithms import algorithm
+from weaktag.algorithms.algorithm import is_english
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.language import is_english
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Span
 from weaktag.datasets.words import DEFAULT_SPLITTER

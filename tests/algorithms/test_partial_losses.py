@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weaktag.algorithms.baselines import PartialLoss, TransductiveLoss
-from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything, unknown_as_outside
+from weaktag.algorithms.task import WeightedPaths, only, unknown_as_anything, unknown_as_outside
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.spans import Span
 from weaktag.models.batches import Feed

@@ -8,9 +8,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weaktag.algorithms.cupul.algorithm import assumed_priors, given_priors
-from weaktag.algorithms.cupul.curricula import assign_curricula, curriculum_ends, difficulty
-from weaktag.algorithms.cupul.risks import (
+from weaktag.algorithms.cupul import assign_curricula, assumed_priors, curriculum_ends, difficulty, given_priors
+from weaktag.algorithms.risks import (
     ClassRisk,
     ConfMPU,
     SoftTargets,

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.cupul.risks import ClassRisk
+from weaktag.algorithms.risks import ClassRisk
 from weaktag.algorithms.task import known_tags, labels_as_given
 from weaktag.datasets.spans import Span
 from weaktag.models.features import Sample

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from weaktag.algorithms.baselines import Simple
-from weaktag.algorithms.cupul.risks import OwnTypes
+from weaktag.algorithms.risks import OwnTypes
 from weaktag.models.networks import build
 from weaktag.models.networks.pretrained import shared
 from weaktag.models.tagger import Tagger

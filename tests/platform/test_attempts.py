@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from weaktag.algorithms.baselines import Complete, Simple
-from weaktag.algorithms.cupul.algorithm import CuPUL
+from weaktag.algorithms.cupul import CuPUL
 from weaktag.algorithms.kfold import KFoldHard
 from weaktag.errors import WeaktagError
 from weaktag.models.loading import Description

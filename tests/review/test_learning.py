@@ -6,7 +6,7 @@ import pytest
 import weaktag
 from weaktag.errors import WeaktagError
 from weaktag.options import TrainingOptions
-from weaktag.review.process import Cancelled, LearnerProcess
+from weaktag.review.background import Cancelled, LearnerProcess
 from weaktag.review.session import Reply
 
 

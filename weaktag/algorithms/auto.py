@@ -4,29 +4,30 @@ How many entities the voters mark follows from the labels' estimated coverage, o
 """
 
 import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import ClassVar, Literal
 
 import numpy as np
-import pyarrow as pa
+import torch
 
 from weaktag.algorithms.algorithm import LEARNING_RATES, Algorithm, Length, Mode, mode_of
+from weaktag.algorithms.catalogue import setting
 from weaktag.algorithms.corrections import with_corrected_spans, with_open_edges
-from weaktag.algorithms.cupul.algorithm import MANY_TYPES, CuPUL
-from weaktag.algorithms.cupul.risks import ClassRisk
-from weaktag.algorithms.duration import feature_operations, seconds_for, training_operations
-from weaktag.algorithms.paths import WeightedPaths
-from weaktag.algorithms.settings import setting
-from weaktag.algorithms.task import Outcome, Runner, Task, complete_labels
+from weaktag.algorithms.cupul import MANY_TYPES, CuPUL
+from weaktag.algorithms.risks import ClassRisk
+from weaktag.algorithms.task import Outcome, Runner, Task, WeightedPaths, complete_labels
 from weaktag.algorithms.voters import STRING_FOLDS, DevUse, Validation, Voters, enough, tuning_fits
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Span
 from weaktag.evaluation.coverage import coverage_notice
 from weaktag.evaluation.scores import fit_calibration, judged
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers
+from weaktag.models.features import cache_folder, identity_of, tapped_layers
 from weaktag.models.inference import Calibration
 from weaktag.models.networks.pretrained import Located
+from weaktag.models.networks.transformer import HEAD_UNITS
 from weaktag.models.training.fit import Fit, FitResult, Stage
 
 SMALL_CORPUS = 30_000
@@ -42,6 +43,11 @@ _CALIBRATIONS: Mapping[DevUse, Calibration] = {
     "tuned": Calibration(0.45, -0.3),
 }
 """Where a calibration starts: typical of Webpage's, Wikigold's and Twitter's validation text. `mixed` is midway."""
+_PIECES_PER_WORD = 1.3
+_HEAD_COST = 1.5
+"""A frozen encoder's head is so small that dropout, the CRF and the optimiser add to its time."""
+_EFFICIENCY = 0.5
+"""The share of the speed of one large matrix product that a whole network reaches."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,12 +104,12 @@ class Auto(Algorithm):
             return None
         rounds = 2 if self._corrects(task) else 1
         steps = self.length(replace(task, architecture=voters)) * (rounds * self.voters + STRING_FOLDS)
-        work = feature_operations(task, voters) + training_operations(task, voters, steps * self.batch_size)
+        work = _feature_operations(task, voters) + _training_operations(task, voters, steps * self.batch_size)
         for student in students:
             sized = self._sized()
-            work += feature_operations(task, student)
-            work += training_operations(task, student, sized.length(task) * sized.batch_size)
-        return seconds_for(work, task)
+            work += _feature_operations(task, student)
+            work += _training_operations(task, student, sized.length(task) * sized.batch_size)
+        return _seconds_for(work, task)
 
     def train(self, task: Task, runner: Runner) -> Outcome:
         task, notices = self._corrected(task)
@@ -208,8 +214,37 @@ class Auto(Algorithm):
             subset = np.append(subset, np.tile(len(text) + np.arange(len(clean.sentences)), repeats))
             shift = text.word_count
             entities = [*entities, *(replace(s, start=s.start + shift, end=s.end + shift) for s in clean.gold)]
-            bounds = np.append(text.bounds, shift + clean.sentences.bounds[1:])
-            text = Sentences(pa.concat_arrays([text.words, clean.sentences.words]), bounds)
+            text = Sentences.joined([text, clean.sentences])
         rate = self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
         stage = Stage("student", WeightedPaths(complete_labels(task, entities, text)), sized.length(task))
         return sized.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
+
+
+def _feature_operations(task: Task, network: Architecture) -> float:
+    """Of the frozen layers, over the training text. Nothing if the cache has begun on them."""
+    text = task.corpus.sentences
+    if network.layers == "all" or cache_folder(identity_of(network, task.device, task.precision, text)).exists():
+        return 0.0
+    layers = network.depth - network.layers if network.layers else tapped_layers(network)[1]
+    return 2 * _weights_per_word(network, layers) * text.word_count / (2 if task.precision == "int8" else 1)
+
+
+def _training_operations(task: Task, network: Architecture, sentences: int) -> float:
+    """Of the forward and backward passes over that many sentences."""
+    text, layers = task.corpus.sentences, network.depth if network.layers == "all" else network.layers
+    weights = _weights_per_word(network, layers) or (2 * network.width + 3 * HEAD_UNITS) * HEAD_UNITS * _HEAD_COST
+    return 6 * weights * sentences * text.word_count / len(text)
+
+
+def _seconds_for(operations: float, task: Task) -> float:
+    """A rough forecast for this CPU, from a short test of its speed."""
+    matrix, times = torch.ones(768, 768, dtype=torch.bfloat16 if task.precision == "bfloat16" else torch.float32), []
+    for _ in range(5):
+        began = time.perf_counter()
+        matrix @ matrix
+        times.append(time.perf_counter() - began)
+    return operations * min(times) / (2 * 768**3) / _EFFICIENCY
+
+
+def _weights_per_word(network: Architecture, layers: int) -> float:
+    return _PIECES_PER_WORD * layers * 12 * network.width**2

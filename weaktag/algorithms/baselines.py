@@ -8,9 +8,17 @@ import torch
 from torch import Tensor
 
 from weaktag.algorithms.algorithm import Algorithm
-from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything
-from weaktag.algorithms.settings import setting
-from weaktag.algorithms.task import Outcome, Runner, Task, labels_as_given, sparse_known_tags
+from weaktag.algorithms.catalogue import setting
+from weaktag.algorithms.task import (
+    Outcome,
+    Runner,
+    Task,
+    WeightedPaths,
+    labels_as_given,
+    only,
+    sparse_known_tags,
+    unknown_as_anything,
+)
 from weaktag.models.architecture import Decoder
 from weaktag.models.objectives import Scores, WordRows
 from weaktag.models.training.fit import Fit, Objective, Stage

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from weaktag.algorithms.cupul.risks import ClassRisk
+from weaktag.algorithms.risks import ClassRisk
 from weaktag.algorithms.task import Task
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Span, covered

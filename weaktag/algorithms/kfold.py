@@ -10,9 +10,17 @@ import torch
 from torch import Tensor
 
 from weaktag.algorithms.algorithm import Algorithm
-from weaktag.algorithms.paths import WeightedPaths, only, unknown_as_anything
-from weaktag.algorithms.settings import setting
-from weaktag.algorithms.task import Outcome, Runner, Task, labels_as_given, sparse_known_tags
+from weaktag.algorithms.catalogue import setting
+from weaktag.algorithms.task import (
+    Outcome,
+    Runner,
+    Task,
+    WeightedPaths,
+    labels_as_given,
+    only,
+    sparse_known_tags,
+    unknown_as_anything,
+)
 from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.spans import Span
 from weaktag.errors import OptionError

@@ -1,4 +1,4 @@
-"""What an algorithm is given, with its labels as tensors, what it may ask for, and what it returns."""
+"""What an algorithm is given, what it may ask for and what it returns, and its labels as tensors for a loss."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from weaktag.algorithms.paths import only, unknown_as_outside
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Misfit, Span
 from weaktag.evaluation.coverage import Coverage
@@ -15,7 +15,7 @@ from weaktag.models.architecture import Architecture, Device, Precision
 from weaktag.models.features import Sample
 from weaktag.models.heads import Head, head_of
 from weaktag.models.inference import FORBIDDEN, OUTSIDE, Calibration
-from weaktag.models.objectives import SparseRows
+from weaktag.models.objectives import Scores, SparseRows, WordRows
 from weaktag.models.training.fit import Fit, FitResult
 
 
@@ -105,3 +105,32 @@ def complete_labels(task: Task, entities: Sequence[Span], sentences: Sentences) 
             words[words == 0] = len(rows)
     rows = np.vstack([rows, np.ones_like(rows[0])])
     return SparseRows.of(rows, codes).map(unknown_as_outside).map(only)
+
+
+@dataclass(frozen=True)
+class WeightedPaths:
+    """log Z - log Σ_y exp(score(y) + Σ_t log q_t(y_t)), for each word of the batch.
+
+    Simple, M-CRF and both k-fold methods share this loss (Jie et al. 2019, §3), and differ only in q.
+    """
+
+    log_q: WordRows
+    """[words, tags]."""
+
+    def loss(self, scores: Scores) -> Tensor:
+        return -scores.log_likelihood(self.log_q) / scores.real.sum()
+
+
+def only(allowed: Tensor) -> Tensor:
+    """[words, tags]: the log q that is 1 for allowed tags and 0 for the others."""
+    return torch.where(allowed, 0.0, FORBIDDEN)
+
+
+def unknown_as_outside(known: Tensor) -> Tensor:
+    allowed = known.clone()
+    allowed[:, OUTSIDE] |= ~known.any(1)
+    return allowed
+
+
+def unknown_as_anything(known: Tensor) -> Tensor:
+    return known | ~known.any(1, keepdim=True)

@@ -6,14 +6,13 @@ which sets their bias towards O, and they can go on to learn from clean sentence
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Protocol, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 import torch
 
-from weaktag.algorithms.cupul.risks import ClassRisk
-from weaktag.algorithms.paths import WeightedPaths
-from weaktag.algorithms.task import Runner, Task, complete_labels
+from weaktag.algorithms.risks import ClassRisk
+from weaktag.algorithms.task import Runner, Task, WeightedPaths, complete_labels
 from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.spans import Span, covered
 from weaktag.datasets.words import Splitter
@@ -25,6 +24,9 @@ from weaktag.models.features import Sample
 from weaktag.models.objectives import SparseRows
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Checkpoint, Fit, FitResult, Prediction, Stage, Weights
+
+if TYPE_CHECKING:
+    from weaktag.algorithms.cupul import CuPUL
 
 DevUse = Literal["none", "mixed", "tuned"]
 """Which voters tag: those that learnt only the weak labels, those tuned on clean sentences, or both together."""
@@ -43,22 +45,11 @@ _BREAK_EVEN = 0.35
 _SHRINKAGE = 0.25
 
 
-class VoterSettings(Protocol):
-    """How each voter trains. `CuPUL` is the one implementation."""
-
-    @property
-    def voters(self) -> int: ...
-
-    def voters_risk(self, task: Task) -> ClassRisk: ...
-
-    def voter(self, task: Task, risk: ClassRisk, index: int) -> Fit: ...
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Voters:
     """Get them from `Voters.train`. The methods that train further return new voters, and leave these as they are."""
 
-    settings: VoterSettings
+    settings: "CuPUL"
     task: Task
     runner: Runner
     fits: Sequence[Fit]
@@ -78,7 +69,7 @@ class Voters:
 
     @classmethod
     def train(
-        cls, settings: VoterSettings, task: Task, runner: Runner, *, bias: float | None, hold_out: bool = True
+        cls, settings: "CuPUL", task: Task, runner: Runner, *, bias: float | None, hold_out: bool = True
     ) -> "Voters":
         """With `hold_out`, further voters each go without the labels of a fold of the strings, to estimate coverage."""
         folds = _held_out_words(task) if hold_out else []
@@ -102,7 +93,7 @@ class Voters:
         )
 
     @staticmethod
-    def first_fits(settings: VoterSettings, task: Task, *, hold_out: bool = True) -> list[Fit]:
+    def first_fits(settings: "CuPUL", task: Task, *, hold_out: bool = True) -> list[Fit]:
         """The fits that `train` asks for."""
         return _fits(settings, task, _held_out_words(task) if hold_out else [])
 
@@ -342,7 +333,7 @@ def _held_out_words(task: Task) -> list[np.ndarray]:
     return [fold_of == fold for fold in np.unique(fold_of[fold_of >= 0])]
 
 
-def _fits(settings: VoterSettings, task: Task, folds: Sequence[np.ndarray]) -> list[Fit]:
+def _fits(settings: "CuPUL", task: Task, folds: Sequence[np.ndarray]) -> list[Fit]:
     risk = settings.voters_risk(task)
     # A held-out word leaves the loss. Were it trained as O, the voter would learn that instead.
     held_out = [replace(risk, weight=risk.weight * torch.from_numpy(~words)) for words in folds]

@@ -83,7 +83,7 @@ def convert(**options: Any) -> None:
 @with_options(models.ReviewOptions)
 def review(**options: Any) -> None:
     """Answer questions about sentences and terms in a local page, while the tagger learns. Run it again to go on."""
-    from weaktag.review.command import review
+    from weaktag.review.server import review
 
     review(models.ReviewOptions.of(**options))
 

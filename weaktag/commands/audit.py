@@ -80,8 +80,8 @@ def audit(input: Texts, output: str | Path, **options: Any) -> Audit:
         chosen = SourceSet(given, given.reading.splitter, seed)
         data = prepare(given, seed, chosen)
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
-        from weaktag.algorithms.audit import audit_votes
         from weaktag.algorithms.checks import collapse_warnings
+        from weaktag.algorithms.cupul import audit_votes
 
         with (
             ProgressObserver() as progress,

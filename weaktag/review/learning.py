@@ -28,10 +28,8 @@ from weaktag.options import TrainingOptions
 from weaktag.platform.run_folder import Run
 from weaktag.platform.runners import Observer, StoreRunner, open_runner
 from weaktag.platform.store import Store
-from weaktag.review.process import Report
-from weaktag.review.questions import Lessons, Model
-from weaktag.review.terms import Types
-from weaktag.review.text import ReviewText
+from weaktag.review.questions import Lessons, Model, Report
+from weaktag.review.text import ReviewText, Types
 from weaktag.sources.preparation import Data
 
 _QUEUED_SENTENCES = 60
@@ -70,7 +68,7 @@ class Learner:
         pool = Sample(corpus, text.pool(corpus.entities, len(lessons.types) + len(numbers)), 0, 0)
         feed = tagger.networks[0].feed(corpus.sentences, cache=True)
         votes = voters.votes([network.predict(feed, pool.sentences) for network in tagger.networks], pool)
-        suspects = suspect_labels(votes) if lessons.ask_terms or not votes.tuned else []
+        suspects = suspect_labels(votes)
         barred = np.flatnonzero(np.isin(pool.sentences, list(lessons.barred))).tolist()
         chosen = choose_sentences(votes, _QUEUED_SENTENCES, clean.sentences if len(clean) else None, barred=barred)
         self.tagger = tagger
@@ -79,7 +77,7 @@ class Learner:
             guesses=Spans(pool.in_whole(pre_annotations(votes, [suspect.span for suspect in suspects]))),
             labels=corpus.entities,
             sentences=pool.sentences[chosen].tolist(),
-            terms=self._terms(votes, suspects) if lessons.ask_terms else [],
+            terms=self._terms(votes, suspects),
             coverage=voters.coverage,
             warnings=[*self._task.notices, *collapse_warnings(votes.corpus, votes.predicted, votes.corpus.sentences)],
         )

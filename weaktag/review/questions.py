@@ -1,7 +1,7 @@
 """Which question comes next, and what the page is told about it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -12,13 +12,19 @@ from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.evaluation.coverage import Coverage
 from weaktag.review.answers import Kind, Saved, Subject
 from weaktag.review.curve import scoring_is_futile
-from weaktag.review.terms import Types, stands_alone, term_key, without_outside
-from weaktag.review.text import ReviewText
+from weaktag.review.text import ReviewText, Types, stands_alone, term_key, without_outside
 
 MIX: Mapping[Kind, int] = {"sentence": 3, "term": 2, "scoring": 2}
 """How often each kind is asked, while there are questions of that kind."""
 _FREQUENT_TERMS = 20
 _EXAMPLES, _EXAMPLE_REACH = 5, 8
+
+Report = Callable[[Mapping[str, Any]], None]
+"""Takes what has changed of a job's `activity`, `share` and `minutes`. It may raise `Cancelled`."""
+
+
+def unreported(changes: Mapping[str, Any]) -> None:
+    """A `Report` that reports nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +36,6 @@ class Lessons:
     """The answered sentences' entities, by the sentence's number."""
     barred: Collection[int]
     """The sentences that are not to be chosen."""
-    ask_terms: bool
-    """Whether terms are to be chosen too."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,8 +1,11 @@
-"""The review over HTTP: a static page and the JSON that it asks for, on loopback and under a secret path."""
+"""`weaktag review`: a static page and the JSON that it asks for, on loopback and under a secret path."""
 
+import logging
 import shlex
+import signal
 import socket
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,12 +15,15 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from weaktag.errors import WeaktagError
-from weaktag.platform.loopback import Guard
+from weaktag.commands.options import ReviewOptions
+from weaktag.errors import WeaktagError, check_system
+from weaktag.platform.loopback import Guard, listen, opened_in_browser
 from weaktag.review.answers import Kind, NotSavedError
 from weaktag.review.background import Background
 from weaktag.review.questions import MIX
-from weaktag.review.session import AnsweredElsewhereError, Reply, Session
+from weaktag.review.session import AnsweredElsewhereError, Reply, Session, open_session
+
+log = logging.getLogger(__name__)
 
 MOST_BODY_BYTES = 1_000_000
 _HEADERS = {
@@ -30,6 +36,22 @@ _HEADERS = {
 
 Ask = Literal["mixed", "sentences", "terms"]
 _KINDS: dict[Ask, tuple[Kind, ...]] = {"mixed": tuple(MIX), "sentences": ("sentence", "scoring"), "terms": ("term",)}
+
+
+def review(options: ReviewOptions) -> None:
+    """Open the session, and serve its page until Ctrl-C."""
+    check_system("weaktag review")
+    with listen(options.port) as listener, open_session(options) as session:
+        with Background(session) as background:
+            server = Server(session, background, listener)
+            log.info("Open this address. Each answer is saved at once, and Ctrl-C ends the review.")
+            print(server.address, flush=True)
+            page = opened_in_browser(server.address) if options.browser else nullcontext()
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            with page, suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped.
+                server.run([listener])
+            signal.signal(signal.SIGTERM, previous)
+        log.info("The answers are in %s. The same command goes on from here.", options.output)
 
 
 class Server(uvicorn.Server):

@@ -25,19 +25,32 @@ from weaktag.models.digests import digest_of
 from weaktag.options import TrainingOptions
 from weaktag.outputs import output_folder
 from weaktag.platform.run_folder import Run, read_run
-from weaktag.review import folder as files
-from weaktag.review.answers import Answer, AnswerLog, Kind, Saved, Subject
+from weaktag.review.answers import (
+    ANSWERS,
+    CLEAN,
+    DICTIONARY,
+    FILES,
+    ROUNDS,
+    RUN,
+    SCORING,
+    Answer,
+    AnswerLog,
+    Kind,
+    ReviewFolder,
+    Saved,
+    Subject,
+    locked,
+)
 from weaktag.review.curve import Curve
-from weaktag.review.process import LearnerProcess, Report
-from weaktag.review.questions import MIX, Lessons, Model, Questions, answered_types, in_words
-from weaktag.review.terms import AnsweredDictionary, Occurrences, Types
-from weaktag.review.text import ReviewText
+from weaktag.review.questions import MIX, Lessons, Model, Questions, Report, answered_types, in_words, unreported
+from weaktag.review.text import AnsweredDictionary, Occurrences, ReviewText, Types
 from weaktag.sources.catalogue import SourceSet
 from weaktag.sources.dictionaries.dictionary import Dictionary, write_dictionary
 from weaktag.sources.dictionaries.spelling import type_key
 from weaktag.sources.preparation import Data, prepare
 
 if TYPE_CHECKING:
+    from weaktag.review.background import LearnerProcess
     from weaktag.review.learning import Learner
 
 log = logging.getLogger(__name__)
@@ -74,29 +87,27 @@ class Reply:
 def open_session(options: ReviewOptions) -> Iterator["Session"]:
     """Start a review in its folder, or go on with the one that is there. No model is loaded yet."""
     path = output_folder(options.output, "review")
-    check_apart(options.files, *(path / name for name in files.FILES))
+    check_apart(options.files, *(path / name for name in FILES))
     chosen = SourceSet(options, options.reading.splitter, options.seed)
     data = prepare(options, options.seed, chosen)
-    with files.locked(path):
+    with locked(path):
         yield Session(data, chosen.dictionary or Dictionary({}), options, path)
 
 
 class Session:
     def __init__(self, data: Data, dictionary: Dictionary, recipe: TrainingOptions, path: Path) -> None:
-        self.data, self.recipe, self.folder = data, recipe, files.ReviewFolder(path)
-        self.log = AnswerLog(path / files.ANSWERS)
+        self.data, self.recipe, self.folder = data, recipe, ReviewFolder(path)
+        self.log = AnswerLog(path / ANSWERS)
         self.text = ReviewText(data.train, data.options.case, recipe.seed)
         self.questions = Questions(self.text)
         self.model: Model | None = None
-        self.run = read_run(path / files.RUN)
+        self.run = read_run(path / RUN)
         self._lock = threading.Lock()
         self._learnt: Answers = {}
         self._dictionary = AnsweredDictionary(dictionary, data.options.case)
         self._written_types: Types | None = None
         self._input = {"text": data.train.sentences.digest, "labels": data.train.digest}
-        self._curve = Curve(
-            path / files.ROUNDS, digest_of([self._input, _described(recipe), self.text.corpus.sentences])
-        )
+        self._curve = Curve(path / ROUNDS, digest_of([self._input, _described(recipe), self.text.corpus.sentences]))
         self._score: tuple[object, dict[str, Any]] = None, {}
         self.notices = [*self._changes(), *self.text.notices]
         for notice in self.notices:
@@ -238,15 +249,14 @@ class Session:
 
         return Learner(self.text, self.recipe, self.data.options.reading.splitter)
 
-    def retrain(self, report: Report = lambda changes: None, *, terms: bool = True) -> Model:
-        """Train on the answers so far, and choose the questions afresh: without `terms`, only sentences."""
+    def retrain(self, report: Report = unreported) -> Model:
+        """Train on the answers so far, and choose the questions afresh."""
         answers, numbers = self.log.current, self.text.numbers
         asked = [numbers[text] for is_term, text in answers if not is_term and text in numbers]
         lessons = Lessons(
             types=answered_types(answers, self.data.train.types),
             clean=dict(filter(None, map(self.text.placed, _given(answers, "sentence")))),
             barred=[*self.text.scoring, *asked],
-            ask_terms=terms,
         )
         model = self.learner.learn(lessons, report)
         self._curve.add(len(_given(answers, "sentence")) + len(_given(answers, "term")), model.predicted)
@@ -306,12 +316,12 @@ class Session:
     def write_files(self) -> None:
         """Bring `clean.jsonl`, `scoring.jsonl` and `dictionary.tsv` up to date. An empty one is left out."""
         answers = self.log.current
-        for name, kind in ((files.CLEAN, "sentence"), (files.SCORING, "scoring")):
+        for name, kind in ((CLEAN, "sentence"), (SCORING, "scoring")):
             records = self._records(_given(answers, kind))
             self.folder.write(name, partial(write_records, records) if records else None)
         if (types := answered_types(answers, self.data.train.types)) != self._written_types:
             rows = list(self._dictionary.rows(types))
-            self.folder.write(files.DICTIONARY, partial(write_dictionary, rows) if rows else None)
+            self.folder.write(DICTIONARY, partial(write_dictionary, rows) if rows else None)
             self._written_types = types
 
     def _records(self, answers: Sequence[Answer]) -> list[Record]:
@@ -334,7 +344,7 @@ class Session:
             alone={**data.alone, "dev": weak.entities},
         )
 
-    def finish(self, report: Report = lambda changes: None) -> Run:
+    def finish(self, report: Report = unreported) -> Run:
         """Train the full tagger with the answers so far. The review can go on afterwards."""
         answers = self.log.current
         review = {"digest": self._digest(answers), "answers": {kind: len(_given(answers, kind)) for kind in MIX}}

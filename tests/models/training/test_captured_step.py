@@ -9,8 +9,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from weaktag.algorithms.baselines import PartialLoss, TransductiveLoss
-from weaktag.algorithms.cupul.risks import ConfMPU, SoftTargets
-from weaktag.algorithms.paths import WeightedPaths
+from weaktag.algorithms.risks import ConfMPU, SoftTargets
+from weaktag.algorithms.task import WeightedPaths
 from weaktag.models.hardware import to_device
 from weaktag.models.networks import build
 from weaktag.models.networks.pretrained import shared

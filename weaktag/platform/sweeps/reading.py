@@ -12,8 +12,7 @@ from typing import Any, TypeVar
 
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-from weaktag.algorithms.catalogue import algorithm_class, search_space
-from weaktag.algorithms.settings import parse
+from weaktag.algorithms.catalogue import algorithm_class, parse, search_space
 from weaktag.datasets import benchmarks
 from weaktag.errors import OptionError, WeaktagError, unknown_name
 from weaktag.models.architecture import BILSTM

@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 from weaktag.algorithms.algorithm import Algorithm
-from weaktag.algorithms.catalogue import algorithm_class, make_algorithm
-from weaktag.algorithms.settings import setting_names
+from weaktag.algorithms.catalogue import algorithm_class, make_algorithm, setting_names
 from weaktag.errors import WeaktagError
 from weaktag.options import DataOptions
 from weaktag.platform.sweeps.sweep_file import SweepFile

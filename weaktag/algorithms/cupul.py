@@ -1,8 +1,11 @@
-"""CuPUL from top to bottom: voters, difficulty, curricula, baby steps, self-training."""
+"""CuPUL, curriculum-based positive-unlabelled learning: voters, difficulty, curricula, baby steps, self-training.
+
+Its losses are in `risks.py`.
+"""
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
@@ -11,19 +14,19 @@ import torch
 from torch import Tensor
 
 from weaktag.algorithms.algorithm import Algorithm, Length, Mode, mode_of, predictions_of
-from weaktag.algorithms.cupul import presets
-from weaktag.algorithms.cupul.curricula import assign_curricula, difficulty
-from weaktag.algorithms.cupul.risks import Clamp, ClassRisk, ConfMPU, OwnTypes, SoftTargets
-from weaktag.algorithms.paths import unknown_as_outside
-from weaktag.algorithms.settings import setting
-from weaktag.algorithms.task import Outcome, Runner, Task, soft_tags, sparse_known_tags
-from weaktag.algorithms.voters import Voters
+from weaktag.algorithms.catalogue import make_algorithm, setting
+from weaktag.algorithms.risks import Clamp, ClassRisk, ConfMPU, OwnTypes, SoftTargets
+from weaktag.algorithms.task import Outcome, Runner, Task, soft_tags, sparse_known_tags, unknown_as_outside
+from weaktag.algorithms.voters import Voters, usual_use
 from weaktag.errors import OptionError
 from weaktag.evaluation.coverage import coverage_notice
+from weaktag.evaluation.votes import Votes
+from weaktag.models.architecture import BILSTM, Device
 from weaktag.models.digests import derive_seed
 from weaktag.models.heads import marginals
 from weaktag.models.inference import OUTSIDE
 from weaktag.models.training.fit import Fit, FitResult, Objective, Stage
+from weaktag.sources.preparation import Data
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +37,53 @@ _CONTESTED = 0.1
 _POSITIVE_WEIGHT: Mapping[Mode, float] = {"frozen": 0.8, "top": 1.2, "full": 1.6, "bilstm": 0.8}
 """γ Σπ, which is all that the risks see of γ and the priors' total."""
 _MANY_TYPES_WEIGHT = 0.35
+
+# The paper's settings for each of its corpora (Table 4 and Appendix D), with the priors of its authors' code. That
+# code has no BC5CDR, whose priors are the estimates of Conf-MPU's authors. The paper has `cut=overall` and
+# `clamp=word`, which scored lower on validation sentences.
+_WIKIGOLD_PRIORS = "PER:0.0417,LOC:0.0379,ORG:0.0456,MISC:0.0346"
+_TWITTER_PRIORS = (
+    "company:0.0046,facility:0.0047,geo_loc:0.0072,movie:0.0018,musicartist:0.0026,"
+    "other:0.0123,person:0.0148,product:0.0040,sportsteam:0.0017,tvshow:0.0015"
+)
+_ONTONOTES_PRIORS = (
+    "CARDINAL:0.0075,DATE:0.0220,EVENT:0.0017,FAC:0.0012,GPE:0.0149,LANGUAGE:0.0001,"
+    "LAW:0.0008,LOC:0.0020,MONEY:0.0076,NORP:0.0044,ORDINAL:0.0011,ORG:0.0294,"
+    "PERCENT:0.0051,PERSON:0.0176,PRODUCT:0.0015,QUANTITY:0.0017,TIME:0.0025,WORK_OF_ART:0.0021"
+)
+"""The validation set's frequencies. The authors' code has those of the test set."""
+_SHARED = {
+    "layers": "all",
+    "batch_size": 32,
+    "voters": 5,
+    "curricula": 5,
+    "tau": 0.5,
+    "cut": "type",
+    "clamp": "none",
+    "ramp": 0,
+    "voter_learning_rate": 1e-5,
+}
+_COLUMNS = ("drop_outside", "epochs", "gamma", "stage_epochs", "learning_rate", "exponent", "priors")
+_ROWS = {
+    "conll03": (0.3, 1, 20, 1, 1e-5, 1, "PER:0.0315,LOC:0.0377,ORG:0.0354,MISC:0.0155"),
+    "twitter": (0.1, 5, 10, 2, 7e-5, 0, _TWITTER_PRIORS),
+    # Table 4 prints a γ of 20, but Appendix D calls it small, and the authors' script has 0.6.
+    "ontonotes": (0.3, 1, 0.6, 1, 3e-5, 0, _ONTONOTES_PRIORS),
+    "wikigold": (0.1, 10, 10, 2, 1e-5, 1, _WIKIGOLD_PRIORS),
+    "webpage": (0.1, 15, 10, 2, 5e-5, 1, _WIKIGOLD_PRIORS),
+    "bc5cdr": (0.3, 5, 20, 1, 1e-5, 1, "Chemical:0.0503,Disease:0.0504"),
+    "qtl": (0.3, 1, 20, 1, 5e-5, 1, "Trait:0.0382,Gene:0.0099"),
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    name: _SHARED | dict(zip(_COLUMNS, row, strict=True)) for name, row in _ROWS.items()
+}
+# With the absolute error from the first step, as in the paper, the model loses the rare type MISC.
+PRESETS["conll03"]["ramp"] = 400
+PRESETS["conll03-kb"] = PRESETS["conll03"]
+
+GOLD_PRIORS = (_WIKIGOLD_PRIORS, _TWITTER_PRIORS, _ONTONOTES_PRIORS)
+"""These are frequencies of gold labels, which a user would not have."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +116,7 @@ class CuPUL(Algorithm):
     outside_bias: float | None = setting(None, least=-50, most=50)
     """Added to the score of O. It follows from the estimated coverage, unless γ or the priors are given."""
 
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = presets.PRESETS
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = PRESETS
     LENGTHS: ClassVar[Mapping[Mode, Length]] = {
         "frozen": Length(0.5, 120, 1000),
         "top": Length(1, 150, 2000),
@@ -93,7 +143,7 @@ class CuPUL(Algorithm):
         details: dict[str, Any] = {
             "gamma": self._gamma(task),
             "priors": dict(zip(task.architecture.types, self._priors(task).tolist(), strict=True)),
-            "gold_priors": self.priors in presets.GOLD_PRIORS,
+            "gold_priors": self.priors in GOLD_PRIORS,
         }
         notices = ["The priors are frequencies of gold labels."] if details["gold_priors"] else []
         notices += [coverage_notice(coverage)] if estimates else []
@@ -216,6 +266,42 @@ class CuPUL(Algorithm):
         return round(share * _POSITIVE_WEIGHT[mode_of(task.architecture)] / total, 6)
 
 
+def difficulty(voters: Iterable[Tensor]) -> Tensor:
+    """Eq. 6-7: the mean over pairs of voters of the symmetric KL divergence. Each is [words, classes]; gives [words].
+
+    The sum over pairs of (p_i - p_j)(log p_i - log p_j) is V Σ p log p - Σ p · Σ log p, so no pair is ever formed.
+    """
+    count = 0
+    total = logs = products = torch.zeros((), dtype=torch.float64)
+    for voter in voters:
+        probabilities = voter.double().clamp(min=1e-12)
+        count += 1
+        total, logs = total + probabilities, logs + probabilities.log()
+        products = products + probabilities * probabilities.log()
+    return ((count * products - total * logs).sum(1) / (count * (count - 1))).clamp(min=0).float()
+
+
+def curriculum_ends(labelled: int, tau: float, curricula: int) -> list[int]:
+    """§4.2: how many labelled words the curricula hold up to each one: shares τ, τ², ..., and the last the rest."""
+    shares = [tau * (1 - tau**number) / (1 - tau) for number in range(1, curricula)]
+    return [min(labelled, max(1, round(share * labelled))) for share in shares] + [labelled]
+
+
+def assign_curricula(hardness: Tensor, group: Tensor, tau: float, curricula: int) -> Tensor:
+    """[words]: each word's curriculum, from 0. Group 0, the unlabelled words, is all in the first.
+
+    Every other group is cut by itself, easiest first.
+    """
+    assigned = torch.zeros_like(group)
+    for number in group[group > 0].unique():
+        words = (group == number).nonzero().squeeze(1)
+        ends = torch.tensor(curriculum_ends(len(words), tau, curricula))
+        assigned[words[hardness[words].argsort(stable=True)]] = torch.bucketize(
+            torch.arange(len(words)), ends, right=True
+        )
+    return assigned
+
+
 def assumed_priors(group: Tensor, types: int, entity_rate: float) -> Tensor:
     """[types]: an assumed total, shared by the square root of the label counts.
 
@@ -233,7 +319,7 @@ def given_priors(text: str, types: tuple[str, ...]) -> Tensor:
         priors = torch.tensor([given[name] for name in types])
     except (ValueError, KeyError):
         problem = f"priors={text} must give a share for each type, as in priors={example}."
-        if any(text == preset["priors"] for preset in presets.PRESETS.values()):
+        if any(text == preset["priors"] for preset in PRESETS.values()):
             problem += " A preset has the priors of its own corpus. Set priors=auto to derive them from your labels."
         raise OptionError(("priors",), problem) from None
     if not (priors.min() > 0 and priors.sum() < 1):
@@ -260,3 +346,27 @@ def _describe(hardness: Tensor, curriculum: Tensor, curricula: int) -> dict[str,
         "curricula": [{"words": len(part), "difficulty": float(part.mean()) if len(part) else None} for part in parts],
         "difficulty": {"counts": counts.tolist(), "edges": edges.tolist()},
     }
+
+
+@dataclass(frozen=True)
+class AuditVotes:
+    algorithm: CuPUL
+    task: Task
+    votes: Votes
+    tuned: Votes | None
+    """The votes after tuning on the clean sentences. None if those are too few, or the voters kept no weights."""
+
+
+def audit_votes(settings: Mapping[str, Any], data: Data, seed: int, runner: Runner, device: Device) -> AuditVotes:
+    """Train CuPUL's voters, which are frozen on every device unless `settings` give `layers`."""
+    algorithm = make_algorithm("cupul", settings)
+    assert isinstance(algorithm, CuPUL)
+    if algorithm.layers is None and (algorithm.encoder or "").lower() != BILSTM:
+        algorithm = replace(algorithm, layers=0)
+    task = algorithm.task(data.train, data.dev, seed, device)
+    voters = Voters.train(algorithm, task, runner, bias=algorithm.given_bias)
+    tuned = None
+    if data.clean is not None and (use := usual_use(data.clean)) != "none" and voters.fits[0].leaves_weights:
+        further = voters.tuned_on(data.clean, use)
+        tuned = further.votes(further.predictions())
+    return AuditVotes(algorithm, task, voters.votes(voters.predictions()), tuned)

@@ -1,1 +1,0 @@
-"""CuPUL: curriculum-based positive-unlabelled learning."""
