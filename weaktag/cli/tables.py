@@ -6,10 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 if TYPE_CHECKING:
     from weaktag.commands.audit import Audit
     from weaktag.commands.sweep import Sweep
@@ -23,6 +19,10 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 
 def print_table(rows: Sequence[Sequence[str]], left: int = 1) -> None:
     """The first `left` columns are text, and the others numbers."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
     for column in range(len(rows[0])):
         table.add_column(justify="left" if column < left else "right")

@@ -21,7 +21,6 @@ import numpy as np
 from weaktag.datasets.corpus import Corpus, Record, attach
 from weaktag.datasets.files import write_records
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.reports import Tagged, opening_of, report_page, run_html
 from weaktag.migrations import RUN
 from weaktag.models.loading import TextTagger, is_export, load_tagger
 from weaktag.outputs import digest_of_path, replaced
@@ -48,6 +47,8 @@ class Run:
     """The content of `result.json`."""
 
     def _repr_html_(self) -> str:
+        from weaktag.evaluation.reports import run_html
+
         return run_html(self.folder, self.result)
 
 
@@ -71,6 +72,8 @@ def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any], keep_ot
 
 
 def _report(attempt: "Attempt", result: Mapping[str, Any]) -> str:
+    from weaktag.evaluation.reports import Tagged, opening_of, report_page  # Here, so that `tag` starts sooner.
+
     data = attempt.data
     found = {"test": attempt.test_entities, "dev": attempt.dev_entities}
     scored = {name: Tagged(data.corpora[name], it, data.alone[name]) for name, it in found.items() if it is not None}
