@@ -37,6 +37,11 @@ def check_system(what: str) -> None:
         raise WeaktagError(f"{what} needs Linux or macOS. On Windows, install weaktag under WSL 2.")
 
 
+def counted(number: int, noun: str) -> str:
+    """For messages: `1 span`, `1,200 spans`."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> WeaktagError:
     """The error for a misspelt name: it offers the nearest known names, or all of them."""
     names = sorted(known)

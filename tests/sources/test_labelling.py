@@ -9,7 +9,7 @@ from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.words import segment
 from weaktag.options import SourceOptions
 from weaktag.sources.catalogue import SourceSet
-from weaktag.sources.labelling import label_text
+from weaktag.sources.labelling import Labels
 
 words = st.sampled_from("abcd")
 texts = st.lists(st.lists(words, min_size=1, max_size=8).map(" ".join), min_size=1, max_size=3)
@@ -30,7 +30,7 @@ def spans(records):
 @given(texts, st.lists(entries, min_size=1, max_size=6))
 def test_one_dictionary_gives_the_same_labels_streamed_and_combined(lines, terms):
     streamed, combined = (
-        label_text(map(segment, lines), chosen).corpus()
+        Labels(map(segment, lines), chosen).corpus()
         for chosen in (sources(dictionary=terms), sources(dictionary=terms, map="A=A"))
     )
     assert streamed.digest == combined.digest
@@ -39,7 +39,7 @@ def test_one_dictionary_gives_the_same_labels_streamed_and_combined(lines, terms
 def test_one_dictionary_streams_with_o_terms_and_clean_sentences_too():
     numbers, clean = count(), Corpus.of([segment("in Oslo")], complete=True)
     endless = (segment("to Oslo") for _ in numbers)
-    labels = label_text(endless, sources(dictionary={"LOC": ["Oslo"], "O": ["to"]}), clean=clean)
+    labels = Labels(endless, sources(dictionary={"LOC": ["Oslo"], "O": ["to"]}), clean=clean)
     assert len(list(islice(labels.records(), 3))) == 3 == next(numbers)
 
 

@@ -1,6 +1,5 @@
 """The commands that read records and train nothing: `label`, `tag`, `convert` and `score`."""
 
-import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -21,11 +20,9 @@ from weaktag.options import SOURCE_OPTIONS
 from weaktag.outputs import lasting
 from weaktag.platform.run_folder import RESULT, load, model_folder
 from weaktag.sources.catalogue import SourceSet
-from weaktag.sources.labelling import label_text
+from weaktag.sources.labelling import Labels
 from weaktag.sources.preparation import incomplete_copy, options_for, read_gold, read_scoring_set
 from weaktag.sources.tagging import tag_with_sources
-
-log = logging.getLogger(__name__)
 
 _ONLY_LOCAL = (
     "--runner ray takes one tagger, or dictionaries of terms. Other sources run in one process: leave out --runner ray."
@@ -82,10 +79,8 @@ def _labelled(options: LabelOptions, sources: list[dict[str, Any]]) -> Iterator[
         raise WeaktagError(f"There is nothing to label with. Give {SOURCE_OPTIONS}.")
     chosen, clean = SourceSet(options, options.reading.splitter), read_scoring_set(options, "clean", options.clean)
     records = read_records(options.input, options.reading, labels=options.keep_labels)
-    labels = label_text(records, chosen, keep_labels=options.keep_labels, clean=clean)
+    labels = Labels(records, chosen, keep_labels=options.keep_labels, clean=clean)
     yield from labels.records()
-    for warning in labels.warnings:
-        log.warning(warning)
     sources += labels.sources
 
 

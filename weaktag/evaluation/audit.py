@@ -13,7 +13,7 @@ from weaktag.evaluation.excerpts import Excerpts
 from weaktag.evaluation.votes import Suspect, Votes, choose_sentences, missed_entities, pre_annotations, suspect_labels
 from weaktag.sources.dictionaries.dictionary import PROPOSED, Dictionary
 from weaktag.sources.dictionaries.matching import Matcher
-from weaktag.sources.dictionaries.spelling import fold, spelling
+from weaktag.sources.dictionaries.spelling import folded_spelling
 
 _DOUBTFUL, _HARMFUL, _WORTH_ADDING = 0.5, 0.25, 0.9
 """Bounds on a term's support. The last is high because the voters find too many entities."""
@@ -111,7 +111,7 @@ def advise(
 ) -> Advice:
     """`found` are the entities that the labels lack. Without a dictionary, the labelled strings stand for one."""
     dictionary = dictionary or _labelled_strings(votes, excerpts, case)
-    keys = {term: _key(term) for term in dictionary.terms}
+    keys = {term: folded_spelling(term) for term in dictionary.terms}
     labelled = {votes.key(span) for span in votes.corpus.entities}
     present = [(term, label) for term, types in dictionary.terms.items() if keys[term] in labelled for label in types]
     present = [(term, label) for term, label in present if label in votes.classes]
@@ -120,7 +120,7 @@ def advise(
         term for entry, term in known.items() if term.support < _DOUBTFUL and dictionary.decisions.get(entry) != "keep"
     ]
 
-    settled = {*keys.values(), *(_key(term) for term, _ in dictionary.decisions)}
+    settled = {*keys.values(), *(folded_spelling(term) for term, _ in dictionary.decisions)}
     candidates = set(_strings(votes, excerpts, [span for span in found if votes.key(span) not in settled]))
     # A candidate is judged by all that it would match beside the other terms, not only by where it was found.
     trial = _matches(votes, [*present, *candidates], case)
@@ -129,10 +129,6 @@ def advise(
     harmful.sort(key=lambda term: -term.matches * (1 - term.support))
     new.sort(key=lambda term: -term.matches * (2 * term.support - 1))
     return Advice(dictionary, known, harmful, new[:_MOST_NEW] if trusted else [], trusted)
-
-
-def _key(term: str) -> str:
-    return fold(spelling(term))
 
 
 def _labelled_strings(votes: Votes, excerpts: Excerpts, case: str) -> Dictionary:
@@ -158,7 +154,7 @@ def _strings(votes: Votes, excerpts: Excerpts, spans: Sequence[Span]) -> list[Ty
 def _matches(votes: Votes, entries: Collection[TypedTerm], case: str) -> dict[TypedTerm, list[Span]]:
     variants: dict[str, list[TypedTerm]] = defaultdict(list)
     for entry in entries:
-        variants[_key(entry[0])].append(entry)
+        variants[folded_spelling(entry[0])].append(entry)
     matches: dict[TypedTerm, list[Span]] = defaultdict(list)
     if entries:
         for span in Matcher(Dictionary.of(entries), case).find(votes.corpus):

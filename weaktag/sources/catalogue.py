@@ -14,7 +14,7 @@ from weaktag.datasets.corpus import Record
 from weaktag.datasets.in_memory import Input
 from weaktag.datasets.spans import Span
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
-from weaktag.errors import WeaktagError, unknown_name
+from weaktag.errors import WeaktagError, counted, unknown_name
 from weaktag.extensions import find_class
 from weaktag.options import SourceOptions
 from weaktag.sources.dictionaries.dictionary import Dictionary, merged
@@ -34,13 +34,6 @@ ENTRY_POINTS = "weaktag.sources"
 _ENDED: Any = object()
 
 
-class FoundWords(NamedTuple):
-    """`Found`, counted in the record's words."""
-
-    spans: list[Span]
-    unseen: list[tuple[int, int]]
-
-
 @dataclass(frozen=True, eq=False)
 class NamedSource:
     """A source with the name and the trust that the user gave it. What it yields is checked here."""
@@ -50,21 +43,22 @@ class NamedSource:
     trusted: bool = False
     _counts: Counter[str] = field(default_factory=Counter)
 
-    def label(self, records: Iterable[Record]) -> Iterator[FoundWords]:
+    def label(self, records: Iterable[Record]) -> Iterator[Found]:
+        """What the source finds in each record, counted in the record's words."""
         ours, theirs = tee(records)
         for record, found in zip_longest(ours, self.source.label(theirs), fillvalue=_ENDED):
             if record is _ENDED or not (found is None or isinstance(found, Found)):
                 raise WeaktagError(f"The source {self.name} must yield one Found, or None, for each record.")
             if found is None:
-                yield FoundWords([], [(0, len(record.words))])
+                yield Found([], [(0, len(record.words))])
             else:
                 unseen = [touched_words(record, *part) for part in found.unseen]
-                yield FoundWords(self._in_words(record, found.spans), unseen)
+                yield Found(self._in_words(record, found.spans), unseen)
 
     def finish(self) -> None:
         self.source.finish()
-        for what, count in (+self._counts).items():
-            log.warning("%s: %d span%s %s", self.name, count, "s" * (count > 1), what)
+        for what, count in self._counts.items():
+            log.warning("%s: %s %s", self.name, counted(count, "span"), what)
 
     def _in_words(self, record: Record, spans: Iterable[Span]) -> list[Span]:
         moved = []
@@ -85,7 +79,7 @@ class NamedSource:
         return list(dict.fromkeys(moved)) if self.source.kind == LABELS else moved
 
 
-class SourceSet(Sequence[NamedSource]):
+class SourceSet(list[NamedSource]):
     """The sources that `options` name. Making it checks all that can be checked without the text.
 
     `seed` decides which terms `--dictionary-share` keeps.
@@ -93,7 +87,6 @@ class SourceSet(Sequence[NamedSource]):
 
     def __init__(self, options: SourceOptions, splitter: Splitter = DEFAULT_SPLITTER, seed: int = 0) -> None:
         self.options = options
-        self._sources: list[NamedSource] = []
         requests = list({request.full_name: request for request in _requests(options)}.values())
         for request, name in zip(requests, _short_names(requests), strict=True):
             kind = find_class("source", request.class_name, BUILT_IN, ENTRY_POINTS, Source)
@@ -103,13 +96,7 @@ class SourceSet(Sequence[NamedSource]):
                 raise unknown_name(f"kind of the source {name},", str(kind.kind), (*RULES, LABELS, TAGGER))
             source = kind(request.argument, SourceContext(name, options, splitter, seed))
             trusted = request.given in options.trust or Path(request.given).name in options.trust
-            self._sources.append(NamedSource(name, source, trusted))
-
-    def __len__(self) -> int:
-        return len(self._sources)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._sources[index]
+            self.append(NamedSource(name, source, trusted))
 
     @property
     def dictionary_sources(self) -> list[DictionarySource]:

@@ -30,7 +30,7 @@ class Combined:
     probabilities: np.ndarray | None
     """[candidates]: the label model's, whichever method chose the entities. None for one source alone."""
     entities: Sequence[Span]
-    outside: Sequence[Span]
+    outside: tuple[Span, ...]
     """The runs of words that are known to be no entity."""
     soft: Sequence[Span]
     """The candidates, each with its probability as its score, if the label model chose the entities."""
@@ -150,7 +150,7 @@ def _spans(candidates: Candidates, probabilities: np.ndarray) -> Iterator[Span]:
         yield Span(start, end, candidates.types[kind], score=probability)
 
 
-def outside_runs(vetoes: Sequence[Span], entities: Sequence[Span], words: int) -> list[Span]:
+def outside_runs(vetoes: Sequence[Span], entities: Sequence[Span], words: int) -> tuple[Span, ...]:
     """The runs of words that spans of the type O cover and no entity does.
 
     So `bank` may be no entity while `Bank of Ghana` is one.
@@ -158,7 +158,7 @@ def outside_runs(vetoes: Sequence[Span], entities: Sequence[Span], words: int) -
     positions = np.arange(words)
     outside = (reach(*edges(vetoes), words) > positions) & (reach(*edges(entities), words) <= positions)
     changes = np.flatnonzero(np.diff(outside, prepend=False, append=False)).tolist()
-    return [Span(start, end, NOT_AN_ENTITY) for start, end in zip(changes[::2], changes[1::2], strict=True)]
+    return tuple(Span(start, end, NOT_AN_ENTITY) for start, end in zip(changes[::2], changes[1::2], strict=True))
 
 
 def lone_source(name: str, kind: str, spans: int, non_entities: int = 0) -> dict[str, Any]:

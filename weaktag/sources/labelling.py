@@ -1,4 +1,4 @@
-"""From sources to labels. `label`, `train`, `audit`, `review` and sweeps all go through `label_text`."""
+"""From sources to labels. `label`, `train`, `audit`, `review` and sweeps all go through `Labels`."""
 
 import gc
 import logging
@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import tee
 from typing import Any
 
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span
+from weaktag.errors import counted
 from weaktag.sources.catalogue import NamedSource, SourceSet
 from weaktag.sources.combining import (
     Combined,
@@ -20,7 +22,7 @@ from weaktag.sources.combining import (
     outside_runs,
     source_warnings,
 )
-from weaktag.sources.dictionaries.matching import Matcher, Summary
+from weaktag.sources.dictionaries.matching import Summary
 from weaktag.sources.dictionaries.spelling import type_key
 from weaktag.sources.source import DICTIONARY, INPUT, LABELS, Labelling, Text
 
@@ -30,91 +32,6 @@ _RARE = 0.1
 
 Renaming = Mapping[tuple[str, str], str | None]
 """For a source's name and one of its types: the type that it becomes, or None if its spans are dropped."""
-
-
-def label_text(
-    records: Iterable[Record],
-    sources: SourceSet,
-    *,
-    keep_labels: bool = False,
-    clean: Corpus | None = None,
-    scored: Mapping[str, Corpus] | None = None,
-) -> "Labels":
-    """Label `records` with `sources`. Nothing runs until the result's `records` or `corpus` is asked for.
-
-    Args:
-        records: The text.
-        sources: At least one source.
-        keep_labels: Whether the records may have spans of their own. Those win over all others.
-        clean: Annotated sentences on which the sources' precision is measured.
-        scored: Further texts by name, such as the dev set. Each is labelled by itself and has no bearing on `records`.
-    """
-    if len(sources) == 1 and sources.only_terms:
-        [terms] = sources.dictionary_sources
-        # With one list of terms there is nothing to weigh, unless its O terms meet the input's own labels.
-        if not (keep_labels and terms.dictionary.has_non_entities):
-            return _Matched(records, terms.context.name, terms.matcher, scored or {})
-    return _Combined(records, sources, clean, scored or {})
-
-
-class Labels:
-    """A labelled text. Take its `records` or its `corpus`, once. The attributes are set when that is done."""
-
-    sources: Sequence[dict[str, Any]] = ()
-    """What each source gave, as `labels.sources` in `result.json` has it."""
-    matched: Summary | None = None
-    """What the dictionaries' terms matched."""
-    scored: Mapping[str, Sequence[Span]] = {}
-    """The entities of each of the scored texts, if some source has seen most of it."""
-
-    def records(self) -> Iterator[Record]:
-        raise NotImplementedError
-
-    def corpus(self) -> Corpus:
-        """The records, with the words that are known to be no entity and the label model's probabilities."""
-        raise NotImplementedError
-
-    @property
-    def warnings(self) -> list[str]:
-        """About the sources that give nothing, or that are estimated to be mostly wrong."""
-        return source_warnings(self.sources)
-
-
-class _Matched(Labels):
-    """One dictionary's matches. The text is streamed."""
-
-    def __init__(self, records: Iterable[Record], name: str, matcher: Matcher, scored: Mapping[str, Corpus]) -> None:
-        self._records, self._name, self._matcher, self._scored = records, name, matcher, scored
-        self._own_spans = 0
-
-    def records(self) -> Iterator[Record]:
-        yield from self._labelled(None)
-        self._log()
-
-    def corpus(self) -> Corpus:
-        non_entities: list[Span] = []
-        corpus = Corpus.of(self._labelled(non_entities), complete=False)
-        if self.matched and not self.matched.is_empty:  # Otherwise the caller refuses to train, and says why.
-            self._log()
-        if not non_entities:
-            return corpus
-        return replace(corpus, outside=tuple(outside_runs(non_entities, corpus.entities, corpus.sentences.word_count)))
-
-    def _labelled(self, non_entities: list[Span] | None) -> Iterator[Record]:
-        yield from self._matcher.label(map(self._counted, self._records), non_entities)
-        self.matched = matched = Summary.total([self._matcher.summary])
-        own = [lone_source(INPUT, INPUT, self._own_spans)] if self._own_spans else []
-        self.sources = [*own, lone_source(self._name, DICTIONARY, matched.spans, matched.non_entities)]
-        self.scored = {name: self._matcher.find(corpus) for name, corpus in self._scored.items()}
-
-    def _counted(self, record: Record) -> Record:
-        self._own_spans += len(record.spans)
-        return record
-
-    def _log(self) -> None:
-        assert self.matched is not None
-        for line in self.matched.lines():
-            log.log(logging.INFO if self.matched.spans else logging.WARNING, line)
 
 
 @contextmanager
@@ -128,29 +45,86 @@ def _collecting_garbage_seldom() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-class _Combined(Labels):
-    """Several sources' spans, weighed against each other over the whole text."""
+class Labels:
+    """What `sources` make of a text. Take its `records` or its `corpus`, once. The attributes are set by then.
+
+    Args:
+        records: The text.
+        sources: At least one source.
+        keep_labels: Whether the records may have spans of their own. Those win over all others.
+        clean: Annotated sentences on which the sources' precision is measured.
+        scored: Further texts by name, such as the dev set. Each is labelled by itself and has no bearing on `records`.
+    """
+
+    sources: Sequence[dict[str, Any]] = ()
+    """What each source gave, as `labels.sources` in `result.json` has it."""
+    matched: Summary | None = None
+    """What the dictionaries' terms matched."""
+    scored: Mapping[str, Sequence[Span]] = {}
+    """The entities of each of the scored texts, if some source has seen most of it."""
 
     def __init__(
-        self, records: Iterable[Record], sources: SourceSet, clean: Corpus | None, scored: Mapping[str, Corpus]
+        self,
+        records: Iterable[Record],
+        sources: SourceSet,
+        *,
+        keep_labels: bool = False,
+        clean: Corpus | None = None,
+        scored: Mapping[str, Corpus] | None = None,
     ) -> None:
-        self._records, self._sources, self._clean, self._scored = records, sources, clean, scored
+        self._records, self._sources, self._clean, self._scored = records, sources, clean, scored or {}
+        # With one list of terms there is nothing to weigh, unless its O terms meet the input's own labels.
+        self._streams = len(sources) == 1 and sources.only_terms
+        if self._streams and keep_labels:
+            self._streams = not sources.dictionary_sources[0].dictionary.has_non_entities
 
     def records(self) -> Iterator[Record]:
-        text, combined = self._combine()
-        yield from text.labelled(combined.entities)
+        if self._streams:
+            yield from self._match(None)
+            self._log_matches()
+        else:
+            text, combined = self._combine()
+            yield from text.labelled(combined.entities)
+        for warning in source_warnings(self.sources):
+            log.warning(warning)
 
     def corpus(self) -> Corpus:
+        """The records, with the words that are known to be no entity and the label model's probabilities."""
+        if self._streams:
+            vetoes: list[Span] = []
+            corpus = Corpus.of(self._match(vetoes), complete=False)
+            if self.matched and not self.matched.is_empty:  # Otherwise the caller refuses to train, and says why.
+                self._log_matches()
+            if vetoes:
+                return replace(corpus, outside=outside_runs(vetoes, corpus.entities, corpus.sentences.word_count))
+            return corpus
         text, combined = self._combine()
         corpus = Corpus.of(text.labelled(combined.entities), complete=False)
         # A model cannot learn a type that no entity has, nor a span that crosses the end of a sentence.
         types = {label for span in combined.entities for label in span.labels}
         bounds = set(corpus.sentences.bounds.tolist())
         soft = (it for it in combined.soft if it.label in types and bounds.isdisjoint(range(it.start + 1, it.end)))
-        return replace(corpus, outside=tuple(combined.outside), soft=tuple(soft))
+        return replace(corpus, outside=combined.outside, soft=tuple(soft))
+
+    def _match(self, vetoes: list[Span] | None) -> Iterator[Record]:
+        """Stream the text through the one dictionary. Its matches of the type O are appended to `vetoes`."""
+        [terms], own_spans = self._sources.dictionary_sources, 0
+        ours, theirs = tee(self._records)
+        for record, labelled in zip(ours, terms.matcher.label(theirs, vetoes), strict=True):
+            own_spans += len(record.spans)
+            yield labelled
+        self.matched = matched = Summary.total([terms.matcher.summary])
+        own = [lone_source(INPUT, INPUT, own_spans)] if own_spans else []
+        self.sources = [*own, lone_source(terms.context.name, DICTIONARY, matched.spans, matched.non_entities)]
+        self.scored = {name: terms.matcher.find(corpus) for name, corpus in self._scored.items()}
+
+    def _log_matches(self) -> None:
+        for line in self.matched.lines() if self.matched else ():
+            log.log(logging.INFO if self.matched and self.matched.spans else logging.WARNING, line)
 
     @_collecting_garbage_seldom()
     def _combine(self) -> tuple[Text, Combined]:
+        """Run each source on the whole text, and weigh their spans against each other."""
         text, sources, options, clean = Text(self._records), self._sources, self._sources.options, self._clean
         others = {name: _unlabelled(corpus) for name, corpus in self._scored.items()}
         shown = {"input": text.records, **{name: other.records for name, other in others.items()}}
@@ -168,9 +142,9 @@ class _Combined(Labels):
         for named in sources:
             named.finish()
 
-        names = renaming(labellings, options.mapped)
-        labellings = [renamed(it, names, options.mapped) for it in labellings]
-        elsewhere = {name: [renamed(it, names, options.mapped) for it in each] for name, each in elsewhere.items()}
+        names = _renaming(labellings, options.mapped)
+        labellings = [_renamed(it, names, options.mapped) for it in labellings]
+        elsewhere = {name: [_renamed(it, names, options.mapped) for it in each] for name, each in elsewhere.items()}
         checked = check(elsewhere.pop("clean"), clean.gold) if clean else {}
         combined = combine(labellings, text.words, options.combine, checked)
         self.sources = describe(combined, text, checked)
@@ -201,11 +175,14 @@ def _unlabelled(corpus: Corpus) -> Text:
 def _total(entities: Sequence[Span]) -> str:
     counts = Counter("|".join(span.labels) for span in entities)
     by_type = ", ".join(f"{name} {count:,}" for name, count in counts.most_common())
-    return f"The labels have {counts.total():,} span{'s' * (counts.total() != 1)}{': ' * bool(counts)}{by_type}."
+    return f"The labels have {counted(counts.total(), 'span')}{': ' * bool(counts)}{by_type}."
 
 
-def renaming(labellings: Sequence[Labelling], mapped: Mapping[str, str]) -> Renaming:
-    """The earliest source that has a type decides its spelling. `mapped` does not apply to the input's own labels."""
+def _renaming(labellings: Sequence[Labelling], mapped: Mapping[str, str]) -> Renaming:
+    """One scheme for the sources' types: `--map`, one spelling for each, and none that a file made up.
+
+    The earliest source that has a type decides its spelling. `mapped` does not apply to the input's own labels.
+    """
     targets = {type_key(old): new for old, new in mapped.items()}
     spellings = {type_key(new): new for new in mapped.values()}
     counts = {it.name: Counter(label for span in it.entities for label in span.labels) for it in labellings}
@@ -218,7 +195,7 @@ def renaming(labellings: Sequence[Labelling], mapped: Mapping[str, str]) -> Rena
             elif key in targets:
                 new = targets[key]
             elif (new := spellings.setdefault(key, label)) != label:
-                log.warning("%s: read the type %r as %r (%s).", source.name, label, new, _spans(count))
+                log.warning("%s: read the type %r as %r (%s).", source.name, label, new, counted(count, "span"))
             names[source.name, label] = None if new == NOT_AN_ENTITY else new
     given = {type_key(label) for it in labellings if it.kind != INPUT for label in counts[it.name]}
     for old in (old for old in mapped if type_key(old) not in given):
@@ -231,12 +208,12 @@ def renaming(labellings: Sequence[Labelling], mapped: Mapping[str, str]) -> Rena
                 names[source.name, label] = None
                 log.warning(
                     "%s: skipped %s of the type %r, which no other source has. --map '%s=%s' keeps it.",
-                    *(source.name, _spans(counts[source.name][label]), label, label, label),
+                    *(source.name, counted(counts[source.name][label], "span"), label, label, label),
                 )
     return names
 
 
-def renamed(source: Labelling, names: Renaming, mapped: Mapping[str, str]) -> Labelling:
+def _renamed(source: Labelling, names: Renaming, mapped: Mapping[str, str]) -> Labelling:
     """A type that `names` lacks, since it is only in another text, follows `mapped` alone."""
     targets = {type_key(old): None if new == NOT_AN_ENTITY else new for old, new in mapped.items()}
     changed = {}
@@ -260,7 +237,3 @@ def _made_up(new: Mapping[str, str | None], counts: Counter[str], known: set[str
         return []
     rare = {name for name, count in totals.items() if name not in known and count <= max(1, _RARE * totals.total())}
     return [label for label, name in new.items() if name in rare]
-
-
-def _spans(count: int) -> str:
-    return f"{count:,} span{'s' * (count > 1)}"

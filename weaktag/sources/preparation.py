@@ -18,7 +18,7 @@ from weaktag.options import NONE, DataOptions
 from weaktag.sources.catalogue import SourceSet
 from weaktag.sources.combining import lone_source, source_warnings
 from weaktag.sources.dictionaries.matching import Lookup
-from weaktag.sources.labelling import label_text
+from weaktag.sources.labelling import Labels
 from weaktag.sources.source import INPUT
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ def prepare(options: DataOptions, seed: int = 0, sources: SourceSet | None = Non
     train, hidden = _training_set(options, seed)
     labels = None
     if sources:
-        labels = label_text(train.records(), sources, keep_labels=train.span_count > 0, clean=clean, scored=scored)
+        labels = Labels(train.records(), sources, keep_labels=train.span_count > 0, clean=clean, scored=scored)
         train = labels.corpus()
         if len(sources) == 1 and sources.only_terms and labels.matched and labels.matched.is_empty:
             hint = "" if options.case == "ignore" else ", or try --case ignore"

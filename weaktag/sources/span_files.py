@@ -14,7 +14,7 @@ from weaktag.datasets.formats.dialects import id_key
 from weaktag.datasets.formats.offsets import Quotations
 from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.datasets.spans import Span
-from weaktag.errors import WeaktagError
+from weaktag.errors import WeaktagError, counted
 from weaktag.sources.source import LABELS, Found, Source, SourceContext
 
 log = logging.getLogger(__name__)
@@ -91,8 +91,7 @@ class SpanFile(Source):
             message = "%s: %d of its %d records pair with no record of the input, by id or by text."
             log.warning(message, path, left, len(rows))
         if count := self._misquoted:
-            message = "%s: %d span%s skipped for quoting a string that is not in the text"
-            log.warning(message, path, count, "s" * (count > 1))
+            log.warning("%s: %s skipped for quoting a string that is not in the text", path, counted(count, "span"))
 
     def _read(self, texts: Sequence[Sequence[Record]]) -> None:
         options = ReadOptions(splitter=self.context.splitter, texts=_texts_by_id(texts))

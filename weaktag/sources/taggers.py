@@ -18,7 +18,7 @@ from typing import Any
 from weaktag.datasets.corpus import Record, Sentences, attach
 from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import OUTSIDE, parse_tag, spans_of_tags
-from weaktag.errors import WeaktagError
+from weaktag.errors import WeaktagError, counted
 from weaktag.home import home
 from weaktag.outputs import write_text
 from weaktag.sources.source import TAGGER, Found, Source, SourceContext
@@ -56,7 +56,7 @@ class TaggerSource(Source):
         return (Found(spans) for block in _blocks(records) for spans in self._tagged(block))
 
     def finish(self) -> None:
-        counts = f"{self._records:,} record{'s' * (self._records != 1)}, {self._cached:,} of them from the cache"
+        counts = f"{counted(self._records, 'record')}, {self._cached:,} of them from the cache"
         log.info("Ran %s as %s: %s.", self.context.name, self._tagger.description, counts)
 
     def _tagged(self, block: Sequence[Record]) -> Sequence[Sequence[Span]]:

@@ -20,9 +20,9 @@ from itertools import tee
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.datasets.words import add_spans
-from weaktag.sources.catalogue import FoundWords, NamedSource, SourceSet
+from weaktag.sources.catalogue import NamedSource, SourceSet
 from weaktag.sources.dictionaries.spelling import type_key
-from weaktag.sources.source import MODEL, RULES, in_words
+from weaktag.sources.source import MODEL, RULES, Found, in_words
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class _Rule:
             type_key(old): self._names.get(type_key(new), new) for old, new in sources.options.mapped.items()
         }
 
-    def entities(self, own: Sequence[Span], found: Sequence[FoundWords]) -> Spans:
+    def entities(self, own: Sequence[Span], found: Sequence[Found]) -> Spans:
         own = [span for span in own if (span.score or 0.0) >= self._threshold]
         votes = [vote for named, it in zip(self._sources, found, strict=True) for vote in self._votes(named, it.spans)]
         if not votes:
@@ -122,7 +122,7 @@ class _Rule:
         best = max(map(support, by_type.values()))
         return [vote for vote in same if support(by_type[type_key(vote.span.label)]) == best]
 
-    def _has_half(self, same: Sequence[_Vote], votes: Sequence[_Vote], found: Sequence[FoundWords]) -> bool:
+    def _has_half(self, same: Sequence[_Vote], votes: Sequence[_Vote], found: Sequence[Found]) -> bool:
         """The silence of a rule is no vote, and neither is any silence about a type that the tagger lacks."""
         span, names = same[0].span, {vote.source for vote in same}
         if MODEL in names or any(vote.trusted for vote in same):

@@ -2,8 +2,8 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import accumulate
@@ -11,11 +11,20 @@ from statistics import median
 from typing import Any
 
 from weaktag.datasets.corpus import Corpus, Record, Sentences
-from weaktag.datasets.spans import NOT_AN_ENTITY, Span
+from weaktag.datasets.spans import NOT_AN_ENTITY, Span, covered
 from weaktag.datasets.tags import join_words
 from weaktag.datasets.words import add_spans
+from weaktag.errors import counted
 from weaktag.sources.dictionaries.dictionary import Dictionary
-from weaktag.sources.dictionaries.spelling import Reading, fold, readings, spelling, vowels_differ, word_spelling
+from weaktag.sources.dictionaries.spelling import (
+    Reading,
+    folded_spelling,
+    readings,
+    spelling,
+    vowels_differ,
+    word_spelling,
+)
+from weaktag.sources.source import in_words
 
 _SHORT = 6
 """Under `smart`, a term of at most this many letters keeps its capitals: `US`, `Will` and `Amazon` are also words."""
@@ -96,22 +105,22 @@ class Summary:
         """The summary as plain sentences, the count of spans first."""
         facts = self.as_json()
         who, whose = ("dictionary", "its") if self.dictionaries == 1 else (f"{self.dictionaries} dictionaries", "their")
-        lines = [f"The {who} matched {_counted(self.spans, 'span')} in {_counted(self.sentences, 'sentence')}."]
+        lines = [f"The {who} matched {counted(self.spans, 'span')} in {counted(self.sentences, 'sentence')}."]
         if self.matches:
             by_type = ", ".join(f"{name} {count:,}" for name, count in facts["types"].items())
             frequent = ", ".join(f"{match['term']} ({match['count']:,})" for match in facts["most_frequent"])
             lines += [f"By type: {by_type}.", f"Most frequent: {frequent}."]
-            lines.append(f"{facts['matched_terms']:,} of {whose} {_counted(self.terms, 'term')} occurred.")
+            lines.append(f"{facts['matched_terms']:,} of {whose} {counted(self.terms, 'term')} occurred.")
         if facts["ambiguous"]:
             listed = ", ".join(f"{match['term']} ({' or '.join(match['types'])})" for match in facts["ambiguous"])
             more = ", ..." if facts["ambiguous_terms"] > _LISTED else "."
-            lines.append(f"{_counted(facts['ambiguous_terms'], 'ambiguous term')}: {listed}{more}")
+            lines.append(f"{counted(facts['ambiguous_terms'], 'ambiguous term')}: {listed}{more}")
         if self.conflicts:
-            lines.append(f"{_counted(self.conflicts, 'conflict')} between overlapping terms; the leftmost was kept.")
+            lines.append(f"{counted(self.conflicts, 'conflict')} between overlapping terms; the leftmost was kept.")
         if self.non_entities:
-            lines.append(f"Terms of the type O marked {_counted(self.non_entities, 'span')} as no entity.")
+            lines.append(f"Terms of the type O marked {counted(self.non_entities, 'span')} as no entity.")
         if self.overruled:
-            lines.append(f"{_counted(self.overruled, 'span')} of the dictionary gave way to the input's own labels.")
+            lines.append(f"{counted(self.overruled, 'span')} of the dictionary gave way to the input's own labels.")
         if self.other_case:
             listed = ", ".join(f"{term} ({count:,})" for term, count in facts["other_case"].items())
             lines.append(f"Not matched without their capitals: {listed}. Type them in lower case or use --case ignore.")
@@ -126,17 +135,17 @@ class Matcher:
 
         self.summary = Summary(len(dictionary.terms), case)
         self._case, self._ids = case, dictionary.ids
+        key_of = spelling if case == "exact" else folded_spelling
         variants: dict[str, tuple[_Variant, ...]] = {}
         for variant in dictionary.terms.items():
-            if spelt := spelling(variant[0]):
-                key = spelt if case == "exact" else fold(spelt)
+            if key := key_of(variant[0]):
                 variants[key] = (*variants.get(key, ()), variant)
         self._variants = list(variants.values())
         # The automaton sees a number for each piece, which takes fewer states than the piece's letters would.
         self._codes: dict[str, bytes] = {}
         patterns = (b"".join(map(self._assign_code, key.split())) for key in variants)
         self._automaton = BytesAhoCorasick(patterns, implementation=Implementation.NoncontiguousNFA)
-        self._encoded = lru_cache(maxsize=1 << 17)(partial(_encoded, self._codes, case))
+        self._encoded = lru_cache(maxsize=1 << 17)(partial(_encoded, self._codes, key_of))
 
     def label(self, records: Iterable[Record], non_entities: list[Span] | None = None) -> Iterator[Record]:
         """Add the matches to each record. Its own spans stay, and a match that touches one is dropped.
@@ -146,7 +155,8 @@ class Matcher:
         """
         offset = 0
         for record in records:
-            if matches := list(self._match(record, _labelled_words(record))):
+            taken = covered(in_words(record, record.spans), len(record.words)).tolist() if record.spans else ()
+            if matches := list(self._match(record, taken)):
                 if non_entities is not None:
                     found = (span for span in matches if span.label == NOT_AN_ENTITY)
                     non_entities += (span.moved(offset + span.start, offset + span.end) for span in found)
@@ -167,7 +177,8 @@ class Matcher:
 
     def entities(self, sentences: Sentences) -> list[Span]:
         """As `find`, for words without their text."""
-        return self._find(Record(*join_words(words), (len(words),)) for _, words in _with_offsets(sentences))
+        each = (sentences[index] for index in range(len(sentences)))
+        return self._find(Record(*join_words(words), (len(words),)) for words in each)
 
     def _find(self, records: Iterable[Record]) -> list[Span]:
         found: list[Span] = []
@@ -254,54 +265,24 @@ class Lookup:
 
     def __init__(self, corpus: Corpus) -> None:
         words = corpus.sentences.words.to_pylist()
-        # A trie with a level for each piece. No piece is empty, so "" holds the counts of the types that end there.
-        self._root: dict[str, Any] = {}
 
-        def string(span: Span) -> tuple[str, ...]:
-            return tuple("".join(map(word_spelling, words[span.start : span.end])).split())
+        def string(span: Span) -> str:
+            return "".join(map(word_spelling, words[span.start : span.end]))
 
+        types: dict[str, Counter[str]] = defaultdict(Counter)
         for span in corpus.entities:
-            self._node(string(span)).setdefault("", Counter()).update(span.labels)
-        labelled, found = Counter(map(string, corpus.entities)), Counter(map(string, self.entities(corpus.sentences)))
-        shares = {pieces: count / max(count, found[pieces]) for pieces, count in labelled.items()}
-        usual = median(map(shares.__getitem__, labelled.elements())) if labelled else 0
-        for pieces, share in shares.items():
-            if share < _LEAST_REGULAR * usual:
-                del self._node(pieces)[""]
-
-    def _node(self, pieces: Iterable[str]) -> dict[str, Any]:
-        node = self._root
-        for piece in pieces:
-            node = node.setdefault(piece, {})
-        return node
+            types[string(span)].update(span.labels)
+        terms = {term: max(sorted(counts), key=counts.__getitem__) for term, counts in types.items()}
+        found = Counter(map(string, Matcher(Dictionary.of(terms.items()), "exact").entities(corpus.sentences)))
+        labelled = Counter(map(string, corpus.entities))
+        shares = {term: count / max(count, found[term]) for term, count in labelled.items()}
+        least = _LEAST_REGULAR * median(map(shares.__getitem__, labelled.elements())) if labelled else 0
+        regular = Dictionary.of(entry for entry in terms.items() if shares[entry[0]] >= least)
+        self.entities = Matcher(regular, "exact").entities
 
     def find(self, corpus: Corpus) -> list[Span]:
+        """The matches within sentences, counted in words as in `Corpus.entities`."""
         return self.entities(corpus.sentences)
-
-    def entities(self, sentences: Sentences) -> list[Span]:
-        """The matches, leftmost and then longest, counted in words as in `Corpus.entities`."""
-        found = []
-        for offset, words in _with_offsets(sentences):
-            pieces = [word_spelling(word).split() for word in words]
-            start = 0
-            while start < len(words):
-                end, counts = self._longest(pieces, start)
-                if counts:
-                    found.append(Span(offset + start, offset + end, max(sorted(counts), key=counts.__getitem__)))
-                start = end
-        return found
-
-    def _longest(self, pieces: Sequence[Sequence[str]], start: int) -> tuple[int, Counter[str] | None]:
-        longest: tuple[int, Counter[str] | None] = start + 1, None
-        node = self._root
-        for position in range(start, len(pieces) if pieces[start] else start):
-            for piece in pieces[position]:
-                if piece not in node:
-                    return longest
-                node = node[piece]
-            if pieces[position] and "" in node:
-                longest = position + 1, node[""]
-        return longest
 
 
 def _entities(matches: Sequence[Span]) -> list[Span]:
@@ -324,10 +305,9 @@ def _code(number: int) -> bytes:
 _OTHER = _code(0)
 
 
-def _encoded(codes: Mapping[str, bytes], case: str, word: str) -> bytes:
+def _encoded(codes: Mapping[str, bytes], key_of: Callable[[str], str], word: str) -> bytes:
     """The codes of the word's pieces, with `_OTHER` for a piece that no term has."""
-    key = spelling(word) if case == "exact" else fold(spelling(word))
-    return b"".join([codes.get(piece, _OTHER) for piece in key.split()])
+    return b"".join([codes.get(piece, _OTHER) for piece in key_of(word).split()])
 
 
 def _may_be_one_entity(record: Record, start: int, end: int) -> bool:
@@ -347,19 +327,3 @@ def _may_differ(term: str, written: str) -> bool:
     if sum(map(str.isalpha, term)) > _SHORT:
         return True
     return not any(wanted.isupper() and seen.islower() for wanted, seen in zip(term, written, strict=False))
-
-
-def _labelled_words(record: Record) -> list[bool]:
-    taken = [False] * len(record.words) if record.spans else []
-    for span in record.spans:
-        first, last = (bisect_left(record.words, edge, key=lambda word: word[0]) for edge in (span.start, span.end))
-        taken[first:last] = [True] * (last - first)
-    return taken
-
-
-def _with_offsets(sentences: Sentences) -> Iterator[tuple[int, list[str]]]:
-    return ((int(sentences.bounds[index]), sentences[index]) for index in range(len(sentences)))
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -2,7 +2,6 @@
 
 import json
 import time
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +12,7 @@ import regex
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
+from weaktag.sources.source import touched_words
 
 FREE_SECONDS, SECONDS_PER_CHARACTER = 2.0, 2e-5
 """A pattern may search for the first, and for the second more with each character that it is given."""
@@ -158,8 +158,7 @@ class Search:
         words = record.words
         for match in list(self._compiled[self.pattern.expression].finditer(record.text, timeout=self._seconds)):
             start, end = match.span()
-            first = bisect_right(words, start, key=lambda word: word[1])
-            last = bisect_left(words, end, key=lambda word: word[0])
+            first, last = touched_words(record, start, end)
             if start < end and first < last:
                 if start <= words[first][0] and words[last - 1][1] <= end:
                     yield first, last

@@ -63,15 +63,14 @@ def fold(spelt: str) -> str:
     return unicodedata.normalize("NFC", spelt.casefold().replace("i\u0307", "i").replace("ı", "i"))
 
 
-@lru_cache(maxsize=1 << 17)
-def word_spelling(word: str) -> str:
-    """`spelling`, remembered for the words that a text repeats."""
-    return spelling(word)
+def folded_spelling(text: str) -> str:
+    """Equal for terms, or for words, that differ only in case and typesetting."""
+    return fold(spelling(text))
 
 
-@lru_cache(maxsize=1 << 17)
-def folded_word_spelling(word: str) -> str:
-    return fold(spelling(word))
+# The same, remembered for the words that a text repeats.
+word_spelling = lru_cache(1 << 17)(spelling)
+folded_word_spelling = lru_cache(1 << 17)(folded_spelling)
 
 
 def type_key(name: str) -> str:
