@@ -97,7 +97,7 @@ def places():
 )
 def test_the_tagger_marks_as_many_words_as_the_coverage_asks_for(trained, places, monkeypatch, name, settings):
     monkeypatch.setattr(coverage, "_MARGIN", 0.5)  # The tiny encoder's voters mark too few to need a bias otherwise.
-    task, outcome, _ = trained(name, corpus=places, **settings, **QUICK)
+    task, outcome, _ = trained(name, corpus=places, steps=25, **settings, **QUICK)
     assert 0.25 < outcome.coverage.share < 0.75  # It is 0.4.
     assert f"cover about {outcome.coverage.share:.0%}" in outcome.notices[-1]
     predictions = [member.predicted for member in outcome.members]

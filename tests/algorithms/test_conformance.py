@@ -10,15 +10,17 @@ from weaktag.algorithms.catalogue import NAMES, make_algorithm
 from weaktag.errors import WeaktagError
 from weaktag.plugin import Algorithm, Outcome, Stage, WeightedPaths, check_algorithm, known_tags, only
 
+FEW_FITS = {"auto": {"voters": 1}, "cupul": {"voters": 2}, "kfold-hard": {"rounds": 2}, "kfold-soft": {"rounds": 2}}
+
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_built_in_algorithm_conforms(name):
-    check_algorithm(make_algorithm(name, {"voters": 2} if name in ("auto", "cupul") else {}))
+    check_algorithm(make_algorithm(name, FEW_FITS.get(name, {})))
 
 
 @pytest.mark.parametrize(("name", "decoder"), [("cupul", "crf"), ("transductive-perceptron", "softmax")])
 def test_algorithms_conform_with_the_other_decoder(name, decoder):
-    check_algorithm(make_algorithm(name, {"decoder": decoder}))
+    check_algorithm(make_algorithm(name, {"decoder": decoder} | FEW_FITS.get(name, {})))
 
 
 @dataclass(frozen=True)

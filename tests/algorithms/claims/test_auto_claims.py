@@ -1,5 +1,6 @@
 """What docs/algorithms.md says that `auto` does, seen in the fits that it asks for."""
 
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import pytest
 
 from weaktag.algorithms import voters
 from weaktag.algorithms.catalogue import make_algorithm
+from weaktag.datasets.spans import Span
 from weaktag.evaluation.coverage import Coverage
 from weaktag.models.inference import SINGLE
 
@@ -155,6 +157,18 @@ def test_in_the_mixed_ensemble_only_the_untuned_voters_have_the_estimated_bias(a
 
     given = ask("auto", TRAIN, answer, dev=DEV, layers=0, voters=1, dev_use="mixed", outside_bias=2)
     assert (given.outcome.outside_bias, {fit.outside_bias for fit in given.fits}) == (2, {0})
+
+
+def test_relabelled_voters_go_on_for_a_few_steps_on_the_new_labels(ask, scripted):
+    asked, runner = ask("auto", "|".join(["A . ."] * 500), layers=0, voters=1), scripted(None)
+    auto, corpus = make_algorithm("auto", {"layers": 0, "voters": 1, "mend_labels": False}), asked.task.corpus
+    voters = auto.train_voters(asked.task, runner)
+    assert auto.relabel_voters(voters, corpus) is voters
+    auto.relabel_voters(voters, corpus.with_entities([Span(1, 2, "A"), *corpus.entities[1:]], complete=False))
+    first, further = runner.fits
+    assert (further.start.key, further.steps, further.learning_rate) == ("0", 30, first.learning_rate / 3)
+    assert 0 in further.subset and len(further.subset) <= 201
+    assert replace(asked, fits=runner.fits).favoured().startswith(". A . A . .")
 
 
 def test_a_partial_dev_set_is_never_trained_on(ask):
