@@ -1,4 +1,4 @@
-"""Measure the audit on benchmarks whose gold training labels are known. docs/audit.md defines the measures.
+"""Measure the audit on benchmarks whose gold training labels are known. docs/results.md defines the measures.
 
 audit.py ranking wikigold conll03-kb bc5cdr   are the first hundred findings right?
 audit.py accept wikigold                      does accepting them improve the next run?

@@ -1,4 +1,4 @@
-"""The figures of docs/sources.md: how well several sources combine, what a tagger makes of them, and how long it takes.
+"""For docs/results.md: how well several sources combine, what a tagger makes of them, and how long it takes.
 
 python experiments/sources.py labels conll03-ds bc5cdr-ds --skweak
 python experiments/sources.py train bc5cdr-ds estimate vote dictionary --seeds 0 1 --layers all
