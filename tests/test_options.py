@@ -50,6 +50,11 @@ def test_what_a_run_records_gives_the_same_options_again():
     assert DataOptions.of(**given.as_json()) == given
 
 
+def test_a_repeatable_option_takes_any_iterable():
+    given = DataOptions.of("a", pattern={"A": iter("xy")}, map=iter(["A=B"]), dictionary=iter("d"), trust=iter("d"))
+    assert (given.pattern, given.map, given.dictionary, given.trust) == (("A=x", "A=y"), ("A=B",), ("d",), ("d",))
+
+
 def test_a_value_that_looks_like_json_or_like_a_flag_stays_text():
     assert typed("-", "--dictionary", '["a"]', "--type", "-x").model_dump(include={"input", "dictionary", "type"}) == {
         "input": "-",

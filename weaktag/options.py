@@ -46,9 +46,10 @@ def _several(given: Any) -> list[Any]:
 
 
 def _names(given: Any) -> tuple[str, ...]:
-    if not all(isinstance(item, str | os.PathLike) for item in _several(given)):
+    items = _several(given)
+    if not all(isinstance(item, str | os.PathLike) for item in items):
         raise ValueError(f"{given!r:.60} is not a string or a path, nor a list of them.")
-    return tuple(map(os.fspath, _several(given)))
+    return tuple(map(os.fspath, items))
 
 
 def _pairs(given: Any) -> tuple[str, ...]:

@@ -222,3 +222,22 @@ def test_with_clean_sentences_the_dev_set_is_only_scored(quick, toy, command, re
     assert (saved["trained_on_dev"], saved["data"]["clean"]["sentences"]) == (False, 5)
     assert [fit["role"] for fit in saved["fits"]] == ["voter", "tuning"]
     assert saved["scores"]["dev"]["strict"]["f1"] > 0.5
+
+
+def test_a_tagger_that_is_behind_its_dictionary_is_said_to_be(toy_run, capsys):
+    def printed(f1):
+        result = json.loads(json.dumps(toy_run.result))
+        for split in ("dev", "test"):
+            result["scores"][split]["strict"]["f1"], result["scores"]["dictionary"][split]["strict"]["f1"] = f1, 0.5
+        print_run(type(toy_run)(toy_run.folder, result))
+        return capsys.readouterr().out
+
+    assert "behind the dictionary alone" in printed(0.4)
+    assert "behind" not in printed(0.5)
+
+
+def test_a_threshold_that_leaves_nothing_says_so(command, toy_run):
+    Path("none.txt").write_text("Nobody answered the letter .\n")
+    Path("one.txt").write_text("The ferry to Oslo leaves at noon .\n")
+    assert "No entity has a score of 0.9 or more" in command("tag", toy_run.folder, "none.txt", "--threshold", 0.9).err
+    assert "No entity" not in command("tag", toy_run.folder, "one.txt", "--threshold", 0.9).err

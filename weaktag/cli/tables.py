@@ -92,6 +92,8 @@ def print_run(run: "Run") -> None:
         print_table([["", "", *_HEADINGS, "entity words"], *rows], left=2)
     elif not result["trained_on_dev"]:
         say("The tagger was not scored: --dev or --test gives it annotated text to be scored on.")
+    if any(_f1(scores[split]) < _f1(scores["dictionary"][split]) for split in ("dev", "test") if split in scores):
+        say(f"The tagger is behind the {alone}. More terms help, and so do sentences annotated in `weaktag review`.")
     if any("known" in scores.get(split, ()) for split in ("dev", "test")):
         say("On a partial set, recall is that of the known spans, and precision cannot be measured.")
     if result["trained_on_dev"]:
@@ -195,6 +197,10 @@ def _print_grid(table: Sequence[Mapping[str, Any]]) -> None:
     for row in table:
         for warning in row["warnings"]:
             say(f"Warning: {row['description']} on {row['data']}: {warning}")
+
+
+def _f1(scores: Mapping[str, Any]) -> float:
+    return scores["strict"]["f1"] if "strict" in scores else 0.0
 
 
 def _measures(scores: Mapping[str, Any]) -> list[str]:

@@ -1,5 +1,6 @@
 """The commands that read records and train nothing: `label`, `tag`, `convert` and `score`."""
 
+import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -23,6 +24,8 @@ from weaktag.sources.catalogue import SourceSet
 from weaktag.sources.labelling import Labels
 from weaktag.sources.preparation import incomplete_copy, options_for, read_gold, read_scoring_set
 from weaktag.sources.tagging import tag_with_sources
+
+log = logging.getLogger(__name__)
 
 _ONLY_LOCAL = (
     "--runner ray takes one tagger, or dictionaries of terms. Other sources run in one process: leave out --runner ray."
@@ -94,7 +97,12 @@ def tag(options: TagOptions) -> None:
         records = chain(list(islice(records, 1)), records)  # A wrong input is refused before the model loads.
         chosen, tagger = SourceSet(options, reading.splitter), load(folder)
         records = tagger.tag_records(records, options.threshold)
-        yield from tag_with_sources(records, chosen, tagger.types, options.threshold) if chosen else records
+        found = False
+        for record in tag_with_sources(records, chosen, tagger.types, options.threshold) if chosen else records:
+            found = found or bool(record.spans)
+            yield record
+        if options.threshold and not found:
+            log.warning("No entity has a score of %g or more. Leave out --threshold to see all.", options.threshold)
 
     if options.runner == "local":
         _write(tagged(), options, [options.input, folder, folder.parent / RESULT, *options.files])
