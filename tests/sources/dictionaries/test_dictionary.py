@@ -180,7 +180,8 @@ def test_an_ontology_gives_names_and_exact_synonyms_of_current_terms(read):
 def test_spacy_patterns_that_spell_no_term_are_counted(read, caplog):
     patterns = [[{"LOWER": "rye"}], [{"POS": "NOUN"}], [{"LOWER": "a", "OP": "?"}], [{"TEXT": {"REGEX": "a+"}}]]
     assert read("d.jsonl", "\n".join(json.dumps({"label": "X", "pattern": p}) for p in patterns)) == {"rye": ("X",)}
-    assert "skipped 2 of the patterns" in caplog.text
+    assert "entry 2: skipped, as only ORTH" in caplog.text
+    assert "(2 rows in all)" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -213,12 +214,12 @@ def test_spacy_patterns_that_spell_no_term_are_counted(read, caplog):
         ("d.csv", "term,type,note\nOslo,TOWN\nParis,Texas,TOWN\n", "line 3: the term seems"),
         ("d.csv", "term,type,id\n2,4-D,herbicide\n", "line 2: the term seems"),
         ("d.csv", "type,term,id\nLOC,Paris, Texas\n", "line 2: the term seems"),
-        ("d.csv", "term,type,Term\nOslo,LOC,Lima\n", "two columns are named"),
-        ("d.json", '{"term": "Oslo", "type": "LOC", "term": "Lima"}', "the key 'term' stands twice"),
-        ("d.json", '[{"term": "Oslo", "type": "LOC", "type": "ORG"}]', "the key 'type' stands twice"),
+        ("d.csv", "term,type,Term\nOslo,LOC,Lima\n", "'term' stands twice"),
+        ("d.json", '{"term": "Oslo", "type": "LOC", "term": "Lima"}', "'term' stands twice"),
+        ("d.json", '[{"term": "Oslo", "type": "LOC", "type": "ORG"}]', "'type' stands twice"),
         ("d.json", '{"label": "X", "pattern": [{"TEXT": {"REGEX": "a"}, "TEXT": "b"}]}', "'TEXT' stands twice"),
         ("d.json", '{"term": "a", "type": "X", "aliases": [{"name": "b"}]}', "aliases are neither"),
-        ("d.csv", "term,type,regex\n[1],X,tokens\n", "not the JSON of a spaCy token pattern"),
+        ("d.csv", "term,type,regex\n[1],X,tokens\n", "holds no terms"),
         ("d.csv", "term,count\nOslo,3\n", "no column of types"),
         ("d.csv", "term,type\n#NAME?,X\n", "line 2: a spreadsheet has turned"),
         ("d.csv", "Zürich,LOC".encode("cp1252"), "UTF-8"),
@@ -229,6 +230,7 @@ def test_spacy_patterns_that_spell_no_term_are_counted(read, caplog):
         ("d.json", '{"X": ["a",\n}', "line 2: this is not valid JSON"),
         ("d.jsonl", '{"pattern": "a"}\n{"pattern": "b", "label": "X"}', "entry 1: the term 'a' has no type"),
         ("d.csv", "type,count\nLOC,3\n", "no column of terms"),
+        ("d.json", '[{"type": "X", "regex": ["a+", "b+"]}, ["c", "X"]]', "entry 1: found no term"),
         ("d.json", '[{"id": 3}]', "entry 1: found no term"),
         ("d.json", '{"X": ["\\ud800"]}', "not text"),
         ("d.json", "[" * 100_000, "nested too deeply"),
@@ -445,5 +447,6 @@ def test_a_dictionarys_patterns_are_written_and_read_back(read, tmp_path):
 def test_entries_in_memory_are_one_dictionary_and_whole_numbers_stay_whole():
     pandas = pytest.importorskip("pandas")
     frame = pandas.DataFrame({"term": ["Oslo", "Lima"], "type": "LOC", "id": [3143244, None]})
-    assert SourceSet(SourceOptions.of(dictionary=frame)).dictionary.ids == {"Oslo": "3143244"}
+    for terms in (frame, frame.to_dict("records")):
+        assert SourceSet(SourceOptions.of(dictionary=terms)).dictionary.ids == {"Oslo": "3143244"}
     assert len(SourceSet(SourceOptions.of(dictionary=[{"label": "LOC", "pattern": f"T{n}"} for n in range(9)]))) == 1

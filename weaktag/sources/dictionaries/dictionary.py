@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +17,20 @@ from weaktag.datasets import benchmarks
 from weaktag.datasets.formats.input_file import InputFile, ReadOptions
 from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.datasets.spans import NOT_AN_ENTITY
-from weaktag.errors import WeaktagError
+from weaktag.errors import WeaktagError, counted
 from weaktag.outputs import written
 from weaktag.sources.dictionaries import term_formats, term_tables
-from weaktag.sources.dictionaries.layouts import Term
-from weaktag.sources.dictionaries.patterns import Pattern, check_patterns
+from weaktag.sources.dictionaries.layouts import REGEX, TOKENS, Term
+from weaktag.sources.dictionaries.patterns import Pattern, can_match_tokens, check_patterns
 from weaktag.sources.dictionaries.spelling import type_key
+from weaktag.sources.dictionaries.term_tables import SEPARATORS, protect
 
 log = logging.getLogger(__name__)
 
 MAX_TERM_CHARACTERS = 1000
 PROPOSED = "proposed"
 """The action of a row that an audit suggests. It is not used until the user makes it `add`."""
-_SEPARATORS = {".tsv": "\t", ".tab": "\t", ".csv": ","}
-_SUFFIXES = (*_SEPARATORS, ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".obo")
+_SUFFIXES = (*SEPARATORS, ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".obo")
 _UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers", ".owl", ".rdf", ".ttl", ".xml", ".yaml", ".yml", ".zip")
 _NOT_CHARACTERS = re.compile("[\0-\x08\x0e-\x1b\ud800-\udfff]")
 
@@ -67,7 +68,7 @@ class Dictionary:
     def pattern_rows(self) -> Iterator[dict[str, Any]]:
         """The patterns as rows for `write_dictionary`."""
         for pattern in self.patterns:
-            regex = "tokens" if pattern.tokens else "true"
+            regex = TOKENS if pattern.tokens else REGEX
             yield {"term": pattern.expression, "type": pattern.label, "regex": regex, "id": pattern.id}
 
     def sample(self, share: float, seed: int) -> "Dictionary":
@@ -78,22 +79,28 @@ class Dictionary:
 
 
 @dataclass
-class _Extras:
-    """What the rows of a dictionary hold beside terms and types."""
+class _Entries:
+    """What has been read for one dictionary so far."""
 
+    pairs: list[tuple[str, str]] = field(default_factory=list)
     decisions: dict[tuple[str, str], str] = field(default_factory=dict)
     ids: dict[str, str] = field(default_factory=dict)
     patterns: list[Pattern] = field(default_factory=list)
 
     def add_id(self, term: str, identifier: str) -> None:
-        if (known := self.ids.setdefault(term, identifier)) != identifier:
+        if identifier and (known := self.ids.setdefault(term, identifier)) != identifier:
             self.ids[term] = "|".join(sorted({*known.split("|"), *identifier.split("|")}))
 
-    def with_terms(self, pairs: Sequence[tuple[str, str]], place: str) -> Dictionary:
-        counts = Counter(name for _, name in pairs) + Counter(pattern.label for pattern in self.patterns)
-        names = _one_spelling_for_each(counts, place)
+    def dictionary(self, place: str) -> Dictionary:
+        """`LOC` and `Loc` become one type, spelt in its most frequent way."""
+        counts = Counter(name for _, name in self.pairs) + Counter(pattern.label for pattern in self.patterns)
+        by_key: dict[str, str] = {}
+        names = {it: by_key.setdefault(type_key(it), it) for it in sorted(counts, key=lambda it: (-counts[it], it))}
+        for name, chosen in names.items():
+            if name != chosen:
+                log.warning("%s: read the type %r as %r.", place, name, chosen)
         return replace(
-            Dictionary.of((term, names[name]) for term, name in pairs),
+            Dictionary.of((term, names[name]) for term, name in self.pairs),
             decisions={(term, names.get(name, name)): action for (term, name), action in self.decisions.items()},
             ids=self.ids,
             patterns=tuple(replace(pattern, label=names[pattern.label]) for pattern in self.patterns),
@@ -107,70 +114,65 @@ def read_dictionary(given: Input | Path, *, label: str | None = None) -> Diction
     """
     if label is not None and not label.strip():
         raise WeaktagError("--type is empty. Give the name of the terms' type, such as --type DRUG.")
-    extras = _Extras()
+    read, types_needed = _Entries(), label is None
     if isinstance(given, InMemory):
-        path = Path(str(given))
-        lists = [(path, term_formats.json_terms(json.dumps(given.content), str(given), types_needed=label is None))]
+        # pandas holds whole numbers as floats once one is missing, and the id 7 must not become `7.0`.
+        path, text, whole = Path(given.name), json.dumps(given.content), methodcaller("removesuffix", ".0")
+        _add(read, term_formats.json_terms(text, given.name, types_needed=types_needed, number=whole), path, label)
     else:
         path = _locate(given)
-        lists = [(file, _file_terms(file, label is None, path.is_dir())) for file in _files(path)]
-    pairs = [pair for file, entries in lists for pair in _pairs(file, entries, label, path.is_dir(), extras)]
-    if not pairs and not extras.patterns:
+        for file in _files(path):
+            _add(read, _file_terms(file, types_needed, path.is_dir()), file, label, in_folder=path.is_dir())
+    entries = read.pairs + [(pattern.expression, pattern.label) for pattern in read.patterns]
+    if not entries:
         raise WeaktagError(f"{path} holds no terms. A dictionary has a term, a tab and its type on each line.")
-    check_patterns(extras.patterns)
-    _say_how_read(path, pairs, extras.patterns)
-    return extras.with_terms(pairs, str(path))
+    check_patterns(read.patterns)
+    # The first entry shows which column was taken for what.
+    amounts = " and ".join(
+        counted(len(it), noun) for it, noun in ((read.pairs, "term"), (read.patterns, "pattern")) if it
+    )
+    types, (first, name) = counted(len({name for _, name in entries}), "type"), entries[0]
+    log.info("Read %s as a dictionary: %s of %s, such as %r of the type %s.", path, amounts, types, first[:60], name)
+    return read.dictionary(str(path))
 
 
 def merged(dictionaries: Mapping[str, Dictionary]) -> Dictionary:
     """Several dictionaries, by their paths, as one. A term that has a different type in each keeps all of them."""
     if len(dictionaries) == 1:
         return next(iter(dictionaries.values()))
-    extras = _Extras()
+    read = _Entries()
     for dictionary in dictionaries.values():
-        extras.decisions |= dictionary.decisions
-        extras.patterns += dictionary.patterns
+        read.pairs += [(term, name) for term, types in dictionary.terms.items() for name in types]
+        read.decisions |= dictionary.decisions
+        read.patterns += dictionary.patterns
         for term, identifier in dictionary.ids.items():
-            extras.add_id(term, identifier)
-    pairs = [(term, name) for each in dictionaries.values() for term, types in each.terms.items() for name in types]
-    return extras.with_terms(pairs, " and ".join(dictionaries))
+            read.add_id(term, identifier)
+    return read.dictionary(" and ".join(dictionaries))
 
 
 def write_dictionary(rows: Iterable[Mapping[str, Any]], path: str | Path) -> None:
     """Write rows with a `term`, a `type` and any further columns, as a TSV or CSV that a spreadsheet opens safely."""
     path = Path(path)
-    if path.suffix.lower() not in _SEPARATORS:
+    if path.suffix.lower() not in SEPARATORS:
         raise WeaktagError(f"{path}: a dictionary is written as .tsv or .csv. Use one of these endings.")
     table = list(map(_cells, rows))
     columns = list(dict.fromkeys(["term", "type", *(column for row in table for column in row)]))
     # The byte-order mark tells Excel that the file is UTF-8.
     with written(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.DictWriter(file, columns, delimiter=_SEPARATORS[path.suffix.lower()], lineterminator="\n")
+        writer = csv.DictWriter(file, columns, delimiter=SEPARATORS[path.suffix.lower()], lineterminator="\n")
         writer.writeheader()
         writer.writerows(table)
-
-
-def _say_how_read(path: Path, pairs: Sequence[tuple[str, str]], patterns: Sequence[Pattern]) -> None:
-    """The first entry shows which column was taken for what."""
-    types = len({name for _, name in pairs} | {pattern.label for pattern in patterns})
-    amounts = {"term": len(pairs), "pattern": len(patterns)}
-    counts = " and ".join(f"{count:,} {noun}{'s' * (count > 1)}" for noun, count in amounts.items() if count)
-    counts += f" of {types:,} type{'s' * (types > 1)}"
-    first, name = pairs[0] if pairs else (patterns[0].expression, patterns[0].label)
-    log.info("Read %s as a dictionary: %s, such as %r of the type %s.", path, counts, first[:60], name)
 
 
 def _cells(row: Mapping[str, Any]) -> dict[str, Any]:
     cells = {_cell(column): _cell(value) for column, value in row.items()}
     if row.get("regex"):  # Space matters in an expression. An empty group keeps that at its edges from being stripped.
-        cells["term"] = term_tables.protect(re.sub(r"\A(?=\s)|(?<=\s)\Z", "(?:)", row["term"]))
+        cells["term"] = protect(re.sub(r"\A(?=\s)|(?<=\s)\Z", "(?:)", row["term"]))
     return cells
 
 
 def _cell(value: Any) -> Any:
-    return (
-        value if value is None or isinstance(value, int | float) else term_tables.protect(" ".join(str(value).split()))
-    )
+    return value if value is None or isinstance(value, int | float) else protect(" ".join(str(value).split()))
 
 
 def _locate(given: str | Path) -> Path:
@@ -215,75 +217,61 @@ def _file_terms(path: Path, types_needed: bool, in_folder: bool) -> Iterator[Ter
             yield from term_formats.obo_terms(file.lines(), file.name)
         elif file.suffix in (".json", ".jsonl", ".ndjson"):
             yield from term_formats.json_terms(file.text(), file.name, types_needed=types_needed)
-        elif file.suffix in _SEPARATORS:
-            yield from term_tables.delimited_terms(file, _SEPARATORS[file.suffix], types_needed=types_needed)
-        elif in_folder:
+        elif in_folder and file.suffix not in SEPARATORS:
             yield from term_tables.list_terms(file)
         else:
             yield from term_tables.text_terms(file, types_needed=types_needed)
 
 
-def _pairs(
-    path: Path, entries: Iterable[Term], label: str | None, in_folder: bool, extras: _Extras
-) -> Iterator[tuple[str, str]]:
-    """The file's checked (term, type) pairs. Its patterns, ids and decisions are entered in `extras`."""
+def _add(read: _Entries, entries: Iterable[Term], path: Path, label: str | None, *, in_folder: bool = False) -> None:
+    """Check one file's entries, and add them to what has been `read`."""
     default = " ".join((label or _name_and_suffix(path)[0]).split())
     counts: Counter[str] = Counter()
     first: dict[str, str] = {}
     typed, untyped = False, None
 
-    def note(entry: Term, what: str) -> None:
+    def note(place: str, what: str) -> None:
         counts[what] += 1
-        first.setdefault(what, entry.place)
+        first.setdefault(what, place)
 
     for entry in entries:
-        term = " ".join(entry.term.split())
+        term, place = " ".join(entry.term.split()), entry.place
         replaced = entry.type is None or (label and entry.type != NOT_AN_ENTITY)
         name = default if replaced else " ".join(str(entry.type).split())
         if odd := _NOT_CHARACTERS.search(term + name + entry.id):
-            raise WeaktagError(
-                f"{entry.place}: the entry {term[:60]!r} holds {odd[0]!r}, which is not text. Remove it."
-            )
-        if entry.type is None:
+            raise WeaktagError(f"{place}: the entry {term[:60]!r} holds {odd[0]!r}, which is not text. Remove it.")
+        if entry.action in ("keep", "remove") and term and name and not entry.regex:
+            read.decisions[term, name] = entry.action
+        if reason := _why_skipped(entry, term):
+            note(place, f"skipped, as {reason}")
+            continue
+        if entry.type is None or not name:
             untyped = untyped or entry
         typed = typed or entry.type is not None
-        if typed and untyped and not label:
+        if untyped and not label and (typed or not name):
             raise WeaktagError(f"{untyped.place}: the term {untyped.term[:60]!r} has no type. Add one.")
-        if entry.action in ("keep", "remove") and term and name and not entry.regex:
-            extras.decisions[term, name] = entry.action
-        if entry.action == "remove":
-            note(entry, "skipped, as its action is 'remove'")
-        elif entry.action == PROPOSED:
-            note(entry, f"skipped, as it is only '{PROPOSED}'; the action 'add' accepts it")
-        elif not term:
-            note(entry, "skipped, as it has no term")
-        elif len(term) > MAX_TERM_CHARACTERS:
-            note(entry, f"skipped, as the term is longer than {MAX_TERM_CHARACTERS:,} characters")
-        elif not name:
-            raise WeaktagError(f"{entry.place}: the term {term[:60]!r} has no type. Add one.")
+        if entry.action not in ("", "add", "keep"):
+            note(place, "kept, as its action is none of 'add', 'keep' and 'remove'")
+        if entry.type is None and not (label or in_folder):
+            note(place, "no type is given, so the file's name is the type; --type gives another")
+        elif label and entry.type not in (None, "", name):
+            note(place, "--type replaces the type that the file gives")
+        if entry.regex:
+            read.patterns.append(Pattern(entry.term, name, place, entry.regex == TOKENS, entry.id.strip() or None))
         else:
-            if entry.action not in ("", "add", "keep"):
-                note(entry, "kept, as its action is none of 'add', 'keep' and 'remove'")
-            if entry.type is None and not (label or in_folder):
-                note(entry, "no type is given, so the file's name is the type; --type gives another")
-            elif label and entry.type not in (None, "", name):
-                note(entry, "--type replaces the type that the file gives")
-            if entry.regex or entry.tokens:
-                expression, tokens = entry.tokens or entry.term, bool(entry.tokens)
-                extras.patterns.append(Pattern(expression, name, entry.place, tokens, entry.id.strip() or None))
-                continue
-            if identifier := entry.id.strip():
-                extras.add_id(term, identifier)
-            yield term, name
+            read.pairs.append((term, name))
+            read.add_id(term, entry.id.strip())
     for what, count in counts.items():
-        log.warning("%s: %s (%d %s in all).", first[what], what, count, "row" if count == 1 else "rows")
+        log.warning("%s: %s (%s in all).", first[what], what, counted(count, "row"))
 
 
-def _one_spelling_for_each(counts: Counter[str], path: str) -> dict[str, str]:
-    """`LOC` and `Loc` are one type, spelt in its most frequent way."""
-    keys = {name: type_key(name) for name in counts}
-    chosen: dict[str, str] = {}
-    for name in sorted(counts, key=lambda name: (-counts[name], name)):
-        if chosen.setdefault(keys[name], name) != name:
-            log.warning("%s: read the type %r as %r.", path, name, chosen[keys[name]])
-    return {name: chosen[keys[name]] for name in counts}
+def _why_skipped(entry: Term, term: str) -> str | None:
+    if entry.action == "remove":
+        return "its action is 'remove'"
+    if entry.action == PROPOSED:
+        return f"it is only '{PROPOSED}'; the action 'add' accepts it"
+    if not term:
+        return "it has no term"
+    if entry.regex == TOKENS:
+        return None if can_match_tokens(entry.term) else "only ORTH, TEXT, LOWER and REGEX say how a term is spelt"
+    return f"the term is longer than {MAX_TERM_CHARACTERS:,} characters" if len(term) > MAX_TERM_CHARACTERS else None

@@ -4,18 +4,16 @@ An entry with names is read by `NAMES`. Without names, it is a term alone or a p
 """
 
 import ast
-import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from weaktag.datasets.formats.delimited import plain_name
 from weaktag.errors import WeaktagError
-from weaktag.sources.dictionaries.patterns import can_match_tokens
 from weaktag.sources.dictionaries.spelling import type_key
 
 log = logging.getLogger(__name__)
@@ -32,6 +30,8 @@ NAMES = {
     "action": ("action",),
 }
 """For each part of an entry, the names that it may have. Of those that an entry has, the first counts."""
+REGEX, TOKENS = "true", "tokens"
+"""What the column `regex` says of a regular expression, and of a spaCy token pattern as JSON."""
 ADD_HEADER = "Add a first row that names the columns 'term' and 'type'."
 
 _WAYS_TO_MATCH = ("fuzzy", "regex", "token", "phrase", "exact")
@@ -57,10 +57,8 @@ class Term(NamedTuple):
     """None where the file names no types."""
     action: str = ""
     id: str = ""
-    regex: bool = False
-    """`term` is a regular expression."""
-    tokens: str | None = None
-    """A spaCy token pattern with a `REGEX`, as JSON. `term` is then how messages name it."""
+    regex: str = ""
+    """`REGEX` or `TOKENS` if `term` is a pattern."""
 
 
 @lru_cache(maxsize=1024)
@@ -84,48 +82,39 @@ def named_parts(names: tuple[str, ...]) -> Mapping[str, int]:
     return parts
 
 
-def repeated_name(names: Sequence[str]) -> str | None:
-    """A name that is read and stands twice, so that one of its values would be lost."""
+def refuse_repeated(names: Sequence[str], read: Iterable[int], place: str) -> None:
+    """Refuse a name that stands twice, if it is at one of the positions that are `read`: a value would be lost."""
     plain = [plain_name(name) for name in names]
-    return next((names[at] for at in named_parts(tuple(names)).values() if plain.count(plain[at]) > 1), None)
+    for at in read:
+        if plain.count(plain[at]) > 1:
+            raise WeaktagError(f"{place}: {names[at].strip()!r} stands twice. Give each value an entry of its own.")
 
 
 def named_term(place: str, values: Mapping[str, str], term_name: str) -> Term:
     """The term of an entry with names. `values` has the text of each part, and `term_name` is the name of its term."""
-    term, kind, expression = values.get("term", ""), values.get("type"), values.get("regex", "")
-    action, identifier, is_regex = values.get("action", "").lower(), values.get("id", ""), False
+    term, kind, expression, regex = values.get("term", ""), values.get("type"), values.get("regex", ""), ""
     if values.get("label") and (term_name == "pattern" or (kind or "").lower() in _WAYS_TO_MATCH):
-        kind, is_regex = values["label"], (kind or "").lower() == "regex"
+        kind, regex = values["label"], REGEX if (kind or "").lower() == "regex" else ""
     # `regex` holds the expression of an entry that has no term, or says whether the term is one.
     if expression and term in ("", expression):
-        term, is_regex = expression, True
-    elif expression.lower() == "tokens":
-        return Term(place, term[:200], kind, action, identifier, tokens=_token_pattern(term, place))
+        term, regex = expression, REGEX
     elif expression.lower() in _YES:
-        is_regex = True
+        regex = REGEX
+    elif expression.lower() == TOKENS:
+        regex = TOKENS
     elif expression.lower() not in _NO:
         raise WeaktagError(
             f"{place}: it has both the term {term[:60]!r} and the expression {expression[:60]!r}. "
             "Give each a row of its own, or write true or false under 'regex'."
         )
-    return Term(place, term, kind, action, identifier, is_regex)
-
-
-def _token_pattern(cell: str, place: str) -> str:
-    """A spaCy token pattern as weaktag writes it into a table."""
-    with suppress(ValueError, RecursionError):
-        if isinstance(tokens := json.loads(cell), list) and can_match_tokens(tokens):
-            return json.dumps(tokens, ensure_ascii=False)
-    raise WeaktagError(f"{place}: {cell[:60]!r} is not the JSON of a spaCy token pattern with a REGEX. Correct it.")
+    return Term(place, term, kind, values.get("action", "").lower(), values.get("id", ""), regex)
 
 
 def split_aliases(cell: str) -> list[str]:
     """Aliases in one string: a list as JSON or Python writes it, or names between bars, semicolons or line breaks."""
     if re.fullmatch(r"""\[\s*(['"].*['"]\s*)?\]""", cell, re.DOTALL):
-        try:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return [str(alias) for alias in ast.literal_eval(cell)]
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            pass
     return [alias.strip() for alias in re.split(r"\|" if "|" in cell else r";|\n", cell) if alias.strip()]
 
 

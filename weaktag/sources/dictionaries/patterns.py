@@ -101,8 +101,8 @@ def _written_out(expression: str) -> tuple[int, int]:
     return sum(groups), highest
 
 
-def can_match_tokens(tokens: Any) -> bool:
-    """Whether a spaCy pattern has a `REGEX`, and needs nothing that only a trained pipeline knows."""
+def can_match_tokens(written: str) -> bool:
+    """Whether the JSON of a spaCy pattern has a `REGEX`, and needs nothing that only a trained pipeline knows."""
 
     def known(key: str, value: Any) -> bool:
         match value:
@@ -114,9 +114,11 @@ def can_match_tokens(tokens: Any) -> bool:
                 return key in _SPELLINGS and len(value) == 1
         return False
 
-    if not all(isinstance(token, dict) and all(known(*test) for test in token.items()) for token in tokens):
+    try:
+        tests = [test for token in json.loads(written) for test in token.items()]
+    except (ValueError, TypeError, AttributeError, RecursionError):
         return False
-    return any(isinstance(value, dict) and "REGEX" in value for token in tokens for value in token.values())
+    return all(known(*test) for test in tests) and any(isinstance(it, dict) and "REGEX" in it for _, it in tests)
 
 
 class Search:

@@ -5,13 +5,14 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any
 
 from weaktag.datasets.formats.delimited import plain_name
 from weaktag.errors import WeaktagError
 from weaktag.sources.dictionaries.layouts import (
+    TOKENS,
     Term,
     are_ids,
     are_too_many,
@@ -20,10 +21,9 @@ from weaktag.sources.dictionaries.layouts import (
     named_parts,
     named_term,
     paired_terms,
-    repeated_name,
+    refuse_repeated,
     split_aliases,
 )
-from weaktag.sources.dictionaries.patterns import can_match_tokens
 
 log = logging.getLogger(__name__)
 
@@ -42,109 +42,94 @@ class _Object(tuple[tuple[str, Any], ...]):
         return tuple([name for name, _ in self])
 
 
-def json_terms(text: str, name: str, *, types_needed: bool) -> Iterator[Term]:
+def json_terms(text: str, name: str, *, types_needed: bool, number: Callable[[str], str] = str) -> Iterator[Term]:
     """JSON or JSON Lines: terms by type, types by term, or a list of terms, pairs, entries or spaCy patterns."""
     # Numbers stay text, so that 1.50 is not 1.5.
-    decoder = json.JSONDecoder(object_pairs_hook=_Object, parse_int=str, parse_float=str, strict=False)
+    decoder = json.JSONDecoder(object_pairs_hook=_Object, parse_int=number, parse_float=number, strict=False)
     values, position, content = [], 0, re.compile(r"\S")
     try:
         while found := content.search(text, position):
             value, position = decoder.raw_decode(text, found.start())
             values.append(value)
-        reader = _JsonReader(types_needed)
-        yield from reader.terms(values[0] if len(values) == 1 else values, name, None)
+        yield from _terms(values[0] if len(values) == 1 else values, name, None, types_needed)
     except json.JSONDecodeError as error:
         raise WeaktagError(f"{name}, line {error.lineno}: this is not valid JSON ({error.msg}). Correct it.") from None
     except RecursionError:
         raise WeaktagError(f"{name}: the JSON is nested too deeply to be a dictionary.") from None
-    if reader.skipped:
-        message = "%s: skipped %d of the patterns: only ORTH, TEXT and LOWER say how a term is spelt."
-        log.warning(message, name, reader.skipped)
 
 
-class _JsonReader:
-    """In each method, `label` is the type that an enclosing object gives to the terms that have none of their own."""
+def _terms(value: Any, name: str, label: str | None, types_needed: bool) -> Iterator[Term]:
+    """`label` is the type that an enclosing object gives to the terms that have none of their own."""
+    if isinstance(value, _Object) and not _is_entry(value) and not _lists(value):
+        yield from _mapping_terms(value, name, types_needed)
+        return
+    items, pairs = value if isinstance(value, list) else [value], []
+    for number, item in enumerate(items, 1):
+        place = f"{name}, entry {number}"
+        match item:
+            case _Object() if lists := _lists(item):
+                kind = named_parts(item.names).get("type")
+                own = label if kind is None or not isinstance(item[kind][1], str) else item[kind][1]
+                for each in lists:
+                    yield from _terms(each, name if len(items) == 1 else place, own, types_needed)
+            case _Object():
+                yield from _entry_terms(item, place, label)
+            case str():
+                yield Term(place, item, label)
+            case [str(first), str(second)]:
+                pairs.append((place, first, second))
+            case _:
+                raise _no_term(place)
+    if pairs:
+        yield from paired_terms(pairs, types_needed=types_needed)
 
-    def __init__(self, types_needed: bool) -> None:
-        self._types_needed = types_needed
-        self.skipped = 0
 
-    def terms(self, value: Any, place: str, label: str | None) -> Iterator[Term]:
-        if isinstance(value, _Object) and not _is_entry(value) and not _lists(value):
-            return self._of_mapping(value, place)
-        return self._of_items(value if isinstance(value, list) else [value], place, label)
+def _mapping_terms(mapping: _Object, place: str, types_needed: bool) -> Iterable[Term]:
+    """Terms by type, types by term, or terms by id."""
+    if all(isinstance(value, str) for _, value in mapping):
+        return _terms([list(pair) for pair in mapping], place, None, types_needed)
+    terms: list[Term] = []
+    for key, value in mapping:
+        if not isinstance(value, list | str):
+            raise WeaktagError(f'{place}: {key!r} holds neither terms nor a type. Write {{"TYPE": ["term", ...]}}.')
+        terms += _terms(value, f"{place}, {key!r}", key, types_needed)
+    values, keys = {term.term for term in terms}, set(mapping.names)
+    if not are_well_known_types(keys) and (are_well_known_types(values) or 2 * len(values) <= len(keys)):
+        terms = [Term(term.place, term.type or "", term.term) for term in terms]
+    types = list(dict.fromkeys(term.type for term in terms if term.type))
+    if not are_ids(types, codes_too=are_too_many(types, len(terms))):
+        return terms
+    if types_needed:
+        raise ids_as_types(place, types[0])
+    return (term._replace(type=None, id=term.id or term.type or "") for term in terms)
 
-    def _of_mapping(self, mapping: _Object, place: str) -> Iterator[Term]:
-        if all(isinstance(value, str) for _, value in mapping):
-            return self._of_items([list(pair) for pair in mapping], place, None)
-        terms: list[Term] = []
-        for key, value in mapping:
-            if not isinstance(value, list | str):
-                raise WeaktagError(f'{place}: {key!r} holds neither terms nor a type. Write {{"TYPE": ["term", ...]}}.')
-            terms += self._of_items([value] if isinstance(value, str) else value, f"{place}, {key!r}", key)
-        values, keys = {term.term for term in terms}, set(mapping.names)
-        if not are_well_known_types(keys) and (are_well_known_types(values) or 2 * len(values) <= len(keys)):
-            terms = [Term(term.place, term.type or "", term.term) for term in terms]
-        types = list(dict.fromkeys(term.type for term in terms if term.type))
-        if not are_ids(types, codes_too=are_too_many(types, len(terms))):
-            return iter(terms)
-        if self._types_needed:
-            raise ids_as_types(place, types[0])
-        return (term._replace(type=None, id=term.id or term.type or "") for term in terms)
 
-    def _of_items(self, items: Sequence[Any], name: str, label: str | None) -> Iterator[Term]:
-        pairs = []
-        for number, item in enumerate(items, 1):
-            place = f"{name}, entry {number}"
-            match item:
-                case _Object() if lists := _lists(item):
-                    kind = named_parts(item.names).get("type")
-                    own = label if kind is None or not isinstance(item[kind][1], str) else item[kind][1]
-                    for each in lists:
-                        yield from self.terms(each, name if len(items) == 1 else place, own)
-                case _Object():
-                    yield from self._of_entry(item, place, label)
-                case str():
-                    yield Term(place, item, label)
-                case [str(first), str(second)]:
-                    pairs.append((place, first, second))
-                case _:
-                    raise _no_term(place)
-        if pairs:
-            yield from paired_terms(pairs, types_needed=self._types_needed)
-
-    def _of_entry(self, item: _Object, place: str, label: str | None) -> Iterator[Term]:
-        parts = named_parts(item.names)
-        if "term" not in parts:
-            raise _no_term(place)
-        if len(parts) < len(item) and (name := repeated_name(item.names)):
-            raise _repeated(place, name)
-        values = {part: item[at][1] for part, at in parts.items() if item[at][1] is not None}
-        term_name, given, kinds = plain_name(item[parts["term"]][0]), values.get("term"), values.get("type")
-        tokens = given if isinstance(given, list) and term_name == "pattern" else None
-        if not (isinstance(given, str) or tokens is not None or "regex" in values):
-            raise _no_term(place)
-        texts = {part: str(value) for part, value in values.items() if isinstance(value, str | bool)}
-        if isinstance(values.get("id"), list):
-            texts["id"] = "|".join(sorted(_strings(values["id"], place, "ids")))
-        term = named_term(place, texts, term_name)
-        aliases = values.get("aliases", [])
-        aliases = split_aliases(aliases) if isinstance(aliases, str) else _strings(aliases, place, "aliases")
-        terms = [term] if tokens is None else self._of_tokens(tokens, term)
-        terms += [term._replace(term=alias, regex=False) for alias in aliases]
-        if term.type is not None:
-            return iter(terms)
-        types = [label] if kinds is None else _strings(kinds, place, "types") or [""]
-        return (term._replace(type=kind) for term in terms for kind in types)
-
-    def _of_tokens(self, tokens: Sequence[Any], blank: Term) -> list[Term]:
-        if spellings := _spellings(tokens):
-            return [blank._replace(term=term, regex=False) for term in spellings]
-        if not can_match_tokens(plain := _as_dicts(tokens, blank.place)):
-            self.skipped += 1
-            return []
-        written = json.dumps(plain, ensure_ascii=False)
-        return [blank._replace(term=written[:200], tokens=written, regex=False)]
+def _entry_terms(item: _Object, place: str, label: str | None) -> list[Term]:
+    """The term and the aliases of an object with named parts, once for each of its types."""
+    parts = named_parts(item.names)
+    if "term" not in parts:
+        raise _no_term(place)
+    if len(parts) < len(item):
+        refuse_repeated(item.names, parts.values(), place)
+    values = {part: item[at][1] for part, at in parts.items() if item[at][1] is not None}
+    texts = {part: str(value) for part, value in values.items() if isinstance(value, str | bool)}
+    if isinstance(values.get("id"), list):
+        texts["id"] = "|".join(sorted(_strings(values["id"], place, "ids")))
+    term_name, given = plain_name(item[parts["term"]][0]), values.get("term")
+    terms = [term := named_term(place, texts, term_name)]
+    if isinstance(given, list) and term_name == "pattern":
+        terms = [term._replace(term=it, regex="") for it in _spellings(given)] or [
+            term._replace(term=json.dumps(_as_dicts(given, place), ensure_ascii=False), regex=TOKENS)
+        ]
+    elif not isinstance(given, str) and "regex" not in texts:
+        raise _no_term(place)
+    aliases = values.get("aliases", [])
+    aliases = split_aliases(aliases) if isinstance(aliases, str) else _strings(aliases, place, "aliases")
+    terms += [term._replace(term=alias, regex="") for alias in aliases]
+    if term.type is not None:
+        return terms
+    types = _strings(values["type"], place, "types") or [""] if "type" in values else [label]
+    return [term._replace(type=kind) for term in terms for kind in types]
 
 
 def _is_entry(item: _Object) -> bool:
@@ -170,19 +155,14 @@ def _no_term(place: str) -> WeaktagError:
     return WeaktagError(f'{place}: found no term. Write {{"term": "Oslo", "type": "LOC"}}.')
 
 
-def _repeated(place: str, name: str) -> WeaktagError:
-    return WeaktagError(f"{place}: the key {name!r} stands twice in one object. Give each value an entry of its own.")
-
-
 def _as_dicts(value: Any, place: str, depth: int = 4) -> Any:
     """A token pattern as spaCy takes it."""
     if not depth or not isinstance(value, list | _Object):
         return value
     if isinstance(value, list):
         return [_as_dicts(part, place, depth - 1) for part in value]
-    for name, count in Counter(map(str.upper, value.names)).items():
-        if count > 1:
-            raise _repeated(place, name)
+    if len(set(map(str.upper, value.names))) < len(value):
+        refuse_repeated(value.names, range(len(value)), place)
     return {name.upper(): _as_dicts(part, place, depth - 1) for name, part in value}
 
 

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import Any
 
@@ -26,12 +27,13 @@ from weaktag.sources.dictionaries.layouts import (
     named_parts,
     named_term,
     paired_terms,
-    repeated_name,
+    refuse_repeated,
     split_aliases,
 )
 
 log = logging.getLogger(__name__)
 
+SEPARATORS = {".tsv": "\t", ".tab": "\t", ".csv": ","}
 MAX_LINES = 10_000_000
 _SPREADSHEET_ERRORS = (LOST, "#NAME?", "#VALUE!", "#REF!", "#ERROR!")
 _NOT_TEXT = re.compile(r"'*(?:[=+\-@]|0\d+$)")
@@ -57,25 +59,19 @@ def list_terms(file: InputFile) -> Iterator[Term]:
 
 
 def text_terms(file: InputFile, *, types_needed: bool) -> Iterator[Term]:
-    """A `.txt` file is a table if it has tabs or a header, and otherwise a list: commas are common in terms."""
+    """CSV or TSV. A `.txt` file is one only if it has tabs or a header: in a list, commas are common in terms."""
     head = file.head()
-    if any("\t" in line.strip() for line in head):
-        return _delimited_terms(file, "\t", types_needed)
-    separator = find_separator(head, _names_term_and_type)
-    if any(_names_term_and_type(line.replace('"', "").split(separator)) for line in head[:TOP_ROWS]):
-        return _delimited_terms(file, separator, types_needed)
-    if types_needed:
+    separator = find_separator(head, _names_term_and_type, SEPARATORS.get(file.suffix, "\t"))
+    has_header = any(_names_term_and_type(line.replace('"', "").split(separator)) for line in head[:TOP_ROWS])
+    if file.suffix not in SEPARATORS and (not has_header or any("\t" in line.strip() for line in head)):
+        separator = "\t"
+    is_list = not any(separator in line.strip() for line in head)
+    if is_list and types_needed:
         _refuse_types_in_a_list(file)
-    return list_terms(file)
-
-
-def delimited_terms(file: InputFile, default: str, *, types_needed: bool) -> Iterator[Term]:
-    """CSV or TSV. `default` is the separator that the file's name promises."""
-    head = file.head()
-    separator = find_separator(head, _names_term_and_type, default)
-    if types_needed and not any(separator in line.strip() for line in head):
-        _refuse_types_in_a_list(file)
-    return _delimited_terms(file, separator, types_needed)
+    if is_list and file.suffix not in SEPARATORS:
+        return list_terms(file)
+    rows = _limited(split_rows(file, separator, by_hand=True), file)
+    return _table_terms(rows, file, f"{file.name}, line", separator, types_needed)
 
 
 def excel_terms(file: InputFile, *, types_needed: bool) -> Iterator[Term]:
@@ -95,11 +91,6 @@ def excel_terms(file: InputFile, *, types_needed: bool) -> Iterator[Term]:
             yield from (term._replace(type=title) for term in terms)
 
 
-def _delimited_terms(file: InputFile, separator: str, types_needed: bool) -> Iterator[Term]:
-    rows = _limited(split_rows(file, separator, by_hand=True), file)
-    return _table_terms(rows, file, f"{file.name}, line", separator, types_needed)
-
-
 def _limited(rows: Iterable[tuple[int, Any]], file: InputFile) -> Iterator[tuple[int, Any]]:
     for row in rows:
         if row[0] > MAX_LINES:
@@ -114,7 +105,8 @@ def _table_terms(
     """`place` is completed by a row's number, as in "terms.csv, line"."""
     # Whether a row is the header depends on the rows below it, so that is decided here.
     rows = list(find_table(given, lambda _: False, file).rows)
-    if margin := _empty_columns(rows):
+    # Skip the empty columns to the left of the table.
+    if margin := next(at for at in count() if not rows or any(cells[at].strip() for _, cells in rows)):
         rows = [(number, cells[margin:]) for number, cells in rows]
     if any(len(cells) > 1 for _, cells in rows):
         rows = [row for row in rows if len(row[1]) > 1 or not row[1][0].lstrip().startswith("#")]
@@ -130,11 +122,6 @@ def _table_terms(
     if separator != "\t" and len(header) > 2:
         _refuse_shifted_cells(header, columns, rows, place, separator)
     return _named_terms(header, columns, rows, place)
-
-
-def _empty_columns(rows: Sequence[Row]) -> int:
-    """How many there are to the left of the table. No row is empty."""
-    return next(at for at in count() if not rows or any(cells[at].strip() for _, cells in rows))
 
 
 def _is_one_column(rows: Sequence[Row], separator: str) -> bool:
@@ -187,7 +174,7 @@ def _named_terms(header: Sequence[str], columns: Mapping[str, int], rows: Sequen
         yield (term := named_term(here, values, term_name))
         if cell := values.get("aliases"):
             aliases = split_aliases(cell)
-            yield from (term._replace(term=alias, regex=False) for alias in aliases)
+            yield from (term._replace(term=alias, regex="") for alias in aliases)
             if not with_comma and aliases == [cell] and ", " in cell:
                 with_comma = here, cell
     if with_comma:
@@ -196,8 +183,7 @@ def _named_terms(header: Sequence[str], columns: Mapping[str, int], rows: Sequen
 
 def _columns(header: Sequence[str], place: str, types_needed: bool) -> Mapping[str, int]:
     columns = dict(named_parts(tuple(header)))
-    if name := repeated_name(header):
-        raise WeaktagError(f"{place}: two columns are named {name.strip()!r}. Give each entry a row of its own.")
+    refuse_repeated(header, columns.values(), place)
     unread = [at for at, name in enumerate(header) if name.strip() and at not in columns.values()]
     if columns.keys() == {"type"} and len(unread) == 1 and plain_name(header[unread[0]]) != "count":
         columns["term"] = unread[0]  # As in `Species,Category`.
@@ -216,29 +202,23 @@ def _refuse_shifted_cells(
 ) -> None:
     """A row may leave out its last cells. So `Paris, Texas,LOC` fits `term,type,id`, with every cell out of place."""
     term, kind = columns["term"], columns.get("type", -1)
-    types = {cells[kind].strip() for _, cells in rows if term < kind < len(cells)}
-    sound: set[str] = set()
-    suspects: dict[str, Row] = {}
-    for number, cells in rows:
-        # A type that stands in one sound row clears every row that has it.
-        name = cells[kind].strip() if term < kind < len(cells) else ""
-        if name in sound:
-            continue
-        full = len(cells) > max(term + 1, kind + 1, 2)
-        if (
-            full
-            and not is_well_known_type(name)
-            and (_splits_a_term(header, cells, term) or (name and _has_a_type_further_right(cells, columns, types)))
-        ):
-            suspects.setdefault(name, (number, cells))
-        elif name:
-            sound.add(name)
-    for name, (number, cells) in suspects.items():
-        if name not in sound:
-            raise WeaktagError(
-                f"{place} {number}: the term seems to be {separator.join(cells[term : term + 2])[:80]!r}, which puts "
-                f"the later cells in the wrong columns. {_QUOTE_IT} If the row is right, save the table with tabs."
-            )
+    by_type: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_type[row[1][kind].strip() if term < kind < len(row[1]) else ""].append(row)
+
+    def is_shifted(name: str, cells: Sequence[str]) -> bool:
+        if len(cells) <= max(term + 1, kind + 1, 2) or is_well_known_type(name):
+            return False
+        return _splits_a_term(header, cells, term) or bool(name and _has_a_type_further_right(cells, columns, by_type))
+
+    for name, group in by_type.items():
+        # One sound row shows that a type is real, and so clears the other rows that have it.
+        if not name or all(is_shifted(name, cells) for _, cells in group):
+            for number, cells in (row for row in group if is_shifted(name, row[1])):
+                raise WeaktagError(
+                    f"{place} {number}: the term seems to be {separator.join(cells[term : term + 2])[:80]!r}, which "
+                    f"shifts the later cells. {_QUOTE_IT} If the row is right, save the table with tabs."
+                )
 
 
 def _splits_a_term(header: Sequence[str], cells: Sequence[str], term: int) -> bool:
@@ -249,13 +229,13 @@ def _splits_a_term(header: Sequence[str], cells: Sequence[str], term: int) -> bo
     return any(match.start() < len(cells[term]) < match.end() - 1 for match in matches)
 
 
-def _has_a_type_further_right(cells: Sequence[str], columns: Mapping[str, int], types: set[str]) -> bool:
+def _has_a_type_further_right(cells: Sequence[str], columns: Mapping[str, int], types: Container[str]) -> bool:
     """A column that is not read may hold a broader type, so there the row's own type must also look unlike one."""
     own = cells[columns["type"]].strip()
     return any(
         at in (columns.get("id"), columns.get("action")) or (cell.isupper() and not looks_like_a_type(own))
         for at, cell in enumerate(map(str.strip, cells))
-        if at > columns["type"] and cell != own and (cell in types or is_well_known_type(cell))
+        if at > columns["type"] and cell not in ("", own) and (cell in types or is_well_known_type(cell))
     )
 
 
