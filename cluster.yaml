@@ -56,11 +56,12 @@ worker_setup_commands: []
 
 head_start_ray_commands:
   - ray stop
-  # Only drivers talk to MLflow, and they run here, so it listens on loopback.
+  # Only drivers talk to MLflow, and they run here, so it listens on loopback. Under gunicorn it serves only the
+  # pages and the tracking API, and not the assistant, which can run a shell.
   - >-
     curl -fs http://127.0.0.1:5000/health ||
     (MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false
-    setsid nohup mlflow server --host 127.0.0.1 --port 5000 --workers 2
+    setsid nohup mlflow server --host 127.0.0.1 --port 5000 --workers 2 --gunicorn-opts=--timeout=600
     --backend-store-uri sqlite:///$HOME/mlflow.db --artifacts-destination s3://MY-BUCKET/mlflow
     > ~/mlflow.log 2>&1 < /dev/null & sleep 5)
   # Jobs inherit this folder and these variables.

@@ -51,6 +51,11 @@ def test_only_ssh_is_exposed(config):
     assert re.findall(r"host[ =](\S+)", " ".join(commands(config))) == ["127.0.0.1"] * 2
 
 
+def test_mlflow_is_served_without_its_assistant(config):
+    [server] = [command for command in commands(config) if "mlflow server" in command]
+    assert "--gunicorn-opts" in server
+
+
 def test_every_node_installs_the_project_at_pinned_versions(config):
     for role in ("head", "worker"):
         [install] = [command for command in config[f"{role}_setup_commands"] if "pip install" in command]
