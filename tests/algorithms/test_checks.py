@@ -17,6 +17,11 @@ def test_a_lost_type_is_named(toy):
     assert "never predicts LOC" in warning
 
 
+def test_several_lost_types_share_one_warning(toy):
+    (warning,) = collapse_warnings(toy.train, [Span(0, 1, "OTHER")], toy.dev.sentences)
+    assert all(words in warning for words in ("never predicts FOOD (", "labels), LOC (", "weaktag review"))
+
+
 def test_nearly_nothing_but_entities_is_said(toy):
     everything = [Span(i, i + 1, ("LOC", "FOOD")[i % 2]) for i in range(toy.dev.sentences.word_count)]
     (warning,) = collapse_warnings(toy.train, everything, toy.dev.sentences)

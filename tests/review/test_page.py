@@ -149,6 +149,10 @@ def test_a_full_disk_another_tab_and_a_stopped_server_show_and_lose_nothing(page
 
 def test_a_review_goes_from_the_first_question_to_a_tagger(page, serving, tiny_encoder, tmp_path, monkeypatch):
     monkeypatch.setattr("weaktag.review.background.PAUSE_SECONDS", 1)
+    # Starting MLflow would take the training process longer than all its fits. Finish must succeed without it.
+    (tmp_path / "mlflow.py").write_text("raise ImportError")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "home"))
     (tmp_path / "terms.tsv").write_text((FOLDER / "terms.tsv").read_text() + "plots\tCROP\n")
     settings = {"encoder": tiny_encoder, "voters": 1, "steps": 25, "batch_size": 16, "layers": 0, "dev_use": "tuned"}
 

@@ -12,24 +12,23 @@ _CHECKED_SENTENCES = 300
 _CHECKED_FOR_EACH_TYPE = 20
 _EXPECTED_MENTIONS = 8
 """A type is missed only if the text, at the labels' rate, would hold this many of its mentions."""
+_REMEDIES = (
+    "More labels help most: add terms, or answer questions in `weaktag review`. Longer training (--set steps=2000) "
+    "may help too, and with cupul a higher gamma or a lower exponent."
+)
 
 
 def collapse_warnings(corpus: Corpus, predicted: Sequence[Span], sentences: Sentences) -> list[str]:
     """What is implausible in `predicted`, the entities found in `sentences` after training on `corpus`."""
     if not predicted:
-        return [
-            "The model predicts no entity. Train for longer (steps), or with CuPUL raise gamma or lower exponent; "
-            "more labels help most."
-        ]
+        return [f"The model predicts no entity. {_REMEDIES}"]
     warnings = []
     scale = sentences.word_count / corpus.sentences.word_count
-    found = Counter(span.label for span in predicted)
-    for name, count in sorted(Counter(span.label for span in corpus.entities).items()):
-        if count * scale >= _EXPECTED_MENTIONS and found[name] <= 0.05 * count * scale:
-            warnings.append(
-                f"The model {'almost ' if found[name] else ''}never predicts {name}, which has {count:,} training "
-                "labels. Train for longer (steps), or with CuPUL lower exponent."
-            )
+    found, given = (Counter(span.label for span in spans) for spans in (predicted, corpus.entities))
+    expected = {name: count * scale for name, count in sorted(given.items()) if count * scale >= _EXPECTED_MENTIONS}
+    if lost := [name for name, count in expected.items() if found[name] <= 0.05 * count]:
+        named = ", ".join(f"{name} ({given[name]:,} labels)" for name in lost)
+        warnings.append(f"The model {'almost ' * any(found[name] for name in lost)}never predicts {named}. {_REMEDIES}")
     rate = sum(span.end - span.start for span in predicted) / sentences.word_count
     labelled = sum(span.end - span.start for span in corpus.entities) / corpus.sentences.word_count
     if rate > max(0.6, min(0.95, 3 * labelled)):

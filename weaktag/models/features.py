@@ -176,9 +176,9 @@ class Sample:
 
     whole: Corpus
     sentences: np.ndarray
-    bytes_per_word: int
-    limit: int
-    """In bytes."""
+    bytes_per_word: int = 0
+    limit: int = 0
+    """In bytes, if the size of the features is the reason for the sample."""
 
     @cached_property
     def corpus(self) -> Corpus:

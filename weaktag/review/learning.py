@@ -65,7 +65,7 @@ class Learner:
                 voters = voters.tuned_on(clean, use, places=numbers)
             tagger = voters.tagger(store.weights, self._splitter)
         tagger.tag("Ready.")  # Loads the encoder now: in another thread, that could draw on a fit's random numbers.
-        pool = Sample(corpus, text.pool(corpus.entities, len(lessons.types) + len(numbers)), 0, 0)
+        pool = Sample(corpus, text.pool(corpus.entities, len(lessons.types) + len(numbers)))
         feed = tagger.networks[0].feed(corpus.sentences, cache=True)
         votes = voters.votes([network.predict(feed, pool.sentences) for network in tagger.networks], pool)
         suspects = suspect_labels(votes)

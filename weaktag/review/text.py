@@ -43,7 +43,7 @@ class ReviewText:
         )
         self._in_whole = self._sample(order)
         sampled = len(self._in_whole) < len(texts)
-        self.corpus = Sample(whole, self._in_whole, 0, 0).corpus if sampled else whole
+        self.corpus = Sample(whole, self._in_whole).corpus if sampled else whole
         self.occurrences = Occurrences(self.corpus, case)
         self.texts = [texts[number] for number in self._in_whole]
         self.numbers = {text: number for number, text in reversed(list(enumerate(self.texts)))}
