@@ -7,13 +7,13 @@ import numpy as np
 
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Span
+from weaktag.models.features import examples_of_each_type
 
 _CHECKED_SENTENCES = 300
-_CHECKED_FOR_EACH_TYPE = 20
 _EXPECTED_MENTIONS = 8
 """A type is missed only if the text, at the labels' rate, would hold this many of its mentions."""
 _REMEDIES = (
-    "More labels help most: add terms, or answer questions in `weaktag review`. Longer training (--set steps=2000) "
+    "More labels help most: add terms, or answer questions in `weaktag review`. Longer training (--set steps=N) "
     "may help too, and with cupul a higher gamma or a lower exponent."
 )
 
@@ -42,8 +42,5 @@ def collapse_warnings(corpus: Corpus, predicted: Sequence[Span], sentences: Sent
 def sentences_to_check(corpus: Corpus) -> Sentences:
     """Sentences from all over the corpus, and some with each type, however rare."""
     count = len(corpus.sentences)
-    chosen = [np.linspace(0, count - 1, min(count, _CHECKED_SENTENCES), dtype=np.int64)]
-    for label in corpus.types:
-        starts = [span.start for span in corpus.entities if label in span.labels][:_CHECKED_FOR_EACH_TYPE]
-        chosen.append(np.searchsorted(corpus.sentences.bounds, starts, side="right") - 1)
-    return corpus.sentences.select(np.unique(np.concatenate(chosen)))
+    spread = np.linspace(0, count - 1, min(count, _CHECKED_SENTENCES), dtype=np.int64)
+    return corpus.sentences.select(np.union1d(spread, examples_of_each_type(corpus)))

@@ -8,6 +8,7 @@ import math
 import os
 import shutil
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -261,6 +262,15 @@ def sample_within_limit(corpus: Corpus, bytes_per_word: int) -> Sample | None:
             f"each type. Raise {LIMIT}."
         )
     return Sample(corpus, np.sort(order[:count]), bytes_per_word, limit)
+
+
+def examples_of_each_type(corpus: Corpus) -> np.ndarray:
+    """The sentences with each type's first few entities, for a sample that must have even the rarest type."""
+    seen, early = Counter[str](), []
+    for span in corpus.entities:
+        seen.update(span.labels)
+        early.append(any(seen[label] <= _FIRST_FOR_EACH_TYPE for label in span.labels))
+    return np.unique(_sentences_of(corpus)[np.array(early, dtype=bool)])
 
 
 def _sentences_of(corpus: Corpus) -> np.ndarray:

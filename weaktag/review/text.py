@@ -1,7 +1,7 @@
 """The sentences that a review asks about, where a term occurs in them, and what an answer about a term changes."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +15,7 @@ from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.datasets.words import segment
 from weaktag.evaluation.excerpts import Excerpts
 from weaktag.evaluation.votes import word_keys
-from weaktag.models.features import Sample
+from weaktag.models.features import Sample, examples_of_each_type
 from weaktag.review.answers import Answer
 from weaktag.sources.dictionaries.dictionary import Dictionary
 from weaktag.sources.dictionaries.matching import Matcher
@@ -24,7 +24,6 @@ from weaktag.sources.dictionaries.spelling import fold, spelling
 MOST_WORDS, POOL_WORDS = 150_000, 30_000
 MOST_SCORING, _SCORING_SHARE = 200, 0.2
 _LONGEST_SCORING = 1000
-_FIRST_FOR_EACH_TYPE = 20
 _CONTEXT_CHARACTERS = 300
 
 Types = Mapping[str, str]
@@ -57,12 +56,7 @@ class ReviewText:
 
     def _sample(self, order: np.ndarray) -> np.ndarray:
         drawn = order[: max(1, np.searchsorted(np.cumsum(self.whole.sentences.lengths[order]), MOST_WORDS, "right"))]
-        seen, rare = Counter[str](), []
-        for span in self.whole.entities:  # However rare a type is, the sample has it.
-            seen.update(span.labels)
-            if any(seen[label] <= _FIRST_FOR_EACH_TYPE for label in span.labels):
-                rare.append(self._excerpts.sentence_of(span.start))
-        return np.union1d(drawn, rare).astype(np.int64)
+        return np.union1d(drawn, examples_of_each_type(self.whole))
 
     def pool(self, labels: Sequence[Span], draw: int) -> np.ndarray:
         """The sentences that a round tags and chooses from: a fresh draw, those for scoring, and one of each type."""
