@@ -167,7 +167,7 @@ def test_the_refined_bias_is_the_taggers_unless_a_setting_says_otherwise(trained
 
 
 def test_the_forecast_grows_with_the_work(toy, tiny_encoder, monkeypatch):
-    monkeypatch.setattr("weaktag.algorithms.auto.seconds_for", lambda operations, _: operations)
+    monkeypatch.setattr("weaktag.algorithms.auto._seconds_for", lambda operations, _: operations)
 
     def work(device="cpu", **settings):
         algorithm = make_algorithm("auto", {"encoder": tiny_encoder, "precision": "float32", **settings})
