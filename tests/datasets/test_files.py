@@ -161,7 +161,7 @@ def mutated(value, generator):
     [
         {"text": "🚢 in Oslo", "label": [[5, 9, "LOC"]], "unknown": [[0, 1]], "document": 1},
         {"text": "in Oslo", "tokens": ["in", "Oslo"], "tags": ["O", "B-LOC"]},
-        {"text": "Oslo", "tokens": [{"text": "Oslo"}], "spans": [{"token_start": 0, "token_end": 0, "label": "A"}]},
+        {"text": "Oslo", "tokens": [{"text": "Oslo"}], "spans": [{"start": 0, "end": 4, "label": "A"}]},
         {"text": "Oslo", "spans": [{"start": 0, "end": 4, "label": "A", "alternatives": ["B"], "score": 1}]},
         {"tokens": ["in", "Oslo"], "entities": [{"type": "A", "start": 1, "end": 2}]},
         {"tokenized_text": ["in", "Oslo"], "ner": [[1, 1, "A"]]},

@@ -138,9 +138,7 @@ class _Wrench(Benchmark):
                 text, words = join_words(row["data"]["text"])
                 given = row["weak_labels"][names.index(split)] if split in self.sources else row["label"]
                 spans = [Span(words[start][0], words[end - 1][1], label) for start, end, label in sorted(given)]
-                plain = segment(text)
-                breaks = [plain.words[end][0] for end in plain.sentence_ends[:-1]]
-                yield assemble(text, words, breaks, () if split == "text" else spans)
+                yield assemble(text, words, segment(text).sentence_breaks(), () if split == "text" else spans)
 
     def _json(self, file: str | None) -> Any:
         return json.loads(_fetch(self.repository, f"{self.folder}/{file}").read_bytes())

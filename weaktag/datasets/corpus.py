@@ -67,6 +67,18 @@ class Record:
     presplit: bool = field(default=True, compare=False)
     """False for raw text that weaktag has just split."""
 
+    def covered_words(self) -> list[range]:
+        """For each span, the numbers of its words."""
+        if not self.spans:
+            return []
+        first = {start: index for index, (start, _) in enumerate(self.words)}
+        last = {end: index for index, (_, end) in enumerate(self.words)}
+        return [range(first[span.start], last[span.end] + 1) for span in self.spans]
+
+    def sentence_breaks(self) -> list[int]:
+        """The offsets at which the sentences after the first begin."""
+        return [self.words[end][0] for end in self.sentence_ends[:-1]]
+
     def without_labels(self) -> "Record":
         """The record as a tagger gets it: without spans, and split as if it had never had any."""
         words, sentence_ends = self.uncut or (self.words, self.sentence_ends)
@@ -182,10 +194,8 @@ class Corpus:
         found: list[Span] = []
         offset = 0
         for record in self.records():
-            if record.spans:
-                first = {start: offset + i for i, (start, _) in enumerate(record.words)}
-                last = {end: offset + i + 1 for i, (_, end) in enumerate(record.words)}
-                found.extend(span.moved(first[span.start], last[span.end]) for span in record.spans)
+            for span, words in zip(record.spans, record.covered_words(), strict=True):
+                found.append(span.moved(offset + words.start, offset + words.stop))
             offset += len(record.words)
         return Spans(found)
 

@@ -12,15 +12,15 @@ from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.formats import plain
 from weaktag.datasets.formats.catalogue import EXTENSIONS, FORMATS, format_of, named_format
-from weaktag.datasets.formats.input_file import InputFile, ReadOptions, suffix_of
-from weaktag.datasets.formats.output import json_text, record_json, text_output
+from weaktag.datasets.formats.input_file import InputFile, ReadOptions, amount, suffix_of
+from weaktag.datasets.formats.output import record_json, text_output
 from weaktag.datasets.formats.records import read_rows
 from weaktag.datasets.formats.standoff import partner
 from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.datasets.tags import mark_partial
 from weaktag.errors import WeaktagError, unknown_name
 
-__all__ = ["ReadOptions", "json_text", "read_corpus", "read_records", "record_json", "write_records"]
+__all__ = ["ReadOptions", "read_corpus", "read_records", "record_json", "write_records"]
 
 
 log = logging.getLogger(__name__)
@@ -132,14 +132,10 @@ def _accounted(records: Iterable[Record], file: InputFile) -> Iterator[Record]:
         count, entities = count + 1, entities + len(record.spans)
         yield record
     how = f" ({', '.join(list(file.notes)[:12])})" if file.notes else ""
-    found = _amount(entities, "entity") if file.labels or file.format == "text" else "no labels read"
-    others = ", ".join(_amount(number, noun) for noun, number in file.passed_over.items())
+    found = amount(entities, "entity") if file.labels or file.format == "text" else "no labels read"
+    others = ", ".join(amount(number, noun) for noun, number in file.passed_over.items())
     rest = f" Passed over {others}." if others else ""
-    log.info("Read %s as %s%s: %s, %s.%s", file.name, file.format, how, _amount(count, "record"), found, rest)
-
-
-def _amount(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun.replace('entity', 'entitie')}s"
+    log.info("Read %s as %s%s: %s, %s.%s", file.name, file.format, how, amount(count, "record"), found, rest)
 
 
 def _read_memory(data: InMemory, file: InputFile) -> Iterator[Record]:
@@ -181,7 +177,7 @@ def _read_folder(path: Path, folder: InputFile, gold: bool) -> Iterator[Record]:
                 documents = documents if record.document is None else max(documents, record.document + 1)
                 yield record
             formats[source.format] += 1
-        folder.format = " and ".join(_amount(number, f"{name} file") for name, number in formats.items())
+        folder.format = " and ".join(amount(number, f"{name} file") for name, number in formats.items())
 
 
 def _files_in(path: Path, folder: InputFile) -> tuple[list[Path], ReadOptions]:
@@ -206,7 +202,7 @@ def _files_in(path: Path, folder: InputFile) -> tuple[list[Path], ReadOptions]:
         files = [file for file in every if suffix_of(file) in EXTENSIONS] or (every if options.format else [])
         folder.count("file", "passed over for an unknown extension", len(every) - len(files))
     if not files:
-        raise folder.error(None, f"the folder has no file that ends in {', '.join(EXTENSIONS)}.")
+        raise folder.error(None, f"the folder has no file that ends in {', '.join(sorted(EXTENSIONS))}.")
     splits = {re.split(r"[^a-z]", file.relative_to(path).parts[0].lower())[0] for file in files}
     if "train" in splits and splits & {"dev", "valid", "validation", "test"}:
         raise folder.error(None, "the folder holds both training and evaluation files. Name the one to read.")

@@ -106,7 +106,7 @@ def tags_of(record: Record) -> list[str]:
     tags = ["O"] * len(record.words)
     for index in record.unknown:
         tags[index] = "?"
-    for span, covered in zip(record.spans, covered_words(record), strict=True):
+    for span, covered in zip(record.spans, record.covered_words(), strict=True):
         for index in covered:
             prefix = "B-" if index == covered.start else "I-"
             tags[index] = "|".join(prefix + label for label in span.labels)
@@ -115,17 +115,8 @@ def tags_of(record: Record) -> list[str]:
 
 def mark_partial(record: Record) -> Record:
     """The record with every word outside its spans marked as unknown."""
-    labelled = {index for covered in covered_words(record) for index in covered}
+    labelled = {index for covered in record.covered_words() for index in covered}
     return replace(record, unknown=tuple(index for index in range(len(record.words)) if index not in labelled))
-
-
-def covered_words(record: Record) -> list[range]:
-    """For each span, the numbers of its words."""
-    if not record.spans:
-        return []
-    first = {start: index for index, (start, _) in enumerate(record.words)}
-    last = {end: index for index, (_, end) in enumerate(record.words)}
-    return [range(first[span.start], last[span.end] + 1) for span in record.spans]
 
 
 def with_unknown(record: Record, ranges: Sequence[Sequence[int]]) -> Record:
@@ -136,7 +127,7 @@ def with_unknown(record: Record, ranges: Sequence[Sequence[int]]) -> Record:
     for start, end in sorted(map(tuple, ranges)):
         marked.update(range(bisect_left(starts, max(start, reached)), bisect_left(starts, end)))
         reached = max(reached, end)
-    return replace(record, unknown=tuple(sorted(marked.difference(*covered_words(record)))))
+    return replace(record, unknown=tuple(sorted(marked.difference(*record.covered_words()))))
 
 
 def flat_record(record: Record) -> Record:
@@ -144,7 +135,7 @@ def flat_record(record: Record) -> Record:
     if len(record.spans) < 2 or (spans := Spans(record.spans)).is_flat:
         return record
     plain = record.without_labels()
-    breaks = [plain.words[end][0] for end in plain.sentence_ends[:-1]]
+    breaks = plain.sentence_breaks()
     flat = assemble(record.text, plain.words, breaks, spans.flat(), record.fields, presplit=record.presplit)
     unknown = [record.words[index] for index in record.unknown]
     if unknown:  # In a partly annotated record, the words of a span that is left out must not become known O.

@@ -169,3 +169,8 @@ def test_a_plus_header_names_the_columns(read, spans):
 def test_what_is_not_understood_is_refused(read, content):
     with pytest.raises(WeaktagError, match="line 1"):
         read("a.conllu", content)
+
+
+def test_conllu_counts_contradictory_tags_too(read, caplog):
+    read("a.conllu", "# global.columns = ID FORM MISC\n1\tNew\tNE=B-LOC\n2\tYork\tNE=I-ORG\n")
+    assert "1 span split in two for contradictory tags" in caplog.text

@@ -3,7 +3,8 @@ import json
 import pandas as pd
 import pytest
 
-from weaktag.datasets.files import json_text, read_records, record_json
+from weaktag.datasets.files import read_records
+from weaktag.datasets.formats.output import json_text, record_json
 from weaktag.datasets.in_memory import texts_input
 from weaktag.datasets.tags import tags_of
 from weaktag.errors import WeaktagError
@@ -43,6 +44,11 @@ def test_a_flawed_first_row_is_not_a_text_without_entities(read, offsets):
 def test_a_start_and_an_end_that_are_dates_stay_fields(read):
     content = "text,start,end,label\nin Oslo,2020-01-01,2020-02-01,trip\nin Oslo,,,trip\n"
     assert [record.fields["label"] for record in read("a.csv", content)] == ["trip", "trip"]
+
+
+def test_offsets_below_many_rows_of_dates_are_refused(read):
+    with pytest.raises(WeaktagError, match=r"line 1002.*seem to describe a span"):
+        read("a.csv", "text,start,end,label\n" + "in Oslo,2020-01-01,2020-02-01,trip\n" * 1000 + "in Oslo,3,7,LOC\n")
 
 
 def test_a_column_named_text_that_holds_the_span_is_noticed(read, spans):

@@ -71,7 +71,7 @@ def test_prodigy_rows_that_were_not_accepted_are_skipped_and_counted(read, spans
         {"text": "nothing", "answer": "accept"},
         {"text": "Oslo", "spans": [{"start": 0, "end": 4, "label": "PER"}], "answer": "reject"},
         {"text": "Oslo", "answer": "ignore"},
-        {"text": "New York wins", "tokens": tokens, "spans": [{"token_start": 0, "token_end": 1, "label": "LOC"}]},
+        {"text": "New York wins", "tokens": tokens, "spans": [{"start": 0, "end": 8, "label": "LOC"}]},
     )
     records = read("a.jsonl", content)
     assert (len(records), spans(records)) == (2, [(0, 8, "LOC")])

@@ -2,19 +2,27 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
 from pathlib import Path
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.delimited import Row, find_table, plain_name
-from weaktag.datasets.formats.dialects import SENTENCE_COLUMNS, TAG_COLUMNS, TEXT_FIELDS, WORD_COLUMNS, column_of
-from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile, ReadOptions, shown
+from weaktag.datasets.formats.delimited import Row, find_table
+from weaktag.datasets.formats.dialects import (
+    ID_FIELDS,
+    SENTENCE_COLUMNS,
+    TAG_COLUMNS,
+    TEXT_FIELDS,
+    WORD_COLUMNS,
+    column_index,
+    column_name,
+    column_of,
+)
+from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile, ReadOptions, amount, shown
 from weaktag.datasets.tags import (
     CONTRADICTED,
     OUTSIDE,
-    UNKNOWN,
     Tag,
     contradictions,
     join_words,
@@ -47,8 +55,8 @@ class Layout:
     tag: int | None = None
     prefixed: bool = False
     """The tags have prefixes, so a bare word among them is a mistake and not a type."""
-    numbered: bool = False
-    """The tags are type numbers, 0 for O."""
+    numbers: Mapping[str, Tag] | None = None
+    """The tag of each number, if the tags are type numbers."""
     sentence: int | None = None
     idle: tuple[int, ...] = ()
     """Label columns that were passed over because they began with nothing but O or 0."""
@@ -77,25 +85,17 @@ def read_rows(rows: Iterable[Row], file: InputFile, types: Sequence[str] | None 
         if any(cells for _, cells in rows):
             raise file.error(None, f"its first {_SAMPLE:,} lines hold no word. Remove them.")
         return
-    layout = find_layout([cells for cells in filled if not cells[0].startswith("#")] or filled, header, file)
+    uncommented = [cells for cells in filled if not cells[0].startswith("#")]
+    layout = _find_layout(uncommented or filled, header, types, file)
     file.note(f"words in column {layout.word + 1}")
     if layout.tag is not None:
         file.note(f"tags in column {layout.tag + 1}")
-    if layout.numbered and types is None:
-        types = _types_beside(file)
-    numbers = {"0": OUTSIDE} | {str(number): parse_tag(name) for number, name in enumerate(types or (), 1)}
     # Some files put the mark after each document, not before it.
     marked = any(cells and cells[0].startswith(DOCUMENT_START) for _, cells in sample)
-    yield from _sentences(chain(sample, rows), layout, numbers, 0 if marked else None, file)
+    yield from _sentences(chain(sample, rows), layout, 0 if marked else None, file)
 
 
-def _sentences(
-    rows: Iterable[Row],
-    layout: Layout,
-    numbers: dict[str, Tag],
-    document: int | None,
-    file: InputFile,
-) -> Iterator[Record]:
+def _sentences(rows: Iterable[Row], layout: Layout, document: int | None, file: InputFile) -> Iterator[Record]:
     words: list[str] = []
     tags: list[Tag] = []
     sentence = ""
@@ -116,8 +116,7 @@ def _sentences(
                 cells = _resplit(cells, layout, number, file)
         renumbered = not ends and layout.sentence is not None and cells[layout.sentence] not in ("", sentence)
         if words and (ends or renumbered):
-            file.count("span", CONTRADICTED, contradictions(tags))
-            yield tagged_record(*join_words(words), tags, document)
+            yield _sentence(words, tags, document, file)
             words, tags, length, begun = [], [], 0, True
         if starts_document:
             document, begun = (0 if document is None else document + begun), False
@@ -131,11 +130,16 @@ def _sentences(
             problem = f"the sentence is longer than {MAX_DOCUMENT:,} characters. Put a blank line after each sentence."
             raise file.error(f"line {number}", problem)
         if layout.tag is not None:
-            tags.append(_tag(cells[layout.tag], layout, numbers, number, file))
+            tags.append(_tag(cells[layout.tag], layout, number, file))
             for index in layout.idle:
                 if cells[index] not in ("0", "O"):
                     problem = f"columns {layout.tag + 1} and {index + 1} hold labels. Choose one with --tag-column."
                     raise file.error(f"line {number}", problem)
+
+
+def _sentence(words: Sequence[str], tags: Sequence[Tag], document: int | None, file: InputFile) -> Record:
+    file.count("span", CONTRADICTED, contradictions(tags))
+    return tagged_record(*join_words(words), tags, document)
 
 
 def _is_comment(cells: list[str], layout: Layout) -> bool:
@@ -151,13 +155,13 @@ def _resplit(cells: list[str], layout: Layout, number: int, file: InputFile) -> 
         return pieces
     raise file.error(
         f"line {number}",
-        f"{shown(' '.join(cells))} has {len(cells)} column{'s' * (len(cells) != 1)} where the other lines have "
+        f"{shown(' '.join(cells))} has {amount(len(cells), 'column')} where the other lines have "
         f"{layout.width}. Correct or remove the line; if words hold spaces, separate the columns with tabs.",
     )
 
 
-def _tag(cell: str, layout: Layout, numbers: dict[str, Tag], number: int, file: InputFile) -> Tag:
-    if layout.numbered:
+def _tag(cell: str, layout: Layout, number: int, file: InputFile) -> Tag:
+    if numbers := layout.numbers:
         if cell in numbers:
             return numbers[cell]
         problem = f"{shown(cell)} is not a type number: types.txt names {len(numbers) - 1} types, and 0 is O."
@@ -172,41 +176,37 @@ def _tag(cell: str, layout: Layout, numbers: dict[str, Tag], number: int, file: 
     return tag
 
 
-def _types_beside(file: InputFile) -> list[str]:
-    if not (path := types_file(file)):
-        problem = "its labels are numbers. Put a types.txt beside it that names type 1, 2, ... on a line each (0 is O)."
-        raise file.error(None, problem)
-    return read_types(InputFile(path, ReadOptions()))
+def _types_file(file: InputFile) -> Path | None:
+    """The file that names the type numbers, if there is one."""
+    path = file.path and file.path.with_name("types.txt")
+    return path if path and path.is_file() else None
 
 
-def read_types(file: InputFile) -> list[str]:
-    """The names in a types.txt. O is number 0 whether or not it is listed first."""
-    with file:
-        names = [line.strip() for line in file.lines() if line.strip()]
-    return names[1:] if names[:1] == ["O"] else names
+def _numbered_tags(types: Sequence[str] | None, file: InputFile) -> dict[str, Tag]:
+    if types is None:
+        if not (path := _types_file(file)):
+            fix = "Put a types.txt beside it that names type 1, 2, ... on a line each (0 is O)."
+            raise file.error(None, f"its labels are numbers. {fix}")
+        with InputFile(path, ReadOptions()) as listed:
+            types = [line.strip() for line in listed.lines() if line.strip()]
+        types = types[1:] if types[:1] == ["O"] else types  # O is number 0 whether or not it is listed first.
+    return {str(number): parse_tag(name) for number, name in enumerate(["O", *types])}
 
 
 def is_header(cells: Sequence[str], file: InputFile) -> bool:
     """Whether the row names a column of words, and one of tags or of sentence numbers."""
-    words = _column(cells, WORD_COLUMNS, file.options.word_column)
-    other = _column(cells, f"{TAG_COLUMNS} sentence_id sent_id sentence_idx", file.options.tag_column)
-    return (
-        words is not None
-        and other is not None
-        and not any(parse_tag(cell).position == "O" or _ENTITY_TAG.fullmatch(cell) for cell in cells)
+    wanted = (
+        (WORD_COLUMNS, file.options.word_column),
+        (f"{TAG_COLUMNS} sentence_id sent_id sentence_idx", file.options.tag_column),
     )
+    named = all(column_of(cells, f"{usual} {column_name(chosen)}") is not None for usual, chosen in wanted)
+    return named and not any(parse_tag(cell) is OUTSIDE or _ENTITY_TAG.fullmatch(cell) for cell in cells)
 
 
 def names_words_and_tags(header: Sequence[str], file: InputFile) -> bool:
-    """A header that leaves no doubt. `text,label` may as well head documents, and so may one with offsets."""
-    documents = column_of(header, f"{TEXT_FIELDS.replace('sentence', '')} start") is not None
-    return file.options.text_column is None and not documents and is_header(header, file)
-
-
-def _column(header: Sequence[str], usual: str, chosen: int | str | None) -> int | None:
-    return column_of(
-        header, usual if chosen is None or str(chosen).isdecimal() else f"{plain_name(str(chosen))} {usual}"
-    )
+    """A header that leaves no doubt. `text,label` may as well head documents, and a source's `id,word,tag` spans."""
+    others = f"{TEXT_FIELDS.replace('sentence', '')} start {ID_FIELDS if file.is_source else ''}"
+    return file.options.text_column is None and column_of(header, others) is None and is_header(header, file)
 
 
 def are_columns(rows: Sequence[Sequence[str]], file: InputFile, *, delimited: bool) -> bool | None:
@@ -226,7 +226,7 @@ def are_columns(rows: Sequence[Sequence[str]], file: InputFile, *, delimited: bo
     if len(columns) == 2 and _holds_numbers(columns[1]) and columns[1].count("0") >= len(regular) / 3:
         if any(" " in word for word in columns[0]):
             return False
-        return True if types_file(file) else None if len(regular) >= _MANY else False
+        return True if _types_file(file) else None if len(regular) >= _MANY else False
     # "O" and "I" are words with which sentences begin.
     tagged = [
         it for index, it in enumerate(columns) if _holds_tags(it) and (index or any(map(_ENTITY_TAG.fullmatch, it)))
@@ -243,97 +243,81 @@ def _is_tag_column(column: Sequence[str], others: int, delimited: bool) -> bool 
     """`others` counts the columns of words. Prose has many, and a column file one, or two with parts of speech."""
     outside, entities = column.count("O"), [cell for cell in column if _ENTITY_TAG.fullmatch(cell)]
     begun, typed = any(cell[0] in "BI" for cell in entities), any(len(cell) > 2 for cell in column)
-    if delimited and (outside or entities):
-        return True
-    if any(one[:2] in ("B-", "B_") and two[:1] in "IMEL" and one[1:] == two[1:] for one, two in pairwise(column)):
-        return True
-    if others <= min(2, len(column) - 1) and ((outside and begun) or (outside > 1 and typed and others <= 1)):
-        return True
-    if outside + column.count("?") * begun >= (_MANY if typed or others <= 1 else 10 * _MANY):
+    if (
+        (delimited and (outside or entities))
+        or any(one[:2] in ("B-", "B_") and two[:1] in "IMEL" and one[1:] == two[1:] for one, two in pairwise(column))
+        or (others <= min(2, len(column) - 1) and outside and (begun or (outside > 1 and typed and others <= 1)))
+        or (outside + column.count("?") * begun >= _MANY and (typed or others <= 1))
+    ):
         return True
     may_be = outside > 1 or len(entities) >= _MANY or (others <= 1 and (begun or 0 < outside < len(column)))
     return None if may_be else False
 
 
-def types_file(file: InputFile) -> Path | None:
-    """The file that names the type numbers, if there is one."""
-    path = file.path and file.path.with_name("types.txt")
-    return path if path and path.is_file() else None
-
-
-def find_layout(rows: Sequence[Sequence[str]], header: Sequence[str], file: InputFile) -> Layout:
+def _find_layout(
+    rows: Sequence[Sequence[str]], header: Sequence[str], types: Sequence[str] | None, file: InputFile
+) -> Layout:
     """The layout of a file that starts with `rows`, none of which is blank."""
     regular = [row for row in rows if len(row) == len(header)] or _regular(rows)
     columns = list(zip(*regular, strict=True))
     names = header if len(header) == len(columns) else []
-    word = _chosen(file.options.word_column, "--word-column", columns, names, file)
-    tag = _chosen(file.options.tag_column, "--tag-column", columns, names, file) if file.labels else None
+
+    def chosen(choice: int | str | None, option: str) -> int | None:
+        index = None if choice is None else column_index(choice, names, len(columns))
+        if index is None and choice is not None:
+            raise file.error(None, f"{option} {choice} names no column. {_listing(columns)}")
+        return index
+
+    word = chosen(file.options.word_column, "--word-column")
+    tag = chosen(file.options.tag_column, "--tag-column") if file.labels else None
+    if len(columns) == 1:
+        if sum("," in cell or ";" in cell for cell in columns[0]) > max(1, len(regular) / 2):
+            raise file.error(None, "its columns are separated by commas or semicolons. Use --format csv.")
+        return Layout(1, 0)
     word = column_of(names, WORD_COLUMNS) if word is None else word
     sentence = column_of(names, SENTENCE_COLUMNS)
-
-    others = [index for index in range(len(columns)) if index not in (word, sentence)]
-    tagged = [index for index in others if _holds_tags(columns[index])]
+    tagged = [index for index, column in enumerate(columns) if index not in (word, sentence) and _holds_tags(column)]
     tagged = [index for index in tagged if index] or tagged
     tagged = [index for index in tagged if not _holds_phrases(columns[index])] or tagged
     if word is None:
         free = [index for index in range(len(columns)) if index != tag and index not in tagged]
         word = next((index for index in free if not _counts(columns[index])), free[0] if free else 0)
-    if len(columns) == 1:
-        if sum("," in cell or ";" in cell for cell in columns[0]) > max(1, len(regular) / 2):
-            raise file.error(None, "its columns are separated by commas or semicolons. Use --format csv.")
-        return Layout(1, 0)
     if not file.labels:
         if not (tagged or names or file.options.word_column or any(map(_holds_numbers, columns))):
             raise file.error(None, f"{_listing(columns)} Name the words with --word-column, or use --format text.")
         return Layout(len(columns), word, sentence=sentence)
-
-    idle: list[int] = []
+    idle: tuple[int, ...] = ()
     if tag is None:
-        numbered = [index for index in others if index > word and _holds_numbers(columns[index])]
-        idle = [index for index in numbered if tagged and set(columns[index]) == {"0"}]
-        if any(set(columns[index]) != {"O"} for index in tagged):
-            idle += [index for index in tagged if set(columns[index]) == {"O"}]
-        found = [index for index in sorted(tagged + numbered) if index not in idle]
-        named = [index for index, name in enumerate(names) if column_of([name], TAG_COLUMNS) is not None]
-        found = found or [index for index in named if any(map(_is_marked, columns[index]))]
-        if named and not found:
-            raise file.error(
-                None,
-                f"its tags have no O and no prefix, so they may be parts of speech. {_listing(columns)} If they are "
-                f"types of entities, give --tag-column {named[0] + 1}. --tag-column none reads only the words.",
-            )
-        if len(found) != 1:
-            listed = " and ".join(str(index + 1) for index in found)
-            cause = f"columns {listed} hold labels" if found else "no column holds tags"
-            raise file.error(None, f"{cause}. {_listing(columns)} Choose one with --tag-column.")
-        tag = found[0]
+        numbered = [i for i in range(word + 1, len(columns)) if i != sentence and _holds_numbers(columns[i])]
+        tag, idle = _label_column(columns, tagged, numbered, names, file)
     if tag == word:
         raise file.error(None, f"column {tag + 1} cannot hold both words and tags. {_listing(columns)}")
-    entity_tags = [parsed for parsed in map(parse_tag, columns[tag]) if parsed.labels]
-    prefixed = bool(entity_tags) and sum(bool(parsed.position) for parsed in entity_tags) >= len(entity_tags) / 2
-    return Layout(len(columns), word, tag, prefixed, all(map(str.isdecimal, columns[tag])), sentence, tuple(idle))
+    positions = [parsed.position for parsed in map(parse_tag, columns[tag]) if parsed.labels]
+    prefixed = bool(positions) and positions.count("") <= len(positions) / 2
+    numbers = _numbered_tags(types, file) if all(map(str.isdecimal, columns[tag])) else None
+    return Layout(len(columns), word, tag, prefixed, numbers, sentence, idle)
 
 
-def column_index(choice: int | str, names: Sequence[str], width: int) -> int | None:
-    """The column that the user means by a name, in any letter case, or by a number from 1."""
-    wanted = str(choice).strip().lower()
-    lowered = [name.strip().lower() for name in names]
-    if wanted in lowered:
-        return lowered.index(wanted)
-    if wanted.isdecimal():
-        return int(wanted) - 1 if 1 <= int(wanted) <= width else None
-    return column_of(names, plain_name(wanted))
-
-
-def _chosen(
-    choice: int | str | None, option: str, columns: Sequence[Sequence[str]], names: Sequence[str], file: InputFile
-) -> int | None:
-    if choice is None:
-        return None
-    index = column_index(choice, names, len(columns))
-    if index is None:
-        raise file.error(None, f"{option} {choice} names no column. {_listing(columns)}")
-    return index
+def _label_column(
+    columns: Sequence[Sequence[str]], tagged: list[int], numbered: list[int], names: Sequence[str], file: InputFile
+) -> tuple[int, tuple[int, ...]]:
+    """The one column of tags or type numbers that has entities, and those beside it that so far have none."""
+    idle = [index for index in numbered if tagged and set(columns[index]) == {"0"}]
+    if any(set(columns[index]) != {"O"} for index in tagged):
+        idle += [index for index in tagged if set(columns[index]) == {"O"}]
+    found = [index for index in sorted(tagged + numbered) if index not in idle]
+    if len(found) > 1:
+        listed = " and ".join(str(index + 1) for index in found)
+        raise file.error(None, f"columns {listed} hold labels. {_listing(columns)} Choose one with --tag-column.")
+    if not found:
+        named = column_of(names, TAG_COLUMNS)
+        likeliest = len(columns) if named is None else named + 1
+        raise file.error(
+            None,
+            f"no column holds tags such as O and B-LOC. {_listing(columns)} If column {likeliest} has types of "
+            f"entities, not parts of speech, give --tag-column {likeliest}. --tag-column none reads only the words.",
+        )
+    return found[0], tuple(idle)
 
 
 def _regular(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
@@ -341,10 +325,6 @@ def _regular(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda width: (widths[width], width > 1), default=0)
     return [row for row in rows if len(row) == width]
-
-
-def _is_marked(cell: str) -> bool:
-    return bool(parse_tag(cell).position) and parse_tag(cell) is not UNKNOWN
 
 
 def _holds_tags(column: Sequence[str]) -> bool:
@@ -398,7 +378,7 @@ def read_conllu(file: InputFile) -> Iterator[Record]:
         line, place = line.strip(" \t\r\n"), f"line {number}"
         # Word 1 starts a sentence even where the blank line before it was lost.
         if words and (not line or line.startswith(("#", "1\t"))):
-            yield replace(tagged_record(*join_words(words), tags, document), fields=fields)
+            yield replace(_sentence(words, tags, document, file), fields=fields)
             words, tags, fields, length = [], [], {}, 0
         if line.startswith("#"):
             key, _, value = (part.strip() for part in line[1:].partition("="))

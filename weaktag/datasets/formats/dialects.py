@@ -146,6 +146,22 @@ def column_of(header: Sequence[str], names: str) -> int | None:
     return next((plain.index(name) for name in plain_names(names) if name in plain), None)
 
 
+def column_index(choice: int | str, header: Sequence[str], width: int) -> int | None:
+    """The column that the user means by a name, in any letter case, or by a number from 1."""
+    wanted = str(choice).strip().lower()
+    lowered = [name.strip().lower() for name in header]
+    if wanted in lowered:
+        return lowered.index(wanted)
+    if wanted.isdecimal():
+        return int(wanted) - 1 if 1 <= int(wanted) <= width else None
+    return column_of(header, column_name(choice))
+
+
+def column_name(choice: int | str | None) -> str:
+    """The user's choice of a column, spelt as the tables here list names. Empty if it is a number, or there is none."""
+    return "" if choice is None or str(choice).isdecimal() else plain_name(str(choice))
+
+
 def at_path(value: Any, path: str) -> Any:
     """What a field's name or a path such as `responses.0.value` leads to, or None. A `*` gives a list of all such."""
     if isinstance(value, dict) and path in value:

@@ -180,7 +180,7 @@ def write(records: Iterable[Record], output: IO[bytes]) -> None:
         tokens = _tokens(record)
         places = {start: index for index, (start, _, _) in enumerate(tokens)}
         ends = {end: index + 1 for index, (_, end, _) in enumerate(tokens)}
-        opening = {0, *(places[record.words[count][0]] for count in record.sentence_ends[:-1])}
+        opening = {0, *(places[start] for start in record.sentence_breaks())}
         doc = spacy.Doc(
             vocabulary,
             [record.text[start:end] for start, end, _ in tokens],

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from weaktag.datasets.formats.dialects import TEXT_FIELDS, at_path, key_of, span_keys
@@ -12,6 +12,8 @@ from weaktag.datasets.formats.offsets import whole_number
 
 Object = tuple[str, dict[str, Any]]
 
+_SAMPLE = 1000
+"""A table whose first rows have times or dates for a start and an end is streamed like any other."""
 _UNANNOTATED = "skipped for having no annotation"
 _LABEL_STUDIO_FIELDS = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 _ADDRESS = re.compile(
@@ -29,33 +31,22 @@ def one_row_each(rows: Iterator[Placed], file: InputFile) -> Iterator[Placed]:
         rows = iter(every := list(rows))
         if any(isinstance(row, dict) and _is_annotation_row(row) for _, row in every):
             yield from _last_annotations(_objects(rows, file), file)
-    no_offsets = None
     may_be_binary = True
     for place, row in rows:
+        rest = chain([(place, row)], rows)
         if not isinstance(row, dict):
             yield place, row
-            continue
-        rest = chain([(place, row)], rows)
-        if isinstance(row.get("data"), dict) and "text" not in row:
+        elif isinstance(row.get("data"), dict) and "text" not in row:
             yield from _task(row, file, place)
         elif _is_annotation_row(row):
             yield from _last_annotations(_objects(rest, file), file)
         elif row.get("answer") in _ANSWERS:
             may_be_binary = may_be_binary and _has_one_span(row)
-            if row.get("_view_id") in _BINARY_VIEWS or (may_be_binary and "_view_id" not in row):
-                yield from _binary_answers(_objects(rest, file), file)
-            else:
-                yield place, row
-        elif not (keys := _span_columns(row, file, place)):
-            yield place, row
-        elif _has_offsets(row, keys, file) or (_is_blank(row, keys) and not no_offsets):
-            if no_offsets and file.labels:
-                raise file.error(
-                    no_offsets, f"its start and end are no offsets, as those of {place} are. Correct them."
-                )
-            yield from _span_rows(_objects(rest, file), keys, file)
+            is_binary = row["_view_id"] in _BINARY_VIEWS if "_view_id" in row else may_be_binary
+            yield from _binary_answers(_objects(rest, file), file) if is_binary else [(place, row)]
+        elif keys := _span_columns(row, file, place):
+            yield from _span_rows(rest, keys, file)
         else:
-            no_offsets = no_offsets or place
             yield place, row
 
 
@@ -200,24 +191,35 @@ def _span_columns(row: Mapping[str, Any], file: InputFile, place: str) -> dict[s
     return keys | ({"text": str(found.quote)} if quotes else {})
 
 
-def _has_offsets(row: Mapping[str, Any], keys: Mapping[str, str], file: InputFile) -> bool:
-    """The start and end may as well be times or dates. Where labels are read, a flawed pair counts, to be refused."""
-    edges = [whole_number(row.get(keys[part])) for part in ("start", "end")]
-    length = len(str(row.get(keys["whole"])))
+def _have_offsets(rows: Sequence[Object], keys: Mapping[str, str], file: InputFile) -> bool | None:
+    """None if every start and end is blank. They may as well be times or dates.
+
+    Where labels are read, one number that could be an offset is enough, so that flawed offsets are refused.
+    """
+    edges = [
+        (whole_number(row.get(keys[part])), len(str(row.get(keys["whole"]))))
+        for _, row in rows
+        if not _is_blank(row, keys)
+        for part in ("start", "end")
+    ]
+    if not edges:
+        return None
     if file.labels:
-        return any(edge is not None and edge <= 4 * length for edge in edges)
-    return all(edge is not None and edge <= length for edge in edges)
+        return any(edge is not None and edge <= 4 * length for edge, length in edges)
+    return all(edge is not None and edge <= length for edge, length in edges)
 
 
 def _is_blank(row: Mapping[str, Any], keys: Mapping[str, str]) -> bool:
     return all(row.get(keys[part]) in (None, "") for part in ("start", "end"))
 
 
-def _span_rows(rows: Sequence[Object], keys: Mapping[str, str], file: InputFile) -> Iterator[Object]:
+def _span_rows(given: Iterator[Placed], keys: Mapping[str, str], file: InputFile) -> Iterator[Placed]:
     """A row for each text, with a list of spans. If the rows turn out not to hold offsets, they stay as they are."""
-    fitting = [_has_offsets(row, keys, file) for _, row in rows if not _is_blank(row, keys)]
-    if not (any(fitting) if file.labels else fitting and all(fitting)):
-        yield from rows
+    rows = _objects(islice(given, _SAMPLE), file)
+    if _have_offsets(rows, keys, file) is not False:
+        rows += _objects(given, file)
+    if not _have_offsets(rows, keys, file):
+        yield from chain(rows, given)
         return
     file.note("a span on each row")
     texts: dict[str, list[Object]] = {}

@@ -78,6 +78,8 @@ class InputFile:
         self.path = path
         self.options = options
         self.labels = labels
+        self.is_source = options.texts is not None
+        """It labels another input's records, as a file given to --labels does."""
         self.name = "standard input" if path is None else str(path)
         self.format = ""
         """The format that it is read in, once that is chosen."""
@@ -119,7 +121,7 @@ class InputFile:
             self._counts[noun, what] += number
 
     def notices(self) -> list[str]:
-        return [f"{count} {noun}{'s' * (count != 1)} {what}" for (noun, what), count in self._counts.items()]
+        return [f"{amount(count, noun)} {what}" for (noun, what), count in self._counts.items()]
 
     def note(self, how: str) -> None:
         self.notes[how] = None
@@ -139,7 +141,7 @@ class InputFile:
         self.notes |= part.notes
         part._counts.clear()
 
-    def check_length(self, place: str, length: int) -> None:
+    def check_length(self, place: str | None, length: int) -> None:
         if length > MAX_DOCUMENT:
             raise self.error(place, f"the text is longer than {MAX_DOCUMENT:,} characters. Split it into parts.")
 
@@ -173,31 +175,31 @@ class InputFile:
         ahead, self._ahead = self._ahead, []
         return chain(ahead, self._lines)
 
-    def text(self, limit: int = MAX_WHOLE, *, untouched: bool = False) -> str:
-        """All of the text, with its line ends as they are. `untouched` is for a text that offsets point into."""
-        parts = list(self._ahead)
-        size = sum(map(len, parts))
-        with self._reading():
-            while size <= limit and (part := self._text.read(1 << 20)):
-                self._check_start(part)
-                parts.append(part)
-                self._unpacked += len(part)
-                size += len(part)
-        if size > limit:
-            raise self.error(None, f"the file is longer than {limit:,} characters. Split it into several files.")
-        text = "".join(parts)
-        return text if untouched else text.replace(f"\n{_MARK}", "\n")
+    def text(self) -> str:
+        """All of the text, with its line ends as they are."""
+        return self._rest(MAX_WHOLE).replace(f"\n{_MARK}", "\n")
+
+    def document(self) -> str:
+        """The file as one record's text. It is untouched, since offsets point into it."""
+        text = self._rest(MAX_DOCUMENT)
+        self.check_length(None, len(text))
+        return text
 
     def content(self) -> bytes:
         """All of the bytes of a binary file."""
-        parts = []
         with self._reading():
-            while self._unpacked <= MAX_WHOLE and (part := self._bytes.read(1 << 20)):
-                parts.append(part)
-                self._unpacked += len(part)
-        if self._unpacked > MAX_WHOLE:
-            raise self.error(None, f"the file is larger than {MAX_WHOLE:,} bytes. Split it into several files.")
-        return b"".join(parts)
+            content = self._bytes.read(MAX_WHOLE + 1)
+        self._unpacked = len(content)
+        self.check_whole()
+        return content
+
+    def _rest(self, limit: int) -> str:
+        with self._reading():
+            rest = self._text.read(limit + 1)
+        self._check_start(rest)
+        self._unpacked += len(rest)
+        self.check_whole()
+        return "".join([*self._ahead, rest])
 
     def _look_ahead(self) -> bool:
         if line := next(self._lines, ""):
@@ -261,6 +263,11 @@ class InputFile:
 def suffix_of(path: Path) -> str:
     """The extension, in lower case, that is left without `.gz`."""
     return (Path(path.stem) if path.suffix.lower() == ".gz" else path).suffix.lower()
+
+
+def amount(number: int, noun: str) -> str:
+    """Such as "1 entity" or "1,200 entities"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun.replace('entity', 'entitie')}s"
 
 
 def shown(value: object) -> str:

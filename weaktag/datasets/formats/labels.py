@@ -1,8 +1,9 @@
 """Find a record's labels by the tables of `dialects`, and refuse a record whose labels fit none of their rows."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import islice
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -23,22 +24,22 @@ from weaktag.datasets.formats.dialects import (
     span_keys,
 )
 from weaktag.datasets.formats.input_file import InputFile, shown
-from weaktag.datasets.formats.offsets import Annotation, covers_words, whole_number
-from weaktag.datasets.tags import OUTSIDE, UNKNOWN, parse_tag
+from weaktag.datasets.formats.offsets import Annotation, covers_words, is_inside_a_word, whole_number
+from weaktag.datasets.tags import OUTSIDE, Tag, parse_tag, spans_of_tags
 from weaktag.errors import WeaktagError
 
 _ONLY_TEXT = "--tag-column none reads only the text."
 _AS_A_SOURCE = "Strings without offsets are read only from a file that is given as --labels."
 _OTHER_OFFSETS = "sents sentences offset_mapping"
-_NOT_TYPES = f"{WORD_FIELDS} {LABEL_FIELDS} {_OTHER_OFFSETS} authors keywords hashtags topics lemmas pos"
+_TOPICS = "label labels tags keywords hashtags topics"
+_NO_ENTITIES = f"{WORD_FIELDS} {_OTHER_OFFSETS} {_TOPICS} authors lemmas pos meta metadata"
+"""Fields that may well quote the text without naming its entities."""
 _START = re.compile(r".*(start|begin).*|from|offset")
 _END = re.compile(r"(.*(token|word|span|entity|char))?end.*|to|stop|length")
 _SPANS_IN_A_STRING = re.compile(
     r"""[\[(]\s*\d+\s*,\s*\d+\s*,\s*["']|["']\s*,\s*\d+\s*,\s*\d+\s*[\])]|["'](?i:start|begin)\w*["']\s*:\s*\d"""
     r"|^\d+[ ,:-]+\d+[ ,:|]+[A-Z]{3}|^[A-Z]{3,}[ ,:(]+\d+[ ,:-]+\d"
 )
-_TWO_LETTERS = re.compile(r"[0-9A-Za-z\u00c0-\u052f]{2}")
-"""Of scripts that put spaces between their words."""
 _PIECE_MARKS = "#▁Ġ"
 """What tokenizers put before a piece of a word."""
 
@@ -111,57 +112,39 @@ def by_type(lists: Mapping[str, Sequence[Any]]) -> list[Any]:
     return [{"class": name, **item} if isinstance(item, dict) else item for name, item in items]
 
 
-def annotations_of(
-    spans: Sequence[Any], text: str, words: Sequence[tuple[int, int]] | None, file: InputFile, place: str
-) -> list[Annotation]:
-    """What the items of a list of spans say, before any check. `words` are those that the record lists."""
+def annotations_of(spans: Sequence[Any], text: str, file: InputFile, place: str) -> list[Annotation]:
+    """What the items of a list of spans say, before any check."""
     found: list[Annotation] = []
     pieces: list[tuple[Annotation, Any]] = []
     for item in spans:
-        if not isinstance(item, dict):
-            found.append(_of_list(item, file, place))
-        elif any(item[key] in values for key, values in NOT_ENTITIES.items() if key in item):
+        if isinstance(item, dict) and any(item[key] in values for key, values in NOT_ENTITIES.items() if key in item):
             file.count("span", "skipped for being marked as no entity, or not accepted")
-        elif (keys := span_keys(tuple(item))) is None:
-            if file.options.texts is None:
-                problem = f"the span {shown(item)} has no label. Give its type the name 'label'. {_ONLY_TEXT}"
-                raise file.error(place, problem)
-            found.append(Annotation(None, None, []))
-        elif keys.shape.pieces:
-            pieces.append((_of_object(item, keys, text, words, file, place), item.get("index")))
+            continue
+        keys = span_keys(tuple(item)) if isinstance(item, dict) else None
+        annotation = _of_object(item, keys, text, file) if keys else _of_list(item)
+        if annotation.start is None and not file.is_source:
+            fix = f"Write [start, end, label], or an object with those. {_AS_A_SOURCE} {_ONLY_TEXT}"
+            raise file.error(place, f"the span {shown(item)} lacks a label or offsets. {fix}")
+        if keys and keys.shape.pieces:
+            pieces.append((annotation, item.get("index")))
         else:
-            found.append(_of_object(item, keys, text, words, file, place))
+            found.append(annotation)
     return found + _joined_pieces(pieces, text) if pieces else found
 
 
-def _of_list(item: Any, file: InputFile, place: str) -> Annotation:
+def _of_list(item: Any) -> Annotation:
     match item:
         case [start, end, label]:
             return Annotation(start, end, [label])
         case [start, end, label, float(score)]:
             return Annotation(start, end, [label], score=score)
-        case _ if file.options.texts is None:
-            problem = f"{shown(item)} is not a span. Write [start, end, label], or an object with those. {_ONLY_TEXT}"
-            raise file.error(place, problem)
         case [quote, label]:
             return Annotation(None, None, [label], quote)
     return Annotation(None, None, [])
 
 
-def _of_object(
-    item: Mapping[str, Any],
-    keys: SpanKeys,
-    text: str,
-    words: Sequence[tuple[int, int]] | None,
-    file: InputFile,
-    place: str,
-) -> Annotation:
+def _of_object(item: Mapping[str, Any], keys: SpanKeys, text: str, file: InputFile) -> Annotation:
     start, end, quote, score = (key and at_path(item, key) for key in (keys.start, keys.end, keys.quote, keys.score))
-    first, last = item.get("token_start"), item.get("token_end")
-    if start is None and words and type(first) is int and type(last) is int and 0 <= first <= last < len(words):
-        start, end = words[first][0], words[last][1]  # Prodigy's token_end is inclusive.
-    if start is None and isinstance(quote, str) and file.options.texts is None:
-        raise file.error(place, f"the span {shown(quote)} has no offsets. {_AS_A_SOURCE} {_ONLY_TEXT}")
     label = item[keys.labels[0]]
     if len(keys.labels) > 1 or (quote is None and plain_name(keys.labels[0]) == "entity"):
         # `entity`, and at times `label`, holds the span's own text, which is no type.
@@ -169,7 +152,7 @@ def _of_object(
         others = (item[key] for key in keys.labels if item[key] not in (None, own))
         label = next(others, label if len(keys.labels) > 1 else None)
     # In annotated data only `text` is sure to be a quotation: `name` or `entity` may be a canonical name.
-    if start is not None and (keys.shape.aligned or file.options.texts is None) and str(keys.quote).lower() != "text":
+    if start is not None and (keys.shape.aligned or not file.is_source) and str(keys.quote).lower() != "text":
         quote = None
     alternatives = item.get("alternatives")
     labels = [*(label if isinstance(label, list) else [label]), *(alternatives if type(alternatives) is list else ())]
@@ -179,33 +162,34 @@ def _of_object(
 
 def _joined_pieces(pieces: Sequence[tuple[Annotation, Any]], text: str) -> list[Annotation]:
     """Entities from a token classifier's pieces, each with its position. A word has the type of its first piece."""
-    runs: list[list[Annotation]] = []
+    words: list[list[Annotation]] = []
+    tags: list[Tag] = []
     before: Annotation | None = None
-    next_index, is_open = None, False
+    next_index = None
     for piece, index in pieces:
-        tag = parse_tag(piece.labels[0]) if piece.labels and isinstance(piece.labels[0], str) else UNKNOWN
-        if tag is OUTSIDE:
-            before = None
-            continue
         start, reached = whole_number(piece.start), whole_number(before.end) if before else None
         if start is None or reached is None:
             adjacent = before is not None and next_index in (None, index)
             in_word = adjacent and str(piece.quote).startswith("##")
         else:
             adjacent = reached <= start and not text[reached:start].strip()
-            in_word = 0 < reached == start and bool(_TWO_LETTERS.match(text, start - 1))
-        goes_on = tag.position in ("I", "M", "E", "L") or (next_index is not None and not tag.position)
-        if in_word or (adjacent and is_open and goes_on and tag.labels == runs[-1][0].labels):
-            runs[-1].append(piece)
-        else:
-            runs.append([piece._replace(labels=tag.labels)])
-        before, is_open = piece, tag.position not in ("E", "L", "S", "U")
-        next_index = index + 1 if type(index) is int else None
+            in_word = reached == start and is_inside_a_word(text, start)
+        if not adjacent:  # Pipelines leave out the pieces that are O.
+            words.append([])
+            tags.append(OUTSIDE)
+        if not in_word:
+            tag = parse_tag(piece.labels[0] if piece.labels and isinstance(piece.labels[0], str) else "")
+            words.append([])
+            # Bare types that are not numbered may as well be whole entities.
+            tags.append(tag if tag.position or next_index is not None else Tag("B", tag.labels))
+        words[-1].append(piece)
+        before, next_index = piece, index + 1 if type(index) is int else None
     entities = []
-    for run in runs:
+    for span in spans_of_tags(tags):
+        run = [piece for word in words[span.start : span.end] for piece in word]
         quote = " ".join(piece.quote.lstrip(_PIECE_MARKS) for piece in run if isinstance(piece.quote, str)) or None
         scores = [piece.score for piece in run if type(piece.score) is float]
-        entities.append(run[0]._replace(end=run[-1].end, quote=quote, score=fmean(scores) if scores else None))
+        entities.append(Annotation(run[0].start, run[-1].end, span.labels, quote, fmean(scores) if scores else None))
     return entities
 
 
@@ -218,12 +202,12 @@ def refuse_unread_labels(
     """
     read = file.options.tag_column is not None or bool(found and (found.values or found.path == "spans"))
     for key, value in fields.items():
-        path = next(label_paths(key, value, text), None)
-        if path is None and not read and _holds_labels(key, value, text, None if found else words, file, place):
+        path = label_path(key, value, text)
+        if path is None and not read and _may_be_labels(key, value, text, None if found else words, file, place):
             path = key
         if path and read:
             file.count("record", f"with labels in the field {shown(key)} too, which were not read (see --tag-column)")
-        elif path and file.options.texts is not None:
+        elif path and file.is_source:
             raise unread_answer(key, file, place)
         elif path:
             raise file.error(
@@ -249,35 +233,32 @@ def unread_answer(key: str, file: InputFile, place: str) -> WeaktagError:
     )
 
 
-def label_paths(name: str, value: Any, text: str, depth: int = 0) -> Iterator[str]:
-    """The path of whatever in a field's value is shaped like spans or tags. A span in a list has the list's path."""
+def label_path(name: str, value: Any, text: str, depth: int = 0) -> str | None:
+    """The path to whatever in a field's value is shaped like spans or tags. A span in a list has the list's path."""
     if isinstance(value, str):
-        if value[:1] in "[({" or plain_name(name) in plain_names(LABEL_FIELDS):
-            yield from [name] * bool(_SPANS_IN_A_STRING.search(value) or are_tags(re.split(r"""[\s,'"\[\]]+""", value)))
-    elif not isinstance(value, list | dict) or depth > 8 or plain_name(name) in plain_names(_OTHER_OFFSETS):
-        return
-    elif (
-        _is_span(value, text)
-        or _is_by_type(value, text)
-        or (isinstance(value, list) and (are_tags(value) or any(_is_span(item, text, listed=True) for item in value)))
-    ):
-        yield name
-    else:
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from label_paths(f"{name}.{key}", item, text, depth + 1)
+        may_be_a_list = value[:1] in "[({" or plain_name(name) in plain_names(LABEL_FIELDS)
+        found = may_be_a_list and (_SPANS_IN_A_STRING.search(value) or are_tags(re.split(r"""[\s,'"\[\]]+""", value)))
+        return name if found else None
+    if not isinstance(value, list | dict) or depth > 8 or plain_name(name) in plain_names(_OTHER_OFFSETS):
+        return None
+    if isinstance(value, list):
+        items = value
+    else:  # Spans that have no type of their own may be in a list for each type.
+        firsts = (part[0] for part in value.values() if part and isinstance(part, list))
+        items = [item for item in firsts if isinstance(item, dict) and not span_keys(tuple(item))]
+        items = items if all(isinstance(part, list) for part in value.values()) else []
+    if _is_span(value, text) or are_tags(items) or any(_is_span(item, text, listed=True) for item in items):
+        return name
+    return next(filter(None, (label_path(f"{name}.{key}", it, text, depth + 1) for key, it in _parts(value))), None)
 
 
-def _is_by_type(value: Any, text: str) -> bool:
-    """As in `{"person": [{"start": 0, "end": 3}]}`."""
-    if not isinstance(value, dict) or not all(isinstance(part, list) for part in value.values()):
-        return False
-    items = [item for part in value.values() for item in part[:1] if isinstance(item, dict)]
-    return any(not span_keys(tuple(item)) and _is_span(item, text, listed=True) for item in items)
+def _parts(value: list[Any] | dict[str, Any]) -> Iterable[tuple[Any, Any]]:
+    return value.items() if isinstance(value, dict) else enumerate(value)
 
 
 def may_name_a_type(key: str) -> bool:
     """As in `"person": ["Ann"]`, but not in `"keywords": ["maize"]`."""
-    return plain_name(key) not in plain_names(_NOT_TYPES)
+    return plain_name(key) not in (*plain_names(_NO_ENTITIES), *plain_names(LABEL_FIELDS))
 
 
 def is_quoted(value: Any, text: str) -> bool:
@@ -288,52 +269,40 @@ def is_quoted(value: Any, text: str) -> bool:
     return start >= 0
 
 
-def _holds_labels(key: str, value: Any, text: str, words: Sequence[str] | None, file: InputFile, place: str) -> bool:
-    """For a record in which none were found. `words` is None if it has an empty field of labels."""
-    name = plain_name(key)
-    if name in ("spans", "entities", "ents") and isinstance(value, str | list):
-        return bool(value.strip() if isinstance(value, str) else value)
-    named = name in plain_names(LABEL_FIELDS)
+def _may_be_labels(key: str, value: Any, text: str, words: Sequence[str] | None, file: InputFile, place: str) -> bool:
+    """Weaker signs, for a record in which no labels were read. `words` is None if it has an empty field of them."""
+    named = plain_name(key) in plain_names(LABEL_FIELDS)
     if isinstance(value, str) and (named or value.startswith("[")):
-        value = _as_list(value, file, place)
+        value = jsonl.decode_cell(value, file, place)
         value = value.split() if named and isinstance(value, str) else value
     if named and isinstance(value, dict):
         return any(isinstance(part, list | dict) and part for part in value.values())
-    if words is None or not isinstance(value, list):
-        return _quotes_a_type(key, value, text)
-    words = words or (text.split() if named else ())
+    if plain_name(key) in ("spans", "entities", "ents"):
+        return isinstance(value, list) and bool(value)
+    words = () if words is None else words or (text.split() if named else ())
+    if not (words and isinstance(value, list) and len(value) == len(words) and set(map(type, value)) <= {int, str}):
+        return _quotes_the_text(key, value, text)
     # A tag for each word. A list of lemmas has an O or a 0 too, but only at a word that is spelt so.
-    outside = [
-        tag in (0, "0", "O", "o") and str(tag).lower() != word.lower() for tag, word in zip(value, words, strict=False)
-    ]
-    if len(value) == len(words) and words:
-        return any(outside) and not all(outside) and set(map(type, value)) <= {int, str}
-    return _quotes_a_type(key, value, text)
+    outside = [str(tag).lower() in {"0", "o"} - {word.lower()} for tag, word in zip(value, words, strict=True)]
+    return any(outside) and not all(outside)
 
 
-def _quotes_a_type(key: str, value: Any, text: str, depth: int = 0) -> bool:
-    if isinstance(value, dict) and depth < 2 and key not in ("meta", "metadata"):
-        return any(_quotes_a_type(inner, part, text, depth + 1) for inner, part in value.items())
-    if not isinstance(value, list) or not may_name_a_type(key):
+def _quotes_the_text(name: str, value: Any, text: str, depth: int = 0) -> bool:
+    """Whether it has a list, half of which is strings of the text, as `["Ann"]` or `[["Ann", "PER"]]` are."""
+    if not isinstance(value, list | dict) or depth > 3 or plain_name(name) in plain_names(_NO_ENTITIES):
         return False
-    return 2 * sum(is_quoted(item, text) for item in value[:100]) > len(value[:100])
+    if value and isinstance(value, list) and 2 * sum(is_quoted(it, text) for it in value[:100]) >= len(value[:100]):
+        return True
+    return any(_quotes_the_text(str(key), part, text, depth + 1) for key, part in islice(_parts(value), 100))
 
 
 def _is_span(value: Any, text: str, *, listed: bool = False) -> bool:
     """Offsets in the text, or a piece of it, with a type. In a list, offsets that enclose words are enough."""
     if isinstance(value, list) and 2 <= len(value) <= 5:
         numbers = [number for number in map(whole_number, value) if number is not None]
-        strings = [part for part in value if isinstance(part, str) and whole_number(part) is None]
-        if len(numbers) < 2:
-            return (
-                listed
-                and len(value) == 2
-                and any(map(str.isupper, strings))
-                and any(is_quoted(it, text) for it in strings)
-            )
-        return _are_offsets(numbers[0], numbers[1], text, typed=bool(strings)) and (
-            bool(strings) or (listed and len(value) < 4)
-        )
+        typed = any(isinstance(part, str) and whole_number(part) is None for part in value)
+        may_be = len(numbers) > 1 and (typed or (listed and len(value) < 4))
+        return may_be and _are_offsets(numbers[0], numbers[1], text, typed=typed)
     if not isinstance(value, dict):
         return False
     keys, edges = span_keys(tuple(value)), _edge_keys(tuple(value))

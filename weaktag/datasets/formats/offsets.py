@@ -67,7 +67,7 @@ def checked_spans(
     text: str, annotations: Iterable[Annotation], file: InputFile, place: str | None, *, utf16: bool | None
 ) -> list[Span]:
     """Sorted spans, which may overlap. `utf16` is None where the offsets are certain to be code points."""
-    if file.options.texts is not None:
+    if file.is_source:
         return _corrected_spans(text, list(annotations), file, bool(utf16))
     annotations = [_typed(annotation, file, place) for annotation in annotations]
     if not annotations:
@@ -156,8 +156,6 @@ def _from_utf16(text: str) -> Callable[[Annotation], Annotation]:
 def _typed(annotation: Annotation, file: InputFile, place: str | None) -> Annotation:
     """The annotation with whole numbers as offsets and strings as labels. Anything else is refused."""
     start, end = whole_number(annotation.start), whole_number(annotation.end)
-    if annotation.start is None and annotation.end is None:
-        raise file.error(place, "a span has no offsets. Give each one a start and an end.")
     if start is None or end is None:
         given = f"{shown(annotation.start)}..{shown(annotation.end)}"
         raise file.error(place, f"the span {given} needs whole numbers as its start and end.")
@@ -229,7 +227,12 @@ def covers_words(text: str, start: int, end: int) -> bool:
 
 
 def _cuts_a_word(text: str, start: int, end: int) -> bool:
-    return any(0 < edge < len(text) and _INSIDE_WORD.match(text, edge - 1) for edge in (start, end))
+    return is_inside_a_word(text, start) or is_inside_a_word(text, end)
+
+
+def is_inside_a_word(text: str, offset: int) -> bool:
+    """Between two letters or digits of a script that puts spaces between its words."""
+    return offset > 0 and bool(_INSIDE_WORD.match(text, offset - 1))
 
 
 def _distinct(spans: Iterable[Span]) -> list[Span]:

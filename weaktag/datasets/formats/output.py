@@ -21,11 +21,11 @@ from typing import IO, Any
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats.dialects import LABEL_FIELDS, keys_named
 from weaktag.datasets.formats.input_file import suffix_of
-from weaktag.datasets.formats.labels import label_paths
+from weaktag.datasets.formats.labels import label_path
 from weaktag.datasets.formats.offsets import to_utf16
 from weaktag.datasets.formats.records import UTF16_MARK
 from weaktag.datasets.spans import Span, Spans
-from weaktag.datasets.tags import covered_words, flat_records, tags_of
+from weaktag.datasets.tags import flat_records, tags_of
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
 from weaktag.outputs import written
@@ -69,9 +69,7 @@ def record_json(record: Record) -> dict[str, Any]:
 def _for_annotation(record: Record) -> dict[str, Any]:
     """The text and its fields, without the labels, old or new, that an annotator's work will replace."""
     row = record_json(replace(record, unknown=()))
-    stale = [
-        name for name in keys_named(tuple(row), LABEL_FIELDS) if any(label_paths(name, row.get(name), record.text))
-    ]
+    stale = [name for name in keys_named(tuple(row), LABEL_FIELDS) if label_path(name, row.get(name), record.text)]
     return {name: value for name, value in row.items() if name not in ("spans", *stale)}
 
 
@@ -191,7 +189,7 @@ def prodigy_task(record: Record) -> dict[str, Any]:
     ]
     spans = [
         span_json(span, text) | {"token_start": covered[0], "token_end": covered[-1]}
-        for span, covered in zip(record.spans, covered_words(record), strict=True)
+        for span, covered in zip(record.spans, record.covered_words(), strict=True)
     ]
     row = {key: value for key, value in _for_annotation(record).items() if key not in _PRODIGY_STALE}
     return row | {"tokens": tokens, "spans": spans}

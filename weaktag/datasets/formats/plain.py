@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile
+from weaktag.datasets.formats.input_file import InputFile
 
 RECORDS = ("line", "paragraph", "file")
 
@@ -13,7 +13,7 @@ def read(file: InputFile) -> Iterator[Record]:
     unit = file.options.record or "line"
     file.note(f"a record for each {unit}")
     if unit == "file":
-        yield file.segment(file.text(MAX_DOCUMENT, untouched=True))
+        yield file.segment(file.document())
     elif unit == "paragraph":
         yield from map(file.segment, _paragraphs(file))
     else:

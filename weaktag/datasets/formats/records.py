@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats import conll
-from weaktag.datasets.formats.dialects import ID_FIELDS, WORD_COLUMNS, WORD_FIELDS, id_key, key_of
+from weaktag.datasets.formats.dialects import WORD_COLUMNS, WORD_FIELDS, id_key, key_of
 from weaktag.datasets.formats.grouping import one_row_each, text_key
 from weaktag.datasets.formats.input_file import InputFile, Unit, shown
 from weaktag.datasets.formats.jsonl import Placed, is_pair
@@ -49,6 +50,12 @@ class _Text(NamedTuple):
     """The tokens' offsets, if they spell out the text."""
     one_sentence: bool
     """The tokens are strings. Prodigy's are objects, and cover a whole document."""
+    utf16: bool = False
+    """Offsets into it count UTF-16 units."""
+
+    def split(self) -> tuple[str, Sequence[tuple[int, int]]]:
+        """The text and the tokens' offsets. Tokens that do not spell it out take its place."""
+        return join_words(self.tokens) if self.words is None else (self.text, self.words)
 
 
 def read_rows(
@@ -71,9 +78,7 @@ def _is_a_word(row: Any, file: InputFile) -> bool:
     if not isinstance(row, dict) or any(isinstance(value, list | dict) for value in row.values()):
         return False
     word = row.get(key_of(row, str(file.options.word_column or WORD_COLUMNS)) or "")
-    is_answer = file.options.texts is not None and key_of(row, ID_FIELDS)
-    is_word = isinstance(word, str) and not word.startswith(('["', "['"))
-    return is_word and not is_answer and conll.names_words_and_tags(list(row), file)
+    return isinstance(word, str) and not word.startswith(('["', "['")) and conll.names_words_and_tags(list(row), file)
 
 
 def _cells(rows: Iterable[Placed], names: list[str], file: InputFile) -> Iterator[tuple[int, list[str]]]:
@@ -137,7 +142,7 @@ class _Reader:
                 f"so they may be parts of speech. If they are types of entities, give --tag-column {labels.path}. "
                 "--tag-column none reads only the text.",
             )
-        if file.options.texts is not None and not count and file.notices():
+        if file.is_source and not count and file.notices():
             raise file.error(None, f"none of its records can be used: {'; '.join(file.notices())}.")
         if self._fitted[False] >= max(_MANY_MISSES, 2 * self._fitted[True]):
             raise file.error(
@@ -188,65 +193,65 @@ class _Reader:
             self._bare_tags = self._bare_tags or ((place, labels) if any(tag.labels for tag in tags) else None)
         file.count("text", _RESPELT, found.words is None)
         file.count("span", CONTRADICTED, contradictions(tags))
-        return tagged_record(*(join_words(found.tokens) if found.words is None else (found.text, found.words)), tags)
+        return tagged_record(*found.split(), tags)
 
     def _spanned(self, found: _Text, labels: Labels | None, row: Mapping[str, Any], place: str) -> Record:
         file, text, words = self._file, found.text, found.words
-        utf16: bool | None = row.get(UTF16_MARK) is True or file.options.utf16
-        annotations = annotations_of(labels.values, text, words, file, place) if labels else []
-        if (
-            labels
-            and annotations
-            and (unit := self._unit_of(annotations, found, labels, bool(utf16), place)) != Unit.CHARACTERS
-        ):
+        utf16: bool | None = found.utf16
+        annotations = annotations_of(labels.values, text, file, place) if labels else []
+        unit = self._unit_of(annotations, found, labels, place) if labels and annotations else Unit.CHARACTERS
+        if unit != Unit.CHARACTERS:
             file.count("text", _RESPELT, not words)
-            text, words = (text, words) if words else join_words(found.tokens)
+            text, words = found.split()
             if (counted := _in_characters(annotations, words, unit)) is None:
                 given = shown([[annotation.start, annotation.end] for annotation in annotations])
-                raise file.error(
-                    place, f"the spans {given} do not all lie within its {len(words)} words. {_NAME_THE_UNIT}"
-                )
+                problem = f"the spans {given} do not all lie within its {len(words)} words. {_NAME_THE_UNIT}"
+                raise file.error(place, problem)
             # The quotation may have other spaces between its words than the text has.
             annotations, utf16 = [it._replace(quote=None) if _is_quoted_right(it, text) else it for it in counted], None
         spans = checked_spans(text, annotations, file, place, utf16=utf16)
-        if file.options.texts is not None and "unknown" not in row:  # The input's words count, so these are not split.
+        if file.is_source and "unknown" not in row:  # The input's words count, so these are not split.
             return Record(text, (), (), spans)
         return assemble(text, words, (), spans) if words and found.one_sentence else file.segment(text, spans)
 
-    def _unit_of(
-        self, annotations: Sequence[Annotation], found: _Text, labels: Labels, utf16: bool, place: str
-    ) -> Unit:
+    def _unit_of(self, annotations: Sequence[Annotation], found: _Text, labels: Labels, place: str) -> Unit:
         """What the offsets count: what --format or the dialect says, or else the one unit that fits. A file has one."""
         file, first = self._file, labels.values[0]
-        if unit := file.unit:
-            if unit != Unit.CHARACTERS and not found.tokens:
+        if file.unit:
+            if file.unit != Unit.CHARACTERS and not found.tokens:
                 raise file.error(place, "its offsets count words, and it lists none. Name the list with --word-column.")
-            return unit
+            return file.unit
         usual = [unit for unit in labels.shape.units if found.key or unit != Unit.CHARACTERS]
-        if not found.one_sentence or utf16 or (not found.words and usual == [Unit.CHARACTERS]):
+        if not found.one_sentence or found.utf16 or (not found.words and usual == [Unit.CHARACTERS]):
             return Unit.CHARACTERS
-        # Names such as `start_char` and `token_start` leave no doubt.
+        # Names such as `start_char` leave no doubt.
         if isinstance(first, dict) and not any(key.lower() in ("start", "begin") for key in first):
             return Unit.CHARACTERS
-        text, words = (found.text, found.words) if found.words else join_words(found.tokens)
-        starts, ends = {start for start, _ in words}, {end for _, end in words}
-
-        def fits(one: Annotation) -> bool:
-            at_edges = one.start < one.end and one.start in starts and one.end in ends
-            return _is_quoted_right(one, text) if isinstance(one.quote, str) else at_edges
-
-        if self._unit and (read := _in_characters(annotations, words, self._unit)) and all(map(fits, read)):
-            return self._unit
-        fitting = [unit for unit in Unit if (read := _in_characters(annotations, words, unit)) and all(map(fits, read))]
-        if len(fitting) == 1 and (not usual or all(isinstance(one.quote, str) for one in annotations)):
-            usual = fitting
-        agreed = [] if self._unit else [unit for unit in usual if unit in fitting]
-        if fitting and not agreed:
-            cause = "do not count what those of earlier records do" if self._unit else "may count words or characters"
-            raise file.error(place, f"its offsets {cause}. {_NAME_THE_UNIT}")
-        self._unit = self._unit or (*agreed, *usual, Unit.CHARACTERS)[0]
+        fits = partial(_fit, annotations, *found.split())
+        expected = [self._unit] if self._unit else usual
+        unit = next(filter(fits, expected), None)
+        if unit is None and (fitting := list(filter(fits, Unit))):
+            # Only quotations are evidence enough to overrule the dialect.
+            quoted = all(isinstance(one.quote, str) for one in annotations)
+            if self._unit or len(fitting) > 1 or (usual and not quoted):
+                cause = "count otherwise than those before" if self._unit else "may count words or characters"
+                raise file.error(place, f"its offsets {cause}. {_NAME_THE_UNIT}")
+            unit = fitting[0]
+        self._unit = unit or (*expected, Unit.CHARACTERS)[0]
         file.note(self._unit)
         return self._unit
+
+
+def _fit(annotations: Sequence[Annotation], text: str, words: Sequence[tuple[int, int]], unit: Unit) -> bool:
+    """Whether, counted in that unit, each span is its quotation, or without one is whole words."""
+    starts, ends = {start for start, _ in words}, {end for _, end in words}
+
+    def fits(one: Annotation) -> bool:
+        at_edges = one.start < one.end and one.start in starts and one.end in ends
+        return _is_quoted_right(one, text) if isinstance(one.quote, str) else at_edges
+
+    counted = _in_characters(annotations, words, unit)
+    return counted is not None and all(map(fits, counted))
 
 
 def _in_characters(
@@ -289,7 +294,8 @@ def _text_of(row: Mapping[str, Any], file: InputFile, place: str) -> _Text:
     for what, field in (("text", key), ("words", word_key)):
         if field:
             file.note(f"{what} in {field!r}")
-    return _Text(text, key, word_key, tokens, words, bool(tokens) and isinstance(row[str(word_key)][0], str))
+    one_sentence = bool(tokens) and isinstance(row[str(word_key)][0], str)
+    return _Text(text, key, word_key, tokens, words, one_sentence, row.get(UTF16_MARK) is True or file.options.utf16)
 
 
 def _why_no_text(row: Mapping[str, Any]) -> str:

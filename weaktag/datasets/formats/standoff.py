@@ -14,7 +14,7 @@ from urllib.parse import quote as percent_encoded
 from urllib.parse import unquote
 
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile, shown
+from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.offsets import Annotation, checked_spans
 from weaktag.datasets.spans import Span, Spans
 from weaktag.datasets.tags import mark_partial
@@ -46,7 +46,7 @@ def read_brat(file: InputFile) -> Iterator[Record]:
     if text_path is None:
         raise file.error(None, f"its text, {file.path.with_suffix('.txt').name}, is missing. Put it beside it.")
     with InputFile(text_path, file.options) as opened:
-        text = opened.text(MAX_DOCUMENT, untouched=True)
+        text = opened.document()
     spans, path = [], partner(file.path, ".ann")
     if file.labels and path:
         with InputFile(path, file.options) as standoff:

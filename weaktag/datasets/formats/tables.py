@@ -21,7 +21,16 @@ from weaktag.datasets.formats.delimited import (
     split_rows,
     unique_names,
 )
-from weaktag.datasets.formats.dialects import ID_FIELDS, LABEL_FIELDS, TEXT_FIELDS, WORD_FIELDS, column_of, plain_names
+from weaktag.datasets.formats.dialects import (
+    ID_FIELDS,
+    LABEL_FIELDS,
+    TEXT_FIELDS,
+    WORD_FIELDS,
+    column_index,
+    column_name,
+    column_of,
+    plain_names,
+)
 from weaktag.datasets.formats.input_file import InputFile, shown
 from weaktag.datasets.formats.records import read_rows
 from weaktag.datasets.spans import Spans
@@ -50,20 +59,19 @@ def read_csv(file: InputFile) -> Iterator[Record]:
 
 
 def _is_header(cells: Sequence[str], file: InputFile) -> bool:
-    chosen = str(file.options.text_column or "").replace(" ", "")
-    names = chosen if chosen and not chosen.isdecimal() else f"{TEXT_FIELDS} {WORD_FIELDS}"
-    if file.options.texts is not None and len(cells) > 1:  # A source's record may give its id in place of its text.
+    names = column_name(file.options.text_column) or f"{TEXT_FIELDS} {WORD_FIELDS}"
+    if file.is_source and len(cells) > 1:  # A source's record may give its id in place of its text.
         names += f" {ID_FIELDS}"
     return column_of(cells, names) is not None
 
 
 def _has_a_word_on_each_row(rows: Sequence[list[str]], file: InputFile) -> bool:
     rows = [[cell.strip(" ") for cell in row] for row in rows if any(map(str.strip, row))]
-    if file.options.text_column is not None or any(cell[:1] == "[" != cell for row in rows[-1:] for cell in row):
+    has_lists = any(cell.startswith("[") and cell != "[" for row in rows[-1:] for cell in row)
+    if file.options.text_column is not None or has_lists:
         return False
     has_header = any(_is_header(row, file) for row in rows[:TOP_ROWS])
-    is_answer = file.options.texts is not None and any(column_of(row, ID_FIELDS) is not None for row in rows[:TOP_ROWS])
-    if not is_answer and any(conll.names_words_and_tags(row, file) for row in rows[:TOP_ROWS]):
+    if any(conll.names_words_and_tags(row, file) for row in rows[:TOP_ROWS]):
         return True
     if has_header and sum(any(" " in cell for cell in row) for row in rows) > len(rows) / 2:
         return False
@@ -84,7 +92,7 @@ def _names(header: Sequence[str], top: Sequence[list[str]], file: InputFile) -> 
     """The columns' names. This settles which of them holds the text."""
     chosen = file.options.text_column
     names = list(header) or [f"column_{number}" for number in range(1, max(map(len, top)) + 1)]
-    index = column_of(names, TEXT_FIELDS) if chosen is None else conll.column_index(chosen, names, len(names))
+    index = column_of(names, TEXT_FIELDS) if chosen is None else column_index(chosen, names, len(names))
     if index is None and header and chosen is None:  # It has a column of words, or of ids.
         return names
     if index is None:
@@ -120,7 +128,7 @@ def _named(rows: Iterable[Row], header: Sequence[str], separator: str, file: Inp
                 row[name] = jsonl.decode_cell(row[name], file, place)
                 # In a source's file it may be a reply, which is read or skipped later.
                 is_cut = isinstance(row[name], str) and cell.startswith(("[[", "[{", "[("))
-                if is_cut and file.labels and file.options.texts is None:
+                if is_cut and file.labels and not file.is_source:
                     raise file.error(place, f"the column {name!r} is not JSON. Write it with json.dumps.")
         yield place, row
 
@@ -204,9 +212,7 @@ def _stored(row: dict[str, Any], file: InputFile, place: str) -> Record:
 
 def _is_sound(record: Record) -> bool:
     edges = [0, *(edge for word in record.words for edge in word), len(record.text)]
-    first = {start: index for index, (start, _) in enumerate(record.words)}
-    last = {end: index + 1 for index, (_, end) in enumerate(record.words)}
-    covered = [(first[span.start], last[span.end]) for span in record.spans]
+    covered = [(words.start, words.stop) for words in record.covered_words()]
     bounds = [0, *record.sentence_ends]
     inner = set(bounds)
     return (
