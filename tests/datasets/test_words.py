@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.spans import Span
 from weaktag.datasets.word_patterns import WORD_PATTERNS
-from weaktag.datasets.words import FIRST_SPLITTER, Splitter, segment, split_words
+from weaktag.datasets.words import DEFAULT_SPLITTER, FIRST_SPLITTER, Splitter, segment
 from weaktag.errors import WeaktagError
 
 
@@ -30,7 +30,7 @@ def sentences(record):
     ],
 )
 def test_words(text, expected):
-    assert [text[start:end] for start, end in split_words(text)] == expected.split(" ")
+    assert [text[start:end] for start, end in DEFAULT_SPLITTER.words(text)] == expected.split(" ")
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_words(text, expected):
 @pytest.mark.parametrize(("before", "after"), [("(", ")"), ("“", ","), ("见", "。"), ("<", "."), ("[", "]")])
 def test_an_address_is_one_word_without_the_punctuation_around_it(address, before, after):
     text = before + address + after
-    assert [text[start:end] for start, end in split_words(text)] == [before, address, after]
+    assert [text[start:end] for start, end in DEFAULT_SPLITTER.words(text)] == [before, address, after]
 
 
 @pytest.mark.parametrize(
@@ -68,13 +68,15 @@ def test_an_address_is_one_word_without_the_punctuation_around_it(address, befor
     ],
 )
 def test_what_only_looks_like_an_address_a_footnote_mark_or_a_particle_is_not_one(text, expected):
-    assert [text[start:end] for start, end in split_words(text)] == expected.split(" ")
+    assert [text[start:end] for start, end in DEFAULT_SPLITTER.words(text)] == expected.split(" ")
 
 
 @settings(max_examples=500)
 @given(st.lists(st.sampled_from([*"a1 ./:@&;#-¹é에", "oslo", "www", "org", "no", "it", "amp", "10.1000"])).map("".join))
 def test_the_shortcut_for_plain_text_changes_no_word(text):
-    assert split_words(text) == [match.span() for match in regex.finditer(WORD_PATTERNS[2], text, flags=regex.V1)]
+    assert DEFAULT_SPLITTER.words(text) == [
+        match.span() for match in regex.finditer(WORD_PATTERNS[2], text, flags=regex.V1)
+    ]
 
 
 @given(st.text(st.characters(codec="ascii")) | st.text("a1., "))

@@ -295,6 +295,20 @@ def attach(records: Iterable[Record], entities: Iterable[Span]) -> Iterator[Reco
         yield replace(record, spans=tuple(spans), unknown=())
 
 
+def in_blocks(records: Iterable[Record], sizes: Iterator[int]) -> Iterator[list[Record]]:
+    """Runs of records, each with about as many words as the next of `sizes`. A record counts as one word more."""
+    block: list[Record] = []
+    words, size = 0, next(sizes)
+    for record in records:
+        block.append(record)
+        words += len(record.words) + 1
+        if words >= size:
+            yield block
+            block, words, size = [], 0, next(sizes)
+    if block:
+        yield block
+
+
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """`range(start, start + length)` for each pair, joined into one array."""
     return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())

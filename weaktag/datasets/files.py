@@ -12,13 +12,13 @@ from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.formats import plain
 from weaktag.datasets.formats.catalogue import EXTENSIONS, FORMATS, format_of, named_format
-from weaktag.datasets.formats.input_file import InputFile, ReadOptions, amount, suffix_of
+from weaktag.datasets.formats.input_file import InputFile, ReadOptions, suffix_of
 from weaktag.datasets.formats.output import record_json, text_output
 from weaktag.datasets.formats.records import read_rows
 from weaktag.datasets.formats.standoff import partner
 from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.datasets.tags import mark_partial
-from weaktag.errors import WeaktagError, unknown_name
+from weaktag.errors import WeaktagError, counted, unknown_name
 
 __all__ = ["ReadOptions", "read_corpus", "read_records", "record_json", "write_records"]
 
@@ -132,10 +132,11 @@ def _accounted(records: Iterable[Record], file: InputFile) -> Iterator[Record]:
         count, entities = count + 1, entities + len(record.spans)
         yield record
     how = f" ({', '.join(list(file.notes)[:12])})" if file.notes else ""
-    found = amount(entities, "entity") if file.labels or file.format == "text" else "no labels read"
-    others = ", ".join(amount(number, noun) for noun, number in file.passed_over.items())
+    found = "1 entity" if entities == 1 else f"{entities:,} entities"
+    found = found if file.labels or file.format == "text" else "no labels read"
+    others = ", ".join(counted(number, noun) for noun, number in file.passed_over.items())
     rest = f" Passed over {others}." if others else ""
-    log.info("Read %s as %s%s: %s, %s.%s", file.name, file.format, how, amount(count, "record"), found, rest)
+    log.info("Read %s as %s%s: %s, %s.%s", file.name, file.format, how, counted(count, "record"), found, rest)
 
 
 def _read_memory(data: InMemory, file: InputFile) -> Iterator[Record]:
@@ -177,7 +178,7 @@ def _read_folder(path: Path, folder: InputFile, gold: bool) -> Iterator[Record]:
                 documents = documents if record.document is None else max(documents, record.document + 1)
                 yield record
             formats[source.format] += 1
-        folder.format = " and ".join(amount(number, f"{name} file") for name, number in formats.items())
+        folder.format = " and ".join(counted(number, f"{name} file") for name, number in formats.items())
 
 
 def _files_in(path: Path, folder: InputFile) -> tuple[list[Path], ReadOptions]:

@@ -88,7 +88,7 @@ class Splitter:
 DEFAULT_SPLITTER = Splitter()
 FIRST_SPLITTER = Splitter("en", 1)
 """The first version of the rules, for English. The earliest taggers were trained with it."""
-split_words, segment = DEFAULT_SPLITTER.words, DEFAULT_SPLITTER.segment
+segment = DEFAULT_SPLITTER.segment
 
 
 def assemble(

@@ -15,7 +15,7 @@ from typing import Any, get_args
 
 from safetensors import SafetensorError, safe_open
 
-from weaktag.datasets.corpus import Record, Sentences, attach
+from weaktag.datasets.corpus import Record, Sentences, attach, in_blocks
 from weaktag.datasets.files import ReadOptions, read_records, record_json
 from weaktag.datasets.formats.output import Records
 from weaktag.datasets.in_memory import is_table, texts_input
@@ -208,7 +208,7 @@ class TextTagger:
         return Records(map(record_json, self.tag_records(records, float(threshold))))
 
     def tag_records(self, records: Iterable[Record], threshold: float = 0.0) -> Iterator[Record]:
-        for block in _blocks(records, self.block_sizes()):
+        for block in in_blocks(records, self.block_sizes()):
             found = self.entities(Sentences.of_records(block))
             yield from attach(block, (span for span in found if (span.score or 0.0) >= threshold))
 
@@ -237,19 +237,6 @@ def _texts(given: Any) -> Iterator[str]:
         except UnicodeEncodeError as error:
             raise WeaktagError(f"Text {number} holds {text[error.start]!a}, half of a character. Remove it.") from None
         yield text
-
-
-def _blocks(records: Iterable[Record], sizes: Iterator[int]) -> Iterator[list[Record]]:
-    block: list[Record] = []
-    words, size = 0, next(sizes)
-    for record in records:
-        block.append(record)
-        words += len(record.words) + 1
-        if words >= size:
-            yield block
-            block, words, size = [], 0, next(sizes)
-    if block:
-        yield block
 
 
 class ExportedTagger(TextTagger):

@@ -11,11 +11,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
-from itertools import pairwise
+from itertools import pairwise, repeat
 from pathlib import Path
 from typing import Any
 
-from weaktag.datasets.corpus import Record, Sentences, attach
+from weaktag.datasets.corpus import Record, Sentences, attach, in_blocks
 from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import OUTSIDE, parse_tag, spans_of_tags
 from weaktag.errors import WeaktagError, counted
@@ -53,7 +53,8 @@ class TaggerSource(Source):
         self._records = self._cached = 0
 
     def label(self, records: Iterable[Record]) -> Iterator[Found]:
-        return (Found(spans) for block in _blocks(records) for spans in self._tagged(block))
+        blocks = in_blocks(records, repeat(_BLOCK_WORDS))
+        return (Found(spans) for block in blocks for spans in self._tagged(block))
 
     def finish(self) -> None:
         counts = f"{counted(self._records, 'record')}, {self._cached:,} of them from the cache"
@@ -82,18 +83,6 @@ def _read_cached(path: Path, records: int) -> list[list[Span]] | None:
     except (OSError, ValueError, TypeError):
         return None
     return spans if len(spans) == records else None
-
-
-def _blocks(records: Iterable[Record]) -> Iterator[list[Record]]:
-    block, words = [], 0
-    for record in records:
-        block.append(record)
-        words += len(record.words)
-        if words >= _BLOCK_WORDS:
-            yield block
-            block, words = [], 0
-    if block:
-        yield block
 
 
 def _find(name: str) -> _Tagger:

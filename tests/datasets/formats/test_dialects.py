@@ -58,6 +58,7 @@ ANSWERS = {
     },
     "spacy-llm": {"id": 1, "spans": [*QUOTED, {"text": "Oslo", "label": "PER", "is_entity": False}]},
     "spacy-llm's label": {"id": 1, "spans": [*QUOTED, {"text": "Oslo", "label": "==NONE=="}]},
+    "a model's None": {"id": 1, "spans": [*QUOTED, {"text": "Oslo", "type": "None"}]},
     "an id from a column with gaps": {"id": "1.0", "spans": QUOTED},
     "a span on each row": {"id": 1, "text": "Mira Holt", "label": "PER"},
     "OpenAI's batch": {
@@ -156,6 +157,7 @@ def test_pieces_with_words_between_them_are_two_entities(answers):
         ({"id": 1, "response": "PER: Mira Holt"}, "no JSON in the field 'response'"),
         ({"id": 1, "response": f"{REPLY} Or rather: {REPLY[:-4]}"}, "cut off"),
         ({"id": 1, "response": "{'PER': [print('x')]}"}, "invalid"),
+        ({"custom_id": "request-1", "response": "[]"}, "an id that the input lacks.*'request-1'.*such as '1'"),
         ({"text": TEXT, "error": "timed out"}, "an error in place"),
     ],
 )

@@ -41,7 +41,7 @@ def test_code_points_after_an_emoji_are_not_taken_for_utf16(read, spans):
         ({"text": "in Oslo", "annotations": [{"label": 3, "start_offset": 3, "end_offset": 7}]}, "label 3 is an id"),
         ({"text": "in Oslo", "label": [[3, 9, "LOC"]]}, "ends past the text"),
         ({"text": "in Oslo", "label": [[7, 3, "LOC"]]}, "end after its start"),
-        ({"text": "in Oslo", "spans": [{"start": 3, "end": 7}]}, "no label"),
+        ({"text": "in Oslo", "spans": [{"start": 3, "end": 7}]}, "lacks a label"),
         ({"text": "in Oslo", "mentions": [[3, 7, "LOC"]]}, "'mentions'.*--tag-column"),
         ({"text": "in Oslo", "tags": ["O", "B-LOC"]}, "'tags'.*--word-column"),
         ({"tokens": ["in", "Oslo"], "tags": ["O"]}, "2 tokens and 1 tags"),

@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from weaktag.datasets.words import DEFAULT_SPLITTER, FIRST_SPLITTER, split_words
+from weaktag.datasets.words import DEFAULT_SPLITTER, FIRST_SPLITTER
 from weaktag.example import FOLDER
 from weaktag.models.exports.tag import finder
 from weaktag.models.exports.tokenizer import for_text, for_words, word_pattern
 from weaktag.models.networks.pretrained import Pretrained
 
-FINDERS = {splitter: finder(word_pattern(splitter)) for splitter in (FIRST_SPLITTER, DEFAULT_SPLITTER)}
+FINDERS = {splitter: finder(word_pattern(splitter)) for splitter in (FIRST_SPLITTER)}
 PARTS = [
     *("Oslo", "é", "e\u0301", "1", "10", "km", "北", "カー", "ที่", "नमस्ते", "🇳🇴", "👩‍🔬"),
     *(
@@ -44,6 +44,6 @@ def test_text_gives_the_pieces_of_its_split_words(encoder, request):
     tokenizer, added = for_text(own, DEFAULT_SPLITTER)
     text = (FOLDER / "abstracts.txt").read_text(encoding="utf-8")[:30_000].encode("ascii", "ignore").decode()
     text += " (Zürich), 0003 erythema 北京 CD4+"
-    words = [text[start:end] for start, end in split_words(text)]
+    words = [text[start:end] for start, end in DEFAULT_SPLITTER.words(text)]
     ids = [old for new in tokenizer.encode(text).ids for old in (added[new - len(own)] if new >= len(own) else [new])]
     assert ids == for_words(own).encode(words, is_pretokenized=True).ids

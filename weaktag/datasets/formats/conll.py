@@ -19,7 +19,7 @@ from weaktag.datasets.formats.dialects import (
     column_name,
     column_of,
 )
-from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile, ReadOptions, amount, shown
+from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile, ReadOptions, shown
 from weaktag.datasets.tags import (
     CONTRADICTED,
     OUTSIDE,
@@ -29,6 +29,7 @@ from weaktag.datasets.tags import (
     parse_tag,
     tagged_record,
 )
+from weaktag.errors import counted
 
 DOCUMENT_START = "-DOCSTART-"
 
@@ -155,7 +156,7 @@ def _resplit(cells: list[str], layout: Layout, number: int, file: InputFile) -> 
         return pieces
     raise file.error(
         f"line {number}",
-        f"{shown(' '.join(cells))} has {amount(len(cells), 'column')} where the other lines have "
+        f"{shown(' '.join(cells))} has {counted(len(cells), 'column')} where the other lines have "
         f"{layout.width}. Correct or remove the line; if words hold spaces, separate the columns with tabs.",
     )
 

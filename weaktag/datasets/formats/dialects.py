@@ -90,7 +90,7 @@ SPANS = (
 NOT_ENTITIES = {
     "answer": ("reject", "ignore"),  # Prodigy
     "is_entity": (False, "false", "False"),  # spacy-llm
-    "label": ("==NONE==",),  # spacy-llm
+    **dict.fromkeys(("label", "type"), ("==NONE==", "None", "NONE", "none")),  # spacy-llm, language models
 }
 """The values by which a span says that it is none."""
 

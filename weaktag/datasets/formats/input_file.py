@@ -18,7 +18,7 @@ from typing import IO, Any
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.spans import Span
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
-from weaktag.errors import WeaktagError
+from weaktag.errors import WeaktagError, counted
 
 log = logging.getLogger(__name__)
 
@@ -121,7 +121,7 @@ class InputFile:
             self._counts[noun, what] += number
 
     def notices(self) -> list[str]:
-        return [f"{amount(count, noun)} {what}" for (noun, what), count in self._counts.items()]
+        return [f"{counted(count, noun)} {what}" for (noun, what), count in self._counts.items()]
 
     def note(self, how: str) -> None:
         self.notes[how] = None
@@ -263,11 +263,6 @@ class InputFile:
 def suffix_of(path: Path) -> str:
     """The extension, in lower case, that is left without `.gz`."""
     return (Path(path.stem) if path.suffix.lower() == ".gz" else path).suffix.lower()
-
-
-def amount(number: int, noun: str) -> str:
-    """Such as "1 entity" or "1,200 entities"."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun.replace('entity', 'entitie')}s"
 
 
 def shown(value: object) -> str:

@@ -272,7 +272,7 @@ def folder_output(path: Path) -> Iterator[Path]:
         raise WeaktagError(f"brat is a folder of .txt and .ann files. Name a new folder, not {path}.")
     # People annotate in place in such a folder, so replacing it could cost them their work.
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise WeaktagError(f"{path} already exists. Name a new or empty folder.")
+        raise WeaktagError(f"{path} already exists, and a brat folder is never replaced. Name a new or empty one.")
     with _replacing(path) as draft:
         draft.mkdir()
         yield draft

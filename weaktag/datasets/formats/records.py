@@ -104,9 +104,9 @@ class _Reader:
         """Of the answers that have spans and no text: whether any span fits the text that has their id."""
 
     def read(self, rows: Iterable[Placed]) -> Iterator[Record]:
-        file, names, count = self._file, None, 0
+        file, first, count = self._file, None, 0
         for place, row in rows:
-            record = None
+            record, first = None, first or (row if isinstance(row, dict) else None)
             if isinstance(row, str):
                 file.check_length(place, len(row))
                 record = file.segment(row)
@@ -115,7 +115,6 @@ class _Reader:
             elif file.labels and row.get("answer") in ("ignore", "reject"):
                 file.count("record", f'skipped for the answer "{row["answer"]}"')
             elif file.options.texts is None:
-                names = names or list(row)
                 record = self._record(row, place)
             elif answer := answer_of(row, file.options.texts, file, place):
                 record = self._record(answer.row, place, answer.labels)
@@ -126,14 +125,13 @@ class _Reader:
             if record is not None:
                 count += 1
                 yield record
-        self._check_file(names, count)
+        self._check_file(first or {}, count)
 
-    def _check_file(self, names: Sequence[str] | None, count: int) -> None:
+    def _check_file(self, first: Mapping[str, Any], count: int) -> None:
         file, chosen = self._file, self._file.options.tag_column
-        if file.labels and chosen is not None and names and not self._has_labels:
-            raise file.error(
-                None, f"--tag-column {chosen} names no field. The first record has {', '.join(names[:12])}."
-            )
+        if file.labels and chosen is not None and first and count and not self._has_labels:
+            names = ", ".join(list(first)[:12])
+            raise file.error(None, f"--tag-column {chosen} names no field. The first record has {names}.")
         if self._bare_tags and not self._has_marked_tags and chosen is None:
             place, labels = self._bare_tags
             raise file.error(
@@ -143,7 +141,12 @@ class _Reader:
                 "--tag-column none reads only the text.",
             )
         if file.is_source and not count and file.notices():
-            raise file.error(None, f"none of its records can be used: {'; '.join(file.notices())}.")
+            example = next((f", such as {key!r}" for key in file.options.texts or ()), "")
+            raise file.error(
+                None,
+                f"none of its records can be used: {'; '.join(file.notices())}. The first is {shown(first)}. Each "
+                f"needs an answer, and the text or the id of one of the input's records{example}.",
+            )
         if self._fitted[False] >= max(_MANY_MISSES, 2 * self._fitted[True]):
             raise file.error(
                 None,

@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from itertools import repeat
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from typing import Any
 from pyarrow import fs
 
 from weaktag import migrations
-from weaktag.datasets.corpus import Record
+from weaktag.datasets.corpus import Record, in_blocks
 from weaktag.datasets.files import ReadOptions, as_part_of_folder, folder_files, read_records, write_records
 from weaktag.datasets.formats.catalogue import format_of, named_format
 from weaktag.datasets.formats.input_file import InputFile
@@ -119,7 +120,8 @@ class LargeInput:
         end, first = FileEnd(file.name), file.first_document or 0
         try:
             with self._records(end) as records:
-                for block in self._blocks(as_part_of_folder(records, end.name, first) if self.is_folder else records):
+                named = as_part_of_folder(records, end.name, first) if self.is_folder else records
+                for block in in_blocks(named, repeat(self.shard_words)):
                     numbers = (record.document + 1 - first for record in block if record.document is not None)
                     end.documents = max([end.documents, *numbers]) if self.is_folder else 0
                     unnumbered = end.documents and file.first_document is None
@@ -129,18 +131,6 @@ class LargeInput:
         except WeaktagError as error:
             end.error = str(error)
         yield end
-
-    def _blocks(self, records: Iterable[Record]) -> Iterator[list[Record]]:
-        block: list[Record] = []
-        words = 0
-        for record in records:
-            block.append(record)
-            words += len(record.words) + 1
-            if words >= self.shard_words:
-                yield block
-                block, words = [], 0
-        if block:
-            yield block
 
     @contextmanager
     def _records(self, end: FileEnd) -> Iterator[Iterator[Record]]:
