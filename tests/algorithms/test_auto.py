@@ -118,7 +118,7 @@ def test_the_tagger_marks_as_many_words_as_the_coverage_asks_for(trained, places
     ],
 )
 def test_a_setting_wins_over_the_estimate(trained, places, monkeypatch, name, settings):
-    monkeypatch.setattr("weaktag.evaluation.coverage.bias_to_mark", lambda *_: 7.0)
+    monkeypatch.setattr("weaktag.algorithms.voters.estimated_bias", lambda *_: 7.0)
     own = {"dev_use": "none"} if name == "auto" else {"ensemble": True}
     outcome = trained(name, corpus=places, steps=2, **own, **settings, **QUICK)[1]
     assert outcome.outside_bias == settings.get("outside_bias", 0)

@@ -3,7 +3,14 @@ import pytest
 
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span
-from weaktag.evaluation.coverage import HeldOut, bias_to_mark, coverage_json, coverage_notice, estimate_coverage
+from weaktag.evaluation.coverage import (
+    Coverage,
+    HeldOut,
+    coverage_json,
+    coverage_notice,
+    estimate_coverage,
+    estimated_bias,
+)
 
 WORDS = 20_000
 
@@ -39,5 +46,5 @@ def test_without_a_held_out_voter_there_is_no_estimate_and_the_user_is_told(toy)
 def test_the_bias_leaves_the_wanted_number_of_words_marked(words):
     random = np.random.default_rng(1)
     scores = np.log(probabilities(random.choice(3, WORDS, p=[0.8, 0.1, 0.1]), random))
-    scores[:, 0] += bias_to_mark(words, np.exp(scores))
+    scores[:, 0] += estimated_bias(Coverage(("A",), np.array([words]), np.zeros(1)), np.exp(scores))
     assert (scores.argmax(1) > 0).sum() == pytest.approx(words, abs=10)

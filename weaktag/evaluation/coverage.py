@@ -61,18 +61,13 @@ def estimate_coverage(corpus: Corpus, voters: Sequence[HeldOut]) -> Coverage | N
 
 
 def estimated_bias(coverage: Coverage, probabilities: np.ndarray) -> float:
-    """At which a model with these [words, 1 + types] for the training text marks as many as the coverage asks for."""
-    return bias_to_mark(coverage.words_to_mark, probabilities)
-
-
-def bias_to_mark(words: float, probabilities: np.ndarray) -> float:
-    """The bias towards O after which about that many rows of [words, 1 + types] favour a type.
+    """The bias towards O at which a model with these [words, 1 + types] marks as many words as the coverage asks for.
 
     It is never negative. The training loss already favours entities, and more of that marks words at random.
     """
     logs = np.log(probabilities.clip(min=1e-30))
     margins = np.sort(logs[:, 1:].max(1) - logs[:, 0])[::-1]
-    return round(max(0.0, float(margins[min(int(words), len(margins) - 1)])), 2)
+    return round(max(0.0, float(margins[min(int(coverage.words_to_mark), len(margins) - 1)])), 2)
 
 
 def coverage_json(coverage: Coverage | None) -> dict[str, Any]:

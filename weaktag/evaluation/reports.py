@@ -30,7 +30,6 @@ from weaktag.evaluation.scores import (
 _EXAMPLES = 5
 _CONFUSIONS = 12
 _OPENING = 40
-
 _SHOWN = 100
 _COLOURS = 8
 Item = Mapping[str, Any]
@@ -66,7 +65,6 @@ def report_page(
     sample: Tagged | None = None,
 ) -> str:
     """`result` is the run's `result.json`. `sample` is some training text, to show where nothing can be scored."""
-
     sets = [{"name": split, **_analysis(tagged, trained_on)} for split, tagged in scored.items()]
     corpora = [*trained_on, *(tagged.corpus for tagged in scored.values())]
     return _render(
@@ -76,7 +74,7 @@ def report_page(
         result=result,
         sets=sets,
         sample=_sample(sample) if sample else [],
-        plots=list(plots(result, stages=any(each["name"] == "dev" and not each["seen"] for each in sets))),
+        plots=list(_plots(result, stages=any(each["name"] == "dev" and not each["seen"] for each in sets))),
     )
 
 
@@ -215,7 +213,7 @@ class Plot(NamedTuple):
     """A data URL."""
 
 
-def plots(result: Mapping[str, Any], *, stages: bool) -> Iterator[Plot]:
+def _plots(result: Mapping[str, Any], *, stages: bool) -> Iterator[Plot]:
     """Those that a `result.json` has the numbers for. `stages` is whether its dev scores may be shown."""
     details, by_stage = result["details"], result["scores"].get("stages", ())
     if "difficulty" in details:

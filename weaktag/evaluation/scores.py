@@ -143,12 +143,12 @@ def sentence_counts(gold: Corpus, predicted: Sequence[Span]) -> np.ndarray:
     """The numbers of correct, predicted and gold entities in each sentence: [sentences, 3]."""
     bounds = gold.sentences.bounds
 
-    def counted(spans: Sequence[Span]) -> np.ndarray:
+    def by_sentence(spans: Sequence[Span]) -> np.ndarray:
         sentences = np.searchsorted(bounds[1:-1], [span.start for span in spans], side="right")
         return np.bincount(sentences, minlength=len(bounds) - 1)
 
     right = [predicted[number] for number in strict_matches(gold.gold, predicted).values()]
-    return np.stack([counted(right), counted(predicted), counted(gold.gold)], axis=1)
+    return np.stack([by_sentence(right), by_sentence(predicted), by_sentence(gold.gold)], axis=1)
 
 
 def has_word_edges(span: Span) -> bool:

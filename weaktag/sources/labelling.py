@@ -119,8 +119,9 @@ class Labels:
         self.scored = {name: terms.matcher.find(corpus) for name, corpus in self._scored.items()}
 
     def _log_matches(self) -> None:
-        for line in self.matched.lines() if self.matched else ():
-            log.log(logging.INFO if self.matched and self.matched.spans else logging.WARNING, line)
+        assert self.matched is not None
+        for line in self.matched.lines():
+            log.log(logging.INFO if self.matched.spans else logging.WARNING, line)
 
     @_collecting_garbage_seldom()
     def _combine(self) -> tuple[Text, Combined]:
