@@ -8,7 +8,7 @@ from weaktag.models.exports.tag import finder
 from weaktag.models.exports.tokenizer import for_text, for_words, word_pattern
 from weaktag.models.networks.pretrained import Pretrained
 
-FINDERS = {splitter: finder(word_pattern(splitter)) for splitter in (FIRST_SPLITTER)}
+FINDERS = {splitter: finder(word_pattern(splitter)) for splitter in (FIRST_SPLITTER, DEFAULT_SPLITTER)}
 PARTS = [
     *("Oslo", "é", "e\u0301", "1", "10", "km", "北", "カー", "ที่", "नमस्ते", "🇳🇴", "👩‍🔬"),
     *(
