@@ -25,6 +25,8 @@ ARGILLA = {"responses": {"span_label": [{"value": [{"start": 3, "end": 7, "label
         {"found": {"entities": [["Oslo", "LOC"]]}},
         {"output": {"entities": ["Oslo"]}},
         {"ner": ["Oslo"]},
+        {"tags": [["Oslo", "LOC"]]},
+        {"output": {"tags": {"LOC": ["Oslo"]}}},
         {"spans": [{"token_start": 1, "token_end": 1, "label": "LOC"}]},
         {"found": [{"start": 3, "end": 7, "label_id": 2}]},
         {"found": [{"from": 1, "to": 2, "is": "LOC"}]},

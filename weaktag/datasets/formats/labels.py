@@ -31,8 +31,7 @@ from weaktag.errors import WeaktagError
 _ONLY_TEXT = "--tag-column none reads only the text."
 _AS_A_SOURCE = "Strings without offsets are read only from a file that is given as --labels."
 _OTHER_OFFSETS = "sents sentences offset_mapping"
-_TOPICS = "label labels tags keywords hashtags topics"
-_NO_ENTITIES = f"{WORD_FIELDS} {_OTHER_OFFSETS} {_TOPICS} authors lemmas pos meta metadata"
+_NO_ENTITIES = f"{WORD_FIELDS} {_OTHER_OFFSETS} authors keywords hashtags topics lemmas pos meta metadata"
 """Fields that may well quote the text without naming its entities."""
 _START = re.compile(r".*(start|begin).*|from|offset")
 _END = re.compile(r"(.*(token|word|span|entity|char))?end.*|to|stop|length")
@@ -291,9 +290,12 @@ def _quotes_the_text(name: str, value: Any, text: str, depth: int = 0) -> bool:
     """Whether it has a list, half of which is strings of the text, as `["Ann"]` or `[["Ann", "PER"]]` are."""
     if not isinstance(value, list | dict) or depth > 3 or plain_name(name) in plain_names(_NO_ENTITIES):
         return False
-    if value and isinstance(value, list) and 2 * sum(is_quoted(it, text) for it in value[:100]) >= len(value[:100]):
+    may_be_topics = plain_name(name) in ("label", "labels", "tags")
+    items = value[:100] if isinstance(value, list) and not may_be_topics else []
+    if items and 2 * sum(is_quoted(item, text) for item in items) >= len(items):
         return True
-    return any(_quotes_the_text(str(key), part, text, depth + 1) for key, part in islice(_parts(value), 100))
+    nested = ((key, part) for key, part in islice(_parts(value), 100) if isinstance(part, list | dict))
+    return any(_quotes_the_text(str(key), part, text, depth + 1) for key, part in nested)
 
 
 def _is_span(value: Any, text: str, *, listed: bool = False) -> bool:
