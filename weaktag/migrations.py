@@ -140,7 +140,7 @@ def _tagger_2(tagger: Content) -> Content:
 def _tagger_3(tagger: Content) -> Content:
     # bfloat16 was stored only by machines that lack it, and mostly for fits from a GPU, not as a choice.
     precision = None if tagger.get("precision") == "bfloat16" else tagger.get("precision")
-    return {**_with_its_old_scores(tagger), "precision": precision, "trained_in": None}
+    return {**_with_its_old_scores(tagger), "precision": precision, "trained_in": None, "checksums": {}}
 
 
 def _with_its_old_scores(model: Content) -> Content:

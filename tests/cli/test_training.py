@@ -119,6 +119,16 @@ def test_a_damaged_run_is_named_and_the_same_command_repairs_it(command, quick, 
     assert sorted(path.name for path in Path("run").iterdir()) == RUN_FILES
 
 
+def test_weights_that_are_zeroed_in_part_never_tag_and_the_same_command_repairs_them(command, refusal, quick):
+    command(*quick, "-o", "run")
+    Path("new.txt").write_text("It rained in Oslo .")
+    before, path = command("tag", "run", "new.txt").out, Path("run/model/member-0.safetensors")
+    path.write_bytes(path.read_bytes()[:-64] + bytes(64))
+    assert "member-0.safetensors has changed since it was saved" in refusal("tag", "run", "new.txt")
+    assert "is damaged" in command(*quick, "-o", "run").err
+    assert command("tag", "run", "new.txt").out == before
+
+
 def test_another_command_keeps_the_tagger_of_a_run_that_has_lost_its_result(command, quick):
     command(*quick, "-o", "run")
     weights = Path("run/model/member-0.safetensors").read_bytes()

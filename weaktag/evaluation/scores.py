@@ -232,7 +232,7 @@ def _difference(gold: Corpus, predicted: Corpus) -> WeaktagError:
     one, other = (f"has {words[position]!r}" if position < len(words) else "has ended" for words in (ours, theirs))
     return WeaktagError(
         f"The words differ at sentence {sentence}, word {position - bounds[sentence - 1] + 1}: the gold file {one} "
-        f"and the predicted file {other}. Predict on the gold file's own text."
+        f"and the predicted file {other}. Predict on the gold file's own text, as `weaktag convert` writes it."
     )
 
 

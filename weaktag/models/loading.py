@@ -5,6 +5,7 @@ torch and ONNX Runtime are imported only when a model that needs them is loaded.
 
 import json
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
@@ -51,7 +52,10 @@ class Description:
         return self.architecture.types
 
     def write(self, folder: Path) -> None:
-        (folder / DESCRIPTION).write_text(json.dumps(TAGGER.stamp(asdict(self)), indent=2), encoding="utf-8")
+        """Write it beside the weights, with their checksums."""
+        sums = {path.relative_to(folder).as_posix(): _checksum(path) for path in sorted(folder.rglob("*.safetensors"))}
+        content = TAGGER.stamp({**asdict(self), "checksums": sums})
+        (folder / DESCRIPTION).write_text(json.dumps(content, indent=2), encoding="utf-8")
 
     @classmethod
     def read(cls, folder: Path) -> "Description":
@@ -68,7 +72,7 @@ def member_file(index: int) -> str:
 
 
 def damage(folder: Path) -> str | None:
-    """Which of the tagger's files is missing or cut short, if any. Of the weights, only the headers are read."""
+    """Which of the tagger's files is missing, cut short or altered, if any."""
     name = DESCRIPTION
     try:
         described = _parsed(folder)
@@ -84,7 +88,23 @@ def damage(folder: Path) -> str | None:
                     pass
     except (OSError, ValueError, KeyError, TypeError, SafetensorError):
         return f"{name} is {'cut short or damaged' if (folder / name).exists() else 'missing'}"
+    return altered_weights(folder)
+
+
+def altered_weights(folder: Path) -> str | None:
+    """Which file of weights differs from what was saved, if any. Such a file would load, and tag wrongly."""
+    for name, saved in _upgraded(TAGGER, folder / DESCRIPTION)["checksums"].items():
+        if (folder / name).is_file() and _checksum(folder / name) != saved:
+            return f"{name} has changed since it was saved"
     return None
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def damaged(folder: Path, error: Exception) -> WeaktagError:

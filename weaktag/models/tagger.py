@@ -16,7 +16,7 @@ from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
 from weaktag.models.hardware import default_device, out_of_memory, tagging_precision
 from weaktag.models.heads import head_of
 from weaktag.models.inference import Calibration, Prediction
-from weaktag.models.loading import DESCRIPTION, Description, TextTagger, damaged, member_file
+from weaktag.models.loading import DESCRIPTION, Description, TextTagger, altered_weights, damaged, member_file
 from weaktag.models.networks import build
 from weaktag.models.networks.network import Network
 from weaktag.models.networks.pretrained import Pretrained, shared
@@ -109,7 +109,10 @@ class Tagger(TextTagger):
             if saved.architecture.encoder != BILSTM:
                 _load_now(pretrained)
             members = (upgraded_weights(load_file(folder / member_file(index))) for index in range(saved.members))
-            return cls(saved, pretrained, members)
+            tagger = cls(saved, pretrained, members)
+            if altered := altered_weights(folder):
+                raise ValueError(altered)
+            return tagger
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, MemoryError, SafetensorError) as error:
             raise _load_failure(folder, device, error) from error
 
