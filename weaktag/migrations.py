@@ -112,17 +112,26 @@ def _sweep_2(sweep: Content) -> Content:
     return {**kept, "name": name, "definition": None, "device": None}
 
 
-def recovered_definition(folder: Path, sweep: Content, trials: Sequence[Content]) -> Content:
-    """The parts of a sweep's `definition` that its results show, for a sweep that stored none."""
+def completed_sweep(folder: Path, sweep: Content, trials: Sequence[Content], asked: Content) -> Content:
+    """A sweep with the `definition` and the `device` that format 1 lacks, as far as its results show them.
+
+    The rest of its definition is taken to be the one that is now `asked` for.
+    """
+    if sweep["definition"] is not None:
+        return sweep
     found: Content = {"data": {}, "name": {}, "set": {}}
+    device = "cpu"
     for trial in trials:
         fixed = {key: value for key, value in trial["settings"].items() if key not in trial["varied"]}
         found["name"][trial["label"]] = trial["algorithm"]
         found["set"].setdefault(trial["label"], {}).setdefault(trial["data"], fixed)
-        if trial["status"] == "finished" and trial["seed"] == trials[0]["seed"] and trial["data"] not in found["data"]:
+        if trial["status"] == "finished":
             with suppress(OSError, ValueError):  # Whoever needs that result will say that it is damaged.
                 result = json.loads((folder / f"trials/{trial['trial']}.json").read_text(encoding="utf-8-sig"))
-                found["data"][trial["data"]] = result["data"]["digests"]
+                if trial["seed"] == trials[0]["seed"]:
+                    found["data"].setdefault(trial["data"], result["data"]["digests"])
+                if result["model"]["device"] != "cpu":  # Other trials may have fallen back to a CPU.
+                    device = result["model"]["device"]
     if summary := sweep["summary"]:
         seeds = [each["seed"] for each in (summary["best"]["runs"] if "best" in summary else trials)]
         found["mode"] = summary["mode"]
@@ -130,6 +139,13 @@ def recovered_definition(folder: Path, sweep: Content, trials: Sequence[Content]
             found |= {"algorithms": sorted(found["name"]), "seeds": list(dict.fromkeys(seeds))}
         if "best" in summary and (best := RUN.read(folder / "best/result.json")):  # Only the winner had the test set.
             found["data"][trials[0]["data"]] = best["data"]["digests"]
+    return {**sweep, "definition": _overlaid(asked, found), "device": device}
+
+
+def _overlaid(base: Any, found: Any) -> Any:
+    """`base` with the values of `found` under the keys that both have."""
+    if isinstance(base, dict) and isinstance(found, dict):
+        return {key: _overlaid(value, found.get(key, value)) for key, value in base.items()}
     return found
 
 

@@ -13,7 +13,8 @@ from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError
 from weaktag.example import FOLDER
 from weaktag.home import home
-from weaktag.outputs import locked, output_folder
+from weaktag.migrations import SWEEP
+from weaktag.outputs import earlier_output, locked, output_folder
 from weaktag.platform.attempts import attempt
 from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import BEST, MODEL, publish, read_run
@@ -21,11 +22,11 @@ from weaktag.platform.runners import StoreRunner, open_runner
 from weaktag.platform.store import Store
 from weaktag.platform.sweeps.folder import PLOTS, RESULTS, STUDY, SUMMARY, TRIALS, TUNE, SweepFolder, Trial
 from weaktag.platform.sweeps.reading import read_spec
-from weaktag.platform.sweeps.resuming import check_same_sweep, definition, settled_device, with_one_recipe
-from weaktag.platform.sweeps.running import Trials, run_locally
-from weaktag.platform.sweeps.spec import Spec
+from weaktag.platform.sweeps.resuming import definition, resumed, settled_device, with_one_recipe
+from weaktag.platform.sweeps.running import run_locally
+from weaktag.platform.sweeps.search import Trials
+from weaktag.platform.sweeps.spec import Spec, Tasks, read_data
 from weaktag.platform.sweeps.summary import fit_counts, leaderboard, over_seeds, plot_effects, table
-from weaktag.platform.sweeps.tasks import Tasks, read_data
 from weaktag.platform.tracking.tracker import log_folder, log_missed
 
 EXAMPLE = FOLDER / "sweep.yaml"
@@ -67,23 +68,20 @@ def sweep(
     read = [name for dataset in plan.datasets.values() for name in dataset.options.files]
     check_apart([file, *read], *(path / name for name in (SUMMARY, TRIALS, RESULTS, PLOTS, STUDY, TUNE, BEST)))
     with locked(path):
-        stored = SweepFolder.read(path)
-        earlier, data = None if overwrite else stored, read_data(plan)
+        head, data = earlier_output(path, SUMMARY, SWEEP), read_data(plan)
         asked = definition(plan, data)
-        if earlier:
-            earlier.load_trials()
-            check_same_sweep(earlier, plan, asked)
-            if earlier.head["name"] is None:
-                earlier.update(name=plan.name)
-            if _is_finished(earlier, plan):
-                log.info("%s is already finished.", path)
-                log_missed()
-                return Sweep(path, earlier.head["summary"])
+        earlier = resumed(path, head, plan, asked) if head and not overwrite else None
+        if earlier and _is_finished(earlier, plan):
+            log.info("%s is already finished.", path)
+            log_missed()
+            return Sweep(path, earlier.head["summary"])
         starting = " Starting Ray." if runner == "ray" else ""
         log.info("Sweep %s: %d trials of %s.%s", plan.name, plan.trials, ", ".join(plan.entries), starting)
-        store = Store()
-        resources: dict[str, Any] = {"gpus_per_fit": plan.file.gpus_per_fit, "cpus_per_fit": plan.file.cpus_per_fit}
-        with ProgressObserver() as progress, open_runner(runner, store, observer=progress, **resources) as fits:
+        store, resources = Store(), plan.file.resources
+        with (
+            ProgressObserver() as progress,
+            open_runner(runner, store, observer=progress, **resources) as fits,
+        ):
             tasks = Tasks(plan, data, settled_device(earlier, fits.device) if earlier else fits.device)
             tasks.check_models()
             folder = earlier or SweepFolder.start(path)

@@ -10,10 +10,9 @@ from ray.tune import ExperimentAnalysis
 import weaktag
 from weaktag.errors import WeaktagError
 from weaktag.platform.ray import backend
-from weaktag.platform.sweeps.folder import Trial
 from weaktag.platform.sweeps.reading import read_spec
-from weaktag.platform.sweeps.tasks import Tasks, read_data
-from weaktag.platform.sweeps.trial import run_trial
+from weaktag.platform.sweeps.running import run_trial
+from weaktag.platform.sweeps.spec import Tasks, read_data
 
 pytestmark = pytest.mark.usefixtures("ray_cluster", "unlogged")
 
@@ -61,7 +60,7 @@ def test_a_trial_waits_for_the_drivers_gpu_and_does_not_train_on_a_cpu(write_spe
     monkeypatch.setattr(backend, "_GRACE_SECONDS", 0.5)
     monkeypatch.setattr(backend, "autoscaler_report", give_up)
     spec, sent = read_spec(write_spec(algorithms="simple")), []
-    trial, tasks = Trial.at(1, spec.grid_points()[0], spec), Tasks(spec, read_data(spec), "cuda")
+    trial, tasks = spec.trial(1, spec.grid_points()[0]), Tasks(spec, read_data(spec), "cuda")
     run_trial(trial, tasks, store, "ray", lambda record, result: sent.append(record.error), lambda metrics: None)
     assert sent == ["It waited for a node."]
 

@@ -13,7 +13,8 @@ from weaktag.commands.sweep import EXAMPLE
 from weaktag.errors import WeaktagError
 from weaktag.options import DataOptions
 from weaktag.platform.sweeps.reading import read_spec
-from weaktag.platform.sweeps.strategies import make_sampler, make_scheduler
+from weaktag.platform.sweeps.running import make_scheduler
+from weaktag.platform.sweeps.search import make_sampler
 
 EXPERIMENTS = Path(__file__).parents[3] / "experiments"
 HEAD = "data: wikigold\nalgorithms: cupul\n"
@@ -81,10 +82,10 @@ algorithms: [cupul, {name: simple, set: {batch_size: 2}}]
         ("", "is no sweep file"),
         ("algorithms: cupul", "needs `data:`"),
         (HEAD + "trails: 8", "line 3: Unknown key 'trails'. Did you mean trials"),
-        (HEAD + "seeds: 2\nseeds: 3", "line 4: seeds is given twice"),
+        (HEAD + "seeds: 2\nseeds: 3", "line 4: .*seeds is given twice"),
         (HEAD + "space:\n\ttau: [0.5]", "line 4: not valid YAML"),
         (HEAD + "space:\n  tua: [0.5]", "line 4: Unknown setting of cupul 'tua'. Did you mean tau"),
-        (HEAD + "space:\n  tau: {low: 0.9, high: 0.3}", "line 4: The range of tau is empty"),
+        (HEAD + "space:\n  tau: {low: 0.9, high: 0.3}", "line 4: A range needs two numbers, with `low` below"),
         (HEAD + "space:\n  tau: {low: 0.3, high: 1.5}", "line 4: tau is .?1.5.?. It should be less than 1"),
         (HEAD + "space:\n  tau: {min: 0.3, high: 0.5}", "line 4: Unknown key 'min'"),
         (HEAD + "space:\n  ramp: {low: 0, high: 9, log: true}", "line 4: .* low must be above 0"),
@@ -102,6 +103,8 @@ algorithms: [cupul, {name: simple, set: {batch_size: 2}}]
         (HEAD + "sampler: pathlib:Path", "line 3: .* it is no BaseSampler"),
         (HEAD + "sampler: {seed: 1}", "line 3: name is missing"),
         (HEAD + "seeds: [1, 1]", "line 3: seeds must be"),
+        (HEAD + "seeds: many", "line 3: seeds must be"),
+        (HEAD + "set:\n  tau: 7", "line 4: tau"),
         (HEAD + "name: ../up", "line 3: name becomes a folder's name"),
         (HEAD + "mode: table\nspace: default", "takes a `grid:` and no `space:`"),
         (HEAD + f"grid: {{ramp: {list(range(50))}, steps: {list(range(1, 51))}}}", "2,500 trials, and the limit"),

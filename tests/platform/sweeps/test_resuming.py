@@ -109,6 +109,7 @@ def test_a_sweep_of_an_earlier_release_goes_on(released, trials, release):
     done = weaktag.sweep("sweep.yaml", "sweep", runner="local")
 
     assert trials(done.folder)[:2] == before
+    assert json.loads(Path("sweep/sweep.json").read_text())["name"] == "rates", "e37006e wrote optuna.db"
     assert sorted(row["trial"] for row in done.summary["leaderboard"]) == [1, 2, 3]
     assert len(optuna.load_study(study_name="sweep", storage="sqlite:///sweep/optuna.db").trials) == 3
 
@@ -129,11 +130,3 @@ def test_a_sweep_of_an_earlier_release_is_told_from_another(released, release, o
     edit("sweep.yaml", old, new)
     with pytest.raises(WeaktagError, match="holds another sweep"):
         weaktag.sweep("sweep.yaml", "sweep", runner="local")
-
-
-def test_a_sweep_that_was_named_after_its_study_gets_its_own_name(released):
-    released("e37006e")
-    assert json.loads(Path("sweep/sweep.json").read_text())["name"] == "optuna.db"
-    first = weaktag.sweep("sweep.yaml", "sweep")
-    assert json.loads(Path("sweep/sweep.json").read_text())["name"] == "rates"
-    assert weaktag.sweep("sweep.yaml", "sweep") == first

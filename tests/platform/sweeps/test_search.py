@@ -6,8 +6,7 @@ import pytest
 
 from weaktag.platform.sweeps.folder import SweepFolder
 from weaktag.platform.sweeps.reading import read_spec
-from weaktag.platform.sweeps.running import Trials
-from weaktag.platform.sweeps.search import Search
+from weaktag.platform.sweeps.search import Trials
 
 
 @pytest.fixture
@@ -20,10 +19,11 @@ def folder(tmp_path):
 def search(folder):
     def run(spec, objective):
         """Runs trials whose dev F1 is `objective(algorithm)`."""
-        searcher = Search(spec, folder)
-        while trial := searcher.ask():
+        trials = Trials(spec, folder)
+        while trial := trials.start():
             scores = {"dev": {"strict": {"f1": objective(spec.algorithm(trial.point))}}}
-            searcher.tell(replace(trial, status="finished", scores=scores))
+            trials.update(replace(trial, status="finished", scores=scores), None)
+            trials.end(trial.trial)
         return list(folder.trials.values())
 
     return run

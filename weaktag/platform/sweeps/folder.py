@@ -11,17 +11,29 @@ import json
 import shutil
 import uuid
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from weaktag.errors import WeaktagError
 from weaktag.migrations import SWEEP
-from weaktag.outputs import earlier_output, write_text
-from weaktag.platform.sweeps.spec import Point, Spec
+from weaktag.outputs import write_text
 
 SUMMARY, TRIALS, RESULTS, PLOTS = "sweep.json", "trials.jsonl", "trials", "plots"
 STUDY, TUNE = "optuna.db", "tune"
+
+
+@dataclass(frozen=True)
+class Point:
+    """What one trial runs: a data set and an entry by their labels, the values of the varied settings, and a seed."""
+
+    data: str
+    label: str
+    values: Mapping[str, Any]
+    seed: int
+
+    def with_values(self, values: Mapping[str, Any]) -> "Point":
+        return replace(self, values={**self.values, **values})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,19 +58,6 @@ class Trial:
     seconds: float = 0.0
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
-
-    @classmethod
-    def at(cls, number: int, point: Point, spec: Spec) -> "Trial":
-        """The record of a trial that is about to start."""
-        return cls(
-            trial=number,
-            algorithm=spec.entries[point.label].name,
-            label=point.label,
-            data=point.data,
-            seed=point.seed,
-            varied=point.values,
-            settings=asdict(spec.algorithm(point)),
-        )
 
     @property
     def point(self) -> Point:
@@ -94,10 +93,15 @@ class SweepFolder:
     trials: dict[int, Trial] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, path: Path) -> "SweepFolder | None":
-        """The sweep in a folder, still without its trials, or None if the folder is missing or empty."""
-        head = earlier_output(path, SUMMARY, SWEEP)
-        return None if head is None else cls(path, head)
+    def read(cls, path: Path, head: dict[str, Any]) -> "SweepFolder":
+        """The sweep whose `sweep.json` holds `head`, with its trials."""
+        file = path / TRIALS
+        try:
+            lines = file.read_text(encoding="utf-8-sig").split("\n") if file.exists() else []
+            trials = [Trial(**json.loads(line)) for line in lines if line.strip()]
+        except (ValueError, TypeError) as error:
+            raise _damaged(file, error) from None
+        return cls(path, head, {trial.trial: trial for trial in trials})
 
     @classmethod
     def start(cls, path: Path) -> "SweepFolder":
@@ -113,15 +117,6 @@ class SweepFolder:
         text = json.dumps(self.head | values, indent=2)
         self._write(SUMMARY, text + "\n")
         self.head = json.loads(text)
-
-    def load_trials(self) -> None:
-        path = self.path / TRIALS
-        try:
-            lines = path.read_text(encoding="utf-8-sig").split("\n") if path.exists() else []
-            trials = [Trial(**json.loads(line)) for line in lines if line.strip()]
-        except (ValueError, TypeError) as error:
-            raise _damaged(path, error) from None
-        self.trials = {trial.trial: trial for trial in trials}
 
     def having(self, *statuses: str) -> list[Trial]:
         return [trial for trial in self.trials.values() if trial.status in statuses]

@@ -22,12 +22,10 @@ from weaktag.errors import WeaktagError
 from weaktag.platform.ray.capacity import Capacity
 from weaktag.platform.ray.session import on_this_node
 from weaktag.platform.store import Store
-from weaktag.platform.sweeps.folder import Trial
-from weaktag.platform.sweeps.running import Trials
-from weaktag.platform.sweeps.spec import Point
-from weaktag.platform.sweeps.strategies import make_scheduler
-from weaktag.platform.sweeps.tasks import Tasks
-from weaktag.platform.sweeps.trial import run_trial
+from weaktag.platform.sweeps.folder import Point
+from weaktag.platform.sweeps.running import make_scheduler, run_trial
+from weaktag.platform.sweeps.search import Trials
+from weaktag.platform.sweeps.spec import Tasks
 from weaktag.throttle import Throttle
 
 _MOST_AT_ONCE = 8
@@ -91,7 +89,7 @@ def _trainable(config: Mapping[str, Any], shared: _Shared) -> None:
     sys.path.extend(path for path in shared.import_path if path not in sys.path)
     values = dict(config)
     own = values.pop("trial")
-    trial = Trial.at(own["number"], Point(own["data"], own["algorithm"], values, own["seed"]), shared.tasks.spec)
+    trial = shared.tasks.spec.trial(own["number"], Point(own["data"], own["algorithm"], values, own["seed"]))
     logger, handler = logging.getLogger("weaktag"), QueueHandler(shared.messages)
     handler.setFormatter(logging.Formatter(f"#{trial.trial}: %(message)s"))
     logger.setLevel(logging.INFO)

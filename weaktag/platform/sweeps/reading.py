@@ -4,7 +4,7 @@ import logging
 import math
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -18,23 +18,23 @@ from weaktag.errors import OptionError, WeaktagError, unknown_name
 from weaktag.models.architecture import BILSTM
 from weaktag.options import NONE, DataOptions
 from weaktag.outputs import in_upload
+from weaktag.platform.sweeps.running import make_scheduler
+from weaktag.platform.sweeps.search import make_sampler
 from weaktag.platform.sweeps.spec import Dataset, Entry, Space, Spec, known_settings
-from weaktag.platform.sweeps.strategies import make_sampler, make_scheduler
 from weaktag.platform.sweeps.sweep_file import (
     MAX_TRIALS,
     SHARES,
     AlgorithmKeys,
     DataKeys,
-    Place,
     SpaceKeys,
     SweepFile,
     Tuning,
     at,
     opened,
 )
+from weaktag.validation import validated
 
 DEFAULT_TRIALS = 20
-_TUNING = ("set", "grid", "space")
 _UPLOAD = (
     "This job runs in the copy that `ray job submit --working-dir` uploaded, which lacks whatever .gitignore or "
     ".rayignore lists and whatever lies outside that folder. Include the file, or give its absolute path on the head."
@@ -53,9 +53,11 @@ def read_spec(path: Path) -> Spec:
         sys.path.append(folder)  # For a plugin beside the file.
     with opened(path) as file:
         spec = _spec(file, path)
-        spec = replace(spec, trials=_trials(spec))
         for index, entry in enumerate(spec.entries.values()):
-            _check_values(replace(spec, entries={entry.label: entry}), index)
+            alone = replace(spec, entries={entry.label: entry})
+            with at("algorithms", index):  # Values that are each right may not go together.
+                for point in (*alone.probes(), *alone.grid_points()):
+                    alone.algorithm(point)
         if "scheduler" in file.model_fields_set:
             with at("scheduler"):
                 make_scheduler(file.scheduler)
@@ -68,31 +70,23 @@ def _spec(file: SweepFile, path: Path) -> Spec:
     for key, example in (("data", "wikigold"), ("algorithms", "[cupul, simple]")):
         if not getattr(file, key):
             raise OptionError((key,), f"A sweep needs `{key}:`, as in `{key}: {example}`.")
-    name = path.stem if file.name is None else file.name
-    if Path(name).name != name or name in ("", ".."):
-        raise OptionError(("name",), f"name becomes a folder's name, so it cannot be {name!r}.")
-    seeds = list(range(min(file.seeds, 101))) if isinstance(file.seeds, int) else file.seeds
-    if not 0 < len(seeds) <= 100 or min(seeds) < 0 or len(set(seeds)) < len(seeds):
-        raise OptionError(("seeds",), "seeds must be a count from 1 to 100, or a list of different ones, as [0, 1].")
-    names, datasets = [item.name for item in file.algorithms], list[Dataset]()
     for index, item in enumerate(file.algorithms):
         with at("algorithms", index, "name"):
             algorithm_class(item.name)
         with at("algorithms", index):
-            _check_tuning(item, [item.name])
-    _check_tuning(file, names)
+            _check_settings(item, [item])
+    _check_settings(file, file.algorithms)
+    datasets: list[Dataset] = []
     for index, data in enumerate(file.data):
         with at("data", index):
-            _check_settings("set", data.set, names)
-            datasets += _datasets(data, path.parent)
-    entries = [_entry(item, ("algorithms", index), file, path.parent) for index, item in enumerate(file.algorithms)]
+            _check_settings(data, file.algorithms)
+            datasets += _datasets(data, file.set, path.parent)
+    entries = [_entry(file, index, path.parent) for index in range(len(file.algorithms))]
     return Spec(
-        name=name,
+        name=file.name or path.stem,
         datasets=_by_label(datasets, "data"),
         entries=_by_label(entries, "algorithms"),
-        shared=_located(file.set, path.parent),
-        seeds=seeds,
-        trials=0,
+        trials=_trials(file, len(datasets), entries),
         file=file,
     )
 
@@ -105,15 +99,15 @@ def _by_label(items: Sequence[_Labelled], key: str) -> dict[str, _Labelled]:
     return labelled
 
 
-def _trials(spec: Spec) -> int:
+def _trials(file: SweepFile, datasets: int, entries: Sequence[Entry]) -> int:
     """How many trials the sweep may run, once its parts are known to fit together."""
-    spaces, trials = any(entry.space for entry in spec.entries.values()), spec.file.trials
-    if spec.searching and len(spec.datasets) > 1:
+    searching, spaces, trials = file.mode == "search", any(entry.space for entry in entries), file.trials
+    if searching and datasets > 1:
         raise OptionError(("data",), "A search ranks on one dev set. Give one data set, or add `mode: table`.")
-    if spaces and not spec.searching:
+    if spaces and not searching:
         raise OptionError(("mode",), "A table runs every point, so it takes a `grid:` and no `space:`.")
-    points = sum(math.prod(len(grid.choices) for grid in entry.grid.values()) for entry in spec.entries.values())
-    fixed = points * len(spec.datasets) * (1 if spec.searching else len(spec.seeds))
+    points = sum(math.prod(len(grid.choices) for grid in entry.grid.values()) for entry in entries)
+    fixed = points * datasets * (1 if searching else len(file.seeds))
     if fixed > MAX_TRIALS:
         raise OptionError(("grid",), f"This makes {fixed:,} trials, and the limit is {MAX_TRIALS:,}. Split the sweep.")
     if trials is not None and trials < fixed:
@@ -121,20 +115,20 @@ def _trials(spec: Spec) -> int:
             ("trials",), f"trials is {trials}, but the algorithms and grids alone make {fixed}. Raise it."
         )
     if trials is not None and trials > fixed and not spaces:
-        fix = "Add a `space:` (`space: default` will do), or leave" if spec.searching else "Leave"
+        fix = "Add a `space:` (`space: default` will do), or leave" if searching else "Leave"
         raise OptionError(("trials",), f"trials is {trials}, but there are only {fixed} to run. {fix} `trials` out.")
     return trials or (max(DEFAULT_TRIALS, fixed) if spaces else fixed)
 
 
-def _datasets(data: DataKeys, folder: Path) -> Iterator[Dataset]:
-    """One for each combination of the shares."""
+def _datasets(data: DataKeys, shared: Mapping[str, Any], folder: Path) -> Iterator[Dataset]:
+    """One for each combination of the shares. `shared` are the settings at the top of the file."""
     given = {key: _with_paths(key, getattr(data, key), folder) for key in DataOptions.model_fields}
     for values in product(*(given[key] or [None] for key in SHARES)):
         shares = dict(zip(SHARES, values, strict=True))
         options = DataOptions.of(**given | shares)
         kept = {key: share for key, share in shares.items() if share}
         label = " ".join([data.label or options.name, *(f"{key}={share:g}" for key, share in kept.items())])
-        yield Dataset(label, options, _located(data.set, folder), kept)
+        yield Dataset(label, options, _located({**shared, **data.set}, folder), kept)
 
 
 def _with_paths(key: str, given: Any, folder: Path) -> Any:
@@ -148,18 +142,13 @@ def _with_paths(key: str, given: Any, folder: Path) -> Any:
     if key == "source":
         name, _, argument = given.partition("=")
         return f"{name}={_beside(argument, folder) or argument}" if argument else given
-    if not _names_a_file(key):
+    shown: Any = DataOptions.model_fields[key].json_schema_extra
+    if shown["metavar"] not in ("INPUT", "FILE", "PATH"):  # As `--help` calls it, so a new option needs no entry here.
         return given
     if (path := _beside(given, folder)) or benchmarks.find(given):
         return path or given
     fix = _UPLOAD if in_upload(folder) else "Paths start at the sweep file's folder."
     raise OptionError((key,), f"{key} is {given}, which is no benchmark, and {folder / given} does not exist. {fix}")
-
-
-def _names_a_file(option: str) -> bool:
-    """By what `--help` calls its value, so that a new option needs no entry here."""
-    shown: Any = DataOptions.model_fields[option].json_schema_extra
-    return shown["metavar"] in ("INPUT", "FILE", "PATH")
 
 
 def _beside(name: str, folder: Path) -> str | None:
@@ -175,31 +164,38 @@ def _located(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     return {**settings, **{key: path for key, path in paths.items() if path}}
 
 
-def _check_tuning(owner: Tuning, algorithms: Sequence[str]) -> None:
-    seen: set[str] = set()
-    for part in _TUNING:
-        keys = set() if getattr(owner, part) == "default" else getattr(owner, part).keys()
-        _check_settings(part, keys, algorithms)
-        for key in seen & keys:
-            raise OptionError((part, key), f"{key} is under more than one of set, grid and space. Keep one.")
-        seen |= keys
+def _check_settings(owner: Tuning | DataKeys, algorithms: Sequence[AlgorithmKeys]) -> None:
+    """Each setting is named once and belongs to one of the algorithms, and a fixed value suits those that get it."""
+    known = {key for item in algorithms for key in known_settings(item.name)}
+    seen = set()
+    for part in ("set", "grid", "space"):
+        given = getattr(owner, part, {})
+        for key in () if given == "default" else given:
+            with at(part, key):
+                if key not in known:
+                    names = dict.fromkeys(item.name for item in algorithms)
+                    raise unknown_name(f"setting of {' or '.join(names)}", key, known)
+                if key in seen:
+                    raise WeaktagError(f"{key} is under more than one of set, grid and space. Keep one.")
+            seen.add(key)
+    for item, (key, value) in product(algorithms, owner.set.items()):
+        if key in known_settings(item.name) and (item is owner or key not in item.set):
+            with at("set", key):
+                _typed(algorithm_class(item.name), key, value)
 
 
-def _check_settings(part: str, keys: Iterable[str], algorithms: Sequence[str]) -> None:
-    known = {key for name in algorithms for key in known_settings(name)}
-    for key in (key for key in keys if key not in known):
-        with at(part, key):
-            raise unknown_name(f"setting of {' or '.join(dict.fromkeys(algorithms))}", key, known)
+def _typed(kind: type, key: str, value: Any) -> Any:
+    return value if key == "preset" else parse(kind, {key: value})[key]
 
 
-def _entry(item: AlgorithmKeys, place: Place, top: SweepFile, folder: Path) -> Entry:
+def _entry(top: SweepFile, index: int, folder: Path) -> Entry:
     """What the top of the file varies applies to each algorithm that has the setting and does not mention it."""
-    kind = algorithm_class(item.name)
-    known = known_settings(item.name)
+    item = top.algorithms[index]
+    kind, known = algorithm_class(item.name), known_settings(item.name)
     free = dict.fromkeys((key for key in search_space(kind) if key not in (*top.set, *top.grid)), "default")
     grid: dict[str, Any] = {}
     space: dict[str, Space] = {}
-    for owner, where in ((item, place), (top, ())):
+    for owner, where in ((item, ("algorithms", index)), (top, ())):
         for part, found in (("grid", grid), ("space", space)):
             for key, given in (free if getattr(owner, part) == "default" else getattr(owner, part)).items():
                 if key in known and key not in (*item.set, *grid, *space):
@@ -210,46 +206,17 @@ def _entry(item: AlgorithmKeys, place: Place, top: SweepFile, folder: Path) -> E
 
 def _space(kind: Any, key: str, given: Any, folder: Path) -> Space:
     """A list, a range or `default`, as a distribution of values in the setting's own type."""
-
-    def typed(value: Any) -> Any:
-        return value if key == "preset" else parse(kind, _located({key: value}, folder))[key]
-
     if given == "default":
         if key not in search_space(kind):
             raise WeaktagError(f"{key} has no default space. Give a list of values, or {{low: ..., high: ...}}.")
-        given = SpaceKeys.model_validate(search_space(kind)[key])
+        given = validated(SpaceKeys, search_space(kind)[key])
     if choices := given if isinstance(given, list) else given.choices:
-        values = [typed(value) for value in choices]
+        values = [_typed(kind, key, _located({key: value}, folder)[key]) for value in choices]
         with warnings.catch_warnings(action="ignore"):  # That a list cannot be stored. The search stores it as text.
             return CategoricalDistribution([value for i, value in enumerate(values) if value not in values[:i]])
-    if given.low is None or given.high is None:
-        raise WeaktagError(f"The range of {key} needs two numbers, `low` and `high`.")
-    if given.low >= given.high:
-        raise WeaktagError(f"The range of {key} is empty: low is {given.low:g} and high is {given.high:g}.")
-    if given.log and given.low <= 0:
-        raise WeaktagError(f"The range of {key} is logarithmic, so low must be above 0, not {given.low:g}.")
-    low, high = typed(given.low), typed(given.high)
+    low, high = _typed(kind, key, given.low), _typed(kind, key, given.high)
     if {type(low), type(high)} - {int, float}:
         raise WeaktagError(f"{key} is not a number, so it has no range. Give a list of values.")
     if key == "gamma":
         log.warning("Each value of gamma needs voters of its own. Give it a short list, and trials will share them.")
     return (IntDistribution if isinstance(low, int) else FloatDistribution)(low, high, log=given.log)
-
-
-def _check_values(alone: Spec, index: int) -> None:
-    """Make the one algorithm of `alone` with each value that the file gives it."""
-    file = alone.file
-    try:
-        for point in (*alone.probes(), *alone.grid_points()):
-            alone.algorithm(point)
-    except WeaktagError as error:
-        key = error.name if isinstance(error, OptionError) else None
-        owners: dict[Place, Any] = {("algorithms", index): file.algorithms[index]}
-        owners |= {("data", number): data for number, data in enumerate(file.data)} | {(): file}
-        places = [
-            (*where, part, key)
-            for where, owner in owners.items()
-            for part in _TUNING
-            if key and key in getattr(owner, part, ())
-        ]
-        raise OptionError(places[0] if places else ("algorithms", index), str(error)) from error

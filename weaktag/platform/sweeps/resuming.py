@@ -5,17 +5,17 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any, cast
 
 from optuna.distributions import CategoricalDistribution
 
 from weaktag.errors import WeaktagError
-from weaktag.migrations import recovered_definition, upgraded_settings
+from weaktag.migrations import completed_sweep, upgraded_settings
 from weaktag.models.architecture import Device
 from weaktag.models.digests import source_digest
-from weaktag.platform.sweeps.folder import SweepFolder, Trial, as_typed
-from weaktag.platform.sweeps.spec import Entry, Point, Space, Spec
-from weaktag.platform.sweeps.tasks import Tasks
+from weaktag.platform.sweeps.folder import Point, SweepFolder, as_typed
+from weaktag.platform.sweeps.spec import Entry, Space, Spec, Tasks
 from weaktag.sources.preparation import Data
 
 log = logging.getLogger(__name__)
@@ -42,13 +42,11 @@ def definition(spec: Spec, data: Mapping[str, Data]) -> dict[str, Any]:
     return _as_json(described)
 
 
-def check_same_sweep(folder: SweepFolder, spec: Spec, now: Mapping[str, Any]) -> None:
-    """Refuse a file whose `definition` is not the folder's."""
-    if (before := folder.head["definition"]) is not None:
-        changes = list(_changes(before, now, partial=False))
-    else:
-        trials = [asdict(trial) for trial in folder.trials.values()]
-        changes = list(_changes(recovered_definition(folder.path, folder.head, trials), now, partial=True))
+def resumed(path: Path, head: dict[str, Any], spec: Spec, asked: dict[str, Any]) -> SweepFolder:
+    """The stored sweep whose `sweep.json` holds `head`. It is refused unless its `definition` is the one `asked`."""
+    folder = SweepFolder.read(path, head)
+    folder.head = completed_sweep(path, head, [asdict(trial) for trial in folder.trials.values()], asked)
+    changes = list(_changes(folder.head["definition"], asked))
     cells = {spec.grid_cell(point) for point in spec.grid_points()}
     for trial in folder.trials.values():
         entry = spec.entries.get(trial.label)
@@ -59,15 +57,12 @@ def check_same_sweep(folder: SweepFolder, spec: Spec, now: Mapping[str, Any]) ->
             f"{folder.path} holds another sweep: {changes[0]}. Only the budget may change. "
             "Add --overwrite to start afresh, which reuses finished fits, or choose another folder with -o."
         )
+    return folder
 
 
 def settled_device(folder: SweepFolder, offered: Device) -> Device:
     """The device on which the sweep's finished trials were trained, since the device decides what is trained."""
-    if not (finished := folder.having("finished")):
-        return offered
-    # A sweep that names none may have had some of its trials fall back to a CPU.
-    used = (folder.result(trial)["model"]["device"] for trial in finished)
-    device: Any = folder.head["device"] or next((each for each in used if each != "cpu"), "cpu")
+    device = folder.head["device"] if folder.having("finished") else offered
     if device not in ("cpu", offered):
         raise WeaktagError(
             f"The trials in {folder.path} were trained on {device}, and there is only {offered} here, where they "
@@ -82,28 +77,28 @@ def with_one_recipe(folder: SweepFolder, tasks: Tasks) -> Tasks:
     Where a default has changed since an algorithm's finished trials, the sweep keeps their value. A trial that would
     still be trained otherwise today, as on a newer revision of the encoder, is marked to run again.
     """
-    recipes = {trial.trial: _recorded_recipe(folder, trial) for trial in folder.having("finished")}
+    finished = folder.having("finished")
+    recipes = {
+        trial.trial: _recipe(upgraded_settings(trial.algorithm, trial.settings), folder.result(trial)["model"])
+        for trial in finished
+    }
     groups = defaultdict(list)
-    for trial in folder.having("finished"):
+    for trial in finished:
         groups[trial.data, trial.label].append(trial)
-    kept: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
+    kept: dict[tuple[str, str], dict[str, Any]] = {group: {} for group in groups}
     for group, (first, *others) in groups.items():
         for key, value in _outdated(recipes[first.trial], tasks, first.point).items():
             shared = all(recipes[other.trial].get(key) == value for other in others)
             if shared and key not in ("device", "revision", *first.varied):
                 log.info("%s goes on with %s=%s, as in its earlier trials.", first.label, key, as_typed(value))
                 kept[group][key] = value
-    tasks = replace(tasks, spec=replace(tasks.spec, kept=dict(kept)))
-    for trial in folder.having("finished"):
+    tasks = replace(tasks, spec=replace(tasks.spec, kept=kept))
+    for trial in finished:
         if outdated := _outdated(recipes[trial.trial], tasks, trial.point):
             had = ", ".join(f"{key}={as_typed(value)}" for key, value in outdated.items())
             log.warning("#%d was trained with %s, unlike the trials to come, so it runs again.", trial.trial, had)
-            folder.record(Trial.at(trial.trial, trial.point, tasks.spec))
+            folder.record(tasks.spec.trial(trial.trial, trial.point))
     return tasks
-
-
-def _recorded_recipe(folder: SweepFolder, trial: Trial) -> dict[str, Any]:
-    return _recipe(upgraded_settings(trial.algorithm, trial.settings), folder.result(trial)["model"])
 
 
 def _outdated(recorded: Mapping[str, Any], tasks: Tasks, point: Point) -> dict[str, Any]:
@@ -135,13 +130,12 @@ def _spaces(spaces: Mapping[str, Space]) -> dict[str, Any]:
     }
 
 
-def _changes(before: Any, now: Any, partial: bool, place: tuple[str, ...] = ()) -> Iterator[str]:
-    """With `partial`, a key counts only if both have it."""
+def _changes(before: Any, now: Any, place: tuple[str, ...] = ()) -> Iterator[str]:
     if isinstance(before, dict) and isinstance(now, dict):
         for key in before | now:
             if key in before and key in now:
-                yield from _changes(before[key], now[key], partial, (*place, key))
-            elif not partial:
+                yield from _changes(before[key], now[key], (*place, key))
+            else:
                 yield f"{' > '.join((*place, key))} {'is gone' if key in before else 'is new'}"
     elif before != now:
         yield f"{' > '.join(place)} {'differs' if place[0] in ('data', 'code') else f'was {json.dumps(before)}'}"

@@ -1,86 +1,133 @@
-"""The driver's side of running trials: recording each as it ends, and the loop of the local runner."""
+"""Running a trial, which reports its dev F1 to a scheduler after each stage, and running all in this process."""
 
 import logging
+import math
 import time
-from collections.abc import Collection
+import traceback
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from weaktag.datasets.corpus import Corpus
+from weaktag.errors import WeaktagError
+from weaktag.evaluation.scores import headline, score, sentence_counts
+from weaktag.models.heads import head_of
+from weaktag.models.training.fit import Event, Fit, FitResult, Progress
+from weaktag.platform.attempts import attempt
+from weaktag.platform.runners import Observer, open_runner
 from weaktag.platform.store import Store
-from weaktag.platform.sweeps.folder import SweepFolder, Trial
-from weaktag.platform.sweeps.search import Search
-from weaktag.platform.sweeps.spec import Spec
-from weaktag.platform.sweeps.strategies import make_scheduler
-from weaktag.platform.sweeps.tasks import Tasks
-from weaktag.platform.sweeps.trial import run_trial
+from weaktag.platform.sweeps.folder import Trial
+from weaktag.platform.sweeps.search import Trials
+from weaktag.platform.sweeps.spec import Tasks
+from weaktag.platform.sweeps.sweep_file import Choice
+from weaktag.throttle import Throttle
 
 if TYPE_CHECKING:
     from ray.tune.schedulers import TrialScheduler
 
+PROGRESS, STAGE_F1, DEV_F1 = "progress", "stage_f1", "dev_f1"
+"""In a trial's reports. Trials differ in their number of stages, so their time is the percentage that is done."""
+_GRACE = 40  # The second of five curricula: the first says too little.
+Send = Callable[[Trial, dict[str, Any] | None], None]
+"""Gives the driver a trial's record as it now stands, and the content of its `trials/N.json` if there is one."""
+Report = Callable[[dict[str, Any]], None]
+"""Gives the scheduler a trial's metrics. It does not return if the scheduler stops the trial."""
 log = logging.getLogger(__name__)
 
 
-class Trials:
-    """The trials of one command. A runner calls `start`, passes on what the trial sends to `update`, and calls `end`.
+def run_trial(trial: Trial, tasks: Tasks, store: Store, runner: str, send: Send, report: Report) -> None:
+    """Train and score. An error is not raised but sent as the trial's record, so that the sweep goes on."""
+    reporter = _Reporter(trial, send, report)
+    try:
+        result = _train(trial, tasks, store, runner, reporter)
+    except WeaktagError as error:
+        reporter.fail(str(error))
+    except Exception as error:
+        reporter.fail(f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
+    else:
+        reporter.finish(result)
 
-    `trained_ahead` are the keys of fits that the driver has just trained for them.
-    """
 
-    def __init__(self, spec: Spec, folder: SweepFolder, trained_ahead: Collection[str] = ()) -> None:
-        self._spec, self._folder, self._search = spec, folder, Search(spec, folder)
-        self._trained_ahead = set(trained_ahead)
-        self._running: dict[int, tuple[Trial, dict[str, Any] | None]] = {}
-        self._began, self._ended = time.monotonic(), 0
+def _train(trial: Trial, tasks: Tasks, store: Store, runner: str, reporter: "_Reporter") -> dict[str, Any]:
+    spec, point = tasks.spec, trial.point
+    algorithm, data = spec.algorithm(point), tasks.data(point)
+    # The defaults are the baseline, so they report their stages only when it is too late to stop them.
+    if spec.searching and not spec.is_default(point) and not algorithm.uses_dev:
+        reporter.dev = data.dev
+    with open_runner(runner, store, observer=reporter, device=tasks.device, **spec.file.resources) as fits:
+        made = attempt(trial.algorithm, algorithm, tasks.task(point), data, fits, store)
+        result = made.result(final=data.test is not None)
+        predicted = {"dev": made.dev_entities, "test": made.test_entities}
+    counts = {
+        split: sentence_counts(data.corpora[split], entities).tolist()
+        for split, entities in predicted.items()
+        if entities is not None and data.corpora[split].complete
+    }
+    return {**result, "counts": counts}
 
-    @property
-    def left(self) -> int:
-        """How many have not ended, at most."""
-        return self._search.left + len(self._running)
 
-    def start(self) -> Trial | None:
-        if trial := self._search.ask():
-            self._running[trial.trial] = trial, None
-        return trial
+class _Reporter(Observer):
+    """Sends the record before each report, since a report may be the last thing that the trial does."""
 
-    def update(self, trial: Trial, result: dict[str, Any] | None) -> None:
-        if trial.trial in self._running:  # A stopped trial may still fail while it cancels its fit.
-            self._running[trial.trial] = trial, result
+    def __init__(self, trial: Trial, send: Send, report: Report) -> None:
+        self.dev: Corpus | None = None
+        """Set if stages are to be scored as they end."""
+        self._trial, self._send, self._report = trial, send, report
+        self._fits: dict[str, dict[str, Any]] = {}
+        self._stage_f1: list[float] = []
+        self._began, self._throttle = time.monotonic(), Throttle(60)
 
-    def end(self, number: int, error: str | None = None) -> None:
-        """Record a trial. One that has not said how it ended was stopped early, or else lost with this `error`."""
-        trial, result = self._running.pop(number)
-        if trial.status == "unfinished":
-            trial = replace(trial, status="failed" if error else "stopped", error=error)
-            result = {"error": error} if error else None
-        # A fit that was trained ahead counts for the first trial that uses it.
-        for fit in (*trial.fits, *(result or {}).get("fits", ())):
-            fit["reused"] &= fit["key"] not in self._trained_ahead
-        self._trained_ahead -= {fit["key"] for fit in trial.fits}
-        reused = sum(fit["reused"] for fit in trial.fits)
-        trial = replace(trial, fits_trained=len(trial.fits) - reused, fits_reused=reused)
-        if result and trial.status == "finished":
-            result |= {"fits_trained": trial.fits_trained, "fits_reused": trial.fits_reused}
-        self._search.tell(trial, result)
-        self._ended += 1
-        self._announce(trial, has_traceback="traceback" in (result or {}))
+    def event(self, fit: Fit, event: Event) -> None:
+        stages = len(fit.stages)
+        if isinstance(event, Progress):
+            if self._throttle.due():
+                log.info("%s fit, %s %.0f%%", fit.role, event.activity, 100 * event.done / max(event.total, 1))
+        elif self.dev and event.evaluated and fit.keep_weights and len(self._stage_f1) == event.stage < stages - 1:
+            entities = head_of(fit.architecture).decode([event.evaluated], self.dev.sentences)
+            f1 = score(self.dev, entities)["strict"]["f1"]
+            self._stage_f1.append(f1)
+            self._send(self._record(), None)
+            self._report({DEV_F1: f1, STAGE_F1: f1, PROGRESS: round(100 * (event.stage + 1) / stages)})
 
-    def _announce(self, trial: Trial, has_traceback: bool) -> None:
-        name = f"#{trial.trial} {trial.description}"
-        if not self._spec.searching:
-            name += f" on {trial.data}, seed {trial.seed}"
-        if trial.status == "failed":
-            where = f" (traceback in {self._folder.result_path(trial)})" if has_traceback else ""
-            log.warning("%s failed: %s%s", name, trial.error, where)
-            return
-        if trial.status == "stopped":
-            ending = f"stopped after stage {len(trial.stage_f1)}"
-        else:
-            ending = "finished" if trial.dev_f1 is None else f"dev F1 {100 * trial.dev_f1:.1f}"
-        time_left = timedelta(seconds=round((time.monotonic() - self._began) / self._ended * self.left))
-        rest = f" {self.left} to go, about {time_left}." if self.left else ""
-        log.info("%s: %s; fits: %d trained, %d reused.%s", name, ending, trial.fits_trained, trial.fits_reused, rest)
+    def finished(self, fit: Fit, result: FitResult, reused: bool) -> None:
+        self._fits.setdefault(fit.key, {"role": fit.role, "key": fit.key, "reused": reused})
+
+    def finish(self, result: dict[str, Any]) -> None:
+        scores = dict(result["scores"])
+        stages = [stage["strict"]["f1"] for stage in scores.pop("stages", ()) if "strict" in stage]
+        self._send(self._record(status="finished", scores=scores, stage_f1=stages, warnings=result["warnings"]), result)
+        splits = [split for split in ("dev", "test") if split in scores]
+        final = {f"{split}_{name}": value for split in splits for name, value in headline(scores[split]).items()}
+        for done in range(len(self._stage_f1) + 1, len(stages)):
+            self._report({**final, STAGE_F1: stages[done - 1], PROGRESS: round(100 * done / len(stages))})
+        self._report({**final, STAGE_F1: final.get(DEV_F1), PROGRESS: 100})
+
+    def fail(self, error: str, **details: str) -> None:
+        self._send(self._record(status="failed", error=error), {"error": error, **details})
+        # Tune's schedulers expect every trial to report. With no progress, this one is compared with no other.
+        self._report({"error": error, STAGE_F1: math.nan, PROGRESS: 0})
+
+    def _record(self, **changes: Any) -> Trial:
+        seconds = round(time.monotonic() - self._began, 1)
+        so_far: Mapping[str, Any] = {"fits": list(self._fits.values()), "stage_f1": list(self._stage_f1)}
+        return replace(self._trial, seconds=seconds, **{**so_far, **changes})
+
+
+def make_scheduler(choice: Choice) -> "TrialScheduler":
+    from ray.tune import schedulers  # It takes seconds to import, and a table on the local runner needs none.
+
+    judged = {"time_attr": PROGRESS, "grace_period": _GRACE}
+    known = {
+        # It would otherwise pause a trial that has too few peers, and a paused trial starts again.
+        "median": (schedulers.MedianStoppingRule, judged | {"min_time_slice": math.inf}),
+        "asha": (schedulers.ASHAScheduler, judged | {"max_t": 100, "reduction_factor": 2}),
+        "fifo": (schedulers.FIFOScheduler, {}),
+    }
+    scheduler = choice.make("scheduler", known, schedulers.TrialScheduler)
+    if scheduler.metric is None:
+        scheduler.set_search_properties(STAGE_F1, "max")
+    return scheduler
 
 
 def run_locally(trials: Trials, tasks: Tasks, store: Store) -> None:

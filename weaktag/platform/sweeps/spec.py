@@ -1,18 +1,28 @@
-"""What a sweep consists of: data sets, algorithms with their grids and spaces, and the points that trials run."""
+"""What a sweep consists of: data sets, algorithms with their grids and spaces, and the task of each point."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import product
+from dataclasses import asdict, dataclass, field, replace
+from itertools import islice, product
 from typing import Any, TypeAlias
 
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 from weaktag.algorithms.algorithm import Algorithm
 from weaktag.algorithms.catalogue import algorithm_class, make_algorithm, setting_names
+from weaktag.algorithms.task import Task
+from weaktag.datasets.corpus import Corpus
 from weaktag.errors import WeaktagError
+from weaktag.models.architecture import Device
+from weaktag.models.training.fit import Fit
 from weaktag.options import DataOptions
+from weaktag.platform.attempts import task_for
+from weaktag.platform.sweeps.folder import Point, Trial
 from weaktag.platform.sweeps.sweep_file import SweepFile
+from weaktag.sources.preparation import Data, prepare
+
+_MOST_POINTS = 32
+"""Voters are planned for no more, since each point's labels are held in memory until its voters are trained."""
 
 Space: TypeAlias = CategoricalDistribution | IntDistribution | FloatDistribution
 
@@ -32,6 +42,7 @@ class Dataset:
     label: str
     options: DataOptions
     settings: Mapping[str, Any]
+    """Its own and those at the top of the file, for each algorithm that has them."""
     shares: Mapping[str, float]
     """`keep_share` and `dictionary_share`, where given. With one, each seed has other labels."""
 
@@ -55,19 +66,6 @@ class Entry:
         return {**self.grid, **self.space}
 
 
-@dataclass(frozen=True)
-class Point:
-    """What one trial runs: a data set and an entry by their labels, the values of the varied settings, and a seed."""
-
-    data: str
-    label: str
-    values: Mapping[str, Any]
-    seed: int
-
-    def with_values(self, values: Mapping[str, Any]) -> "Point":
-        return replace(self, values={**self.values, **values})
-
-
 @dataclass(frozen=True, kw_only=True)
 class Spec:
     """Get one from `read_spec`."""
@@ -75,14 +73,15 @@ class Spec:
     name: str
     datasets: Mapping[str, Dataset]
     entries: Mapping[str, Entry]
-    shared: Mapping[str, Any]
-    """The settings at the top of the file."""
-    seeds: Sequence[int]
     trials: int
     file: SweepFile
     """For the keys that need no working out, such as `minutes`."""
     kept: Mapping[tuple[str, str], Mapping[str, Any]] = field(default_factory=dict)
     """By data set and entry: defaults of an earlier weaktag, which a resumed sweep keeps."""
+
+    @property
+    def seeds(self) -> Sequence[int]:
+        return self.file.seeds
 
     @property
     def searching(self) -> bool:
@@ -96,12 +95,23 @@ class Spec:
     def settings(self, point: Point) -> dict[str, Any]:
         entry = self.entries[point.label]
         known = known_settings(entry.name)
-        shared = {**self.shared, **self.datasets[point.data].settings}
-        shared = {key: value for key, value in shared.items() if key in known}
+        shared = {key: value for key, value in self.datasets[point.data].settings.items() if key in known}
         return {**shared, **entry.settings, **self.kept.get((point.data, point.label), {}), **point.values}
 
     def algorithm(self, point: Point) -> Algorithm:
         return make_algorithm(self.entries[point.label].name, self.settings(point))
+
+    def trial(self, number: int, point: Point) -> Trial:
+        """The record of a trial that is about to start."""
+        return Trial(
+            trial=number,
+            algorithm=self.entries[point.label].name,
+            label=point.label,
+            data=point.data,
+            seed=point.seed,
+            varied=point.values,
+            settings=asdict(self.algorithm(point)),
+        )
 
     def grid_points(self) -> list[Point]:
         """The trials that need no search. In them, the settings of a space have the algorithm's own values."""
@@ -135,3 +145,109 @@ class Spec:
             yield (first := self.first_point(data, entry))
             for key, space in entry.varied.items():
                 yield from (first.with_values({key: value}) for value in extremes(space))
+
+
+def read_data(spec: Spec) -> dict[str, Data]:
+    """Every data set at once, so that a mistake in the last does not wait for the trials of the first."""
+    return {label: _read(spec, dataset, spec.seeds[0]) for label, dataset in spec.datasets.items()}
+
+
+@dataclass
+class Tasks:
+    """Makes every task of a sweep, on the one device that the driver has settled."""
+
+    spec: Spec
+    first: Mapping[str, Data]
+    """What `read_data` gives: each data set with the first seed."""
+    device: Device
+    _latest: dict[tuple[str, int], Data] = field(default_factory=dict, init=False)
+
+    def data(self, point: Point) -> Data:
+        dataset = self.spec.datasets[point.data]
+        if point.seed == self.spec.seeds[0] or not dataset.shares:
+            return self.first[point.data]
+        if (key := (point.data, point.seed)) not in self._latest:  # Trials come in this order, so one is enough.
+            self._latest = {key: _read(self.spec, dataset, point.seed)}
+        return self._latest[key]
+
+    def task(self, point: Point) -> Task:
+        """An algorithm that trains on its dev set never gets the sentences that it is ranked on."""
+        algorithm, data = self.spec.algorithm(point), self.data(point)
+        apart = algorithm.uses_dev and self.spec.searching
+        return task_for(algorithm, replace(data, dev=None) if apart else data, point.seed, self.device)
+
+    def for_trials(self) -> "Tasks":
+        """A search's trials, which all have the first seed, are not given the test set."""
+        if not self.spec.searching:
+            return self
+        first = {label: replace(it, test=None, alone={"dev": it.alone["dev"]}) for label, it in self.first.items()}
+        return replace(self, first=first)
+
+    def check_models(self) -> None:
+        """Refuse an unknown encoder or device now, rather than in each trial."""
+        points = {}
+        for point in self.spec.probes():
+            algorithm = self.spec.algorithm(point)
+            points[point.data, point.label, algorithm.encoder, algorithm.layers, algorithm.device] = point
+        for point in points.values():
+            self.task(point)
+
+    def first_fits(self, point: Point) -> Sequence[Fit]:
+        try:
+            return self.spec.algorithm(point).first_fits(self.task(point))
+        except Exception:  # A trial that meets this error records it.
+            return ()
+
+    def shared_voters(self) -> list[Fit]:
+        """The voters of a search's defaults and grid, and those of its space if most trials would share them."""
+        fixed = self.spec.grid_points()[:_MOST_POINTS]
+        most = min(self.spec.trials // 2, _MOST_POINTS) // len(fixed)
+        voters: dict[str, Fit] = {}
+        for point in fixed:
+            voters |= (own := self._voters(point))
+            others = list(islice(self._with_other_voters(point, set(own)), most + 1)) if own and most else []
+            for other in others if len(others) <= most else ():
+                voters |= self._voters(other)
+        return list(voters.values())
+
+    def _voters(self, point: Point) -> dict[str, Fit]:
+        return {fit.key: fit for fit in self.first_fits(point) if fit.role == "voter"}
+
+    def _with_other_voters(self, point: Point, own: set[str]) -> Iterator[Point]:
+        """Every combination of the settings that change the voters. None, if each value of a range has its own."""
+        changing = {}
+        for key, space in self.spec.entries[point.label].space.items():
+            values, is_range = extremes(space), not isinstance(space, CategoricalDistribution)
+            found = [self._voters(point.with_values({key: value})).keys() for value in values]
+            if is_range and found[0].isdisjoint(found[1]):
+                return
+            if any(keys != own for keys in found):
+                changing[key] = values[1:] if is_range else values
+        for values in product(*changing.values()):
+            yield point.with_values(dict(zip(changing, values, strict=True)))
+
+
+def _read(spec: Spec, dataset: Dataset, seed: int) -> Data:
+    data = prepare(dataset.options, seed)
+    if spec.searching and data.dev is None:
+        raise WeaktagError(f"A search chooses on a dev set, and {dataset.label} has none. Add `dev:` to its data.")
+    if spec.searching and data.dev is not None and not data.dev.complete:
+        raise WeaktagError(
+            f"The dev set of {dataset.label} is partial, so it gives no F1 to choose by, and recall alone would "
+            "favour the tagger that marks most words. Give a dev set in which every entity is labelled."
+        )
+    if data.dev is None and data.test is None:
+        raise WeaktagError(f"{dataset.label} has nothing to score on. Add `dev:` or `test:` to its data.")
+    for split in ("dev", "test"):
+        if data.clean is not None and split in data.corpora and _mostly_shared(data.clean, data.corpora[split]):
+            raise WeaktagError(
+                f"The clean sentences of {dataset.label} are in its {split} set too, so an algorithm would be "
+                "scored on what it was trained on. Keep them apart, as NAME:dev and NAME:holdout are."
+            )
+    return data
+
+
+def _mostly_shared(one: Corpus, other: Corpus) -> bool:
+    """Separate sets may well share a few sentences, such as datelines."""
+    first, second = ({tuple(c.sentences[i]) for i in range(len(c.sentences))} for c in (one, other))
+    return len(first & second) > min(len(first), len(second)) / 5

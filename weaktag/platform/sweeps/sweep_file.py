@@ -3,10 +3,11 @@
 `SweepFile.model_json_schema()` is the JSON Schema for editors.
 """
 
-from collections.abc import Iterator
+import pkgutil
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import (
@@ -29,8 +30,6 @@ from weaktag.validation import validated
 MAX_TRIALS = 2000
 MAX_BYTES = 1 << 20
 SHARES = ("keep_share", "dictionary_share")
-Place = tuple[str | int, ...]
-"""The keys and the positions in lists that lead to a value."""
 
 
 def _by_type(wanted: str) -> Discriminator:
@@ -51,6 +50,20 @@ def _not_empty(values: list[Any]) -> list[Any]:
     if not values:
         raise ValueError("The list is empty. Give values, such as [3, 5].")
     return values
+
+
+def _seeds(given: Any) -> list[int]:
+    seeds = list(range(min(given, 101))) if type(given) is int else given
+    are_seeds = isinstance(seeds, list) and all(type(seed) is int and seed >= 0 for seed in seeds)
+    if not are_seeds or not 0 < len(set(seeds)) == len(seeds) <= 100:
+        raise ValueError("seeds must be a count from 1 to 100, or a list of different ones, as [0, 1].")
+    return seeds
+
+
+def _folder_name(name: str) -> str:
+    if Path(name).name != name or name in ("", ".."):
+        raise ValueError(f"name becomes a folder's name, so it cannot be {name!r}.")
+    return name
 
 
 Number = Annotated[float, Field(strict=False, allow_inf_nan=False)]  # YAML reads 1e-5 as text.
@@ -82,6 +95,16 @@ class SpaceKeys(_Keys):
     high: int | Number | None = None
     log: bool = False
     choices: Values | None = None
+
+    @model_validator(mode="after")
+    def _is_a_range(self) -> Self:
+        if self.choices:
+            return self
+        if self.low is None or self.high is None or self.low >= self.high:
+            raise ValueError("A range needs two numbers, with `low` below `high`.")
+        if self.log and self.low <= 0:
+            raise ValueError(f"The range is logarithmic, so low must be above 0, not {self.low:g}.")
+        return self
 
 
 GivenSpace = Annotated[
@@ -149,6 +172,18 @@ class Choice(BaseModel):
     model_config = ConfigDict(extra="allow")
     name: str
 
+    def make(self, what: str, known: Mapping[str, tuple[type, Any]], base: type) -> Any:
+        """`known` has a class and its default arguments for each name. Any other subclass of `base` is module:Class."""
+        if ":" not in self.name and self.name.lower() not in known:
+            raise unknown_name(what, self.name, known)
+        try:
+            kind, defaults = known.get(self.name.lower()) or (pkgutil.resolve_name(self.name), {})
+            if not (isinstance(kind, type) and issubclass(kind, base)):
+                raise TypeError(f"it is no {base.__name__}")
+            return kind(**defaults | (self.model_extra or {}))
+        except Exception as error:  # Whatever the class makes of the user's arguments.
+            raise WeaktagError(f"Cannot make the {what} {self.name}: {str(error).rstrip('.')}.") from error
+
 
 _Data = Annotated[DataKeys, _short_for("input", DataKeys)]
 _Algorithm = Annotated[AlgorithmKeys, _short_for("name", AlgorithmKeys)]
@@ -161,11 +196,10 @@ class SweepFile(Tuning):
     """The text and its labels. A table may have several."""
     algorithms: Annotated[list[_Algorithm], _one_or_more(_Algorithm)] = Field(default=[])
     mode: Annotated[Literal["search", "table"], BeforeValidator(lambda value: str(value).lower())] = "search"
-    name: str | None = None
+    name: Annotated[str, AfterValidator(_folder_name)] | None = None
     """Of the default folder and the MLflow run."""
-    seeds: Annotated[
-        Annotated[int, Tag("int")] | Annotated[list[int], Tag("list")], _by_type("a count or a list of seeds")
-    ] = 3
+    seeds: Annotated[list[int], BeforeValidator(_seeds, int | list[int])] = [0, 1, 2]
+    """A count, or a list."""
     trials: Annotated[int, Field(gt=0, le=MAX_TRIALS)] | None = None
     minutes: Annotated[Number, Field(gt=0, le=1_000_000)] | None = None
     """No trial starts after this long."""
@@ -178,6 +212,11 @@ class SweepFile(Tuning):
     early_stopping: bool = True
     gpus_per_fit: Number | None = None
     cpus_per_fit: int | None = None
+
+    @property
+    def resources(self) -> dict[str, Any]:
+        """As `open_runner` takes them."""
+        return {"gpus_per_fit": self.gpus_per_fit, "cpus_per_fit": self.cpus_per_fit}
 
 
 @contextmanager
@@ -200,7 +239,7 @@ def at(*place: str | int) -> Iterator[None]:
         raise OptionError((*place, *below), str(error)) from error
 
 
-def _line(node: yaml.Node, place: Place) -> int:
+def _line(node: yaml.Node, place: tuple[str | int, ...]) -> int:
     """A part of the place that the file only implies, as a list of one, is passed over."""
     line = node.start_mark.line
     for part in place:
@@ -219,7 +258,7 @@ class _Loader(yaml.SafeLoader):
         seen = set()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
             if key.value in seen:
-                raise WeaktagError(f"line {key.start_mark.line + 1}: {key.value} is given twice. Keep one.")
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
             seen.add(key.value)
         return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
 
@@ -231,15 +270,12 @@ def _read_yaml(path: Path) -> tuple[yaml.Node, dict[str, Any]]:
         loader = _Loader(path.read_text(encoding="utf-8-sig"))
         root = loader.get_single_node()
         content = root and loader.construct_document(root)
-    except WeaktagError as error:
-        raise WeaktagError(f"{path}, {error}") from None
     except UnicodeDecodeError:
         raise WeaktagError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise WeaktagError(
-            f"{path}, line {line}: not valid YAML ({error.problem}). Indent with spaces, and put one after each colon."
-        ) from None
+        fix = "Give each key once, indent with spaces, and put one after each colon."
+        raise WeaktagError(f"{path}, line {line}: not valid YAML ({error.problem}). {fix}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise WeaktagError(f"{path} is not valid YAML ({' '.join(str(error).split())}).") from None
     if root is None or not isinstance(content, dict):

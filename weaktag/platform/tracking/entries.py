@@ -1,7 +1,6 @@
 """A run's or a sweep's folder as MLflow's runs. The names are the same for every algorithm."""
 
 import hashlib
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,11 +10,11 @@ from typing import Any
 from weaktag import migrations
 from weaktag.evaluation.scores import headline
 from weaktag.platform.run_folder import BEST, MODEL, REPORT, RESULT
+from weaktag.platform.sweeps.folder import PLOTS, SUMMARY, TRIALS, SweepFolder, Trial
 
 Point = tuple[str, int, float]
 """A metric's name, a step and its value there."""
 
-_SWEEP, _TRIALS = "sweep.json", "trials.jsonl"
 _STATUSES = {"finished": "FINISHED", "failed": "FAILED"}
 """Any other trial was stopped early or interrupted, and is KILLED."""
 
@@ -43,7 +42,7 @@ def entries_of(folder: Path, files: Sequence[Path] = ()) -> list[Entry]:
     """A run, or a sweep and then its trials. `files` are logged beside the folder's own."""
     if (result := migrations.RUN.read(folder / RESULT)) is not None:
         entries = [_run(folder, result)]
-    elif (sweep := migrations.SWEEP.read(folder / _SWEEP)) is not None:
+    elif (sweep := migrations.SWEEP.read(folder / SUMMARY)) is not None:
         entries = _sweep(folder, sweep)
     else:
         raise ValueError("it holds no run or sweep")
@@ -69,13 +68,11 @@ def _run(folder: Path, result: Mapping[str, Any]) -> Entry:
     )
 
 
-def _sweep(folder: Path, sweep: Mapping[str, Any]) -> list[Entry]:
-    table, summary = folder / _TRIALS, sweep["summary"] or {}
-    lines = table.read_text(encoding="utf-8-sig").split("\n") if table.exists() else []
-    records = [json.loads(line) for line in lines if line.strip()]
-    several = len({(record["data"], record["seed"]) for record in records}) > 1
-    trials = [_trial(folder, sweep["id"], record, several) for record in records]
-    written = (folder / _SWEEP).stat().st_mtime
+def _sweep(folder: Path, sweep: dict[str, Any]) -> list[Entry]:
+    stored, summary = SweepFolder.read(folder, sweep), sweep["summary"] or {}
+    several = len({(trial.data, trial.seed) for trial in stored.trials.values()}) > 1
+    trials = [_trial(stored, trial, several) for trial in stored.trials.values()]
+    written = (folder / SUMMARY).stat().st_mtime
     failed = {trial.status for trial in trials} == {"FAILED"}
     parent = Entry(
         identity=sweep["id"],
@@ -92,8 +89,8 @@ def _sweep(folder: Path, sweep: Mapping[str, Any]) -> list[Entry]:
         algorithms = ", ".join(defined["algorithms"])
         parent.params = {"mode": defined["mode"], "algorithms": algorithms, "seeds": defined["seeds"]}
     if summary:
-        parent.files = [folder / _SWEEP, table, folder / "plots"]
-        parent.revision = _digest(folder / _SWEEP)
+        parent.files = [folder / SUMMARY, folder / TRIALS, folder / PLOTS]
+        parent.revision = _digest(folder / SUMMARY)
     if best := summary.get("best"):
         # As tags and at a step, because a sweep whose budget is raised may find another winner.
         parent.tags["best"] = {"trial": best["trial"], "settings": best["description"]}
@@ -104,33 +101,27 @@ def _sweep(folder: Path, sweep: Mapping[str, Any]) -> list[Entry]:
     return [parent, *trials]
 
 
-def _trial(folder: Path, sweep: str, record: Mapping[str, Any], several: bool) -> Entry:
+def _trial(sweep: SweepFolder, trial: Trial, several: bool) -> Entry:
     """With `several` data sets or seeds in the sweep, the title names the trial's."""
-    number = record["trial"]
-    title = " ".join([f"#{number} {record['label']}", *(f"{key}={_typed(it)}" for key, it in record["varied"].items())])
-    stored = folder / "trials" / f"{number}.json"
-    ended = (stored if stored.exists() else folder / _TRIALS).stat().st_mtime
+    title, stored = f"#{trial.trial} {trial.description}", sweep.result_path(trial)
+    ended = (stored if stored.exists() else sweep.path / TRIALS).stat().st_mtime
     entry = Entry(
-        identity=f"{sweep}/{number}",
-        title=f"{title}, {record['data']}, seed {record['seed']}" if several else title,
-        status=_STATUSES.get(record["status"], "KILLED"),
-        started=ended - record["seconds"],
+        identity=f"{sweep.head['id']}/{trial.trial}",
+        title=f"{title}, {trial.data}, seed {trial.seed}" if several else title,
+        status=_STATUSES.get(trial.status, "KILLED"),
+        started=ended - trial.seconds,
         ended=ended,
-        tags={name: record[name] or "" for name in ("trial", "status", "label", "error")},
+        tags={"trial": trial.trial, "status": trial.status, "label": trial.label, "error": trial.error or ""},
     )
-    if entry.status == "FINISHED":
-        result = json.loads(stored.read_bytes())
+    if trial.status == "finished":
+        result = sweep.result(trial)
         entry.params, entry.points = _params(result), _points(result)
         entry.tags |= _tags(result)
     else:
         # Not the derived settings: a parameter cannot change, and this trial may yet be run again.
-        entry.params = {"algorithm": record["algorithm"], "seed": record["seed"], **record["varied"]}
-        entry.points = [("stage/dev/f1", stage, f1) for stage, f1 in enumerate(record["stage_f1"], 1)]
+        entry.params = {"algorithm": trial.algorithm, "seed": trial.seed, **trial.varied}
+        entry.points = [("stage/dev/f1", stage, f1) for stage, f1 in enumerate(trial.stage_f1, 1)]
     return entry
-
-
-def _typed(value: Any) -> str:
-    return "auto" if value is None else json.dumps(value).strip('"').removesuffix(".0")
 
 
 def _params(result: Mapping[str, Any]) -> dict[str, Any]:

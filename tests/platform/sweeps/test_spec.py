@@ -1,7 +1,7 @@
 import pytest
 
 from weaktag.platform.sweeps.reading import read_spec
-from weaktag.platform.sweeps.tasks import Tasks, read_data
+from weaktag.platform.sweeps.spec import Tasks, read_data
 
 
 @pytest.mark.parametrize(
