@@ -12,11 +12,11 @@ from weaktag.cli import commands
 from weaktag.cli.flags import flags, metavar
 from weaktag.commands import options
 from weaktag.models.tagger import Tagger
-from weaktag.options import AnnotatedOptions, Options, ReadingOptions, SourceOptions, TrainingOptions
+from weaktag.options import AnnotatedOptions, Options, ReadingOptions, SimulationOptions, SourceOptions, TrainingOptions
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 MARK = "<!-- `python experiments/reference.py` writes the rest of this page from the code. -->\n\n## Options\n"
-GROUPS = (SourceOptions, AnnotatedOptions, TrainingOptions, ReadingOptions)
+GROUPS = (SourceOptions, AnnotatedOptions, TrainingOptions, ReadingOptions, SimulationOptions)
 
 
 def function_lines(name: str, function: Callable[..., Any]) -> Iterator[str]:
@@ -41,14 +41,17 @@ def option_lines() -> Iterator[str]:
         yield from table(group, group.names())
     for name, model in vars(options).items():
         if name.endswith("Options") and model.__module__ == options.__name__ and model.ARGUMENTS:
-            command, groups = name.removesuffix("Options").lower(), [it for it in GROUPS if issubclass(model, it)]
+            command = name.removesuffix("Options").lower()
+            groups = [it for it in GROUPS if issubclass(model, it) and not set(it.names()) <= set(model.UNUSED)]
             shared = {(key, field.description) for it in groups for key, field in it.model_fields.items()}
             yield f"### weaktag {command}\n\n{getattr(commands, command).__doc__}\n"
             yield from table(
                 model, [key for key in model.names() if (key, model.model_fields[key].description) not in shared]
             )
             if groups:
-                unused = ", ".join(f"`{flag(model, key)}`" for key in model.UNUSED)
+                unused = ", ".join(
+                    f"`{flag(model, key)}`" for key in model.UNUSED if any(key in it.model_fields for it in groups)
+                )
                 links = ", ".join(
                     f"[{title}](#{title.replace(' ', '-')})" for it in groups for title in [str(it.__doc__).lower()]
                 )

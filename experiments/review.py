@@ -6,7 +6,6 @@ review.py report points.jsonl --picture curves.png
 """
 
 import json
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +17,6 @@ from typing import Annotated, Any
 
 import numpy as np
 import typer
-from label_sets import LABEL_SETS
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.cli import quieten_libraries
@@ -97,16 +95,9 @@ class User:
 
 def corpus_of(name: str, split: str) -> tuple[Data, Corpus]:
     """The weakly labelled text with its gold entities as `hidden`, and the sentences to score."""
-    if name != "forum":
-        data = prepare(DataOptions.of(name, dev=NONE, test=NONE, dictionary=name if name == "bc5cdr" else None))
-        return data, read_corpus(f"{name}:{split}", complete=True).slice(0, _MOST_SCORED)
-    folder = Path(os.environ["WEAKTAG_MIRROR"], "explosion/projects/tutorials/ner_drugs/assets")
-    labels, posts = LABEL_SETS[CORPORA[name]](), folder / "drugs_training.jsonl"
-    gold = read_corpus(posts, complete=True).slice(0, len(labels.train)).for_scoring()
-    data = Data(options=DataOptions.of(posts), train=labels.train, dev=None, test=None, hidden=gold.entities)
-    if split == "test":
-        return data, read_corpus(folder / "drugs_eval.jsonl", complete=True).for_scoring()
-    return data, labels.validation
+    name = "forum-drugs" if name == "forum" else name
+    data = prepare(DataOptions.of(name, dev=NONE, test=NONE, dictionary=None if name == "wikigold" else name))
+    return data, read_corpus(f"{name}:{split}", complete=True).slice(0, _MOST_SCORED).for_scoring()
 
 
 @contextmanager

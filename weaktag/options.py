@@ -113,6 +113,8 @@ Settings = Annotated[dict[str, Any], BeforeValidator(parse_settings)]
 Column = int | str | None
 Share = Annotated[float, Field(gt=0, le=1)]
 Seed = Annotated[int, Field(ge=0)]
+Count = Annotated[int, Field(ge=1)]
+CountOrZero = Annotated[int, Field(ge=0)]
 
 
 class Options(BaseModel):
@@ -238,13 +240,42 @@ class AnnotatedOptions(Options):
     gold_column: Column = option(None, "COLUMN", "The tags of these files.")
 
 
-class DataOptions(ReadingOptions, AnnotatedOptions, SourceOptions):
+class SimulationOptions(Options):
+    """Experiments on a benchmark"""
+
+    gold_terms: Count | None = option(None, "N", "Make a dictionary of each type's N most frequent gold strings.")
+    gold_share: Share | None = option(None, "SHARE", "Make a dictionary of this random share of the gold strings.")
+    clean_sentences: CountOrZero | None = option(
+        None, "N", "Train on N other sentences with their gold labels too, and never on the dev set."
+    )
+    clean_only: bool = option(False, None, "Train on those clean sentences alone.")
+    text_sentences: Count | None = option(None, "N", "Use a sample of N sentences of the text.")
+    dev_sentences: Count | None = option(None, "N", "Score on a sample of N validation sentences.")
+
+    @property
+    def gold_dictionary(self) -> bool:
+        return bool(self.gold_terms or self.gold_share)
+
+
+class DataOptions(ReadingOptions, AnnotatedOptions, SimulationOptions, SourceOptions):
     """Options"""
 
     ARGUMENTS = ("input",)
 
     input: TextInput = option(..., "INPUT", "A file, a folder, a benchmark's name, or - for standard input.")
     keep_share: Share | None = option(None, "RHO", "Keep only this random share of a complete corpus's entities.")
+
+    @model_validator(mode="after")
+    def _check_simulation(self) -> Self:
+        if self.clean and self.clean_sentences is not None:
+            raise ValueError("--clean and --clean-sentences both give the clean sentences. Keep one.")
+        if self.clean_only and not self.clean_sentences:
+            raise ValueError("--clean-only has nothing to train on. Give --clean-sentences a number above 0.")
+        if self.keep_share and self.gold_dictionary:
+            raise ValueError(
+                "--keep-share keeps gold labels, and a dictionary of gold strings replaces them. Keep one."
+            )
+        return self
 
     @property
     def name(self) -> str:

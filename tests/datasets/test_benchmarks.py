@@ -56,8 +56,15 @@ def test_holdout_is_what_dev_leaves():
 
 
 @public
+def test_one_file_is_cut_into_training_and_validation_text_between_two_abstracts():
+    train, valid = ({it.fields["doc_id"] for it in read_records(f"genia:{split}")} for split in ("text", "valid"))
+    assert train and valid and train.isdisjoint(valid)
+
+
+@public
 def test_a_dictionary_is_a_folder_of_types():
     assert {"Chemical.txt", "Disease.txt"} <= {path.name for path in BENCHMARKS["bc5cdr"].dictionary().iterdir()}
+    assert BENCHMARKS["forum-drugs"].dictionary().name == "drugs_patterns.jsonl"
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from weaktag.options import (
     Seed,
     Settings,
     Share,
+    SimulationOptions,
     SourceOptions,
     TextInput,
     TrainingOptions,
@@ -46,7 +47,7 @@ class TrainOptions(DataOptions, TrainingOptions):
 class AuditOptions(TrainOptions):
     """Options"""
 
-    UNUSED = ("algorithm",)
+    UNUSED = ("algorithm", *SimulationOptions.model_fields)
 
     output: Place = option(..., "DIR", "The folder for the findings.", *_OUTPUT)
     overwrite: bool = option(False, None, "Replace files in DIR that you have edited.")
@@ -63,6 +64,7 @@ class ReviewOptions(TrainOptions):
     UNUSED = (
         *("algorithm", "runner", "gpus_per_fit", "cpus_per_fit", "overwrite"),
         *("clean", "dev", "partial", "partial_test", "keep_share", "dictionary_share"),
+        *SimulationOptions.model_fields,
     )
 
     output: Place = option(..., "DIR", "The folder for the answers and the tagger.", *_OUTPUT)
@@ -96,7 +98,15 @@ class _LargeInputOptions(WritingOptions):
 class LabelOptions(DataOptions, _LargeInputOptions):
     """Options"""
 
-    UNUSED = ("dev", "test", "partial", "partial_test", "keep_share", "dictionary_share")
+    UNUSED = (
+        "dev",
+        "test",
+        "partial",
+        "partial_test",
+        "keep_share",
+        "dictionary_share",
+        *SimulationOptions.model_fields,
+    )
 
     clean: TextInput | None = option(None, "FILE", "Annotated sentences to check the sources on.")
     keep_labels: bool = option(False, None, "Keep the input's own labels, as `train` does, and add to them.")

@@ -13,6 +13,7 @@ from typing import Any
 
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.formats import conll
+from weaktag.datasets.formats.catalogue import FORMATS, format_of
 from weaktag.datasets.formats.input_file import InputFile, ReadOptions
 from weaktag.datasets.in_memory import Input
 from weaktag.datasets.spans import Span
@@ -61,12 +62,12 @@ class Benchmark:
         return not weak and split not in ("text", *self.sources)
 
     def dictionary(self) -> Path:
-        """A folder with a TYPE.txt for each type."""
+        """A folder with a TYPE.txt for each type, or one file of another format."""
         if not self.dictionary_files:
-            names = " and ".join(name for name, other in BENCHMARKS.items() if other.dictionary_files)
+            names = ", ".join(name for name, other in BENCHMARKS.items() if other.dictionary_files)
             raise WeaktagError(f"The benchmark {self.name} comes without a dictionary; {names} have one.")
         paths = [_fetch(self.repository, path) for path in self.dictionary_files]
-        return paths[0].parent
+        return paths[0].parent if paths[0].suffix == ".txt" else paths[0]
 
     def records(self, split: str) -> Iterator[Record]:
         self._check(split)
@@ -144,6 +145,23 @@ class _Wrench(Benchmark):
         return json.loads(_fetch(self.repository, f"{self.folder}/{file}").read_bytes())
 
 
+@dataclass(frozen=True, kw_only=True)
+class _JsonLines(Benchmark):
+    """`train` and `valid` are one file, since the corpus has only one beside its test set."""
+
+    train_records: int
+    """The records after these are the validation set."""
+
+    def _read(self, split: str) -> Iterator[Record]:
+        training = split in ("train", "text", "gold")
+        part = (None,) if split == "test" else (self.train_records,) if training else (self.train_records, None)
+        with InputFile(_fetch(self.repository, f"{self.folder}/{self._file(split)}"), ReadOptions()) as source:
+            format = FORMATS[format_of(source)]
+            source.unit = format.unit
+            for record in islice(format.read(source), *part):
+                yield record.without_labels() if split == "text" else record
+
+
 _CONLL = ("PER", "LOC", "ORG", "MISC")
 _TWITTER = (
     *("geo_loc", "facility", "movie", "company", "product"),
@@ -189,6 +207,31 @@ BENCHMARKS = {
         ),
         _DSNER("conll03-ds", _DS_NER, "download/conll-KBMatching", zeros=True),
         _DSNER("bc5cdr-ds", _DS_NER, "download/bc5cdr-DictMatching"),
+        _DSNER("mit-restaurant", _DS_NER, "download/mitrest-UniNER", sources=("uniner",)),
+        # CrossNER's train.txt has only 100 sentences, so it changes places with dev.txt.
+        *(
+            Benchmark(f"crossner-{domain}", "zliucr/CrossNER", f"ner_data/{domain}", "dev.txt", "train.txt")
+            for domain in ("ai", "literature", "music")
+        ),
+        _JsonLines(
+            "genia",
+            "yhcc/CNN_Nested_NER",
+            "preprocess/outputs/genia",
+            train="dev.jsonlines",
+            valid="dev.jsonlines",
+            test="test.jsonlines",
+            train_records=1307,
+        ),
+        _JsonLines(
+            "forum-drugs",
+            "explosion/projects",
+            "tutorials/ner_drugs/assets",
+            train="drugs_training.jsonl",
+            valid="drugs_training.jsonl",
+            test="drugs_eval.jsonl",
+            train_records=1000,
+            dictionary_files=("tutorials/ner_drugs/assets/drugs_patterns.jsonl",),
+        ),
         _Wrench(
             "bc5cdr-wrench",
             _CHMM,

@@ -192,7 +192,7 @@ def task_for(algorithm: Algorithm, data: Data, seed: int, device: Device) -> Tas
             f"This algorithm trains on complete labels, and {data.options.name} has only weak ones. "
             "Give fully annotated text, or use --algorithm simple."
         )
-    annotated = data.clean if algorithm.uses_dev and data.clean is not None else data.dev
+    annotated = data.clean if algorithm.uses_dev and data.dev_is_only_scored else data.dev
     return within_feature_limit(algorithm, algorithm.task(corpus, annotated, seed, device))
 
 

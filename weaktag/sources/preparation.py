@@ -10,15 +10,16 @@ from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.files import ReadOptions, read_corpus
 from weaktag.datasets.formats.input_file import suffix_of
-from weaktag.datasets.in_memory import Input
+from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import flat_corpus, keep_share
 from weaktag.errors import WeaktagError
-from weaktag.options import NONE, DataOptions
+from weaktag.options import NONE, DataOptions, SourceOptions
 from weaktag.sources.catalogue import SourceSet
 from weaktag.sources.combining import lone_source, source_warnings
 from weaktag.sources.dictionaries.matching import Lookup
 from weaktag.sources.labelling import Labels
+from weaktag.sources.simulation import gold_dictionary, records_at, sample, text_and_clean
 from weaktag.sources.source import INPUT
 
 log = logging.getLogger(__name__)
@@ -48,15 +49,23 @@ class Data:
         return {name: corpus for name, corpus in named.items() if corpus is not None}
 
     @property
+    def dev_is_only_scored(self) -> bool:
+        """Whether `clean`, be it none, is all the annotated text that an algorithm may train on."""
+        return self.clean is not None or self.options.clean_sentences is not None
+
+    @property
     def distant(self) -> bool:
         """Whether the training labels come from sources, ours or a benchmark's."""
         found = benchmarks.find(self.options.input)
-        return bool(self.options.given) or (found is not None and not found[0].is_complete(found[1]))
+        weak = self.options.given or (found is not None and not found[0].is_complete(found[1]))
+        return bool(weak) and not self.options.clean_only
 
     @property
     def digests(self) -> dict[str, str]:
         """Equal for equal data, whatever files it came from."""
         digests = {name: corpus.digest for name, corpus in self.corpora.items()}
+        if self.dev_is_only_scored:  # Without clean sentences, that is still another run than one that trains on dev.
+            digests.setdefault("clean", NONE)
         if language := self.options.reading.splitter.language:  # The tagger keeps it.
             digests["language"] = language
         return digests | ({"dictionary": self.dictionary["digest"]} if self.dictionary else {})
@@ -77,19 +86,25 @@ class Data:
 
 
 def prepare(options: DataOptions, seed: int = 0, sources: SourceSet | None = None) -> Data:
-    """Read, label and check the data. `seed` decides what `keep_share` and `dictionary_share` keep.
+    """Read, label and check the data. `seed` decides what a share keeps, and which sentences are the clean ones.
 
     `sources` is for a caller that has already made the `SourceSet` of these options.
     """
     # The small files come first, so that a mistake in one is not found after a long read.
     sources = sources or SourceSet(options, options.reading.splitter, seed)
-    dev = read_scoring_set(options, "dev", options.dev, partial=options.partial)
+    dev = read_scoring_set(options, "dev", options.dev, partial=options.partial, sentences=options.dev_sentences)
     test = read_scoring_set(options, "test", options.test, partial=options.partial_test)
     clean = read_scoring_set(options, "clean", options.clean)
     scored = {name: corpus for name, corpus in (("dev", dev), ("test", test)) if corpus is not None}
-    train, hidden = _training_set(options, seed)
+    train, gold, drawn = _training_set(options, seed, scored)
     labels = None
-    if sources:
+    if drawn is not None and options.clean_only:
+        train, gold = flat_corpus(drawn, "the clean sentences"), None
+    elif drawn is not None:
+        clean = drawn.for_scoring()
+    if gold is not None and options.gold_dictionary:
+        sources += _gold_source(options, gold, seed)
+    if sources and not options.clean_only:
         labels = Labels(train.records(), sources, keep_labels=train.span_count > 0, clean=clean, scored=scored)
         train = labels.corpus()
         if len(sources) == 1 and sources.only_terms and labels.matched and labels.matched.is_empty:
@@ -110,7 +125,7 @@ def prepare(options: DataOptions, seed: int = 0, sources: SourceSet | None = Non
         dev=dev,
         test=test,
         clean=clean,
-        hidden=hidden,
+        hidden=_hidden(gold, train),
         alone=_baselines(train, scored, labels.scored if labels else {}),
         dictionary=matched,
         warnings=warnings,
@@ -118,16 +133,26 @@ def prepare(options: DataOptions, seed: int = 0, sources: SourceSet | None = Non
     )
 
 
-def read_scoring_set(options: DataOptions, split: str, given: Input | None, *, partial: bool = False) -> Corpus | None:
-    """A dev, test or clean set: the one given, or else the benchmark's own, split as `tag` would split it."""
+def read_scoring_set(
+    options: DataOptions, split: str, given: Input | None, *, partial: bool = False, sentences: int | None = None
+) -> Corpus | None:
+    """A dev, test or clean set: the one given, or else the benchmark's own, split as `tag` would split it.
+
+    `sentences` asks for a sample, which a benchmark takes from all of its validation sentences.
+    """
     if given is None and (found := benchmarks.find(options.input)) and split in found[0].splits:
-        given = f"{found[0].name}:{split}"
+        given = f"{found[0].name}:{'valid' if sentences else split}"
     if given is None or str(given).lower() == NONE:
         if partial:
             raise WeaktagError(f"The {split} set is marked as partial, but there is none. Give it with --{split}.")
+        if sentences:
+            raise WeaktagError(
+                f"--{split}-sentences samples the {split} set, but there is none. Give it with --{split}."
+            )
         return None
     reading = options_for(given, options.input, options.reading, options.gold_column)
-    corpus = read_gold(given, replace(reading, partial=partial)).for_scoring()
+    corpus = read_gold(given, replace(reading, partial=partial))
+    corpus = records_at(corpus, sample(corpus, sentences)).for_scoring()
     if not corpus.gold:
         raise WeaktagError(f"The {split} set {given} has no labelled entity. Give annotated text.")
     return corpus
@@ -148,20 +173,22 @@ def read_gold(file: Input, options: ReadOptions) -> Corpus:
         raise WeaktagError(str(error).replace("--tag-column", "--gold-column")) from error
 
 
-def incomplete_copy(file: Input, options: ReadOptions, share: float, seed: int) -> tuple[Corpus, Sequence[Span]]:
-    """`--keep-share`: a complete corpus with only some of its entities, and all of them."""
+def incomplete_copy(file: Input, options: ReadOptions, share: float, seed: int) -> tuple[Corpus, Corpus]:
+    """`--keep-share`: a complete corpus with only some of its entities, and with all of them."""
     corpus = flat_corpus(read_corpus(file, options, complete=True), "the training labels")
     found = benchmarks.find(file)
     if not corpus.complete or not corpus.entities or (found and not found[0].is_complete(found[1])):
         fix = f"Use {found[0].name}:gold." if found and "gold" in found[0].splits else "Give fully annotated text."
         raise WeaktagError(f"--keep-share hides entities of a complete corpus, and {file} is not one. {fix}")
-    return keep_share(corpus, share, seed), corpus.entities
+    return keep_share(corpus, share, seed), corpus
 
 
 def _nothing_to_learn(options: DataOptions, train: Corpus) -> WeaktagError:
     fix = "Give a list of terms with --dictionary, or a file with annotations."
     if options.given:
         fix = "See what the sources give with `weaktag label`."
+    elif options.clean_only:
+        fix = "Raise --clean-sentences."
     elif (found := benchmarks.find(options.input)) and found[0].sources:
         fix = f"Add --labels {found[0].name} for its sources."
     return WeaktagError(
@@ -180,18 +207,52 @@ def _baselines(
     return {name: found[name] if name in found else lookup.find(corpus) for name, corpus in scored.items()}
 
 
-def _training_set(options: DataOptions, seed: int) -> tuple[Corpus, Sequence[Span] | None]:
+def _training_set(
+    options: DataOptions, seed: int, scored: Mapping[str, Corpus]
+) -> tuple[Corpus, Corpus | None, Corpus | None]:
+    """The text with the labels that it keeps, its gold labels if they are known, and the `clean_sentences`."""
+    text, gold = _whole_input(options, seed)
+    if not options.text_sentences and not options.clean_sentences:
+        return text, gold, None
+    rows, clean = text_and_clean(text, options.text_sentences, options.clean_sentences or 0, seed, scored.values())
+    if gold is None:
+        return records_at(text, rows), None, None
+    return records_at(text, rows), records_at(gold, rows), records_at(gold, clean) if clean else None
+
+
+def _whole_input(options: DataOptions, seed: int) -> tuple[Corpus, Corpus | None]:
+    """The input, and the same records with their gold labels. A file's labels count as gold only where asked for."""
     if options.keep_share is not None:
         return incomplete_copy(options.input, options.reading, options.keep_share, seed)
-    found = benchmarks.find(options.input)
-    afresh = found is not None and bool(options.given)
-    corpus = read_corpus(options.input, options.reading, complete=False, labels=not afresh)
-    corpus = flat_corpus(corpus, "the training labels")
-    if found and found[1] in ("train", "text") and "gold" in found[0].splits:
+    found, needs_gold = benchmarks.find(options.input), options.gold_dictionary or bool(options.clean_sentences)
+    afresh = options.gold_dictionary or bool(options.given and (found or needs_gold))
+    text, gold = read_corpus(options.input, options.reading, complete=False, labels=not afresh), None
+    if found and found[1] in ("train", "text", "gold", *found[0].sources) and "gold" in found[0].splits:
         gold = benchmarks.load(f"{found[0].name}:gold")
-        if gold.sentences.digest == corpus.sentences.digest:
-            return corpus, gold.entities
-    return corpus, None
+    elif needs_gold and not found and options.input != "-":
+        gold = read_gold(options.input, replace(options.reading, tag_column=options.gold_column))
+    if gold is not None and not (gold.complete and gold.span_count and gold.table["text"] == text.table["text"]):
+        gold = None
+    if needs_gold and gold is None:
+        raise WeaktagError(
+            f"--gold-terms, --gold-share and --clean-sentences need gold training labels, and {options.input} has "
+            "none. Give another benchmark, or a fully annotated file."
+        )
+    return flat_corpus(text, "the training labels"), gold
+
+
+def _gold_source(options: DataOptions, gold: Corpus, seed: int) -> SourceSet:
+    terms = gold_dictionary(flat_corpus(gold, "the gold strings"), options.gold_terms, options.gold_share, seed).terms
+    entries = InMemory.of("gold strings", [{"pattern": term, "label": label} for term, [label] in terms.items()])
+    return SourceSet(SourceOptions.of(dictionary=entries, case=options.case), options.reading.splitter)
+
+
+def _hidden(gold: Corpus | None, train: Corpus) -> Sequence[Span] | None:
+    """The gold entities, if they can be counted in the words of `train`, which labels may have cut or joined."""
+    for corpus in () if gold is None else (gold, gold.for_scoring()):
+        if corpus.sentences.digest == train.sentences.digest:
+            return corpus.entities.flat()
+    return None
 
 
 def _scoring_warnings(train: Corpus, scored: Mapping[str, Corpus], clean: Corpus | None) -> Iterator[str]:

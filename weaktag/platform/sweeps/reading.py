@@ -22,8 +22,8 @@ from weaktag.platform.sweeps.running import make_scheduler
 from weaktag.platform.sweeps.search import make_sampler
 from weaktag.platform.sweeps.spec import Dataset, Entry, Space, Spec, known_settings
 from weaktag.platform.sweeps.sweep_file import (
+    AMOUNTS,
     MAX_TRIALS,
-    SHARES,
     AlgorithmKeys,
     DataKeys,
     SpaceKeys,
@@ -121,14 +121,15 @@ def _trials(file: SweepFile, datasets: int, entries: Sequence[Entry]) -> int:
 
 
 def _datasets(data: DataKeys, shared: Mapping[str, Any], folder: Path) -> Iterator[Dataset]:
-    """One for each combination of the shares. `shared` are the settings at the top of the file."""
+    """One for each combination of the shares and counts. `shared` are the settings at the top of the file."""
     given = {key: _with_paths(key, getattr(data, key), folder) for key in DataOptions.model_fields}
-    for values in product(*(given[key] or [None] for key in SHARES)):
-        shares = dict(zip(SHARES, values, strict=True))
-        options = DataOptions.of(**given | shares)
-        kept = {key: share for key, share in shares.items() if share}
-        label = " ".join([data.label or options.name, *(f"{key}={share:g}" for key, share in kept.items())])
-        yield Dataset(label, options, _located({**shared, **data.set}, folder), kept)
+    for values in product(*(given[key] or [None] for key in AMOUNTS)):
+        amounts = dict(zip(AMOUNTS, values, strict=True))
+        options = DataOptions.of(**given | amounts)
+        kept = {key: amount for key, amount in amounts.items() if amount is not None}
+        name = data.label or options.name + " clean_only" * options.clean_only
+        label = " ".join([name, *(f"{key}={amount:g}" for key, amount in kept.items())])
+        yield Dataset(label, name, options, _located({**shared, **data.set}, folder), kept)
 
 
 def _with_paths(key: str, given: Any, folder: Path) -> Any:

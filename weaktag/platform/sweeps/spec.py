@@ -40,11 +40,13 @@ def known_settings(algorithm: str) -> list[str]:
 @dataclass(frozen=True)
 class Dataset:
     label: str
+    name: str
+    """The label without the `amounts`."""
     options: DataOptions
     settings: Mapping[str, Any]
     """Its own and those at the top of the file, for each algorithm that has them."""
-    shares: Mapping[str, float]
-    """`keep_share` and `dictionary_share`, where given. With one, each seed has other labels."""
+    amounts: Mapping[str, float]
+    """The shares and counts that a table may sweep, where given. With one, each seed may have other labels."""
 
 
 @dataclass(frozen=True)
@@ -164,7 +166,7 @@ class Tasks:
 
     def data(self, point: Point) -> Data:
         dataset = self.spec.datasets[point.data]
-        if point.seed == self.spec.seeds[0] or not dataset.shares:
+        if point.seed == self.spec.seeds[0] or not any(dataset.amounts.values()):
             return self.first[point.data]
         if (key := (point.data, point.seed)) not in self._latest:  # Trials come in this order, so one is enough.
             self._latest = {key: _read(self.spec, dataset, point.seed)}

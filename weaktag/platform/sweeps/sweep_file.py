@@ -24,12 +24,12 @@ from pydantic import (
 )
 
 from weaktag.errors import OptionError, WeaktagError, unknown_name
-from weaktag.options import NONE, DataOptions, Share
+from weaktag.options import NONE, Count, CountOrZero, DataOptions, Share
 from weaktag.validation import validated
 
 MAX_TRIALS = 2000
 MAX_BYTES = 1 << 20
-SHARES = ("keep_share", "dictionary_share")
+AMOUNTS = ("keep_share", "dictionary_share", "gold_share", "gold_terms", "clean_sentences")
 
 
 def _by_type(wanted: str) -> Discriminator:
@@ -149,6 +149,12 @@ class DataKeys(_Keys, DataOptions):
     """Keep only this random share of a complete corpus's entities. A table may have a list."""
     dictionary_share: Shares | None = None  # type: ignore[assignment]
     """Use only this random share of the terms. A table may have a list."""
+    gold_share: Shares | None = None  # type: ignore[assignment]
+    """Make a dictionary of this random share of the gold strings. A table may have a list."""
+    gold_terms: Annotated[list[Count | None], _one_or_more(Count)] | None = None  # type: ignore[assignment]
+    """Make a dictionary of each type's N most frequent gold strings. A table may have a list."""
+    clean_sentences: Annotated[list[CountOrZero], _one_or_more(CountOrZero)] | None = None  # type: ignore[assignment]
+    """Train on N other sentences with their gold labels too, and never on the dev set. A table may have a list."""
 
     @model_validator(mode="before")
     @classmethod
