@@ -21,13 +21,12 @@ from weaktag.platform.run_folder import BEST, MODEL, publish, read_run
 from weaktag.platform.runners import StoreRunner, open_runner
 from weaktag.platform.store import Store
 from weaktag.platform.sweeps.folder import PLOTS, RESULTS, STUDY, SUMMARY, TRIALS, TUNE, SweepFolder, Trial
-from weaktag.platform.sweeps.plots import plot_effects
 from weaktag.platform.sweeps.reading import read_spec
 from weaktag.platform.sweeps.resuming import definition, resumed, settled_device, with_one_recipe
 from weaktag.platform.sweeps.running import run_locally
 from weaktag.platform.sweeps.search import Trials
 from weaktag.platform.sweeps.spec import Spec, Tasks, read_data
-from weaktag.platform.sweeps.summary import fit_counts, leaderboard, over_seeds, table
+from weaktag.platform.sweeps.summary import fit_counts, leaderboard, over_seeds, plot_effects, table
 from weaktag.platform.tracking.tracker import log_folder, log_missed
 
 EXAMPLE = FOLDER / "sweep.yaml"

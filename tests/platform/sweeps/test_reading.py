@@ -170,3 +170,8 @@ def test_sources_are_keys_of_the_data_and_their_paths_start_at_the_file(read, tm
     path, options = str((tmp_path / "anna.jsonl").resolve()), dataset.options
     assert (options.given, options.trust) == (("N=a", "N=b", path, "some/model"), (path,))
     assert options.mapped == {"MISC": "O"}
+
+
+def test_the_suite_has_13_label_sets_with_0_and_50_clean_sentences_and_no_test_set():
+    suite = [it.options for it in read_spec(Path(__file__).parents[3] / "experiments/suite.yaml").datasets.values()]
+    assert [(options.clean_sentences, options.test) for options in suite] == [(0, "none"), (50, "none")] * 13
