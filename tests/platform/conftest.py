@@ -22,6 +22,7 @@ def ray_cluster():
     """This process stays connected to one embedded Ray. A child process joins it with RAY_ADDRESS set to the value."""
     import ray
 
+    os.environ["OMP_WAIT_POLICY"] = "passive"  # For the workers: threads that spin starve beside other tests.
     with ray_session():
         yield ray.get_runtime_context().gcs_address
 

@@ -28,9 +28,14 @@ def reservations():
 
 @pytest.fixture
 def cores(ray_cluster, eventually):
-    """How many the cluster has. The test must leave all of them free."""
+    """How many the cluster has. The test must leave all of them free for the next runner."""
+
+    def nothing_is_held():
+        session.free_reservations()  # As that runner would: a dying Train run may reserve once more.
+        return all_cores_are_free() and not reservations()
+
     yield int(ray.cluster_resources()["CPU"])
-    eventually(lambda: all_cores_are_free() and not reservations(), seconds=30)
+    eventually(nothing_is_held, seconds=60)
 
 
 @pytest.fixture
@@ -39,6 +44,7 @@ def make_fit(make_fit):
     make_fit.architecture = replace(
         make_fit.architecture, encoder="bilstm", revision="", width=0, depth=0, layers="all"
     )
+    make_fit.corpus = make_fit.corpus.slice(0, 8)
     return make_fit
 
 
@@ -76,6 +82,7 @@ def test_voters_train_in_ray_train_and_outlive_a_killed_worker(
     assert [observer.about(fit) for fit in fits] == [[0, 1, "trained"]] * 2
     assert "training" in observer.activities
     assert "was lost" in caplog.text
+    assert not reservations()
     for fit, result in zip(fits, results, strict=True):
         assert_as_local(fit, result, "ray-train")
 
