@@ -1,14 +1,17 @@
 """All that an algorithm or a source of your own needs, under names that later releases keep."""
 
-from weaktag.algorithms.algorithm import Algorithm
+from weaktag.algorithms.algorithm import Algorithm, Length
 from weaktag.algorithms.catalogue import setting
 from weaktag.algorithms.conformance import check_algorithm
+from weaktag.algorithms.risks import SoftTargets, generalised_cross_entropy, sharpened, type_priors
 from weaktag.algorithms.task import (
     Outcome,
     Runner,
     Task,
     WeightedPaths,
     known_tags,
+    known_types,
+    marginals,
     only,
     unknown_as_anything,
     unknown_as_outside,
@@ -16,18 +19,20 @@ from weaktag.algorithms.task import (
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
-from weaktag.models.heads import marginals
 from weaktag.models.objectives import Scores
-from weaktag.models.training.fit import Stage
+from weaktag.models.training.fit import Fit, Stage
 from weaktag.sources.source import Found, Source, SourceContext
 
 __all__ = [
     "Algorithm",
+    "Fit",
     "Found",
+    "Length",
     "Outcome",
     "Record",
     "Runner",
     "Scores",
+    "SoftTargets",
     "Source",
     "SourceContext",
     "Span",
@@ -36,10 +41,14 @@ __all__ = [
     "WeaktagError",
     "WeightedPaths",
     "check_algorithm",
+    "generalised_cross_entropy",
     "known_tags",
+    "known_types",
     "marginals",
     "only",
     "setting",
+    "sharpened",
+    "type_priors",
     "unknown_as_anything",
     "unknown_as_outside",
 ]

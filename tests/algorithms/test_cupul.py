@@ -53,9 +53,9 @@ def test_a_preset_for_other_types_says_how_to_do_without_its_priors(toy):
         algorithm = make_algorithm("cupul", {"preset": "wikigold", "encoder": "bilstm"} | settings)
         return algorithm.voters_risk(algorithm.task(toy.train, None, 0, "cpu"))
 
-    with pytest.raises(WeaktagError, match=r"A preset has the priors .* priors=auto"):
+    with pytest.raises(WeaktagError, match=r"priors=auto .* under the preset"):
         voters_risk()
-    with pytest.raises(WeaktagError, match=r"as in priors=FOOD:0.03,LOC:0.03\.$"):
+    with pytest.raises(WeaktagError, match=r"as in priors=FOOD:0.03,LOC:0.03\."):
         voters_risk(priors="LOC:0.1")
     assert voters_risk(priors="auto").weight.min() > 0
 

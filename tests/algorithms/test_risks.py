@@ -8,12 +8,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weaktag.algorithms.cupul import assign_curricula, assumed_priors, curriculum_ends, difficulty, given_priors
+from weaktag.algorithms.cupul import assign_curricula, curriculum_ends, difficulty
 from weaktag.algorithms.risks import (
     ClassRisk,
     ConfMPU,
     SoftTargets,
+    assumed_priors,
     generalised_cross_entropy,
+    given_priors,
     ramped,
     sharpened,
 )

@@ -4,6 +4,8 @@ import pytest
 import torch
 
 from weaktag.algorithms.baselines import Complete, Simple
+from weaktag.algorithms.bond import BOND
+from weaktag.algorithms.conf_mpu import ConfMPU
 from weaktag.algorithms.cupul import CuPUL
 from weaktag.algorithms.kfold import KFoldHard
 from weaktag.errors import WeaktagError
@@ -12,6 +14,7 @@ from weaktag.models.training.loop import execute
 from weaktag.options import DataOptions
 from weaktag.platform.attempts import attempt, task_for
 from weaktag.platform.runners import Observer, StoreRunner, open_runner
+from weaktag.platform.tracking.entries import _points
 from weaktag.sources.preparation import prepare
 
 
@@ -42,6 +45,20 @@ def test_one_runner_serves_several_attempts_and_each_counts_its_own_fits(data, s
     assert results[0]["identity"] == results[2]["identity"] != results[1]["identity"]
     assert results[0]["train_seconds"] == results[2]["train_seconds"]
     assert all("dev" in result["scores"] and "test" not in result["scores"] for result in results)
+
+
+def test_a_dev_set_that_chose_the_checkpoint_gives_no_score(data, store, tiny_encoder):
+    [made] = run(BOND(encoder=tiny_encoder, steps=2), data, store)
+    result = made.result(final=False)
+    assert result["trained_on_dev"] and "dev" not in result["scores"]
+
+
+def test_a_result_has_the_resolved_settings_and_the_algorithms_own_metrics(data, store, tiny_encoder):
+    [made] = run(ConfMPU(encoder=tiny_encoder, epochs=1, batch_size=1000), data, store)
+    result = made.result(final=False)
+    names = ("steps", "learning_rate", "layers")
+    assert [[result[part][name] for name in names] for part in ("settings", "resolved")] == [[None] * 3, [1, 1e-3, 0]]
+    assert ("own/unlabelled_words_left_out", 0, made.outcome.metrics["unlabelled_words_left_out"]) in _points(result)
 
 
 def test_a_dev_set_that_was_trained_on_gives_no_score(data, store, tiny_encoder):

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -203,6 +203,20 @@ class Algorithm:
         length = self.LENGTHS[mode_of(task.architecture)]
         return int(np.clip(length.epochs * epoch, length.least, length.most))
 
+    def resolved(self, task: Task) -> dict[str, Any]:
+        """The settings by name, with the values that were derived for this task. A subclass adds those it derives."""
+        network = ("encoder", "layers", "train_embeddings", "attention_dropout")
+        return asdict(self) | {
+            **{name: getattr(task.architecture, name) for name in network},
+            "steps": self.length(task),
+            "learning_rate": self._learning_rate(task),
+            "device": task.device,
+            "precision": task.precision,
+        }
+
+    def _learning_rate(self, task: Task) -> float:
+        return self.learning_rate or LEARNING_RATES[mode_of(task.architecture)]
+
     def fit(self, task: Task, role: str, *stages: Stage, index: int = 0, **changes: Any) -> Fit:
         """A fit on the training text with this algorithm's settings. `changes` set other fields of `Fit`."""
         fields: dict[str, Any] = {
@@ -211,7 +225,7 @@ class Algorithm:
             "precision": task.precision,
             "text": task.corpus.sentences,
             "batch_size": self.batch_size,
-            "learning_rate": self.learning_rate or LEARNING_RATES[mode_of(task.architecture)],
+            "learning_rate": self._learning_rate(task),
             "seed": derive_seed(task.seed, role, index),
             "evaluate_on": None if task.dev is None else task.dev.sentences,
             "keep_weights": role == "final",

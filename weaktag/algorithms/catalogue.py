@@ -28,6 +28,9 @@ _BUILT_IN = {
     "transductive-perceptron": "baselines:TransductivePerceptron",
     "kfold-hard": "kfold:KFoldHard",
     "kfold-soft": "kfold:KFoldSoft",
+    "bond": "bond:BOND",
+    "roster": "roster:RoSTER",
+    "conf-mpu": "conf_mpu:ConfMPU",
 }
 NAMES = tuple(_BUILT_IN)
 DEFAULT = "auto"

@@ -4,13 +4,16 @@ import dataclasses
 import json
 import math
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 
 from weaktag.algorithms.algorithm import Algorithm
+from weaktag.algorithms.catalogue import parse
 from weaktag.algorithms.task import Outcome, Task
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span
@@ -18,7 +21,7 @@ from weaktag.errors import WeaktagError
 from weaktag.models.architecture import BILSTM
 from weaktag.models.batches import Feed
 from weaktag.models.hardware import to_device
-from weaktag.models.heads import head_of
+from weaktag.models.heads import HEADS, head_of
 from weaktag.models.objectives import tensors_of
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Fit, FitResult, Renewable, Weights, with_evaluations
@@ -46,31 +49,23 @@ class InMemoryRunner:
 
 
 def check_algorithm(algorithm: Algorithm) -> None:
-    """Raise WeaktagError, naming the rule, unless the algorithm can be cached, swept and run on Ray and on a GPU."""
-    name = type(algorithm).__name__
+    """Raise WeaktagError, naming the rule, unless the algorithm can be cached, swept and run on Ray and on a GPU.
 
-    def require(holds: bool, rule: str) -> None:
-        if not holds:
-            raise WeaktagError(f"{name} does not conform: {rule}.")
-
+    It must also train with every decoder that its `decoder` setting accepts.
+    """
+    require = partial(_require, algorithm)
     require(_is_json(dataclasses.asdict(algorithm)), "its settings must be JSON values, so that they can be logged")
     small = dataclasses.replace(algorithm, encoder=BILSTM, layers=None, steps=3, epochs=None, batch_size=4, device=None)
-    task = small.task(_corpus(0, complete=False), _corpus(1, complete=True), seed=0, device="cpu")
-    outcome, runner = _train(small, task)
-
-    require(isinstance(outcome, Outcome) and len(outcome.members) > 0, "train must return an Outcome with members")
-    require(all(member.key in runner.weights for member in outcome.members), "members must keep their weights")
-    require(all(member.has_evaluated() for member in outcome.members), "members must be evaluated on the dev set")
-    require(_is_json(dict(outcome.details)), "details must be JSON values")
-    require(small.uses_dev or not outcome.trained_on_dev, "an algorithm that trains on the dev set must set uses_dev")
-    for fit in runner.fits:
-        for stage in fit.stages:
-            if not isinstance(stage.objective, Renewable):
-                fault = _objective_fault(stage.objective, fit)
-                require(fault is None, f"the objective {type(stage.objective).__name__} {fault}")
-    require(
-        _can_travel(runner.fits), "its objectives must be classes at the top of a module, so that workers find them"
-    )
+    task, outcome, runner = _check_training(small)
+    for other in _with_other_decoders(small):
+        try:
+            _check_training(other)
+        except Exception as error:
+            raise WeaktagError(
+                f"{type(algorithm).__name__} fails with decoder={other.decoder}: {_described(error)} Under the CRF a "
+                "type has four tags, and under softmax one. Mend that, or allow only one decoder with the field "
+                f'`decoder: Literal["{small.decoder}"] = "{small.decoder}"`.'
+            ) from error
 
     keys = list(runner.results)
     require(list(_train(small, task, runner)[1].results) == keys, "the same task must ask for the same fits")
@@ -86,6 +81,47 @@ def check_algorithm(algorithm: Algorithm) -> None:
     Tagger.of(task.architecture, [runner.weights[m.key] for m in alone.members], alone.outside_bias).tag(["a b"])
 
 
+def _require(algorithm: Algorithm, holds: bool, rule: str) -> None:
+    if not holds:
+        raise WeaktagError(f"{type(algorithm).__name__} does not conform: {rule}.")
+
+
+def _check_training(algorithm: Algorithm) -> tuple[Task, Outcome, InMemoryRunner]:
+    """Train once, and check what came of it."""
+    require = partial(_require, algorithm)
+    task = algorithm.task(_corpus(0, complete=False), _corpus(1, complete=True), seed=0, device="cpu")
+    outcome, runner = _train(algorithm, task)
+    require(isinstance(outcome, Outcome) and len(outcome.members) > 0, "train must return an Outcome with members")
+    require(all(member.key in runner.weights for member in outcome.members), "members must keep their weights")
+    require(all(member.has_evaluated() for member in outcome.members), "members must be evaluated on the dev set")
+    require(_is_json([dict(outcome.details), algorithm.resolved(task)]), "details and `resolved` must be JSON values")
+    require(all(isinstance(value, Real) for value in outcome.metrics.values()), "metrics must be plain numbers")
+    used_dev = outcome.trained_on_dev or any(result.chose_on_dev for result in runner.results.values())
+    require(algorithm.uses_dev or not used_dev, "an algorithm that trains or chooses on the dev set must set uses_dev")
+    for fit in runner.fits:
+        for stage in fit.stages:
+            fault = _objective_fault(stage.objective, fit)
+            require(fault is None, f"the objective {type(stage.objective).__name__} {fault}")
+    require(
+        _can_travel(runner.fits), "its objectives must be classes at the top of a module, so that workers find them"
+    )
+    return task, outcome, runner
+
+
+def _with_other_decoders(algorithm: Algorithm) -> Iterator[Algorithm]:
+    for decoder in HEADS.keys() - {algorithm.decoder}:
+        try:
+            other = dataclasses.replace(algorithm, **parse(type(algorithm), {"decoder": decoder}))
+        except WeaktagError:  # A user who asks for it is refused before any training.
+            continue
+        yield other
+
+
+def _described(error: Exception) -> str:
+    message = str(error).strip().rstrip(".")
+    return f"{message}." if isinstance(error, WeaktagError) else f"{type(error).__name__}: {message}."
+
+
 def _train(algorithm: Algorithm, task: Task, runner: InMemoryRunner | None = None) -> tuple[Outcome, InMemoryRunner]:
     runner = runner or InMemoryRunner()
     return algorithm.train(task, runner), runner
@@ -93,11 +129,13 @@ def _train(algorithm: Algorithm, task: Task, runner: InMemoryRunner | None = Non
 
 def _objective_fault(objective: Any, fit: Fit) -> str | None:
     """A loss must have a row for each word, be finite, and ignore the padding that a GPU's fixed shapes add."""
+    head, feed = head_of(fit.architecture), Feed(fit.text)
+    emissions = torch.randn(fit.text.word_count, len(head), generator=torch.Generator().manual_seed(0))
+    if isinstance(objective, Renewable):
+        objective = objective.renewed((3 * emissions).softmax(1))
     tables = tensors_of(objective)
     if any(len(table) != fit.text.word_count for table in tables.values()):
         return "must have one row for each word in every tensor"
-    head, feed = head_of(fit.architecture), Feed(fit.text)
-    emissions = torch.randn(fit.text.word_count, len(head), generator=torch.Generator().manual_seed(0))
     losses = []
     for capacity in (None, 64):
         batch = to_device(feed.layout(np.arange(min(3, len(fit.text))), capacity), "cpu")

@@ -15,15 +15,23 @@ from torch import Tensor
 
 from weaktag.algorithms.algorithm import Algorithm, Length, Mode, mode_of, predictions_of
 from weaktag.algorithms.catalogue import make_algorithm, setting
-from weaktag.algorithms.risks import Clamp, ClassRisk, ConfMPU, OwnTypes, SoftTargets
-from weaktag.algorithms.task import Outcome, Runner, Task, soft_tags, sparse_known_tags, unknown_as_outside
+from weaktag.algorithms.risks import Clamp, ClassRisk, ConfMPU, OwnTypes, SoftTargets, type_priors
+from weaktag.algorithms.task import (
+    Outcome,
+    Runner,
+    Task,
+    known_types,
+    marginals,
+    soft_tags,
+    sparse_known_tags,
+    unknown_as_outside,
+)
 from weaktag.algorithms.voters import Voters, usual_use
 from weaktag.errors import OptionError
 from weaktag.evaluation.coverage import coverage_notice
 from weaktag.evaluation.votes import Votes
 from weaktag.models.architecture import BILSTM, Device
 from weaktag.models.digests import derive_seed
-from weaktag.models.heads import marginals
 from weaktag.models.inference import OUTSIDE
 from weaktag.models.training.fit import Fit, FitResult, Objective, Stage
 from weaktag.sources.preparation import Data
@@ -164,7 +172,7 @@ class CuPUL(Algorithm):
                 f"{empty} of the {self.curricula} curricula are empty: with tau={self.tau}, few words are left."
             )
 
-        predict = None if coverage is None else np.arange(len(task.corpus.sentences))
+        predict = None if coverage is None else task.all_sentences
         fit = self.fit(task, "final", *self.baby_steps(task, risk, curriculum, voters), predict=predict)
         (model,) = runner.run([fit])
         steps = {"voters": voters}
@@ -186,7 +194,7 @@ class CuPUL(Algorithm):
 
     def voters_risk(self, task: Task) -> ClassRisk:
         target = soft_tags(task) or sparse_known_tags(task).map(unknown_as_outside)
-        group, priors = _groups(task), self._priors(task)
+        group, priors = known_types(task), self._priors(task)
         weights = torch.cat([1 - priors.sum(0, keepdim=True), self._gamma(task) * priors])
         many = len(task.architecture.types) > MANY_TYPES
         derived = 0.0 if many or _is_contested(task) else 1.0 if mode_of(task.architecture) == "full" else 0.7
@@ -202,14 +210,13 @@ class CuPUL(Algorithm):
         draws = np.random.default_rng(derive_seed(task.seed, "dropped", index)).random(len(risk.group))
         kept = (risk.group > 0) | torch.from_numpy((draws >= self.drop_outside) | task.corpus.known_outside)
         stage = Stage("training", replace(risk, weight=risk.weight * kept), self.length(task))
-        everything = np.arange(len(task.corpus.sentences))
-        fit = self.fit(task, "voter", stage, index=index, predict=everything, keep_weights=self.ensemble)
+        fit = self.fit(task, "voter", stage, index=index, predict=task.all_sentences, keep_weights=self.ensemble)
         return replace(fit, learning_rate=self.voter_learning_rate or fit.learning_rate)
 
     def curricula_of(self, task: Task, group: Tensor, voters: Sequence[FitResult]) -> tuple[Tensor, Tensor]:
         """[words] each: the difficulty (§4.1.2), and the curriculum counted from 0 (§4.2)."""
         text = task.corpus.sentences
-        votes = (torch.from_numpy(marginals(voter.predicted, text)) for voter in voters)
+        votes = (marginals(voter.predicted, text) for voter in voters)
         hardness = difficulty(votes) if len(voters) > 1 else torch.zeros(len(group))
         cut_within = group if self.cut == "type" else group.clamp(max=1)
         return hardness, assign_curricula(hardness, cut_within, self.tau, self.curricula)
@@ -242,21 +249,15 @@ class CuPUL(Algorithm):
         """§4.5: at a tenth of the learning rate, with targets that are renewed at each stage."""
         text, total = task.corpus.sentences, self.self_training_steps or fit.steps
         before = predictions_of(task, runner, [model], text)[0] if fit.predict is None else model.predicted
-        objective = OwnTypes(torch.from_numpy(marginals(before, text)[:, OUTSIDE].copy()))
-        stages = [
-            Stage(f"self-training {number}", objective, min(_REFRESH_STEPS, total - done), augment=True)
-            for number, done in enumerate(range(0, total, _REFRESH_STEPS), 1)
-        ]
+        objective = OwnTypes(marginals(before, text)[:, OUTSIDE].clone())
+        stages = Stage("self-training", objective, total, augment=True).split(_REFRESH_STEPS)
         rate = fit.learning_rate / 10
         return self.fit(
             task, "final", *stages, index=1, start=model.checkpoint, learning_rate=rate, predict=fit.predict
         )
 
     def _priors(self, task: Task) -> Tensor:
-        types = task.architecture.types
-        if self.priors is not None:
-            return given_priors(self.priors, types)
-        return assumed_priors(_groups(task), len(types), self.entity_rate)
+        return type_priors(task, self.priors, self.entity_rate)
 
     def _gamma(self, task: Task) -> float:
         if self.gamma is not None:
@@ -300,37 +301,6 @@ def assign_curricula(hardness: Tensor, group: Tensor, tau: float, curricula: int
             torch.arange(len(words)), ends, right=True
         )
     return assigned
-
-
-def assumed_priors(group: Tensor, types: int, entity_rate: float) -> Tensor:
-    """[types]: an assumed total, shared by the square root of the label counts.
-
-    The counts themselves say more about the dictionary than about the text, and starve the rare types.
-    """
-    roots = torch.bincount(group, minlength=types + 1)[1:].sqrt()
-    return entity_rate * roots / roots.sum()
-
-
-def given_priors(text: str, types: tuple[str, ...]) -> Tensor:
-    """[types], from text such as `PER:0.04,LOC:0.03`."""
-    example = ",".join(f"{name}:0.03" for name in types)
-    try:
-        given = {name.strip(): float(value) for name, _, value in (item.rpartition(":") for item in text.split(","))}
-        priors = torch.tensor([given[name] for name in types])
-    except (ValueError, KeyError):
-        problem = f"priors={text} must give a share for each type, as in priors={example}."
-        if any(text == preset["priors"] for preset in PRESETS.values()):
-            problem += " A preset has the priors of its own corpus. Set priors=auto to derive them from your labels."
-        raise OptionError(("priors",), problem) from None
-    if not (priors.min() > 0 and priors.sum() < 1):
-        raise OptionError(("priors",), f"priors={text} must be above 0, and add up to less than 1.")
-    return priors
-
-
-def _groups(task: Task) -> Tensor:
-    """[words]: 0 if unlabelled, else the type's number. An ambiguous word counts with the first of its types."""
-    classes = torch.from_numpy(task.head.classes)
-    return sparse_known_tags(task).map(lambda known: classes[known.byte().argmax(1)])[:]
 
 
 def _is_contested(task: Task) -> bool:

@@ -17,6 +17,7 @@ from weaktag.algorithms.task import (
     Task,
     WeightedPaths,
     labels_as_given,
+    marginals,
     only,
     sparse_known_tags,
     unknown_as_anything,
@@ -26,7 +27,6 @@ from weaktag.datasets.spans import Span
 from weaktag.errors import OptionError
 from weaktag.models.architecture import Decoder
 from weaktag.models.digests import derive_seed
-from weaktag.models.heads import marginals
 from weaktag.models.inference import FORBIDDEN
 from weaktag.models.objectives import SparseRows, WordRows
 from weaktag.models.training.fit import Fit, Prediction, Stage
@@ -79,7 +79,7 @@ class HeldOut:
         for fold, prediction in zip(self.folds, self.predictions, strict=True):
             words = text.positions(fold)
             bias = constraints[words].numpy()
-            probabilities = marginals(prediction, text.select(fold), bias)
+            probabilities = marginals(prediction, text.select(fold), bias).numpy()
             log_q[words] = np.minimum(np.log(probabilities.clip(min=1e-30)), bias)
         return torch.from_numpy(log_q)
 

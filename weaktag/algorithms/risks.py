@@ -1,4 +1,4 @@
-"""CuPUL's losses: the voters' risk, Conf-MPU and soft targets."""
+"""CuPUL's losses (the voters' risk, Conf-MPU and soft targets), and the priors that weigh their classes."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,6 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from weaktag.algorithms.task import Task, known_types
+from weaktag.errors import OptionError
 from weaktag.models.inference import FORBIDDEN, OUTSIDE
 from weaktag.models.objectives import Scores, WordRows
 
@@ -13,9 +15,9 @@ Clamp = Literal["word", "batch", "none"]
 FIRST_EXPONENT = 0.3
 
 
-def generalised_cross_entropy(log_probability: Tensor, exponent: Tensor) -> Tensor:
+def generalised_cross_entropy(log_probability: Tensor, exponent: Tensor | float) -> Tensor:
     """(1 - p^r) / r: cross-entropy (Eq. 12) as r goes to 0, and the absolute error (Eq. 13) at r = 1."""
-    exponent = exponent.clamp(min=1e-6)
+    exponent = exponent.clamp(min=1e-6) if isinstance(exponent, Tensor) else max(exponent, 1e-6)
     return -torch.expm1(exponent * log_probability) / exponent
 
 
@@ -23,6 +25,38 @@ def ramped(exponent: float, ramp: int, step: Tensor) -> Tensor:
     """The exponent rises over `ramp` steps: from a random start, the absolute error can lose a type for good."""
     first = min(exponent, FIRST_EXPONENT) if ramp else exponent
     return first + (exponent - first) * (step / max(ramp, 1)).clamp(max=1)
+
+
+def type_priors(task: Task, given: str | None, entity_rate: float) -> Tensor:
+    """[types]: each type's share of all words, as `given` in a setting, or else assumed."""
+    types = task.architecture.types
+    return assumed_priors(known_types(task), len(types), entity_rate) if given is None else given_priors(given, types)
+
+
+def assumed_priors(group: Tensor, types: int, entity_rate: float) -> Tensor:
+    """[types]: an assumed total, shared by the square root of the label counts.
+
+    The counts themselves say more about the dictionary than about the text, and starve the rare types.
+    """
+    roots = torch.bincount(group, minlength=types + 1)[1:].sqrt()
+    return entity_rate * roots / roots.sum()
+
+
+def given_priors(text: str, types: tuple[str, ...]) -> Tensor:
+    """[types], from text such as `PER:0.04,LOC:0.03`."""
+    example = ",".join(f"{name}:0.03" for name in types)
+    try:
+        given = {name.strip(): float(value) for name, _, value in (item.rpartition(":") for item in text.split(","))}
+        priors = torch.tensor([given[name] for name in types])
+    except (ValueError, KeyError):
+        problem = (
+            f"priors={text} must give a share for each type, as in priors={example}. Or set priors=auto to "
+            "derive them from your labels, as you must under the preset of a corpus with other types."
+        )
+        raise OptionError(("priors",), problem) from None
+    if not (priors.min() > 0 and priors.sum() < 1):
+        raise OptionError(("priors",), f"priors={text} must be above 0, and add up to less than 1.")
+    return priors
 
 
 def class_means(group: Tensor, weight: Tensor, classes: int) -> Tensor:
@@ -98,8 +132,7 @@ class SoftTargets:
 
     def loss(self, scores: Scores) -> Tensor:
         divergence = (torch.xlogy(self.targets, self.targets) - self.targets * scores.log_probabilities()).sum(1)
-        counted = (self.targets.sum(1) > 0) & scores.real
-        return (divergence * counted).sum() / counted.sum().clamp(min=1)
+        return scores.mean(divergence, self.targets.sum(1) > 0)
 
 
 def sharpened(probabilities: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from weaktag.evaluation.coverage import Coverage
 from weaktag.models.architecture import Architecture, Device, Precision
 from weaktag.models.features import Sample
 from weaktag.models.heads import Head, head_of
-from weaktag.models.inference import FORBIDDEN, OUTSIDE, Calibration
+from weaktag.models.inference import FORBIDDEN, OUTSIDE, Calibration, Prediction
 from weaktag.models.objectives import Scores, SparseRows, WordRows
 from weaktag.models.training.fit import Fit, FitResult
 
@@ -39,6 +39,11 @@ class Task:
     def head(self) -> Head:
         return head_of(self.architecture)
 
+    @property
+    def all_sentences(self) -> np.ndarray:
+        """The numbers of the training sentences, for a fit's `predict`."""
+        return np.arange(len(self.corpus.sentences))
+
 
 class Runner(Protocol):
     def run(self, fits: Sequence[Fit]) -> list[FitResult]:
@@ -58,10 +63,12 @@ class Outcome:
     """Earlier ensembles that are worth a dev score, by name, such as the voters."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """JSON values for `result.json`."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """Numbers of the algorithm's own, for `result.json` and MLflow."""
     completed: Sequence[Span] | None = None
     """The known and the recovered entities of the training text, as in `Corpus.entities`, with confidences."""
     trained_on_dev: bool = False
-    """If so, no score on the dev set may be shown as a validation score."""
+    """If so, no score on the dev set may be shown as a validation score. A fit's `best_on` implies it."""
     notices: Sequence[str] = ()
     coverage: Coverage | None = None
     """How much of the entities the labels cover, if the algorithm estimated it."""
@@ -81,6 +88,17 @@ def sparse_known_tags(task: Task) -> SparseRows:
         codes[task.corpus.known_outside] = len(rows)
         rows = np.vstack([rows, np.arange(len(task.head)) == OUTSIDE])
     return SparseRows.of(rows, codes)
+
+
+def known_types(task: Task) -> Tensor:
+    """[words]: 0 if unlabelled, else the type's number from 1. An ambiguous word counts with the first of its types."""
+    classes = torch.from_numpy(task.head.classes)
+    return sparse_known_tags(task).map(lambda known: classes[known.byte().argmax(1)])[:]
+
+
+def marginals(prediction: Prediction, sentences: Sentences, bias: Tensor | np.ndarray | float = 0.0) -> Tensor:
+    """[words, tags]: each tag's probability, after adding `bias` to the emissions."""
+    return torch.from_numpy(prediction.plus(np.asarray(bias, dtype=np.float32)).marginals(sentences.bounds))
 
 
 def soft_tags(task: Task) -> SparseRows | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.corpus import Corpus, Sentences
 
 
 def digest_of(value: Any) -> str:
@@ -44,7 +44,7 @@ def source_digest(kind: type) -> str | None:
 
 
 def _describe(value: Any) -> Any:
-    if isinstance(value, Sentences):
+    if isinstance(value, Sentences | Corpus):
         return value.digest
     if dataclasses.is_dataclass(value):
         kind: type = type(value)

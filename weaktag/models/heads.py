@@ -267,8 +267,3 @@ HEADS: Mapping[Decoder, type[Head]] = {"softmax": SoftmaxHead, "crf": ChainHead}
 
 def head_of(architecture: Architecture) -> Head:
     return HEADS[architecture.decoder](architecture.types)
-
-
-def marginals(prediction: Prediction, sentences: Sentences, bias: np.ndarray | float = 0.0) -> np.ndarray:
-    """[words, tags]: each tag's probability, after adding `bias` to the emissions."""
-    return prediction.plus(bias).marginals(sentences.bounds)

@@ -56,9 +56,10 @@ class Scores:
     step: Tensor
     """How many steps the fit has taken."""
 
-    def mean(self, values: Tensor) -> Tensor:
-        """The mean of [words] over the real words."""
-        return (values * self.real).sum() / self.real.sum()
+    def mean(self, values: Tensor, among: Tensor | None = None) -> Tensor:
+        """The mean of [words] over the real words, or over those of them where `among` is true. It is 0 over none."""
+        counted = self.real if among is None else self.real & among
+        return (values * counted).sum() / counted.sum().clamp(min=1)
 
     def log_probabilities(self) -> Tensor:
         """[words, tags]."""

@@ -101,6 +101,7 @@ class Attempt:
             "algorithm": self.name,
             "algorithm_code": source_digest(cast(type, type(self.algorithm))),
             "settings": asdict(self.algorithm),
+            "resolved": self.algorithm.resolved(task),
             "seed": task.seed,
             "model": {**asdict(task.architecture), "device": task.device, "precision": task.precision},
             "runner": self.runner.name,
@@ -119,6 +120,7 @@ class Attempt:
             "warnings": [*self.data.warnings, *([task.sample.notice] if task.sample else []), *warnings],
             "notices": [*task.notices, *self.notices],
             "details": dict(self.outcome.details),
+            "metrics": {name: float(value) for name, value in self.outcome.metrics.items()},
             "fits_trained": len(self.trained),
             "fits_reused": len(self.fits) - len(self.trained),
             "fits": fits,
@@ -205,6 +207,8 @@ def attempt(name: str, algorithm: Algorithm, task: Task, data: Data, runner: Sto
     if task.sample is not None:
         log.warning(task.sample.notice)
     outcome = algorithm.train(task, runner)
+    if any(result.chose_on_dev for result in runner.results[results:]):
+        outcome = replace(outcome, trained_on_dev=True)
     if task.sample is not None and outcome.completed is not None:
         outcome = replace(outcome, completed=task.sample.in_whole(outcome.completed))
     made = Attempt(

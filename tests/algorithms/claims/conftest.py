@@ -14,7 +14,7 @@ from weaktag.models.batches import Feed, padded
 from weaktag.models.hardware import to_device
 from weaktag.models.heads import head_of
 from weaktag.models.objectives import tensors_of
-from weaktag.models.training.fit import FitResult
+from weaktag.models.training.fit import FitResult, Renewable
 from weaktag.plugin import Outcome, Task
 
 
@@ -78,6 +78,8 @@ class Asked:
     def loss(self, emissions, fit=-1, stage=0, step=0, capacity=None):
         """With the fit's whole text as one batch, padded to `capacity` words if that is given."""
         objective, text = self.fits[fit].stages[stage].objective, self.fits[fit].text
+        if isinstance(objective, Renewable):
+            objective = objective.renewed(torch.as_tensor(emissions, dtype=torch.float32).softmax(1))
         words = torch.from_numpy(padded(np.arange(text.word_count), capacity))
         batched = replace(objective, **{name: table[words] for name, table in tensors_of(objective).items()})
         return batched.loss(scores_of(self.fits[fit], text, emissions, step, capacity))

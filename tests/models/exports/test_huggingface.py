@@ -7,8 +7,8 @@ import weaktag
 from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
 from weaktag.models.exports import huggingface
-from weaktag.models.heads import marginals
 from weaktag.models.tagger import Tagger
+from weaktag.plugin import marginals
 
 TEXTS = [
     "We ate apple pie in New York.",
@@ -32,7 +32,7 @@ def test_the_documented_pipeline_finds_the_taggers_spans(encoder, layers, reques
         assert found == [(span["start"], span["end"], span["label"]) for span in record["spans"]]
 
     word = Sentences.of([["Oslo"]])
-    biased = marginals(*tagger.predictions(word), word, np.array([0.5, 0, 0]))
+    biased = marginals(*tagger.predictions(word), word, np.array([0.5, 0, 0])).numpy()
     assert names["ner"]("Oslo", ignore_labels=[])[0]["score"] == pytest.approx(biased.max(), abs=1e-4)
     quoted = "It rained in “Oslo” all week."
     assert "Oslo" in [quoted[each["start"] : each["end"]] for each in names["ner"](quoted)]

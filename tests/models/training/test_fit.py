@@ -54,6 +54,8 @@ def test_the_key_changes_with_each_input_that_can_change_the_weights(fit_of, toy
         "predict": [np.arange(3), np.arange(3)[::-1]],
         "keep_weights": [False],
         "outside_bias": [0.5, -0.5],
+        "teacher_momentum": [0.9],
+        "best_on": [toy.dev, toy.dev.with_entities(toy.dev.entities[1:], complete=True)],
     }
     assert {*changes, "evaluate_on", "cuda_graphs"} == {field.name for field in dataclasses.fields(Fit)}
     assert set(architecture) == {field.name for field in dataclasses.fields(fit.architecture)}

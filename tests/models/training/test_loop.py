@@ -1,4 +1,5 @@
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from weaktag.models.networks import pretrained
 from weaktag.models.training import loop
 from weaktag.models.training.fit import Stage, StageEnded
 from weaktag.models.training.loop import execute, rate_share
+from weaktag.plugin import WeightedPaths, only, unknown_as_outside
 
 
 def run(fit, start=None):
@@ -117,6 +119,65 @@ def test_self_training_goes_on_from_a_checkpoint_and_says_why_it_cannot_augment(
     assert notice in later.facts["notices"][0]
 
 
+@dataclass(frozen=True)
+class Recording:
+    """Notes the probabilities that it is given, and trains on a fixed objective."""
+
+    objective: WeightedPaths
+    given: ClassVar[list] = []
+
+    def renewed(self, probabilities):
+        self.given.append(probabilities)
+        return self.objective
+
+
+def test_an_averaged_teacher_predicts_from_the_moving_average_and_leaves_the_student_alone(fit_of, after_each_step):
+    fit, kept = fit_of(layers=0, steps=2, batch_size=64, learning_rate=0.05), Kept()
+    fit = replace(fit, stages=(*fit.stages, Stage("renewed", Recording(fit.stages[0].objective), 1)))
+    plain, _ = execute(fit, None, id, kept)
+    averaged, _ = run(replace(fit, teacher_momentum=0.75))
+    assert averaged.facts["weights"] == plain.facts["weights"]
+
+    _, start = run(replace(fit, stages=()))
+    first, second = ({name: step[f"weights.{name}"] for name in start} for step in kept.all[:2])
+    average = {name: 0.75**2 * start[name] + 0.75 * 0.25 * first[name] + 0.25 * second[name] for name in start}
+    for weights, given in zip((second, average), Recording.given[-2:], strict=True):
+        result, _ = run(replace(fit, stages=(), predict=np.arange(len(fit.text))), weights)
+        np.testing.assert_allclose(given, result.predicted.marginals(fit.text.bounds), atol=1e-4)
+
+
+@pytest.fixture
+def spoilt(fit_of, toy):
+    """A fit that learns the labels, and then that every word is O."""
+    fit = fit_of(layers=0, steps=20, learning_rate=0.02)
+    nothing = WeightedPaths(only(unknown_as_outside(fit.stages[0].objective.log_q[:] > 0)))
+    stages = (*fit.stages, Stage("forgetting", nothing, 8))
+    return replace(fit, stages=stages, evaluate_on=toy.dev.sentences, predict=np.arange(len(fit.text)))
+
+
+def test_a_fit_ends_with_the_weights_of_its_best_stage(spoilt, toy):
+    last, _ = run(spoilt)
+    best, weights = run(replace(spoilt, best_on=toy.dev))
+    learnt, forgotten = (stage["dev_f1"] for stage in best.facts["stages"])
+    assert learnt > forgotten and best.chose_on_dev and not last.chose_on_dev
+    stored, _ = run(replace(spoilt, stages=()), weights)
+    for prediction in (best.evaluated(), best.predicted, stored.predicted):
+        np.testing.assert_allclose(prediction.emissions, last.evaluated(0).emissions, atol=1e-4)
+    assert best.arrays.keys() == last.arrays.keys()
+
+
+def test_partial_labels_cannot_choose_a_checkpoint(fit_of, toy):
+    with pytest.raises(WeaktagError, match="complete labels"):
+        replace(fit_of(layers=0), best_on=replace(toy.dev, complete=False))
+
+
+def test_a_resumed_fit_has_its_best_stage_still(spoilt, toy, after_each_step):
+    fit, kept = replace(spoilt, best_on=toy.dev), Kept()
+    whole, _ = execute(fit, None, id, kept)
+    resumed, _ = execute(replace(fit, evaluate_on=None), None, id, Kept(kept.all[-2]))
+    assert resumed.facts["weights"] == whole.facts["weights"]
+
+
 @pytest.mark.parametrize("steps", [1, 2, 10, 333])
 def test_the_rate_rises_for_a_tenth_then_falls_and_is_never_zero(steps):
     shares = [rate_share(step, steps) for step in range(steps)]
@@ -149,7 +210,7 @@ def two_stages(fit_of, self_training_of):
     def make(**settings):
         fit = fit_of(**settings)
         stages = (replace(fit.stages[0], steps=2), self_training_of(fit, 3))
-        return replace(fit, stages=stages, evaluate_on=fit.text, predict=np.arange(3))
+        return replace(fit, stages=stages, evaluate_on=fit.text, predict=np.arange(3), teacher_momentum=0.5)
 
     return make
 

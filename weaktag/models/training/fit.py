@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.corpus import Corpus, Sentences
+from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Architecture, Device, Precision
 from weaktag.models.digests import digest_of
 from weaktag.models.inference import Prediction
@@ -52,6 +53,13 @@ class Stage:
     augment: bool = False
     """Also train on a copy of each sentence in which the language model has replaced some pieces."""
 
+    def split(self, period: int) -> list["Stage"]:
+        """The same steps as numbered stages of `period` steps, so that a `Renewable` is renewed that often."""
+        return [
+            replace(self, name=f"{self.name} {number}", steps=min(period, self.steps - done))
+            for number, done in enumerate(range(0, self.steps, period), 1)
+        ]
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -78,6 +86,11 @@ class Fit:
     start: Checkpoint | None = None
     outside_bias: float = 0.0
     """A bias towards O that is added to the weights before the first step."""
+    teacher_momentum: float = 0.0
+    """Above 0, a `Renewable` is given the predictions of a moving average of the weights, which keeps this share of
+    itself at each step."""
+    best_on: Corpus | None = None
+    """Completely labelled sentences. The fit ends with the weights of the stage that scored best on them."""
     predict: np.ndarray | None = None
     """The sentences of `text` to predict at the end."""
     evaluate_on: Sentences | None = None
@@ -88,6 +101,10 @@ class Fit:
     keep_weights: bool = False
     cuda_graphs: bool = True
     """Whether a GPU replays the step as a graph. It is not part of the key either."""
+
+    def __post_init__(self) -> None:
+        if self.best_on is not None and not self.best_on.complete:
+            raise WeaktagError("Only complete labels can choose a checkpoint, since partial ones give no F1.")
 
     @property
     def steps(self) -> int:
@@ -109,10 +126,10 @@ class FitResult:
 
     key: str
     facts: dict[str, Any]
-    """JSON values: `role`, `stages` (each one's `name`, `steps` and `seconds`), `curve` (pairs of step and mean
-    loss), `started` and `ended` (the clock at the first and the last step), `weights` (their digest, if kept),
-    `evaluate_on` (the digest of that text), `resumed_at` (the step, if it went on from a snapshot), `notices` and
-    whatever the runner adds."""
+    """JSON values: `role`, `stages` (each one's `name`, `steps`, `seconds` and, with `best_on`, `dev_f1`), `curve`
+    (pairs of step and mean loss), `started` and `ended` (the clock at the first and the last step), `weights`
+    (their digest, if kept), `evaluate_on` (the digest of that text), `resumed_at` (the step, if it went on from a
+    snapshot), `notices` and whatever the runner adds."""
     arrays: dict[str, np.ndarray]
 
     @property
@@ -120,6 +137,10 @@ class FitResult:
         if self.facts["weights"] is None:
             raise ValueError("This fit kept no weights: make it with keep_weights=True.")
         return Checkpoint(self.key, self.facts["weights"])
+
+    @property
+    def chose_on_dev(self) -> bool:
+        return any("dev_f1" in stage for stage in self.facts["stages"])
 
     @property
     def predicted(self) -> Prediction:

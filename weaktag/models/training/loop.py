@@ -5,16 +5,19 @@ import json
 import logging
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 
+from weaktag.datasets.corpus import Corpus
 from weaktag.errors import WeaktagError
+from weaktag.evaluation.scores import score
 from weaktag.home import home
 from weaktag.models.architecture import BILSTM, Architecture, Device, Precision
 from weaktag.models.batches import Arrays, Feed, shuffled
@@ -188,7 +191,45 @@ class Position:
     evaluate_on: str | None = None
     """The digest of the text that the `evaluated` arrays predict."""
     arrays: Arrays = field(default_factory=dict)
-    """The `evaluated` predictions so far, and the `own` predictions that the current stage's objective is made of."""
+    """The `evaluated` predictions so far, the `own` predictions that the current stage's objective is made of, and
+    the weights of the `best` stage. A snapshot adds those of the `teacher`."""
+
+    def take(self, prefix: str) -> Arrays:
+        """Remove the arrays with that prefix, and give them without it."""
+        names = [name for name in self.arrays if name.startswith(prefix)]
+        return {name.removeprefix(prefix): self.arrays.pop(name) for name in names}
+
+
+class _Teacher:
+    """A moving average of the weights that train. With a momentum of 0 it is those weights, and holds nothing."""
+
+    def __init__(self, parameters: Sequence[torch.Tensor], momentum: float, saved: Arrays) -> None:
+        self._student, self._momentum = [parameter.detach() for parameter in parameters if momentum], momentum
+        self._average = [weights.clone() for weights in self._student]
+        for index, array in saved.items():
+            self._average[int(index)].copy_(torch.tensor(array))
+
+    def update(self) -> None:
+        for average, weights in zip(self._average, self._student, strict=True):
+            average.lerp_(weights, 1 - self._momentum)
+
+    def arrays(self) -> Arrays:
+        return {f"teacher.{index}": average.cpu().numpy() for index, average in enumerate(self._average)}
+
+    @contextmanager
+    def in_network(self) -> Iterator[None]:
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        """In place, so that captured steps stay valid."""
+        for average, weights in zip(self._average, self._student, strict=True):
+            own = weights.clone()
+            weights.copy_(average)
+            average.copy_(own)
 
 
 class Saver:
@@ -266,17 +307,22 @@ class _Loop:
         log.info(f"Resuming a {self._fit.role} fit from step {position.done:,} of {self._fit.steps:,}.")
         if position.evaluate_on != self.position.evaluate_on:
             position.evaluate_on = self.position.evaluate_on
-            position.arrays = {name: array for name, array in position.arrays.items() if name == "own"}
+            position.take("evaluated.")
         self.position = position
         for _ in range(sum(stage["steps"] for stage in position.stages)):
             next(self._batches)
+
+    @cached_property
+    def _teacher(self) -> _Teacher:
+        """Made at the first stage, when the weights have been restored."""
+        return _Teacher(self._trainer.step.parameters, self._fit.teacher_momentum, self.position.take("teacher."))
 
     def run(self, stage: Stage) -> None:
         """Take the steps that the stage has left."""
         fit, step, captured, position = self._fit, self._trainer.step, self.captured, self.position
         total, every = fit.steps, -(-fit.steps // _CURVE_POINTS)
         first, began = sum(earlier["steps"] for earlier in position.stages), time.time() - position.seconds
-        batches = list(islice(self._batches, stage.steps))
+        batches, teacher = list(islice(self._batches, stage.steps)), self._teacher
         objective: Any = stage.objective
         if isinstance(objective, Renewable):
             objective = self._renewed(objective, batches)
@@ -289,6 +335,7 @@ class _Loop:
             rows = {name: table[batch["word"]] for name, table in tables.items()}
             step.rate.fill_(fit.learning_rate * rate_share(position.done, total))
             (captured or step)(batch, replace(objective, **rows))
+            teacher.update()
             position.done += 1
             if position.done % every == 0 or position.done == first + stage.steps:
                 self._unread.append((position.done, step.loss.clone()))
@@ -296,11 +343,25 @@ class _Loop:
             if self._saver is not None and self._saver.due:
                 self._extend_curve()
                 position.seconds = time.time() - began
-                self._saver.save(position)
+                self._saver.save(replace(position, arrays=position.arrays | teacher.arrays()))
         self._extend_curve()
         position.stages.append({"name": stage.name, "steps": stage.steps, "seconds": time.time() - began})
         position.seconds = 0.0
         position.arrays.pop("own", None)
+        if fit.best_on is not None:
+            self._keep_best(fit.best_on)
+
+    def _keep_best(self, dev: Corpus) -> None:
+        """Score the stage that has ended. After the last one, go back to the best; of equals, to the latest."""
+        network, position = self._trainer.network, self.position
+        prediction = network.predict(network.feed(dev.sentences, cache=True, report=self._report))
+        position.stages[-1]["dev_f1"] = f1 = score(dev, network.head.decode([prediction], dev.sentences))["strict"][
+            "f1"
+        ]
+        if f1 == max(stage["dev_f1"] for stage in position.stages):
+            position.arrays |= {f"best.{name}": array for name, array in network.weights().items()}
+        if len(position.stages) == len(self._fit.stages):
+            network.restore(position.take("best."))
 
     def _extend_curve(self) -> None:
         curve = self.position.curve
@@ -316,7 +377,8 @@ class _Loop:
         text, network, arrays = self._fit.text, self._trainer.network, self.position.arrays
         coming = np.unique(np.searchsorted(text.bounds, self._feed.windows[np.concatenate(batches)], "right") - 1)
         if "own" not in arrays:
-            arrays["own"] = network.head.probabilities([network.predict(self._feed, coming)], text.select(coming))
+            with self._teacher.in_network():
+                arrays["own"] = network.head.probabilities([network.predict(self._feed, coming)], text.select(coming))
         probabilities = np.zeros((text.word_count, len(network.head)), dtype=np.float32)
         probabilities[text.positions(coming)] = arrays["own"]
         return objective.renewed(torch.from_numpy(probabilities))

@@ -146,6 +146,7 @@ def _points(result: Mapping[str, Any]) -> list[Point]:
             "dictionary": {split: headline(alone) for split, alone in scores["dictionary"].items()},
             "steps": {name: {"dev": headline(step)} for name, step in scores.get("steps", {}).items()},
             "labels": result.get("labels", {}),
+            "own": result.get("metrics", {}),
             "recovered": scores.get("recovered", {}),
             **{name: result[name] for name in ("fits_trained", "fits_reused", "train_seconds")},
         }
