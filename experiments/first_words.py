@@ -1,24 +1,24 @@
-"""How much of CuPUL's error on Wikigold is sentences' first words: `python experiments/first_words.py --seed 0`.
+"""Where CuPUL's wrong labels on Wikigold are, and how many open a sentence: `python experiments/first_words.py`.
 
-It takes the fits of `papers.py ablations --mode full` from the store, and trains those that are not there.
+It takes the fits of the sweeps in `papers/` from the store, and trains those that are not there.
 """
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
-from cells import MODES, ablations
-from papers import curriculum_of, train
 
+from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.cupul import CuPUL
 from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.spans import Span, covered
 from weaktag.evaluation.scores import score
 from weaktag.models.inference import OUTSIDE
-from weaktag.platform.attempts import Attempt
+from weaktag.options import DataOptions
+from weaktag.platform.attempts import Attempt, attempt, task_for
 from weaktag.platform.runners import open_runner
 from weaktag.platform.store import Store
+from weaktag.sources.preparation import prepare
 
 
 def false_starts(text: Sentences, spans: Sequence[Span], gold: Sequence[Span]) -> list[Span]:
@@ -28,12 +28,17 @@ def false_starts(text: Sentences, spans: Sequence[Span], gold: Sequence[Span]) -
 
 
 def report_labels(made: Attempt) -> None:
-    """Which false starts CuPUL trains on, and which unlabelled words Conf-MPU leaves out of the loss."""
+    """The wrong labels and the false starts of each curriculum, and the unlabelled words that Conf-MPU leaves out."""
     algorithm, corpus, gold = made.algorithm, made.data.train, made.data.hidden
     assert isinstance(algorithm, CuPUL) and gold is not None
-    text = corpus.sentences
+    text, risk = corpus.sentences, algorithm.voters_risk(made.task)
+    curriculum = algorithm.curricula_of(made.task, risk.group, made.outcome.steps["voters"])[1].numpy()
+    wrong = ~(risk.target[:].numpy() & made.task.head.known(gold, len(curriculum))).any(1)
+    parts = (wrong[(risk.group.numpy() > 0) & (curriculum == number)] for number in range(algorithm.curricula))
+    print("Wrong, of each curriculum's labelled words:", *(f"{part.mean():.1%}" for part in parts if len(part)))
+
     labels = false_starts(text, corpus.entities, gold)
-    counts = np.bincount(curriculum_of(made)[[span.start for span in labels]], minlength=algorithm.curricula)
+    counts = np.bincount(curriculum[[span.start for span in labels]], minlength=algorithm.curricula)
     print(f"Training labels: {len(labels)} of {len(corpus.entities)}. By curriculum: {counts.tolist()}")
 
     votes = made.task.head.probabilities([voter.predicted for voter in made.outcome.steps["voters"]], text)
@@ -56,10 +61,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     seed = parser.parse_args().seed
-    cells, store = {cell.row: cell for cell in ablations("full")}, Store()
+    data, store = prepare(DataOptions.of("wikigold", dev="wikigold:holdout"), seed), Store()
     with open_runner("local", store) as runner:
-        for row in ("CuPUL", "CuPUL without Conf-MPU"):
-            made = train(replace(cells[row], settings=MODES["full"] | dict(cells[row].settings)), seed, runner, store)
+        for row, settings in (("CuPUL", {}), ("CuPUL without Conf-MPU", {"risk": "plain"})):
+            algorithm = make_algorithm("cupul", {"preset": "wikigold", **settings})
+            made = attempt("cupul", algorithm, task_for(algorithm, data, seed, runner.device), data, runner, store)
             if row == "CuPUL":
                 report_labels(made)
             report_validation(row, made)

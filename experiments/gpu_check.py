@@ -18,7 +18,6 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from speed_baselines import plain_loop
 from transformers import BertConfig, BertForMaskedLM, BertTokenizer
 
 from weaktag.algorithms.catalogue import NAMES, make_algorithm
@@ -156,6 +155,9 @@ def measure(encoder: str, device: Device) -> list[str]:
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()
         print(f"| {name} | {1000 * seconds / steps:.1f} ms | {memory} |", flush=True)
+
+    sys.path.append(str(Path(__file__).with_name("speed")))
+    from baselines import plain_loop
 
     print("\n| bfloat16 | A step | Peak GPU memory |\n|---|---|---|")
     batches = list(islice(shuffled(np.arange(len(text)), batch_size, np.random.default_rng(0)), steps))

@@ -212,6 +212,8 @@ RUN = Format("weaktag run", (_run_2,))
 """`result.json`."""
 SWEEP = Format("weaktag sweep", (_sweep_2,))
 """`sweep.json`."""
+RESULT = Format("weaktag result")
+"""A line of a table's `results.jsonl`."""
 AUDIT = Format("weaktag audit")
 """`audit.json`."""
 REVIEW = Format("weaktag review")

@@ -47,6 +47,23 @@ def sweep(
         tables.print_sweep(weaktag.sweep(**options))
 
 
+@with_options(models.TableOptions)
+def table(**options: Any) -> None:
+    """Print the results of sweeps and of papers as one table of methods by corpora."""
+    from weaktag.commands.results import table
+
+    print(table(models.TableOptions.of(**options)), end="")
+
+
+@with_options(models.LeaderboardOptions)
+def leaderboard(**options: Any) -> None:
+    """Rank results by corpus and protocol, as a Markdown page and a static HTML page."""
+    from weaktag.commands.results import leaderboard
+
+    pages = leaderboard(models.LeaderboardOptions.of(**options))
+    tables.say(f"Wrote {' and '.join(map(str, pages))}.")
+
+
 @with_options(models.LabelOptions)
 def label(**options: Any) -> None:
     """Label text with dictionaries, patterns, files of spans and taggers, and say what each gave."""

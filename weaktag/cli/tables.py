@@ -145,6 +145,8 @@ def print_sweep(sweep: "Sweep") -> None:
     say(f"Saved in {_shown(sweep.folder)}. `weaktag ui` compares the trials.")
     if "best" in summary:
         say(f"Next: weaktag tag {_shown(sweep.folder / 'best')} FILE")
+    elif (sweep.folder / "table.md").exists():
+        say("For a paper: table.md, table.tex and table.csv, made from results.jsonl.")
 
 
 def _print_leaders(board: Sequence[Mapping[str, Any]]) -> None:
@@ -186,17 +188,25 @@ def _print_grid(table: Sequence[Mapping[str, Any]]) -> None:
             row["data"],
             row["description"],
             str(len(row["trials"])),
-            *_spreads(row.get(split, {})),
-            *([_spreads(row.get("dev", {}))[-1]] if split == "test" else []),
+            *_marked(row, split),
+            *([_marked(row, "dev")[-1]] if split == "test" else []),
             _spreads(row["dictionary"].get(split, {}))[-1],
         ]
         for row in table
     ]
     headings = [*(f"{split} {name}" for name in _HEADINGS), *(["dev F1"] if split == "test" else []), "dictionary F1"]
     print_table([["data", "settings", "seeds", *headings], *rows], left=2)
+    few = {(row["data"], name): count for row in table for name, count in row.get("few_entities", {}).items()}
+    for (data, name), count in few.items():
+        say(f"§ The {name} set of {data} has only {count} {'entity' if count == 1 else 'entities'}.")
     for row in table:
         for warning in row["warnings"]:
             say(f"Warning: {row['description']} on {row['data']}: {warning}")
+
+
+def _marked(row: Mapping[str, Any], split: str) -> list[str]:
+    *others, f1 = _spreads(row.get(split, {}))
+    return [*others, f1 + " §" * (split in row.get("few_entities", ()))]
 
 
 def _f1(scores: Mapping[str, Any]) -> float:

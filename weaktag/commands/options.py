@@ -11,6 +11,7 @@ from weaktag.options import (
     Column,
     DataOptions,
     Name,
+    Names,
     Options,
     ReadingOptions,
     Seed,
@@ -25,6 +26,7 @@ from weaktag.options import (
 
 _OUTPUT = ("-o", "--output")
 _INPUT = "A file, a folder, a benchmark's name, or - for standard input."
+_RESULTS = "Results files, folders of them, or the folders of sweeps."
 
 Place = Annotated[Path, AfterValidator(Path.expanduser)]
 _LOWER = BeforeValidator(lambda given: given.lower() if isinstance(given, str) else given)
@@ -179,6 +181,25 @@ class SweepOptions(Options):
     output: Place | None = option(None, "DIR", "By default, sweeps/NAME under WEAKTAG_HOME.", *_OUTPUT)
     runner: Literal["ray", "local"] = option("ray", None, "local runs one trial after another, without Ray.")
     overwrite: bool = option(False, None, "Start afresh, though DIR holds a sweep.")
+
+
+class TableOptions(Options):
+    """Options"""
+
+    ARGUMENTS = ("results",)
+
+    results: Names = option((), "RESULTS...", _RESULTS)
+    to: Annotated[Literal["markdown", "latex", "csv"], _LOWER] = option("markdown", None, "The table's format.")
+    check: bool = option(False, None, "First check each result's counts against its benchmark.")
+
+
+class LeaderboardOptions(Options):
+    """Options"""
+
+    ARGUMENTS = ("results",)
+
+    results: Names = option((), "RESULTS...", _RESULTS)
+    output: Place = option(..., "DIR", "Gets leaderboard.md and leaderboard.html.", *_OUTPUT)
 
 
 class CheckOptions(Options):

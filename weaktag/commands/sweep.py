@@ -20,8 +20,9 @@ from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import BEST, MODEL, publish, read_run
 from weaktag.platform.runners import StoreRunner, open_runner
 from weaktag.platform.store import Store
-from weaktag.platform.sweeps.folder import PLOTS, RESULTS, STUDY, SUMMARY, TRIALS, TUNE, SweepFolder, Trial
+from weaktag.platform.sweeps.folder import PLOTS, RESULTS, STUDY, SUMMARY, TABLE_FILES, TRIALS, TUNE, SweepFolder, Trial
 from weaktag.platform.sweeps.reading import read_spec
+from weaktag.platform.sweeps.results import write_results
 from weaktag.platform.sweeps.resuming import definition, resumed, settled_device, with_one_recipe
 from weaktag.platform.sweeps.running import run_locally
 from weaktag.platform.sweeps.search import Trials
@@ -66,13 +67,16 @@ def sweep(
     plan = read_spec(file)
     path = output_folder(options.output or home() / "sweeps" / plan.name, "sweep")
     read = [name for dataset in plan.datasets.values() for name in dataset.options.files]
-    check_apart([file, *read], *(path / name for name in (SUMMARY, TRIALS, RESULTS, PLOTS, STUDY, TUNE, BEST)))
+    written = (SUMMARY, TRIALS, RESULTS, PLOTS, STUDY, TUNE, BEST, *TABLE_FILES)
+    check_apart([file, *read], *(path / name for name in written))
     with locked(path):
         head, data = earlier_output(path, SUMMARY, SWEEP), read_data(plan)
         asked = definition(plan, data)
         earlier = resumed(path, head, plan, asked) if head and not overwrite else None
         if earlier and _is_finished(earlier, plan):
             log.info("%s is already finished.", path)
+            if not all((path / name).exists() for name in TABLE_FILES):
+                write_results(earlier, plan, file)
             log_missed()
             return Sweep(path, earlier.head["summary"])
         starting = " Starting Ray." if runner == "ray" else ""
@@ -89,6 +93,7 @@ def sweep(
             try:
                 tasks = with_one_recipe(folder, tasks)
                 _run_trials(tasks, folder, store, fits)
+                write_results(folder, plan, file)
                 folder.update(summary=_conclude(tasks, folder, store, fits))
             finally:
                 log_folder(path, file)

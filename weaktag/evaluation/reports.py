@@ -67,7 +67,7 @@ def report_page(
     """`result` is the run's `result.json`. `sample` is some training text, to show where nothing can be scored."""
     sets = [{"name": split, **_analysis(tagged, trained_on)} for split, tagged in scored.items()]
     corpora = [*trained_on, *(tagged.corpus for tagged in scored.values())]
-    return _render(
+    return render(
         "report.html",
         [label for corpus in corpora for label in corpus.types],
         name=name,
@@ -283,7 +283,7 @@ def _stages(axes: Any, stages: Sequence[Mapping[str, Any]]) -> None:
 
 def audit_page(content: Mapping[str, Any]) -> str:
     """The page for an `audit.json`."""
-    return _render(
+    return render(
         "audit.html",
         content["data"]["train"]["types"],
         audit=content,
@@ -296,7 +296,7 @@ def audit_page(content: Mapping[str, Any]) -> str:
     )
 
 
-def _render(template: str, types: Iterable[str], **values: Any) -> str:
+def render(template: str, types: Iterable[str], **values: Any) -> str:
     colours = {name: number % _COLOURS for number, name in enumerate(dict.fromkeys(types))}
     return _environment().get_template(template).render(colours=colours, **values)
 
@@ -351,4 +351,4 @@ def run_html(folder: object, result: Mapping[str, Any]) -> str:
         if split in scores
         for name, part in (("sources alone", scores["dictionary"][split]), ("tagger", scores[split]))
     ]
-    return _render("notebook.html", [], run=result, folder=folder, rows=rows)
+    return render("notebook.html", [], run=result, folder=folder, rows=rows)

@@ -18,7 +18,13 @@ log = logging.getLogger(__name__)
 
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
+FEW_ENTITIES = 50
+"""A score on fewer entities is marked, wherever scores are compared."""
+
 _RESAMPLES = 2000
+_SIGNIFICANCE = 0.05
+_FINEST_P_VALUE = 0.001
+"""What that number of resamples can still show."""
 
 SHARED_BY_CHANCE = 0.2
 """Up to this share of the scored sentences may be in the training text by chance, as datelines and headings are."""
@@ -252,6 +258,11 @@ def paired_p_value(counts_a: np.ndarray, counts_b: np.ndarray, seed: int = 0) ->
     totals = _resampled(np.hstack([counts_a, counts_b]), seed)
     # Counting one more keeps a finite number of resamples from claiming certainty.
     return (int(np.sum(_f1(totals[:, :3]) <= _f1(totals[:, 3:]))) + 1) / (_RESAMPLES + 1)
+
+
+def shared_level(comparisons: int) -> float:
+    """The p-value below which one differs from the best. That is the luckiest of many, so they share the 5%."""
+    return max(_SIGNIFICANCE / max(1, comparisons), _FINEST_P_VALUE)
 
 
 def _resampled(counts: np.ndarray, seed: int) -> np.ndarray:

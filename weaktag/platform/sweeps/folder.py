@@ -3,6 +3,7 @@
 sweep.json     what the sweep is and, once it is finished, its summary
 trials.jsonl   one line for each trial
 trials/N.json  a trial's whole result or its traceback, written before the line that says the trial has ended
+results.jsonl  a finished table's results, and table.md, .tex and .csv to show them; weaktag makes them from the trials
 optuna.db      a search's Optuna study, made afresh from `trials.jsonl` whenever the sweep goes on
 tune/          Ray Tune's own results, which weaktag never reads
 """
@@ -21,6 +22,7 @@ from weaktag.outputs import write_text
 
 SUMMARY, TRIALS, RESULTS, PLOTS = "sweep.json", "trials.jsonl", "trials", "plots"
 STUDY, TUNE = "optuna.db", "tune"
+TABLE_FILES = ("results.jsonl", "table.md", "table.tex", "table.csv")
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ class SweepFolder:
     @classmethod
     def start(cls, path: Path) -> "SweepFolder":
         """An empty sweep in place of any other. An old `best/` stays until there is a new one."""
-        for name in (TRIALS, STUDY):
+        for name in (TRIALS, STUDY, *TABLE_FILES):
             (path / name).unlink(missing_ok=True)
         for name in (RESULTS, PLOTS, TUNE):
             shutil.rmtree(path / name, ignore_errors=True)

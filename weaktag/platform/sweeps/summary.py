@@ -13,14 +13,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from weaktag.evaluation.scores import headline, interval, paired_p_value
+from weaktag.evaluation.scores import FEW_ENTITIES, headline, interval, paired_p_value, shared_level
 from weaktag.platform.sweeps.folder import SweepFolder, Trial, as_typed
 from weaktag.platform.sweeps.spec import Spec
 from weaktag.platform.sweeps.sweep_file import AMOUNTS
 
-_SIGNIFICANCE = 0.05
-_FINEST_P_VALUE = 0.001
-"""What the bootstrap's number of resamples can still show."""
 _SPLITS = ("dev", "test")
 Series = Mapping[str, Sequence[tuple[Any, float]]]
 """For each name in a legend, its trials' values and their F1."""
@@ -30,9 +27,7 @@ def leaderboard(folder: SweepFolder) -> list[dict[str, Any]]:
     """The finished trials by dev F1. Of equals the earlier wins, so nothing displaces the paper's settings by a tie."""
     ranked = sorted(folder.having("finished"), key=lambda trial: (-(trial.dev_f1 or 0), trial.trial))
     counts = [np.array(folder.result(trial)["counts"]["dev"]) for trial in ranked]
-    # The first is first because it was the luckiest of many, so the level is shared among its comparisons.
-    level = max(_SIGNIFICANCE / max(1, len(ranked) - 1), _FINEST_P_VALUE)
-    rows = []
+    level, rows = shared_level(len(ranked) - 1), []
     for trial, own in zip(ranked, counts, strict=True):
         p_value = None if trial is ranked[0] else paired_p_value(counts[0], own)
         rows.append(
@@ -61,6 +56,7 @@ def table(trials: Sequence[Trial]) -> list[dict[str, Any]]:
             "varied": group[0].varied,
             "trials": [trial.trial for trial in group],
             **over_seeds([trial.scores for trial in group]),
+            "few_entities": _few_entities(group[0].scores),
             "warnings": list(dict.fromkeys(warning for trial in group for warning in trial.warnings)),
         }
         for (data, description), group in groups.items()
@@ -83,6 +79,12 @@ def fit_counts(trials: Sequence[Trial]) -> dict[str, dict[str, int]]:
         }
         for role, count in Counter(fit["role"] for fit in uses).items()
     }
+
+
+def _few_entities(scores: Mapping[str, Any]) -> dict[str, int]:
+    """The sets that have too few entities for their scores to be trusted, with how many they have."""
+    counts = {it: sum(part["support"] for part in scores[it]["types"].values()) for it in _SPLITS if it in scores}
+    return {split: count for split, count in counts.items() if count < FEW_ENTITIES}
 
 
 def _by_split(runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
