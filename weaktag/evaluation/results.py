@@ -22,7 +22,7 @@ SAMPLE = " sample="
 """In `scored_on`, between a set's name and the number of sentences that were drawn from it."""
 _ROUNDING = 1e-4
 
-Name = Annotated[str, Field(pattern=r"\S")]
+Name = Annotated[str, Field(min_length=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 
@@ -118,7 +118,7 @@ class Result(_Stored):
         return self.column, self.method, self.paper, self.protocol
 
     def line(self) -> str:
-        content = RESULT.stamp(self.model_dump(exclude_defaults=True))
+        content = RESULT.stamp(self.model_dump(mode="json", exclude_defaults=True))
         return json.dumps(content, ensure_ascii=False, separators=(",", ":")) + "\n"
 
 
