@@ -57,17 +57,20 @@ worker_setup_commands: []
 head_start_ray_commands:
   - ray stop
   # Only drivers talk to MLflow, and they run here, so it listens on loopback. Under gunicorn it serves only the
-  # pages and the tracking API, and not the assistant, which can run a shell.
+  # pages and the tracking API, and not the assistant, which can run a shell. It answers only under a secret path,
+  # since a forwarded port is open to every account on your own machine.
+  - test -s ~/mlflow.token || (umask 077 && python3 -c 'import secrets; print(secrets.token_hex(16))' > ~/mlflow.token)
   - >-
-    curl -fs http://127.0.0.1:5000/health ||
+    curl -so /dev/null http://127.0.0.1:5000 ||
     (MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false
+    MLFLOW_STATIC_PREFIX=/$(cat ~/mlflow.token)
     setsid nohup mlflow server --host 127.0.0.1 --port 5000 --workers 2 --gunicorn-opts=--timeout=600
     --backend-store-uri sqlite:///$HOME/mlflow.db --artifacts-destination s3://MY-BUCKET/mlflow
     > ~/mlflow.log 2>&1 < /dev/null & sleep 5)
   # Jobs inherit this folder and these variables.
   - >-
     ulimit -n 65536 && cd ~/weaktag &&
-    WEAKTAG_STORE=s3://MY-BUCKET/store MLFLOW_TRACKING_URI=http://127.0.0.1:5000
+    WEAKTAG_STORE=s3://MY-BUCKET/store MLFLOW_TRACKING_URI=http://127.0.0.1:5000/$(cat ~/mlflow.token)
     RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 
