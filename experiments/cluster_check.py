@@ -30,7 +30,7 @@ from pyarrow import fs
 from weaktag.example import FOLDER
 from weaktag.platform.ray.session import private_environment
 from weaktag.platform.store import Store
-from weaktag.platform.tracking.experiment import SETTINGS, open_experiment
+from weaktag.platform.tracking.tracker import SETTINGS, open_experiment
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 SUBMIT, SWEEP = ["ray", "job", "submit"], ["--", "python", "experiments/sweep.py"]

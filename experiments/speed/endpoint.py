@@ -23,7 +23,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 
 from weaktag.datasets.benchmarks import load
-from weaktag.platform.tracking.experiment import SETTINGS, tracking_uri
+from weaktag.platform.tracking.tracker import SETTINGS, tracking_uri
 
 _REQUESTS = {1: 50, 32: 5}
 """How many are sent with each number of sentences."""

@@ -13,8 +13,7 @@ import torch
 from weaktag.errors import WeaktagError
 from weaktag.models.training.fit import StageEnded, scoring_fit
 from weaktag.models.training.loop import Saver
-from weaktag.platform.progress import ProgressObserver
-from weaktag.platform.runners import open_runner, train_into
+from weaktag.platform.runners import ProgressObserver, open_runner, train_into
 from weaktag.platform.store import Store
 
 
@@ -128,7 +127,7 @@ def test_impossible_options_are_refused(store, kind, options, message):
 
 
 def test_progress_goes_to_standard_error(make_fit, store, capsys, monkeypatch):
-    monkeypatch.setattr("weaktag.platform.progress._LINE_SECONDS", 0)
+    monkeypatch.setattr("weaktag.platform.runners._LINE_SECONDS", 0)
     monkeypatch.setattr("weaktag.models.training.loop._SECONDS_BETWEEN_REPORTS", 0)
     fits = [make_fit("voter", seed) for seed in range(3)]
     with ProgressObserver() as progress, open_runner("local", store, observer=progress) as runner:

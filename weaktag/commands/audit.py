@@ -25,8 +25,7 @@ from weaktag.evaluation.coverage import coverage_json, coverage_notice
 from weaktag.evaluation.reports import audit_page
 from weaktag.migrations import AUDIT
 from weaktag.outputs import digest_of_path, earlier_output, output_folder, replaced, reserved
-from weaktag.platform.progress import ProgressObserver
-from weaktag.platform.runners import open_runner
+from weaktag.platform.runners import ProgressObserver, open_runner
 from weaktag.platform.store import Store
 from weaktag.sources.catalogue import SourceSet
 from weaktag.sources.combining import source_warnings

@@ -17,8 +17,7 @@ from weaktag.models.distillation import Student, TransferSet, transfer_set
 from weaktag.models.loading import STUDENT_REPORT
 from weaktag.models.networks.transformer import ConvolutionalNetwork
 from weaktag.models.tagger import Tagger
-from weaktag.platform.progress import ProgressObserver
-from weaktag.platform.runners import open_runner
+from weaktag.platform.runners import ProgressObserver, open_runner
 from weaktag.platform.store import Store
 
 log = logging.getLogger(__name__)

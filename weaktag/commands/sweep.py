@@ -16,9 +16,8 @@ from weaktag.home import home
 from weaktag.migrations import SWEEP
 from weaktag.outputs import earlier_output, locked, output_folder
 from weaktag.platform.attempts import attempt
-from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import BEST, MODEL, publish, read_run
-from weaktag.platform.runners import StoreRunner, open_runner
+from weaktag.platform.runners import ProgressObserver, StoreRunner, open_runner
 from weaktag.platform.store import Store
 from weaktag.platform.sweeps.folder import PLOTS, RESULTS, STUDY, SUMMARY, TABLE_FILES, TRIALS, TUNE, SweepFolder, Trial
 from weaktag.platform.sweeps.reading import read_spec

@@ -17,9 +17,8 @@ from weaktag.models.digests import digest_of, source_digest
 from weaktag.models.loading import DESCRIPTION, damage
 from weaktag.options import TrainingOptions
 from weaktag.outputs import earlier_output, output_folder, reserved
-from weaktag.platform.progress import ProgressObserver
 from weaktag.platform.run_folder import FILES, MODEL, RESULT, Run, publish
-from weaktag.platform.runners import Observer, open_runner
+from weaktag.platform.runners import Observer, ProgressObserver, open_runner
 from weaktag.platform.store import Store
 from weaktag.platform.tracking.tracker import log_folder, log_missed
 from weaktag.sources.preparation import Data, prepare

@@ -13,7 +13,7 @@ import ray
 from weaktag.errors import WeaktagError
 from weaktag.models.training.fit import Stage, StageEnded
 from weaktag.platform.ray import backend, session
-from weaktag.platform.ray.capacity import Capacity, Machine
+from weaktag.platform.ray.session import Capacity, Machine
 from weaktag.platform.runners import Observer, open_runner
 from weaktag.platform.store import Store
 

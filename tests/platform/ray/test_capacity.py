@@ -1,7 +1,7 @@
 import pytest
 
 from weaktag.errors import WeaktagError
-from weaktag.platform.ray.capacity import Capacity, Machine
+from weaktag.platform.ray.session import Capacity, Machine
 
 HEAD, GPU_NODE = Machine(0), Machine(4, 1)
 

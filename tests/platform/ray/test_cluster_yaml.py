@@ -6,7 +6,7 @@ import pytest
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from weaktag.platform.ray.capacity import Capacity, Machine, largest_size
+from weaktag.platform.ray.session import Capacity, Machine, largest_size
 
 ROOT = Path(__file__).parents[3]
 
@@ -51,9 +51,12 @@ def test_only_ssh_is_exposed(config):
     assert re.findall(r"host[ =](\S+)", " ".join(commands(config))) == ["127.0.0.1"] * 2
 
 
-def test_mlflow_is_served_without_its_assistant(config):
+def test_mlflow_is_served_under_a_secret_path_and_without_its_assistant(config):
     [server] = [command for command in commands(config) if "mlflow server" in command]
+    [head] = [command for command in commands(config) if "ray start --head" in command]
     assert "--gunicorn-opts" in server
+    assert "MLFLOW_STATIC_PREFIX=/$(cat ~/mlflow.token)" in server
+    assert "MLFLOW_TRACKING_URI=http://127.0.0.1:5000/$(cat ~/mlflow.token)" in head
 
 
 def test_every_node_installs_the_project_at_pinned_versions(config):

@@ -12,7 +12,7 @@ from pyarrow import fs
 from weaktag.datasets.files import ReadOptions, read_records, write_records
 from weaktag.errors import WeaktagError
 from weaktag.platform.ray import shards, tagging
-from weaktag.platform.ray.capacity import Capacity, Machine
+from weaktag.platform.ray.session import Capacity, Machine
 
 RAY = ("--runner", "ray")
 LABEL = ("label", "--dictionary", "terms.tsv")

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from weaktag.outputs import write_text
-from weaktag.platform.tracking.experiment import open_experiment
+from weaktag.platform.tracking.tracker import open_experiment
 
 PLUGINS = """
 import os

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from weaktag.platform.tracking.experiment import open_experiment
+from weaktag.platform.tracking.tracker import open_experiment
 
 
 class Logged:

@@ -8,8 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import weaktag
-from weaktag.platform.tracking.experiment import SETTINGS, tracking_uri
-from weaktag.platform.tracking.tracker import log_folder
+from weaktag.platform.tracking.tracker import SETTINGS, log_folder, tracking_uri
 
 ANSWER = """
 import json, sys

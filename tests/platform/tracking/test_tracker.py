@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 
 import weaktag
-from weaktag.platform.tracking import experiment
-from weaktag.platform.tracking.experiment import experiment_name, open_experiment, safe_name
-from weaktag.platform.tracking.tracker import log_folder, log_missed
+from weaktag.platform.tracking import tracker
+from weaktag.platform.tracking.tracker import experiment_name, log_folder, log_missed, open_experiment, safe_name
 
 RUN, SWEEP = Path("run"), Path("sweep")
 TITLE = "auto on text.txt"
@@ -150,7 +149,7 @@ def test_a_database_that_the_user_named_is_never_emptied(stored, monkeypatch):
 def test_a_server_that_is_down_or_silent_costs_one_try_and_a_warning(
     reserved_port, listens, cause, monkeypatch, caplog
 ):
-    monkeypatch.setattr(experiment, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(tracker, "CONNECT_SECONDS", 1)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{reserved_port.getsockname()[1]}")
     if listens:
         reserved_port.listen()
@@ -217,7 +216,7 @@ def test_only_uploads_may_take_long_unless_the_user_says_so(monkeypatch):
         return lambda *given: seconds.append(os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"]) or call(*given)
 
     for name in ("_find_or_create", "_find", "_upload"):
-        monkeypatch.setattr(experiment.Experiment, name, noting(getattr(experiment.Experiment, name)))
+        monkeypatch.setattr(tracker.Experiment, name, noting(getattr(tracker.Experiment, name)))
     shutil.rmtree("run/model")
     log_folder(RUN)
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "60")

@@ -21,8 +21,7 @@ from weaktag.errors import WeaktagError
 from weaktag.models.architecture import Device
 from weaktag.models.training.fit import Event, Fit, StageEnded
 from weaktag.platform.ray import workers
-from weaktag.platform.ray.capacity import Capacity
-from weaktag.platform.ray.session import ATTEMPTS, autoscaler_report, free_reservations, on_this_node
+from weaktag.platform.ray.session import ATTEMPTS, Capacity, autoscaler_report, free_reservations, on_this_node
 from weaktag.platform.store import Store
 from weaktag.throttle import Throttle
 

@@ -1,7 +1,7 @@
-"""The one place that starts or joins Ray. A Ray started here listens on loopback and contacts nothing else.
+"""The one place that starts or joins Ray, and that asks what the cluster has, has free and can grow to.
 
-Only this module uses Ray's private names: no public one keeps a Ray that is already imported on loopback, or says who
-made a placement group.
+A Ray started here listens on loopback and contacts nothing else. Only this module uses Ray's private names: no public
+one keeps a Ray that is already imported on loopback, or says who made a placement group.
 """
 
 import logging
@@ -13,13 +13,20 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+import ray
+import yaml
+
 from weaktag.errors import WeaktagError
 from weaktag.home import home
+from weaktag.platform import environment
 
 ATTEMPTS = 4
 """How often a fit or a shard is started before its lost workers end the command."""
@@ -33,15 +40,13 @@ log = logging.getLogger(__name__)
 @contextmanager
 def ray_session() -> Iterator[None]:
     """Be connected to Ray: as this process already is, to `RAY_ADDRESS`, or to an embedded Ray that ends with it."""
-    import ray
-
     if ray.is_initialized():
         yield
         return
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))  # Whatever its settings, Ray prints there that a worker died.
         # Read as Ray starts. A task that is killed for lack of memory would otherwise be retried without limit.
-        stack.enter_context(_environment({"RAY_task_oom_retries": str(ATTEMPTS - 1)}))
+        stack.enter_context(environment({"RAY_task_oom_retries": str(ATTEMPTS - 1)}))
         if address := os.environ.get("RAY_ADDRESS"):
             _join(stack, address)
         else:
@@ -51,8 +56,6 @@ def ray_session() -> Iterator[None]:
 
 def on_this_node() -> dict[str, str]:
     """A `label_selector` for this process's node."""
-    import ray
-
     return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
@@ -61,13 +64,108 @@ def cluster_description() -> dict[str, Any]:
     return {} if _on_loopback() else _description_on_head()
 
 
+@dataclass(frozen=True)
+class Machine:
+    cpus: float
+    gpus: float = 0
+    memory: float = 0
+    """In bytes."""
+
+    @classmethod
+    def of(cls, resources: Mapping[str, float]) -> "Machine":
+        return cls(resources.get("CPU", 0), resources.get("GPU", 0), resources.get("memory", 0))
+
+    def slots(self, cpus: int, gpus: float) -> int:
+        """How many such fits it holds at once. A fit cannot take its share from two GPUs."""
+        by_cpu = int(self.cpus // cpus)
+        if not gpus:
+            return by_cpu
+        return min(by_cpu, int(self.gpus) * int(1 / gpus + 1e-6) + int(self.gpus % 1 / gpus + 1e-6))
+
+
+@dataclass(frozen=True)
+class Capacity:
+    nodes: tuple[Machine, ...]
+    free: Machine
+    """The sum over all nodes."""
+    scalable: tuple[Machine, ...] = ()
+    """Every node of an autoscaling cluster at its largest."""
+
+    @classmethod
+    def now(cls) -> "Capacity":
+        nodes = tuple(Machine.of(node["Resources"]) for node in ray.nodes() if node["Alive"])
+        return cls(nodes, Machine.of(ray.available_resources()), largest_size(cluster_description()))
+
+    @classmethod
+    def settled(cls) -> "Capacity":
+        """Ray reports cores as free a moment after a fit has left them."""
+        if (capacity := cls.now()).free.cpus >= sum(node.cpus for node in capacity.nodes):
+            return capacity
+        time.sleep(0.4)
+        return cls.now()
+
+    @property
+    def most_gpus(self) -> float:
+        """On any one node."""
+        return max(machine.gpus for machine in self.nodes + self.scalable)
+
+    def check(self, cpus: int | None, gpus: float) -> None:
+        """Refuse a fit that could never start."""
+        if gpus and not self.most_gpus:
+            raise WeaktagError(
+                f"Each fit asks for {gpus:g} GPU, but this Ray cluster has none and cannot add any. "
+                "Leave out gpus_per_fit and device to train on its CPUs, or use a cluster with GPUs."
+            )
+        most = max(machine.cpus for machine in self.nodes + self.scalable if machine.gpus or not gpus)
+        if cpus and cpus > most > 0:
+            raise WeaktagError(
+                f"Each fit asks for {cpus} cores, but the largest node of this Ray cluster has {most:g}. "
+                "Lower cpus_per_fit, or leave it out."
+            )
+
+    def cores_for_each(self, fits: int) -> int:
+        """The free cores, shared out."""
+        smallest = min((node.cpus for node in self.nodes if node.cpus), default=1)
+        return max(1, int(min(self.free.cpus // fits, smallest)))
+
+    def slots(self, cpus: int, gpus: float) -> int:
+        """How many such fits the cluster holds at its largest."""
+        return sum(machine.slots(cpus, gpus) for machine in self.scalable or self.nodes)
+
+    def train_workers(self, fits: int, cpus: int, gpus: float) -> int | tuple[int, int]:
+        """Ray Train's `num_workers`. With several nodes it is a range, so that a run follows them as they come and go.
+
+        On one machine it is a number. An elastic run does not see that tasks hold cores, and after a killed run it
+        would wait three minutes for Ray to forget that one.
+        """
+        if len(self.scalable or self.nodes) > 1 or not self.slots(cpus, gpus):
+            return 1, fits
+        return max(1, min(fits, self.free.slots(cpus, gpus)))
+
+    def __str__(self) -> str:
+        cpus, gpus = sum(node.cpus for node in self.nodes), sum(node.gpus for node in self.nodes)
+        return f"The cluster has {self.free.cpus:g} of {cpus:g} cores and {self.free.gpus:g} of {gpus:g} GPUs free."
+
+
+def largest_size(config: Mapping[str, Any]) -> tuple[Machine, ...]:
+    """The nodes that a description such as `cluster.yaml` allows."""
+    head: list[Machine] = []
+    workers: list[Machine] = []
+    limit = config.get("max_workers", 2)
+    for name, kind in config.get("available_node_types", {}).items():
+        machine = Machine.of(kind.get("resources", {}))
+        if name == config.get("head_node_type"):
+            head.append(machine)
+        workers += [machine] * kind.get("max_workers", 0 if name == config.get("head_node_type") else limit)
+    return (*head, *sorted(workers, key=lambda machine: -machine.gpus)[:limit])
+
+
 def free_reservations() -> bool:
     """Remove this job's placement groups whose creator is a dead actor, and say whether there were any.
 
     A killed Train or Tune run leaves such a group. Ray removes it only when the whole job ends, and Ray Train's own
     cleaner needs the dashboard.
     """
-    import ray
     from ray._private.state import actors, state
     from ray.core.generated.gcs_pb2 import PlacementGroupTableData as Group
     from ray.util.placement_group import PlacementGroup
@@ -84,8 +182,6 @@ def free_reservations() -> bool:
 
 def autoscaler_report() -> str:
     """What `ray status` says of nodes that are starting or failed to start, as for want of a cloud's quota."""
-    import ray
-
     address = ray.get_runtime_context().gcs_address
     variables = {**os.environ, **(_LOOPBACK if _on_loopback() else {})}
     said = subprocess.run([*RAY_COMMAND, "status", "-v", "--address", address], env=variables, capture_output=True)
@@ -165,20 +261,15 @@ def serve_head(port: int = 6379, dashboard_port: int = 8265) -> None:
 
 def _on_loopback() -> bool:
     """Such a Ray is this machine alone, and no node can join it."""
-    import ray
-
     return ray.get_runtime_context().gcs_address.startswith("127.")
 
 
 def _description_on_head() -> dict[str, Any]:
-    import yaml
-
     path = Path.home() / _DESCRIPTION
     return (yaml.safe_load(path.read_text(encoding="utf-8")) if path.exists() else None) or {}
 
 
 def _join(stack: ExitStack, given: str) -> None:
-    import ray
     from ray._private.utils import read_ray_address
 
     if "://" in given:
@@ -205,9 +296,6 @@ def _join(stack: ExitStack, given: str) -> None:
 
 
 def _start(stack: ExitStack) -> None:
-    import psutil
-    import ray
-
     if _description_on_head():
         log.warning(
             "This is the head of a Ray cluster, but RAY_ADDRESS is not set, so only this machine is used. "
@@ -221,7 +309,7 @@ def _start(stack: ExitStack) -> None:
     stack.callback(ray.shutdown)
     earlier = psutil.Process().children()
     try:
-        with _environment(variables):
+        with environment(variables):
             ray.init("local", include_dashboard=False, **_QUIET)
     except Exception as error:  # Ray raises plain Exception when a part of it is slow to start.
         raise WeaktagError(
@@ -250,17 +338,3 @@ def _stay_on_loopback(stack: ExitStack) -> None:
 
     stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
     ray_constants.ENABLE_RAY_CLUSTER = False
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value

@@ -23,8 +23,7 @@ from weaktag.models.digests import digest_of_files
 from weaktag.models.loading import is_export, load_tagger
 from weaktag.outputs import locked, output_folder
 from weaktag.platform.location import Location
-from weaktag.platform.ray.capacity import Capacity
-from weaktag.platform.ray.session import ATTEMPTS, on_this_node, ray_session
+from weaktag.platform.ray.session import ATTEMPTS, Capacity, on_this_node, ray_session
 from weaktag.platform.ray.shards import EncodedShard, FileEnd, LargeInput, Shard, ShardFolder, UnfinishedFile
 from weaktag.sources.dictionaries.dictionary import Dictionary
 from weaktag.sources.dictionaries.matching import Matcher

@@ -19,8 +19,7 @@ from ray.tune.search import Searcher
 from ray.util.queue import Queue
 
 from weaktag.errors import WeaktagError
-from weaktag.platform.ray.capacity import Capacity
-from weaktag.platform.ray.session import on_this_node
+from weaktag.platform.ray.session import Capacity, on_this_node
 from weaktag.platform.store import Store
 from weaktag.platform.sweeps.folder import Point
 from weaktag.platform.sweeps.running import make_scheduler, run_trial

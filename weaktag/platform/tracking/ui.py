@@ -17,16 +17,16 @@ from werkzeug.serving import make_server
 
 from weaktag.errors import WeaktagError
 from weaktag.home import home
+from weaktag.platform import environment
 from weaktag.platform.loopback import HOST, Guard, listen, opened_in_browser
-from weaktag.platform.tracking.experiment import (
+from weaktag.platform.tracking.tracker import (
     SETTINGS,
     cause_of,
-    environment,
+    log_missed,
     open_experiment,
     shown_uri,
     tracking_uri,
 )
-from weaktag.platform.tracking.tracker import log_missed
 
 log = logging.getLogger(__name__)
 
