@@ -49,6 +49,8 @@ def sweep(
 ) -> Sweep:
     """Run the sweep that a YAML file describes, or the packaged example's. Called again, it resumes.
 
+    A table's file may change between calls. Then only the trials that the folder lacks are run.
+
     Args:
         spec: The sweep file.
         output: The sweep's folder. By default it is `sweeps/NAME` under `WEAKTAG_HOME`.
@@ -70,8 +72,7 @@ def sweep(
     check_apart([file, *read], *(path / name for name in written))
     with locked(path):
         head, data = earlier_output(path, SUMMARY, SWEEP), read_data(plan)
-        asked = definition(plan, data)
-        earlier = resumed(path, head, plan, asked) if head and not overwrite else None
+        earlier = resumed(path, head, plan, data) if head and not overwrite else None
         if earlier and _is_finished(earlier, plan):
             log.info("%s is already finished.", path)
             if not all((path / name).exists() for name in TABLE_FILES):
@@ -88,7 +89,9 @@ def sweep(
             tasks = Tasks(plan, data, settled_device(earlier, fits.device) if earlier else fits.device)
             tasks.check_models()
             folder = earlier or SweepFolder.start(path)
-            folder.update(name=plan.name, definition=asked, device=tasks.device, summary=None)
+            if earlier:
+                folder.write_trials()  # First, since the old definition is all that says what they trained.
+            folder.update(name=plan.name, definition=definition(plan, data), device=tasks.device, summary=None)
             try:
                 tasks = with_one_recipe(folder, tasks)
                 _run_trials(tasks, folder, store, fits)
@@ -128,7 +131,7 @@ def _run_trials(tasks: Tasks, folder: SweepFolder, store: Store, runner: StoreRu
 
 
 def _conclude(tasks: Tasks, folder: SweepFolder, store: Store, runner: StoreRunner) -> dict[str, Any]:
-    spec, trials, finished = tasks.spec, list(folder.trials.values()), folder.having("finished")
+    spec, trials, finished = tasks.spec, folder.current, folder.having("finished")
     if not finished:
         raise WeaktagError(f"No trial finished. The first failed with: {trials[0].error}")
     summary: dict[str, Any] = {
@@ -142,9 +145,10 @@ def _conclude(tasks: Tasks, folder: SweepFolder, store: Store, runner: StoreRunn
         winner = folder.trials[summary["leaderboard"][0]["trial"]]
         summary["best"] = _test_winner(tasks, winner, store, runner, folder.path / BEST)
     else:
-        summary["table"] = table(finished)
+        summary["table"] = table(spec.in_order(finished))
         if read_run(folder.path / BEST):  # Of a search that this table has overwritten.
             shutil.rmtree(folder.path / BEST)
+    shutil.rmtree(folder.path / PLOTS, ignore_errors=True)  # A table may no longer vary what it did.
     plot_effects(spec, finished, folder.path / PLOTS)
     return summary
 

@@ -37,7 +37,7 @@ def search(write_spec, tmp_path):
     return run
 
 
-def test_only_the_budget_may_change_unless_the_sweep_is_overwritten(search, trials, toy):
+def test_only_a_searchs_budget_may_change_unless_the_sweep_is_overwritten(search, trials, toy):
     first = trials(search(1))
     for change, cause in [
         ({"settings": {"steps": 3}}, "steps was 2"),
@@ -53,12 +53,87 @@ def test_only_the_budget_may_change_unless_the_sweep_is_overwritten(search, tria
     assert [row["settings"]["steps"] for row in trials(search(1, settings={"steps": 3}, overwrite=True))] == [3]
 
 
-def test_an_edited_plugin_makes_it_another_sweep(search, tmp_path):
+def test_an_edited_plugin_makes_it_another_search(search, tmp_path):
     search(1, algorithms="scripted:Scripted")
     edit(tmp_path / "scripted.py", "(1, 2, 3)", "(1, 2)")
     del sys.modules["scripted"]
     with pytest.raises(WeaktagError, match="another sweep: code"):
         search(2, algorithms="scripted:Scripted")
+
+
+@pytest.fixture
+def table(write_spec, trials, toy, tmp_path):
+    """Runs or changes one small table. Gives its trials, and its results as method, corpus and seed."""
+
+    def run(algorithms, seeds=1, shares=0.5, steps=2):
+        data = {"input": str(toy.folder / "dev.conll"), "label": "toy", "keep_share": shares}
+        spec = write_spec(data, {"steps": steps}, mode="table", algorithms=algorithms, seeds=seeds)
+        folder = weaktag.sweep(spec, tmp_path / "out", runner="local").folder
+        results = map(json.loads, (folder / "results.jsonl").read_text().splitlines())
+        return trials(folder), [(it["method"], it["corpus"][-3:], it["seed"]) for it in results]
+
+    return run
+
+
+def test_adding_to_a_table_runs_only_what_is_new(table):
+    first, _ = table("simple", [1])
+    seeded, _ = table("simple", [0, 1])  # Seed 0 hides other entities, and now comes first.
+    rows, results = table(["mcrf", "simple"], [0, 1], [0.5, 0.9])
+    assert (rows[:1], rows[:2], len(rows)) == (first, seeded, 8)
+    assert results == [
+        (name, share, seed) for share in ("0.5", "0.9") for seed in (0, 1) for name in ("mcrf", "simple")
+    ]
+
+
+def test_an_edited_plugin_reruns_its_own_rows_and_says_so(table, tmp_path, caplog):
+    before, results = table(["scripted:Scripted", "simple"])
+    edit(tmp_path / "scripted.py", "(1, 2, 3)", "(1, 2)")
+    del sys.modules["scripted"]
+    rows, after = table(["scripted:Scripted", "simple"])
+    assert "Running 1 trial of scripted:Scripted again: code differs." in caplog.text
+    assert [(row["status"], len(row["stage_f1"])) for row in rows[::2]] == [("superseded", 3), ("finished", 2)]
+    assert (rows[1], len(rows), after) == (before[1], 3, results)
+
+
+def test_a_trial_counts_only_while_the_file_asks_for_it(table, caplog):
+    def statuses(*given, **changes):
+        rows, results = table(*given, **changes)
+        assert len(results) == sum(row["status"] == "finished" for row in rows)
+        return [row["status"] for row in rows]
+
+    failing = {"name": "scripted:Scripted", "set": {"act": "raise"}}
+    assert statuses(["simple", "mcrf", failing]) == ["finished", "finished", "failed"]
+    assert statuses("simple", steps=3) == ["superseded"] * 3 + ["finished"]
+    assert "of simple again: set > steps was 2." in caplog.text and "Leaving out 1 trial" in caplog.text
+    assert statuses(["simple", "mcrf"]) == ["finished"] * 2 + ["superseded"] * 2
+
+
+def test_a_table_reruns_the_trials_of_changed_data_but_never_becomes_a_search(
+    write_spec, trials, toy, tmp_path, caplog
+):
+    for dev in ("dev.conll", "train.conll"):
+        spec = write_spec({"dev": str(toy.folder / dev)}, {"steps": 2}, mode="table", algorithms="simple", seeds=1)
+        folder = weaktag.sweep(spec, tmp_path / "out", runner="local").folder
+    assert [row["status"] for row in trials(folder)] == ["superseded", "finished"]
+    assert "again: data > dev differs" in caplog.text
+    edit(spec, "mode: table", "mode: search")
+    with pytest.raises(WeaktagError, match='another sweep: mode was "table"'):
+        weaktag.sweep(spec, folder, runner="local")
+
+
+@each_release
+def test_a_table_in_an_earlier_releases_format_grows(released, trials, release):
+    """The releases stored a search. With its rates as a grid, its trials are a table's."""
+    before = trials(released(release) / "sweep")
+    head = json.loads(Path("sweep/sweep.json").read_text())
+    head["summary"] = {"mode": "table", "budget": head["summary"]["budget"]}
+    Path("sweep/sweep.json").write_text(json.dumps(head))
+    rates = json.dumps([*(row["varied"]["learning_rate"] or "auto" for row in before), 0.5])
+    edit("sweep.yaml", "space:", "mode: table\ngrid:")
+    edit("sweep.yaml", "{low: 0.003, high: 0.03, log: true}\ntrials: 2", rates)
+    rows = trials(weaktag.sweep("sweep.yaml", "sweep", runner="local").folder)
+    assert rows[:2] == [row | {"definition": None} for row in before]
+    assert [(row["status"], row["varied"]) for row in rows[2:]] == [("finished", {"learning_rate": 0.5})]
 
 
 def test_the_device_is_settled_once_for_all_trials_and_all_later_commands(search, monkeypatch):
@@ -108,7 +183,7 @@ def test_a_sweep_of_an_earlier_release_goes_on(released, trials, release):
     edit("sweep.yaml", "trials: 2", "trials: 3")
     done = weaktag.sweep("sweep.yaml", "sweep", runner="local")
 
-    assert trials(done.folder)[:2] == before
+    assert trials(done.folder)[:2] == [row | {"definition": None} for row in before]
     assert json.loads(Path("sweep/sweep.json").read_text())["name"] == "rates", "e37006e wrote optuna.db"
     assert sorted(row["trial"] for row in done.summary["leaderboard"]) == [1, 2, 3]
     assert len(optuna.load_study(study_name="sweep", storage="sqlite:///sweep/optuna.db").trials) == 3

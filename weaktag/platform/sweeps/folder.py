@@ -44,7 +44,8 @@ class Trial:
 
     trial: int
     """Its number, from 1."""
-    status: Literal["unfinished", "finished", "stopped", "failed"] = "unfinished"
+    status: Literal["unfinished", "finished", "stopped", "failed", "superseded"] = "unfinished"
+    """A table's trial is superseded while the sweep file does not ask for what it trained."""
     algorithm: str
     label: str
     data: str
@@ -60,6 +61,8 @@ class Trial:
     seconds: float = 0.0
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
+    definition: Mapping[str, Any] | None = None
+    """Its part of the sweep's definition, if it had finished when that changed."""
 
     @property
     def point(self) -> Point:
@@ -120,6 +123,10 @@ class SweepFolder:
         self._write(SUMMARY, text + "\n")
         self.head = json.loads(text)
 
+    @property
+    def current(self) -> list[Trial]:
+        return [trial for trial in self.trials.values() if trial.status != "superseded"]
+
     def having(self, *statuses: str) -> list[Trial]:
         return [trial for trial in self.trials.values() if trial.status in statuses]
 
@@ -128,9 +135,12 @@ class SweepFolder:
         if result is not None:
             self._write(f"{RESULTS}/{trial.trial}.json", json.dumps(result))
         self.trials[trial.trial] = trial
-        self._write(TRIALS, "".join(json.dumps(asdict(known)) + "\n" for known in self.trials.values()))
+        self.write_trials()
         if result is None:
             self.result_path(trial).unlink(missing_ok=True)  # Of an earlier attempt.
+
+    def write_trials(self) -> None:
+        self._write(TRIALS, "".join(json.dumps(asdict(trial)) + "\n" for trial in self.trials.values()))
 
     def result_path(self, trial: Trial) -> Path:
         return self.path / RESULTS / f"{trial.trial}.json"

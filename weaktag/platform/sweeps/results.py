@@ -21,8 +21,11 @@ def write_results(folder: SweepFolder, spec: Spec, file: Path) -> None:
     if spec.searching:
         return
     name = str(file.resolve().relative_to(Path.cwd())) if Path.cwd() in file.resolve().parents else file.name
-    results = [result for trial in folder.having("finished") if (result := _result(folder, trial, spec, name))]
+    trials = spec.in_order(folder.having("finished"))
+    results = [result for trial in trials if (result := _result(folder, trial, spec, name))]
     if not results:
+        for written in TABLE_FILES:  # Of trials that have been superseded.
+            (folder.path / written).unlink(missing_ok=True)
         return
     table = Table(results)
     texts = ("".join(result.line() for result in results), table.markdown(), table.latex(), table.csv())

@@ -1,8 +1,8 @@
-"""Resuming a stored sweep: is it the one that the file describes, and would its trials be trained the same today?"""
+"""Resuming a stored sweep: which of its trials does the file ask for, and would they be trained the same today?"""
 
 import json
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,11 +10,11 @@ from typing import Any, cast
 
 from optuna.distributions import CategoricalDistribution
 
-from weaktag.errors import WeaktagError
+from weaktag.errors import WeaktagError, counted
 from weaktag.migrations import completed_sweep, upgraded_settings
 from weaktag.models.architecture import Device
 from weaktag.models.digests import source_digest
-from weaktag.platform.sweeps.folder import Point, SweepFolder, as_typed
+from weaktag.platform.sweeps.folder import Point, SweepFolder, Trial, as_typed
 from weaktag.platform.sweeps.spec import Entry, Space, Spec, Tasks
 from weaktag.sources.preparation import Data
 
@@ -42,10 +42,17 @@ def definition(spec: Spec, data: Mapping[str, Data]) -> dict[str, Any]:
     return _as_json(described)
 
 
-def resumed(path: Path, head: dict[str, Any], spec: Spec, asked: dict[str, Any]) -> SweepFolder:
-    """The stored sweep whose `sweep.json` holds `head`. It is refused unless its `definition` is the one `asked`."""
+def resumed(path: Path, head: dict[str, Any], spec: Spec, data: Mapping[str, Data]) -> SweepFolder:
+    """The stored sweep whose `sweep.json` holds `head`, as it is to go on. Nothing is written.
+
+    A table's trials are independent, so it follows its file. A search's are not, so its `definition` may not change.
+    """
+    asked = definition(spec, data)
     folder = SweepFolder.read(path, head)
     folder.head = completed_sweep(path, head, [asdict(trial) for trial in folder.trials.values()], asked)
+    if folder.head["definition"]["mode"] == asked["mode"] == "table":
+        _follow_file(folder, Tasks(spec, data, folder.head["device"]), asked)
+        return folder
     changes = list(_changes(folder.head["definition"], asked))
     cells = {spec.grid_cell(point) for point in spec.grid_points()}
     for trial in folder.trials.values():
@@ -54,10 +61,54 @@ def resumed(path: Path, head: dict[str, Any], spec: Spec, asked: dict[str, Any])
             changes.append(f"its trial #{trial.trial}, {trial.description}, is not one of this file's")
     if changes:
         raise WeaktagError(
-            f"{folder.path} holds another sweep: {changes[0]}. Only the budget may change. "
+            f"{folder.path} holds another sweep: {changes[0]}. A search may change only its budget. "
             "Add --overwrite to start afresh, which reuses finished fits, or choose another folder with -o."
         )
     return folder
+
+
+def _follow_file(folder: SweepFolder, tasks: Tasks, asked: dict[str, Any]) -> None:
+    """Know each trial by what it trained. It counts while the file asks for that, and is superseded while not."""
+    before, stored = dict(folder.trials), defaultdict(list)
+    for trial in before.values():
+        stored[_place(trial.point)].append(trial)
+        folder.trials[trial.trial] = replace(trial, status="superseded", definition=_trained(folder, trial))
+    again: Counter[tuple[str, str]] = Counter()
+    for point in tasks.spec.grid_points():
+        earlier = stored.pop(_place(point), [])
+        wanted = _part(asked, point, tasks.data(point).digests) if earlier else None
+        same = [trial for trial in earlier if folder.trials[trial.trial].definition == wanted]
+        unended = [trial for trial in earlier if trial.status in ("unfinished", "failed")]
+        if same:
+            folder.trials[same[0].trial] = replace(same[0], status="finished")
+        elif unended:
+            folder.trials[unended[0].trial] = unended[0]
+        for trial in earlier:
+            if trial.status == "finished" and not same:
+                again[point.label, next(_changes(folder.trials[trial.trial].definition, wanted))] += 1
+    for (label, change), count in again.items():
+        log.warning("Running %s of %s again: %s.", counted(count, "trial"), label, change)
+    if gone := sum(trial.status == "finished" for trials in stored.values() for trial in trials):
+        log.warning("Leaving out %s that the file no longer lists. The folder keeps them.", counted(gone, "trial"))
+    if folder.trials != before or folder.head["definition"] != asked:
+        folder.head["summary"] = None
+
+
+def _place(point: Point) -> str:
+    return json.dumps(asdict(point), sort_keys=True)
+
+
+def _trained(folder: SweepFolder, trial: Trial) -> Mapping[str, Any] | None:
+    """The definition under which a trial finished, or None if it never did."""
+    if trial.definition or trial.status != "finished":
+        return trial.definition
+    return _part(folder.head["definition"], trial.point, folder.result(trial)["data"]["digests"])
+
+
+def _part(defined: Mapping[str, Any], point: Point, digests: Mapping[str, str]) -> dict[str, Any]:
+    """What a definition says of one point. The `digests` are of its own data, which may depend on its seed."""
+    own = {key: defined[key].get(point.label) for key in ("name", "code")}
+    return {**own, "set": defined["set"].get(point.label, {}).get(point.data), "data": digests}
 
 
 def settled_device(folder: SweepFolder, offered: Device) -> Device:

@@ -36,9 +36,9 @@ class Trials:
         self._spec, self._folder, self._trained_ahead = spec, folder, set(trained_ahead)
         self._again = folder.having("unfinished", "failed")
         fixed = sorted(spec.grid_points(), key=lambda point: not (spec.searching and spec.is_default(point)))
-        tried = {spec.grid_cell(trial.point) for trial in folder.trials.values()}
+        tried = {spec.grid_cell(trial.point) for trial in folder.current}
         self._fixed = [point for point in fixed if spec.grid_cell(point) not in tried]
-        self._new = max(0, spec.trials - len(folder.trials))
+        self._new = max(0, spec.trials - len(folder.current))
         """How many new trials may still start."""
         self._running: dict[int, tuple[Trial, dict[str, Any] | None]] = {}
         self._began, self._ended = time.monotonic(), 0

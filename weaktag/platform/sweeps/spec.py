@@ -131,6 +131,11 @@ class Spec:
         grid = {key: point.values.get(key) for key in self.entries[point.label].grid}
         return json.dumps([point.data, point.label, point.seed, grid], sort_keys=True)
 
+    def in_order(self, trials: Sequence[Trial]) -> list[Trial]:
+        """As the file lists them, whenever each was added to it."""
+        places = {self.grid_cell(point): place for place, point in enumerate(self.grid_points())}
+        return sorted(trials, key=lambda trial: places[self.grid_cell(trial.point)])
+
     def is_default(self, point: Point) -> bool:
         """Whether the point's values are those that the algorithm has anyway: for CuPUL, the paper's."""
         try:

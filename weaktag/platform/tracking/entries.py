@@ -16,7 +16,7 @@ Point = tuple[str, int, float]
 """A metric's name, a step and its value there."""
 
 _STATUSES = {"finished": "FINISHED", "failed": "FAILED"}
-"""Any other trial was stopped early or interrupted, and is KILLED."""
+"""Any other trial was stopped early, interrupted or superseded, and is KILLED."""
 
 
 @dataclass(kw_only=True)
@@ -87,7 +87,10 @@ def _sweep(folder: Path, sweep: dict[str, Any]) -> list[Entry]:
             parent.tags[name] = values[0]
     if defined := sweep["definition"]:
         algorithms = ", ".join(defined["algorithms"])
-        parent.params = {"mode": defined["mode"], "algorithms": algorithms, "seeds": defined["seeds"]}
+        parent.params = {"mode": defined["mode"]}
+        # A table may grow, and only tags can change.
+        described = parent.tags if defined["mode"] == "table" else parent.params
+        described |= {"algorithms": algorithms, "seeds": defined["seeds"]}
     if summary:
         parent.files = [folder / SUMMARY, folder / TRIALS, folder / PLOTS]
         parent.revision = _digest(folder / SUMMARY)
