@@ -9,6 +9,7 @@ from torch import Tensor
 from weaktag.plugin import (
     Algorithm,
     Fit,
+    Length,
     Outcome,
     Runner,
     SoftTargets,
@@ -58,6 +59,7 @@ class BOND(Algorithm):
         "webpage": {"layers": "all", "batch_size": 16, "learning_rate": 1e-5}
         | {"steps": 300, "self_training_steps": 2200, "period": 200},
     }
+    LENGTHS: ClassVar = {**Algorithm.LENGTHS, "frozen": Length(1, 100, 2000)}
 
     @property
     def uses_dev(self) -> bool:

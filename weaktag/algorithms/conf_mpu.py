@@ -6,6 +6,7 @@ that are likely ones. The loss is the absolute error, which for a probability p 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from torch import Tensor
 from weaktag.plugin import (
     Algorithm,
     Fit,
+    Length,
     Outcome,
     Runner,
     Scores,
@@ -74,7 +76,7 @@ class ConfidentRisk:
 class ConfMPU(Algorithm):
     """`steps` or `epochs` is the length of each of the two fits."""
 
-    gamma: float = setting(15.0, above=0, search={"low": 1.0, "high": 30.0, "log": True})
+    gamma: float | None = setting(None, above=0, search={"low": 1.0, "high": 30.0, "log": True})
     """γ, the weight of the labelled words."""
     threshold: float = setting(0.5, above=0, most=1)
     """τ."""
@@ -82,16 +84,22 @@ class ConfMPU(Algorithm):
     """Σπ, unless `priors` gives each π."""
     priors: str | None = None
 
+    LENGTHS: ClassVar = {**Algorithm.LENGTHS, "frozen": Length(1, 150, 2000)}
+
+    def resolved(self, task: Task) -> dict[str, Any]:
+        # 15 is the authors' for CoNLL03. On a frozen encoder it marked too much of the validation sentences.
+        return super().resolved(task) | {"gamma": self.gamma or (15.0 if task.architecture.layers else 2.5)}
+
     def first_fits(self, task: Task) -> Sequence[Fit]:
         prior = float(type_priors(task, self.priors, self.entity_rate).sum())
-        stage = Stage("confidence", BinaryRisk(known_types(task) > 0, prior, self.gamma), self.length(task))
-        return [self.fit(task, "confidence", stage, predict=task.all_sentences)]
+        risk = BinaryRisk(known_types(task) > 0, prior, self.resolved(task)["gamma"])
+        return [self.fit(task, "confidence", Stage("confidence", risk, self.length(task)), predict=task.all_sentences)]
 
     def train(self, task: Task, runner: Runner) -> Outcome:
         [binary] = runner.run(self.first_fits(task))
         confidence = 1 - marginals(binary.predicted, task.corpus.sentences)[:, 0]
         types, priors = known_types(task), tuple(type_priors(task, self.priors, self.entity_rate).tolist())
-        risk = ConfidentRisk(known_tags(task), types, confidence, priors, self.gamma, self.threshold)
+        risk = ConfidentRisk(known_tags(task), types, confidence, priors, self.resolved(task)["gamma"], self.threshold)
         left_out = int((confidence[types == 0] > self.threshold).sum())
         return Outcome(
             members=runner.run([self.fit(task, "final", Stage("training", risk, self.length(task)))]),
