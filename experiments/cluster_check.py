@@ -28,9 +28,10 @@ from typing import Any
 from pyarrow import fs
 
 from weaktag.example import FOLDER
+from weaktag.platform import MLFLOW_SETTINGS
 from weaktag.platform.ray.session import private_environment
 from weaktag.platform.store import Store
-from weaktag.platform.tracking.tracker import SETTINGS, open_experiment
+from weaktag.platform.tracking.tracker import open_experiment
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 SUBMIT, SWEEP = ["ray", "job", "submit"], ["--", "python", "experiments/sweep.py"]
@@ -230,7 +231,7 @@ def several_nodes(processes: Processes) -> None:
     )
     server = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", "--port=5000", "--workers=1"]
     server += [f"--backend-store-uri=sqlite:///{folder}/mlflow.db", f"--artifacts-destination={folder}/artifacts"]
-    tracking = server, {**os.environ, **SETTINGS, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    tracking = server, {**os.environ, **MLFLOW_SETTINGS, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     mlflow = processes.start("mlflow", *tracking, cwd=folder)
     s3 = processes.start("s3", [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", "9000"])
     processes.until("S3 is up", lambda: listening(9000), s3)

@@ -23,7 +23,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psutil
 
 from weaktag.datasets.benchmarks import load
-from weaktag.platform.tracking.tracker import SETTINGS, tracking_uri
+from weaktag.platform import MLFLOW_SETTINGS
+from weaktag.platform.tracking.tracker import tracking_uri
 
 _REQUESTS = {1: 50, 32: 5}
 """How many are sent with each number of sentences."""
@@ -39,7 +40,7 @@ def environment_in(folder: Path) -> dict[str, str]:
     (script := folder / "bin" / "uvicorn").write_text('#!/bin/sh\nexec python -m uvicorn "$@"\n')
     script.chmod(0o755)
     own = {"PATH": f"{folder / 'bin'}:{os.environ['PATH']}", "PYTHONPATH": "", "OMP_NUM_THREADS": "1"}
-    environment = {**os.environ, **SETTINGS, **own, "MLFLOW_TRACKING_URI": tracking_uri()}
+    environment = {**os.environ, **MLFLOW_SETTINGS, **own, "MLFLOW_TRACKING_URI": tracking_uri()}
     if not subprocess.run(
         ["python", "-c", "import weaktag"], env=environment, cwd=folder, capture_output=True
     ).returncode:

@@ -90,3 +90,11 @@ def test_an_embedded_ray_points_to_the_cluster_and_ends_with_a_killed_driver(eve
         driver.kill()
     assert "Agent" in titles
     eventually(lambda: not any(map(alive, parts)), seconds=30)  # By themselves, the agents stay for a minute.
+
+
+def test_mlflows_telemetry_is_off_when_ray_tune_imports_it(monkeypatch):
+    monkeypatch.delenv("MLFLOW_DISABLE_TELEMETRY", raising=False)
+    monkeypatch.setattr(ray, "is_initialized", lambda: True)
+    with ray_session():
+        assert os.environ["MLFLOW_DISABLE_TELEMETRY"] == "true"
+    assert "MLFLOW_DISABLE_TELEMETRY" not in os.environ

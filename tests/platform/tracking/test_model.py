@@ -8,7 +8,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import weaktag
-from weaktag.platform.tracking.tracker import SETTINGS, log_folder, tracking_uri
+from weaktag.platform import MLFLOW_SETTINGS
+from weaktag.platform.tracking.tracker import log_folder, tracking_uri
 
 ANSWER = """
 import json, sys
@@ -76,6 +77,6 @@ def test_a_logged_model_is_served_where_weaktag_is_not_installed(logged):
     ]
     # -S leaves out the installed weaktag, so only the model's own copy can answer.
     command = [sys.executable, "-S", "-c", ANSWER, folder_of(run) / "model", json.dumps(requests)]
-    variables = os.environ | SETTINGS | {"PYTHONPATH": sysconfig.get_path("purelib")}
+    variables = os.environ | MLFLOW_SETTINGS | {"PYTHONPATH": sysconfig.get_path("purelib")}
     ended = subprocess.run(command, env=variables, stdout=subprocess.PIPE, check=True)
     assert [json.loads(line)["predictions"] for line in ended.stdout.splitlines()] == [expected] * len(requests)

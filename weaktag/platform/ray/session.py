@@ -26,7 +26,7 @@ import yaml
 
 from weaktag.errors import WeaktagError
 from weaktag.home import home
-from weaktag.platform import environment
+from weaktag.platform import MLFLOW_SETTINGS, environment
 
 ATTEMPTS = 4
 """How often a fit or a shard is started before its lost workers end the command."""
@@ -40,10 +40,10 @@ log = logging.getLogger(__name__)
 @contextmanager
 def ray_session() -> Iterator[None]:
     """Be connected to Ray: as this process already is, to `RAY_ADDRESS`, or to an embedded Ray that ends with it."""
-    if ray.is_initialized():
-        yield
-        return
-    with ExitStack() as stack:
+    with environment(MLFLOW_SETTINGS), ExitStack() as stack:
+        if ray.is_initialized():
+            yield
+            return
         stack.enter_context(redirect_stdout(sys.stderr))  # Whatever its settings, Ray prints there that a worker died.
         # Read as Ray starts. A task that is killed for lack of memory would otherwise be retried without limit.
         stack.enter_context(environment({"RAY_task_oom_retries": str(ATTEMPTS - 1)}))

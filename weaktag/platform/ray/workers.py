@@ -13,10 +13,12 @@ import ray
 from ray.util.queue import Queue
 
 from weaktag.errors import WeaktagError
+from weaktag.platform import MLFLOW_SETTINGS
 from weaktag.platform.ray.session import ATTEMPTS
 
 Kind = Literal["started", "event", "done", "refused", "failed"]
 _LEAN = {
+    **MLFLOW_SETTINGS,
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # One more process, and fits save their progress anyway.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",

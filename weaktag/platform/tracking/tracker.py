@@ -1,7 +1,7 @@
 """Telling MLflow of finished folders. A folder is the record, so nothing that goes wrong here fails a command.
 
 Until MLflow has all of a folder, a small file under `WEAKTAG_HOME/unlogged` holds its path.
-MLflow is imported inside functions: that takes most of a second, and it reads some of `SETTINGS` as it loads.
+MLflow is imported inside functions: that takes most of a second, and it reads some of `MLFLOW_SETTINGS` as it loads.
 """
 
 import hashlib
@@ -26,25 +26,13 @@ import weaktag
 from weaktag.home import home
 from weaktag.models.loading import Description
 from weaktag.outputs import write_text
-from weaktag.platform import environment
+from weaktag.platform import MLFLOW_SETTINGS, environment
 from weaktag.platform.tracking.entries import Entry, entries_of, flat
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
 
-SETTINGS = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-    "MLFLOW_DISABLE_AGENT_HINT": "true",
-    "MLFLOW_CONFIGURE_LOGGING": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # Its retries take minutes.
-    "MLFLOW_UV_AUTO_DETECT": "false",  # It would upload the working folder's uv.lock and pyproject.toml.
-    "MLFLOW_LOCK_MODEL_DEPENDENCIES": "false",  # It would ask a package index.
-}
-"""For MLflow's environment."""
 CONNECT_SECONDS, REQUEST_SECONDS, UPLOAD_SECONDS = 5, 20, 1800
 """A server answers an upload only when it has passed the whole file on to its own store."""
 
@@ -136,7 +124,7 @@ def cause_of(error: BaseException) -> str:
 @contextmanager
 def open_experiment() -> Iterator["Experiment"]:
     """Contact MLflow, and make its database and the experiment if need be."""
-    with environment(SETTINGS):
+    with environment(MLFLOW_SETTINGS):
         with _timeout(CONNECT_SECONDS):
             experiment = Experiment(_client())
         yield experiment

@@ -17,10 +17,9 @@ from werkzeug.serving import make_server
 
 from weaktag.errors import WeaktagError
 from weaktag.home import home
-from weaktag.platform import environment
+from weaktag.platform import MLFLOW_SETTINGS, environment
 from weaktag.platform.loopback import HOST, Guard, listen, opened_in_browser
 from weaktag.platform.tracking.tracker import (
-    SETTINGS,
     cause_of,
     log_missed,
     open_experiment,
@@ -81,7 +80,7 @@ def _serve_database(listener: socket.socket, pages: dict[str, str], browser: boo
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
     }
-    with environment(SETTINGS | stores), warnings.catch_warnings(action="ignore"):
+    with environment(MLFLOW_SETTINGS | stores), warnings.catch_warnings(action="ignore"):
         # The Flask application has the pages and the tracking API. The assistant, which can run a shell, is among the
         # routes that `mlflow server` adds around it.
         from mlflow.server import app
