@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import optuna
 import pytest
@@ -111,6 +112,14 @@ def test_a_table_outlives_a_killed_driver_ctrl_c_a_full_disk_and_a_failed_trial(
     assert digests[0] == digests[1] != digests[2], "each seed hides other entities"
     assert not (folder / "best").exists()
     assert [run.info.status for run in logged()] == ["FINISHED"] * 7
+
+    spec.write_text(spec.read_text().replace("seeds: 2", "seeds: 1"))
+    assert command(*sweep).code == 0
+    parent, *children = logged()
+    assert [run.data.tags["status"] for run in children] == ["finished"] * 3 + ["superseded"] * 3
+    assert (parent.data.tags["seeds"], children[0].inputs.dataset_inputs[0].dataset.name) == ("[0]", rows[0]["data"])
+    for name in ("results.jsonl", "table.md", "table.tex", "table.csv"):
+        assert Path(parent.info.artifact_uri.removeprefix("file://"), name).read_text() == (folder / name).read_text()
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,10 @@ def test_train_logs_its_settings_scores_curves_and_files(logged):
     assert run.info.end_time - run.info.start_time >= 1000 * result["train_seconds"]
     assert run.data.params.items() >= {"voters": "2", "layers": "0", "data/dictionary": "terms.tsv"}.items()
     assert run.data.tags["digest/train"] == result["data"]["digests"]["train"]
+    for derived in ("learning_rate", "gamma", "outside_bias"):
+        assert result["settings"][derived] is None and run.data.params[derived] != "None"
+    [used] = run.inputs.dataset_inputs
+    assert (used.dataset.name, used.dataset.digest) == ("text.txt", result["data"]["digests"]["train"][:12])
     assert run.data.metrics["dev/f1"] == result["scores"]["dev"]["strict"]["f1"]
     assert {"dev/types/LOC/f1", "dictionary/dev/f1", "steps/voters/dev/f1", "loss/voter/2"} <= run.data.metrics.keys()
     assert [step for step, _ in mlflow.history(run, "stage/dev/f1")] == [1, 2, 3]
@@ -92,6 +96,14 @@ def test_an_interrupted_sweep_is_continued_in_the_same_runs(logged):
     assert mlflow.files(parent) == {"sweep.yaml", "sweep.json", "trials.jsonl", "model"}
     with open_experiment() as opened:
         assert set(opened.latest_to_compare()) == {run.info.run_id for run in trials[:2]}
+
+
+def test_a_reused_fit_adds_nothing_to_a_sweeps_cost(logged):
+    edit("sweep/trials/2.json", lambda result: result["fits"][0].update(reused=True))
+    log_folder(SWEEP)
+    first, second, _ = (run.data.metrics for _, run in sorted(logged().runs().items()))
+    [[stage]] = [fit["stages"] for fit in json.loads((SWEEP / "trials/1.json").read_text())["fits"]]
+    assert (first["train_seconds"], second["train_seconds"]) == (stage["seconds"], 0)
 
 
 def test_a_deleted_experiment_and_its_runs_stay_deleted_and_new_runs_are_logged(logged, caplog):

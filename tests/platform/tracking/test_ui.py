@@ -83,6 +83,12 @@ def test_the_pages_show_what_was_missed_and_only_to_who_has_the_token(
     assert "model" in mlflow.files(mlflow.runs()["simple on text.txt"])
     assert f"All runs: {root}#/experiments/{mlflow.id}/runs" in said and "hunter2" not in said
 
+    page = browser.new_page()
+    page.goto(f"{root}#{said.partition('All runs: ')[2].split()[0].partition('#')[2]}")
+    for column in ("dev/f1", "text.txt ("):
+        page.get_by_text(column).first.wait_for()
+    page.close()
+
 
 def test_a_port_that_is_taken_and_a_server_that_is_down_are_refused(refusal, reserved_port, monkeypatch):
     port = reserved_port.getsockname()[1]

@@ -1,6 +1,7 @@
 """A run's or a sweep's folder as MLflow's runs. The names are the same for every algorithm."""
 
 import hashlib
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any
 from weaktag import migrations
 from weaktag.evaluation.scores import headline
 from weaktag.platform.run_folder import BEST, MODEL, REPORT, RESULT
-from weaktag.platform.sweeps.folder import PLOTS, SUMMARY, TRIALS, SweepFolder, Trial
+from weaktag.platform.sweeps.folder import PLOTS, SUMMARY, TABLE_FILES, TRIALS, SweepFolder, Trial
 
 Point = tuple[str, int, float]
 """A metric's name, a step and its value there."""
@@ -32,6 +33,8 @@ class Entry:
     params: dict[str, Any] = field(default_factory=dict)
     tags: dict[str, Any] = field(default_factory=dict)
     points: list[Point] = field(default_factory=list)
+    dataset: dict[str, str] | None = None
+    """The training data, as the arguments of MLflow's `Dataset`."""
     files: list[Path] = field(default_factory=list)
     model: Path | None = None
     revision: str = ""
@@ -61,7 +64,8 @@ def _run(folder: Path, result: Mapping[str, Any]) -> Entry:
         ended=ended,
         params=_params(result),
         tags=_tags(result),
-        points=_points(result),
+        points=_points(result, result["train_seconds"]),
+        dataset=_dataset(data, result),
         files=[folder / RESULT, folder / REPORT],
         model=folder / MODEL,
         revision=digest,
@@ -92,7 +96,7 @@ def _sweep(folder: Path, sweep: dict[str, Any]) -> list[Entry]:
         described = parent.tags if defined["mode"] == "table" else parent.params
         described |= {"algorithms": algorithms, "seeds": defined["seeds"]}
     if summary:
-        parent.files = [folder / SUMMARY, folder / TRIALS, folder / PLOTS]
+        parent.files = [folder / name for name in (SUMMARY, TRIALS, PLOTS, *TABLE_FILES)]
         parent.revision = _digest(folder / SUMMARY)
     if best := summary.get("best"):
         # As tags and at a step, because a sweep whose budget is raised may find another winner.
@@ -118,7 +122,10 @@ def _trial(sweep: SweepFolder, trial: Trial, several: bool) -> Entry:
     )
     if trial.status == "finished":
         result = sweep.result(trial)
-        entry.params, entry.points = _params(result), _points(result)
+        # Only its own fits, so that a sweep's trials add up to the sweep's cost.
+        seconds = sum(stage["seconds"] for fit in result["fits"] if not fit["reused"] for stage in fit["stages"])
+        entry.params, entry.points = _params(result), _points(result, seconds)
+        entry.dataset = _dataset(trial.data, result)
         entry.tags |= _tags(result)
     else:
         # Not the derived settings: a parameter cannot change, and this trial may yet be run again.
@@ -130,7 +137,22 @@ def _trial(sweep: SweepFolder, trial: Trial, several: bool) -> Entry:
 def _params(result: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in result["data"]["sources"].items() if value not in (None, False)}
     used = {name: result["model"][name] for name in ("encoder", "layers", "decoder", "device", "precision")}
-    return {"algorithm": result["algorithm"], "seed": result["seed"], **result["settings"], **used, "data": given}
+    settings = result.get("resolved", result["settings"])  # Earlier releases did not record it.
+    # What only training can derive, such as a bias, is among the details.
+    settings = {name: result["details"].get(name) if value is None else value for name, value in settings.items()}
+    return {"algorithm": result["algorithm"], "seed": result["seed"], **settings, **used, "data": given}
+
+
+def _dataset(name: str, result: Mapping[str, Any]) -> dict[str, str]:
+    """MLflow takes 500 characters of a name, and 36 of a digest."""
+    data = result["data"]
+    return {
+        "name": name[:500].encode(errors="replace").decode(),
+        "digest": data["digests"]["train"][:12],
+        "source_type": "local",
+        "source": json.dumps({"uri": data["sources"]["input"]}),
+        "profile": json.dumps({key: data["train"][key] for key in ("sentences", "words", "entities")}),
+    }
 
 
 def _tags(result: Mapping[str, Any]) -> dict[str, Any]:
@@ -141,7 +163,7 @@ def _tags(result: Mapping[str, Any]) -> dict[str, Any]:
     return tags
 
 
-def _points(result: Mapping[str, Any]) -> list[Point]:
+def _points(result: Mapping[str, Any], train_seconds: float) -> list[Point]:
     scores = result["scores"]
     points = _at_step(
         {
@@ -151,7 +173,8 @@ def _points(result: Mapping[str, Any]) -> list[Point]:
             "labels": result.get("labels", {}),
             "own": result.get("metrics", {}),
             "recovered": scores.get("recovered", {}),
-            **{name: result[name] for name in ("fits_trained", "fits_reused", "train_seconds")},
+            **{name: result[name] for name in ("fits_trained", "fits_reused")},
+            "train_seconds": train_seconds,
         }
     )
     for number, stage in enumerate(scores.get("stages", ()), 1):

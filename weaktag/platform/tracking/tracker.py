@@ -39,6 +39,7 @@ CONNECT_SECONDS, REQUEST_SECONDS, UPLOAD_SECONDS = 5, 20, 1800
 _TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 _IDENTITY, _UPLOADED, _PARENT = "weaktag.identity", "weaktag.uploaded", "mlflow.parentRunId"
 _MOST_COMPARED = 50
+_COLUMNS = ("metrics.`dev/f1`", "metrics.`test/f1`", "attributes.`Dataset`", "params.`algorithm`", "params.`seed`")
 _TAGGER_NEEDS = ("torch", "transformers", "numpy", "pyarrow", "sentencex", "regex", "filelock")
 _OUTPUT = [{"text": "Oslo", "spans": [{"start": 0, "end": 4, "label": "LOC", "text": "Oslo", "score": 0.9}]}]
 log = logging.getLogger(__name__)
@@ -160,6 +161,17 @@ class Experiment:
                 raise
         return self.client.get_experiment_by_name(name)
 
+    def share_view(self) -> dict[str, str]:
+        """Store a view of the runs' list with F1, as MLflow's Share button does. Returns the query that opens it."""
+        from mlflow.exceptions import MlflowException
+
+        try:
+            view = json.dumps({"selectedColumns": _COLUMNS, "columnOrder": _COLUMNS})
+            self.client.set_experiment_tag(self.id, "mlflow.sharedViewState.weaktag", view)
+        except MlflowException:  # A user who may only read a server gets its usual columns.
+            return {}
+        return {"viewStateShareKey": "weaktag"}
+
     def latest_to_compare(self) -> list[str]:
         """The finished trials of the newest run if it is a sweep, or else the newest finished runs outside sweeps."""
         runs = self.client.search_runs([self.id], order_by=["start_time DESC"])
@@ -196,7 +208,7 @@ class Experiment:
 
     def _log_values(self, entry: Entry, run: "Run | None", marks: Mapping[str, str]) -> "Run":
         """MLflow cannot change a parameter, so a sweep that goes on keeps its first values."""
-        from mlflow.entities import Metric, Param, RunTag
+        from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
         if run is None:
             marks = {**marks, _IDENTITY: _digest(entry.identity), "mlflow.source.name": "weaktag"}
@@ -206,6 +218,9 @@ class Experiment:
         params = [Param(name, text) for name, text in _texts(entry.params) if name not in run.data.params]
         tags = [RunTag(name, text) for name, text in _texts(entry.tags)]
         self.client.log_batch(run.info.run_id, points, params, tags, synchronous=True)
+        if entry.dataset:
+            context = InputTag("mlflow.data.context", "training")
+            self.client.log_inputs(run.info.run_id, [DatasetInput(Dataset(**entry.dataset), [context])])
         self.client.set_terminated(run.info.run_id, entry.status, round(1000 * entry.ended))
         return run
 

@@ -53,12 +53,12 @@ def _pages() -> dict[str, str]:
     log_missed()
     try:
         with open_experiment() as experiment:
-            runs = experiment.latest_to_compare()
+            runs, columns = experiment.latest_to_compare(), experiment.share_view()
     except Exception as error:  # Whatever a server or a database may raise.
         raise WeaktagError(
             f"Cannot open MLflow at {shown_uri()}: {cause_of(error)}. Check MLFLOW_TRACKING_URI, or unset it."
         ) from error
-    pages = {"All runs": f"experiments/{experiment.id}/runs?{urlencode(view)}"}
+    pages = {"All runs": f"experiments/{experiment.id}/runs?{urlencode(view | columns)}"}
     if len(runs) > 1:
         chosen = {"runs": json.dumps(runs), "experiments": json.dumps([experiment.id])}
         pages[f"The latest {len(runs)}, compared"] = f"compare-runs?{urlencode(chosen | view, quote_via=quote)}"
