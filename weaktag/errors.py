@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 
 class WeaktagError(Exception):
-    """A problem that the user can mend. The message names the place, the cause and the fix."""
+    """A problem that the user can correct. The message names the place, the cause and the fix."""
 
 
 class OptionError(WeaktagError):

@@ -63,7 +63,7 @@ def check_algorithm(algorithm: Algorithm) -> None:
         except Exception as error:
             raise WeaktagError(
                 f"{type(algorithm).__name__} fails with decoder={other.decoder}: {_described(error)} Under the CRF a "
-                "type has four tags, and under softmax one. Mend that, or allow only one decoder with the field "
+                "type has four tags, and under softmax one. Correct that, or allow only one decoder with the field "
                 f'`decoder: Literal["{small.decoder}"] = "{small.decoder}"`.'
             ) from error
 

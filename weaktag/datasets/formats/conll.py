@@ -394,7 +394,7 @@ def read_conllu(file: InputFile) -> Iterator[Record]:
             if len(cells) < len(names) or "FORM" not in names or not _WORD_NUMBER.fullmatch(cells[0]):
                 raise file.error(
                     place,
-                    f"{shown(line)} is not a CoNLL-U row of {len(names)} columns. Mend it, or use --format conll.",
+                    f"{shown(line)} is not a CoNLL-U row of {len(names)} columns. Correct it, or use --format conll.",
                 )
             if cells[0].isdecimal():  # The others are contractions of several words (1-2) and elided words (1.1).
                 words.append(cells[names.index("FORM")] or " ")

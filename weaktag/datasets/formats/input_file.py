@@ -67,7 +67,7 @@ class ReadOptions:
     texts: Mapping[str, str | None] | None = field(default=None, compare=False)
     """Set for a file that labels another input's records, to their texts by id: None for an id that several share.
 
-    A record may then leave its text out. Flawed spans are mended or skipped, and those that overlap are all kept.
+    A record may then leave its text out. Flawed spans are corrected or skipped, and those that overlap are all kept.
     """
 
 

@@ -21,7 +21,7 @@ _STATUSES = {"finished": "FINISHED", "failed": "FAILED"}
 
 
 @dataclass(kw_only=True)
-class Entry:
+class RunContent:
     """What one of MLflow's runs should hold."""
 
     identity: str
@@ -41,7 +41,7 @@ class Entry:
     """Changes whenever the files do."""
 
 
-def entries_of(folder: Path, files: Sequence[Path] = ()) -> list[Entry]:
+def entries_of(folder: Path, files: Sequence[Path] = ()) -> list[RunContent]:
     """A run, or a sweep and then its trials. `files` are logged beside the folder's own."""
     if (result := migrations.RUN.read(folder / RESULT)) is not None:
         entries = [_run(folder, result)]
@@ -53,11 +53,11 @@ def entries_of(folder: Path, files: Sequence[Path] = ()) -> list[Entry]:
     return entries
 
 
-def _run(folder: Path, result: Mapping[str, Any]) -> Entry:
+def _run(folder: Path, result: Mapping[str, Any]) -> RunContent:
     # The result has the times that training took, so a copy of a run has the same digest, and a rerun has another.
     digest, ended = _digest(folder / RESULT), (folder / RESULT).stat().st_mtime
     data = Path(result["data"]["sources"]["input"]).name
-    return Entry(
+    return RunContent(
         identity=digest,
         title=f"review of {data}" if "review" in result else f"{result['algorithm']} on {data}",
         started=ended - sum(result["seconds"].values()),
@@ -72,13 +72,13 @@ def _run(folder: Path, result: Mapping[str, Any]) -> Entry:
     )
 
 
-def _sweep(folder: Path, sweep: dict[str, Any]) -> list[Entry]:
+def _sweep(folder: Path, sweep: dict[str, Any]) -> list[RunContent]:
     stored, summary = SweepFolder.read(folder, sweep), sweep["summary"] or {}
     several = len({(trial.data, trial.seed) for trial in stored.trials.values()}) > 1
     trials = [_trial(stored, trial, several) for trial in stored.trials.values()]
     written = (folder / SUMMARY).stat().st_mtime
     failed = {trial.status for trial in trials} == {"FAILED"}
-    parent = Entry(
+    parent = RunContent(
         identity=sweep["id"],
         title=f"sweep {sweep['name'] or folder.name}",
         status="FINISHED" if summary else "FAILED" if failed else "KILLED",
@@ -108,11 +108,11 @@ def _sweep(folder: Path, sweep: dict[str, Any]) -> list[Entry]:
     return [parent, *trials]
 
 
-def _trial(sweep: SweepFolder, trial: Trial, several: bool) -> Entry:
+def _trial(sweep: SweepFolder, trial: Trial, several: bool) -> RunContent:
     """With `several` data sets or seeds in the sweep, the title names the trial's."""
     title, stored = f"#{trial.trial} {trial.description}", sweep.result_path(trial)
     ended = (stored if stored.exists() else sweep.path / TRIALS).stat().st_mtime
-    entry = Entry(
+    entry = RunContent(
         identity=f"{sweep.head['id']}/{trial.trial}",
         title=f"{title}, {trial.data}, seed {trial.seed}" if several else title,
         status=_STATUSES.get(trial.status, "KILLED"),

@@ -27,7 +27,7 @@ from weaktag.home import home
 from weaktag.models.loading import Description
 from weaktag.outputs import write_text
 from weaktag.platform import MLFLOW_SETTINGS, environment
-from weaktag.platform.tracking.entries import Entry, entries_of, flat
+from weaktag.platform.tracking.entries import RunContent, entries_of, flat
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -181,7 +181,7 @@ class Experiment:
         chosen = trials or [run for run in finished if _PARENT not in run.data.tags]
         return [run.info.run_id for run in chosen[:_MOST_COMPARED]]
 
-    def log(self, entries: Sequence[Entry]) -> None:
+    def log(self, entries: Sequence[RunContent]) -> None:
         """Log a run, or a sweep and its trials. Only what MLflow lacks is sent, and what the user deleted stays so."""
         first, *trials = entries
         with _timeout(REQUEST_SECONDS), _lock():
@@ -199,14 +199,14 @@ class Experiment:
             with _timeout(UPLOAD_SECONDS):
                 self._upload(run.info.run_id, first)
 
-    def _find(self, entry: Entry) -> "Run | None":
+    def _find(self, entry: RunContent) -> "Run | None":
         """The entry's run. It is a deleted one only if there is no other."""
         from mlflow.entities import ViewType
 
         found = self.client.search_runs(self._ids, f"tags.`{_IDENTITY}` = '{_digest(entry.identity)}'", ViewType.ALL)
         return min(found, key=_deleted, default=None)
 
-    def _log_values(self, entry: Entry, run: "Run | None", marks: Mapping[str, str]) -> "Run":
+    def _log_values(self, entry: RunContent, run: "Run | None", marks: Mapping[str, str]) -> "Run":
         """MLflow cannot change a parameter, so a sweep that goes on keeps its first values."""
         from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
@@ -224,7 +224,7 @@ class Experiment:
         self.client.set_terminated(run.info.run_id, entry.status, round(1000 * entry.ended))
         return run
 
-    def _upload(self, run_id: str, entry: Entry) -> None:
+    def _upload(self, run_id: str, entry: RunContent) -> None:
         for path in entry.files:
             if path.is_dir():
                 self.client.log_artifacts(run_id, str(path), path.name)
