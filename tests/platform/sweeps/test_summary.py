@@ -40,6 +40,6 @@ def test_a_swept_dictionary_has_the_curve_of_clean_sentences_alone_beside_it(tmp
     trials = [replace(trial, scores={"dev": {"strict": {"f1": trial.trial / 8}}}) for trial in trials]
     panels = pictures(spec, trials, "dev")["curves-genia"]
     assert panels["gold_terms"] == {"auto on genia clean_sentences=0": [(5, 12.5), (15, 25)]}
-    assert panels["clean_sentences"]["auto on genia clean_only"] == [(10, 37.5), (50, 50)]
+    assert panels["clean_sentences"] == {"auto on genia clean_only": [(10, 37.5), (50, 50)]}
     plot_effects(spec, trials, tmp_path / "plots")
     assert [path.name for path in (tmp_path / "plots").iterdir()] == ["curves-genia.png"]

@@ -119,10 +119,12 @@ def pictures(spec: Spec, trials: Sequence[Trial], split: str) -> dict[str, dict[
         for key in spec.entries[trial.label].varied:
             name = trial.label + (f" on {trial.data}" if len(spec.datasets) > 1 else "")
             found[key, key][name].append((trial.varied.get(key), f1))
-        for key, amount in dataset.amounts.items():
+        alike = [other.amounts for other in spec.datasets.values() if other.name == dataset.name]
+        swept = [key for key in dataset.amounts if len({amounts.get(key) for amounts in alike}) > 1]
+        for key in swept or dataset.amounts:  # A trial that is on no curve is a dot beside them.
             others = (f"{other}={value:g}" for other, value in dataset.amounts.items() if other != key)
             name = " ".join([f"{trial.description} on {dataset.name}", *others])
-            found[f"curves-{dataset.options.name.partition(':')[0]}", key][name].append((amount, f1))
+            found[f"curves-{dataset.options.name.partition(':')[0]}", key][name].append((dataset.amounts[key], f1))
     varied: dict[str, dict[str, Series]] = defaultdict(dict)
     for (file, key), series in found.items():
         if len({str(value) for points in series.values() for value, _ in points}) > 1:
