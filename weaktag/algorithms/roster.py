@@ -122,7 +122,7 @@ class RoSTER(Algorithm):
 
     voters: int = setting(5, least=1, most=100)
     """K."""
-    exponent: float = setting(0.7, least=0, most=1, search={"low": 0.3, "high": 1.0})
+    exponent: float | None = setting(None, least=0, most=1, search={"low": 0.3, "high": 1.0})
     """q."""
     threshold: float = setting(0.7, least=0, below=1, search={"low": 0.5, "high": 0.9})
     """τ."""
@@ -138,7 +138,10 @@ class RoSTER(Algorithm):
     def resolved(self, task: Task) -> dict[str, Any]:
         shared = super().resolved(task)
         steps, rate = shared["steps"], shared["learning_rate"]
+        # 0.7 is the paper's. With it, a head on a frozen encoder learns no entity where few words are labelled.
+        exponent = 0.7 if task.architecture.layers else 0.3
         return shared | {
+            "exponent": exponent if self.exponent is None else self.exponent,
             "period": self.period or max(1, steps // 3),
             "student_steps": self.student_steps or 2 * steps,
             "student_learning_rate": rate / 3,
@@ -151,7 +154,7 @@ class RoSTER(Algorithm):
         allowed, types, fits = known_tags(task)[:, 1:], known_types(task), []
         for index in range(self.voters):
             kept = (types > 0) | (torch.rand(len(types), generator=random) >= self.drop_outside)
-            whole = RobustLoss(allowed, kept, types > 0, self.exponent)
+            whole = RobustLoss(allowed, kept, types > 0, settings["exponent"])
             removal = NoisyLabelRemoval(whole, types, self.threshold)
             first, *later = Stage("robust training", removal, settings["steps"]).split(settings["period"])
             stages = replace(first, objective=whole), *later

@@ -33,6 +33,14 @@ def test_a_rival_imports_only_what_a_plugin_may(module):
     assert {name for name in names if name.split(".")[0] not in sys.stdlib_module_names} == {"torch", "weaktag.plugin"}
 
 
+@pytest.mark.parametrize(
+    ("name", "field", "values"), [("roster", "exponent", [0.7, 0.3, 1]), ("conf-mpu", "gamma", [15, 2.5, 1])]
+)
+def test_a_frozen_encoder_has_a_default_of_its_own(ask, name, field, values):
+    cases = [{"layers": "all"}, {"layers": 0}, {"layers": 0, field: 1}]
+    assert [getattr(ask(name, "A . B", **case).fits[0].stages[0].objective, field) for case in cases] == values
+
+
 def test_bond_squares_divides_by_frequency_and_keeps_the_confident_words():
     # The tags' totals are 1.6 and 0.4, so the first word has 0.81 / 1.6 against 0.01 / 0.4, and the second 0.58 for O.
     targets = bond.PseudoLabels(0.9).renewed(torch.tensor([[0.9, 0.1], [0.7, 0.3], [0.0, 0.0]])).targets
