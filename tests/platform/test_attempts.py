@@ -58,7 +58,8 @@ def test_a_result_has_the_resolved_settings_and_the_algorithms_own_metrics(data,
     result = made.result(final=False)
     names = ("steps", "learning_rate", "layers")
     assert [[result[part][name] for name in names] for part in ("settings", "resolved")] == [[None] * 3, [1, 1e-3, 0]]
-    assert ("own/unlabelled_words_left_out", 0, made.outcome.metrics["unlabelled_words_left_out"]) in _points(result)
+    logged = _points(result, result["train_seconds"])
+    assert ("own/unlabelled_words_left_out", 0, made.outcome.metrics["unlabelled_words_left_out"]) in logged
 
 
 def test_a_dev_set_that_was_trained_on_gives_no_score(data, store, tiny_encoder):
