@@ -22,7 +22,7 @@ from pydantic import (
     model_validator,
 )
 
-from weaktag.datasets.in_memory import Input, is_table, terms_input, texts_input
+from weaktag.datasets.in_memory import InMemory, Input, is_table, terms_input, texts_input
 from weaktag.errors import unknown_name
 from weaktag.validation import validated
 
@@ -72,6 +72,12 @@ def _is_entry(item: Mapping[Any, Any]) -> bool:
     return any(isinstance(key, str) and key.lower() in ("label", "type") for key in item)
 
 
+def _guidelines(given: Any) -> Input:
+    if isinstance(given, str | os.PathLike | InMemory):
+        return texts_input("guidelines", given)
+    return InMemory.of("guidelines", given)
+
+
 def parse_settings(given: Any) -> Any:
     """`KEY=VALUE` strings as a mapping. Of two for one key, the later wins."""
     if not isinstance(given, list | tuple):
@@ -103,6 +109,10 @@ TextInput = Annotated[
     PlainSerializer(str),
 ]
 """A path, a benchmark's name, or data in memory."""
+GuidelinesInput = Annotated[
+    Input, PlainValidator(_guidelines, json_schema_input_type=str | dict[str, Any] | list[str]), PlainSerializer(str)
+]
+"""A path, or what such a file would hold."""
 Name = Annotated[str, BeforeValidator(lambda given: os.fspath(given) if isinstance(given, os.PathLike) else given)]
 """A path or another name, kept as text: a `Path` would spoil the // of s3://."""
 Inputs = Annotated[tuple[Input, ...], *_repeatable(_inputs)]
@@ -164,7 +174,13 @@ class ReadingOptions(Options):
         return ReadOptions(splitter=Splitter(given.pop("language")), **given)
 
 
-class SourceOptions(Options):
+class LanguageModelOptions(Options):
+    """A language model as the annotator"""
+
+    guidelines: GuidelinesInput | None = option(None, "FILE", "YAML with a description of each type.")
+
+
+class SourceOptions(LanguageModelOptions):
     """The sources of labels"""
 
     dictionary: Inputs = option((), "PATH", "term<TAB>type lines, or a folder with a TYPE.txt for each. Repeat it.")
@@ -204,7 +220,7 @@ class SourceOptions(Options):
     def files(self) -> list[Input]:
         """Everything that is read, which no output may touch."""
         arguments = (given.partition("=")[2] for given in self.source)
-        return [*self.dictionary, *self.labels, *self.tagger, *filter(None, arguments)]
+        return [*self.dictionary, *self.labels, *self.tagger, *filter(None, (*arguments, self.guidelines))]
 
     @property
     def patterns(self) -> dict[str, tuple[str, str]]:

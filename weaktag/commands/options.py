@@ -10,6 +10,7 @@ from weaktag.options import (
     NONE,
     Column,
     DataOptions,
+    LanguageModelOptions,
     Name,
     Names,
     Options,
@@ -118,7 +119,7 @@ class TagOptions(ReadingOptions, SourceOptions, _LargeInputOptions):
     """Options"""
 
     ARGUMENTS = ("run", "input")
-    UNUSED = ("tag_column", "utf16", "dictionary_share")
+    UNUSED = ("tag_column", "utf16", "dictionary_share", *LanguageModelOptions.model_fields)
 
     run: Place = option(..., "RUN", "The folder of a run, a sweep or an ONNX export.")
     input: TextInput = option(..., "INPUT", _INPUT)

@@ -26,9 +26,9 @@ from pydantic import (
 from weaktag.errors import OptionError, WeaktagError, unknown_name
 from weaktag.options import NONE, Count, CountOrZero, DataOptions, Share
 from weaktag.validation import validated
+from weaktag.yaml_files import read_yaml
 
 MAX_TRIALS = 2000
-MAX_BYTES = 1 << 20
 AMOUNTS = ("keep_share", "dictionary_share", "gold_share", "gold_terms", "clean_sentences")
 
 
@@ -228,7 +228,9 @@ class SweepFile(Tuning):
 @contextmanager
 def opened(path: Path) -> Iterator[SweepFile]:
     """The file's content. An `OptionError` raised within leaves with the line of its place."""
-    root, content = _read_yaml(path)
+    root, content = read_yaml(path, "sweep file")
+    if root is None or not isinstance(content, dict):
+        raise WeaktagError(f"{path} is no sweep file. One has lines such as `data: wikigold` and `algorithms: cupul`.")
     try:
         yield validated(SweepFile, content)
     except OptionError as error:
@@ -257,33 +259,3 @@ def _line(node: yaml.Node, place: tuple[str | int, ...]) -> int:
                 if key.value == part:
                     node, line = value, key.start_mark.line
     return line + 1
-
-
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-            if key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            seen.add(key.value)
-        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
-
-
-def _read_yaml(path: Path) -> tuple[yaml.Node, dict[str, Any]]:
-    if path.stat().st_size > MAX_BYTES:
-        raise WeaktagError(f"{path} is over {MAX_BYTES >> 20} MB, so it is no sweep file. Data goes under `data:`.")
-    try:
-        loader = _Loader(path.read_text(encoding="utf-8-sig"))
-        root = loader.get_single_node()
-        content = root and loader.construct_document(root)
-    except UnicodeDecodeError:
-        raise WeaktagError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        fix = "Give each key once, indent with spaces, and put one after each colon."
-        raise WeaktagError(f"{path}, line {line}: not valid YAML ({error.problem}). {fix}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise WeaktagError(f"{path} is not valid YAML ({' '.join(str(error).split())}).") from None
-    if root is None or not isinstance(content, dict):
-        raise WeaktagError(f"{path} is no sweep file. One has lines such as `data: wikigold` and `algorithms: cupul`.")
-    return root, content
