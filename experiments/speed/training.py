@@ -1,14 +1,11 @@
 """Speed beside plain transformers, on CoNLL03: `python experiments/speed/training.py [PART]...`. It prints Markdown."""
 
 import argparse
-import importlib.util
-import math
 import os
 import random
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -24,13 +21,10 @@ from weaktag.algorithms.task import known_tags, unknown_as_outside
 from weaktag.datasets.benchmarks import load
 from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.files import write_records
-from weaktag.datasets.words import segment
 from weaktag.models.architecture import DEFAULT_ENCODER
 from weaktag.models.batches import shuffled
 from weaktag.models.hardware import default_device, default_precision
 from weaktag.models.tagger import Tagger
-from weaktag.sources.dictionaries.dictionary import Dictionary
-from weaktag.sources.dictionaries.matching import Matcher
 
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 DEVICE = default_device()
@@ -95,25 +89,6 @@ def tagging(options: argparse.Namespace) -> Rows:
             )
 
 
-def labelling(options: argparse.Namespace) -> Rows:
-    """A million words and a million terms: the corpus's own entities, and random pairs and triples of its words."""
-    if importlib.util.find_spec("ahocorasick_rs") is None:
-        yield "Dictionary labelling", "not measured: ahocorasick-rs is not installed"
-        return
-    corpus, draw = load("conll03"), random.Random(0)
-    vocabulary = corpus.sentences.words.unique().to_pylist()
-    terms = dict(_terms(corpus))
-    while len(terms) < 1_000_000:
-        terms[" ".join(draw.choices(vocabulary, k=draw.randint(2, 3)))] = "MISC"
-    texts = [record.text for record in corpus.records()] * math.ceil(1e6 / corpus.sentences.word_count)
-    started = time.perf_counter()
-    matcher = Matcher(Dictionary.of(terms.items()))
-    built = time.perf_counter()
-    words = sum(len(record.words) for record in matcher.label(map(segment, texts)))
-    rate = 60 * words / (time.perf_counter() - built) / 1e6
-    yield "Dictionary labelling, a million terms", f"{rate:.1f} million words a minute, after {built - started:.0f} s"
-
-
 def scale(options: argparse.Namespace) -> Rows:
     """Whole commands on CoNLL03's training text, and on ten times as much."""
     corpus = load("conll03")
@@ -127,8 +102,6 @@ def scale(options: argparse.Namespace) -> Rows:
             "train": "train {}.conll --algorithm cupul --runner local -o run --overwrite --encoder",
             "tag": "tag run {}.conll -o out.jsonl",
         }
-        if importlib.util.find_spec("ahocorasick_rs") is None:
-            del commands["label"]
         for command, line in commands.items():
             ending = [options.scale_encoder] if command == "train" else []
             (small, low), (large, high) = (_command([*line.format(n).split(), *ending], folder) for n in (1, 10))
@@ -159,7 +132,7 @@ def _command(arguments: list[str], folder: Path) -> tuple[float, float]:
 
 
 PARTS: dict[str, Callable[[argparse.Namespace], Rows]] = {
-    part.__name__: part for part in (training, cupul, tagging, labelling, scale)
+    part.__name__: part for part in (training, cupul, tagging, scale)
 }
 
 

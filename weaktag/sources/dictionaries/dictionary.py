@@ -1,14 +1,12 @@
-"""The dictionary: terms with their types, read from a file or a folder and written for a spreadsheet."""
+"""Read a dictionary from a file or a folder, and write one for a spreadsheet."""
 
 import csv
-import hashlib
 import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
@@ -20,10 +18,11 @@ from weaktag.datasets.spans import NOT_AN_ENTITY
 from weaktag.errors import WeaktagError, counted
 from weaktag.outputs import written
 from weaktag.sources.dictionaries import term_formats, term_tables
-from weaktag.sources.dictionaries.layouts import REGEX, TOKENS, Term
-from weaktag.sources.dictionaries.patterns import Pattern, can_match_tokens, check_patterns
+from weaktag.sources.dictionaries.layouts import Term
+from weaktag.sources.dictionaries.patterns import TOKENS, Pattern, can_match_tokens, check_patterns
 from weaktag.sources.dictionaries.spelling import type_key
 from weaktag.sources.dictionaries.term_tables import SEPARATORS, protect
+from weaktag.sources.dictionaries.terms import Dictionary
 
 log = logging.getLogger(__name__)
 
@@ -33,49 +32,6 @@ PROPOSED = "proposed"
 _SUFFIXES = (*SEPARATORS, ".txt", ".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".obo")
 _UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers", ".owl", ".rdf", ".ttl", ".xml", ".yaml", ".yml", ".zip")
 _NOT_CHARACTERS = re.compile("[\0-\x08\x0e-\x1b\ud800-\udfff]")
-
-
-@dataclass(frozen=True, eq=False)
-class Dictionary:
-    """Each term as it was typed, with its types. Both are sorted, so the order of a file's lines never matters."""
-
-    terms: Mapping[str, tuple[str, ...]]
-    decisions: Mapping[tuple[str, str], str] = field(default_factory=dict)
-    """The terms and types whose row says `keep` or `remove`, so that an audit does not ask about them again."""
-    ids: Mapping[str, str] = field(default_factory=dict)
-    """For the terms that have one. Several are sorted and joined by `|`."""
-    patterns: Sequence[Pattern] = ()
-
-    @classmethod
-    def of(cls, pairs: Iterable[tuple[str, str]]) -> "Dictionary":
-        """From (term, type) pairs."""
-        terms: dict[str, tuple[str, ...]] = {}
-        shared: dict[tuple[str, ...], tuple[str, ...]] = {}
-        for term, label in pairs:
-            types = tuple(sorted({label, *terms[term]})) if term in terms else (label,)
-            terms[term] = shared.setdefault(types, types)
-        return cls({term: terms[term] for term in sorted(terms)})
-
-    @cached_property
-    def digest(self) -> str:
-        patterns = sorted((pattern.expression, pattern.label, pattern.tokens) for pattern in self.patterns)
-        return hashlib.sha256(json.dumps([*self.terms.items(), *patterns]).encode()).hexdigest()
-
-    @cached_property
-    def has_non_entities(self) -> bool:
-        return any(NOT_AN_ENTITY in types for types in set(self.terms.values()))
-
-    def pattern_rows(self) -> Iterator[dict[str, Any]]:
-        """The patterns as rows for `write_dictionary`."""
-        for pattern in self.patterns:
-            regex = TOKENS if pattern.tokens else REGEX
-            yield {"term": pattern.expression, "type": pattern.label, "regex": regex, "id": pattern.id}
-
-    def sample(self, share: float, seed: int) -> "Dictionary":
-        """A random share of the terms. With one seed, a smaller sample lies within a larger."""
-        shuffled = sorted(self.terms, key=lambda term: hashlib.sha256(f"{seed} {term}".encode()).digest())
-        kept = sorted(shuffled[: max(1, round(share * len(shuffled)))])
-        return replace(self, terms={term: self.terms[term] for term in kept}, decisions={})
 
 
 @dataclass

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from weaktag.datasets.formats.delimited import plain_name
 from weaktag.errors import WeaktagError
+from weaktag.sources.dictionaries.patterns import REGEX, TOKENS
 from weaktag.sources.dictionaries.spelling import type_key
 
 log = logging.getLogger(__name__)
@@ -30,8 +31,6 @@ NAMES = {
     "action": ("action",),
 }
 """For each part of an entry, the names that it may have. Of those that an entry has, the first counts."""
-REGEX, TOKENS = "true", "tokens"
-"""What the column `regex` says of a regular expression, and of a spaCy token pattern as JSON."""
 ADD_HEADER = "Add a first row that names the columns 'term' and 'type'."
 
 _WAYS_TO_MATCH = ("fuzzy", "regex", "token", "phrase", "exact")

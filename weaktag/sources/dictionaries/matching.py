@@ -3,10 +3,9 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
-from itertools import accumulate
+from functools import cached_property, lru_cache, partial
 from statistics import median
 from typing import Any
 
@@ -15,15 +14,8 @@ from weaktag.datasets.spans import NOT_AN_ENTITY, Span, covered
 from weaktag.datasets.tags import join_words
 from weaktag.datasets.words import add_spans
 from weaktag.errors import counted
-from weaktag.sources.dictionaries.dictionary import Dictionary
-from weaktag.sources.dictionaries.spelling import (
-    Reading,
-    folded_spelling,
-    readings,
-    spelling,
-    vowels_differ,
-    word_spelling,
-)
+from weaktag.sources.dictionaries.spelling import Reading, folded_word_spelling, readings, vowels_differ, word_spelling
+from weaktag.sources.dictionaries.terms import Dictionary
 from weaktag.sources.source import in_words
 
 _SHORT = 6
@@ -131,21 +123,10 @@ class Matcher:
     """Finds a dictionary's terms as whole words: the leftmost first, then the longest."""
 
     def __init__(self, dictionary: Dictionary, case: str = "smart") -> None:
-        from ahocorasick_rs import BytesAhoCorasick, Implementation
-
         self.summary = Summary(len(dictionary.terms), case)
-        self._case, self._ids = case, dictionary.ids
-        key_of = spelling if case == "exact" else folded_spelling
-        variants: dict[str, tuple[_Variant, ...]] = {}
-        for variant in dictionary.terms.items():
-            if key := key_of(variant[0]):
-                variants[key] = (*variants.get(key, ()), variant)
-        self._variants = list(variants.values())
-        # The automaton sees a number for each piece, which takes fewer states than the piece's letters would.
-        self._codes: dict[str, bytes] = {}
-        patterns = (b"".join(map(self._assign_code, key.split())) for key in variants)
-        self._automaton = BytesAhoCorasick(patterns, implementation=Implementation.NoncontiguousNFA)
-        self._encoded = lru_cache(maxsize=1 << 17)(partial(_encoded, self._codes, key_of))
+        self._case, self._types, self._ids = case, dictionary.terms, dictionary.ids
+        self._keys, self._terms = dictionary.index
+        self._opening = lru_cache(maxsize=1 << 17)(partial(_first_with, self._keys))
 
     def label(self, records: Iterable[Record], non_entities: list[Span] | None = None) -> Iterator[Record]:
         """Add the matches to each record. Its own spans stay, and a match that touches one is dropped.
@@ -189,14 +170,12 @@ class Matcher:
             offset += len(record.words)
         return found
 
-    def _assign_code(self, piece: str) -> bytes:
-        code = self._codes.get(piece)
-        if code is None:
-            code = self._codes[piece] = _code(len(self._codes) + 1)
-        return code
+    @cached_property
+    def _pieces(self) -> set[str]:
+        return set("".join(self._keys).split())
 
     def _is_known(self, word: str) -> bool:
-        return _OTHER not in self._encoded(word)
+        return self._pieces.issuperset(folded_word_spelling(word).split())
 
     def _match(self, record: Record, taken: Sequence[bool] = ()) -> Iterator[Span]:
         """In order, the matches that lie within no earlier one and touch no word that is `taken`."""
@@ -204,15 +183,12 @@ class Matcher:
         for reading in readings(record, self._is_known):
             candidates |= dict.fromkeys(self._candidates(reading), reading.words)
         reached = overruled_to = 0
-        for start, end, pattern in sorted(candidates, key=lambda found: (found[0], -found[1])):
+        for start, end, row in sorted(candidates, key=lambda found: (found[0], -found[1])):
             if end <= reached or not _may_be_one_entity(record, start, end):
                 continue
-            words = candidates[start, end, pattern][start:end]
-            variants: Sequence[_Variant] = self._variants[pattern]
-            if not record.text.isascii():
-                variants = [variant for variant in variants if not vowels_differ(variant[0], " ".join(words))]
-                if not variants:
-                    continue
+            words = candidates[start, end, row][start:end]
+            if not (variants := self._variants(row, words)):
+                continue
             variant = self._choose(variants, words)
             if variant is None:
                 self.summary.other_case[variants[0][0]] += 1
@@ -235,15 +211,30 @@ class Matcher:
         return Span(start, end, types[0], types[1:], id=self._ids.get(variant[0]))
 
     def _candidates(self, reading: Reading) -> Iterator[tuple[int, int, int]]:
-        """Every occurrence of a term as whole words: its first word, the word after its last, and its number."""
-        codes = list(map(self._encoded, reading.words))
-        if found := self._automaton.find_matches_as_indexes(b"".join(codes), overlapping=True):
-            edges = list(accumulate(map(len, codes), initial=0))
-            for pattern, left, right in found:
-                # An invisible word has no pieces, so edges repeat: such a word is left outside the match.
-                start, end = bisect_right(edges, left) - 1, bisect_left(edges, right)
-                if edges[start] == left and edges[end] == right:
-                    yield start, reading.ends.get(end - 1, end), pattern
+        """Every occurrence of a key as whole words: its first word, the word after its last, and its first row.
+
+        A phrase grows by one word at a time, for as long as some key starts with it.
+        """
+        spellings = list(map(folded_word_spelling, reading.words))
+        for start, row in enumerate(map(self._opening, spellings)):
+            last, phrase = start, spellings[start]
+            while row is not None:
+                if self._keys[row] == phrase:
+                    yield start, reading.ends.get(last, last + 1), row
+                last += 1
+                while last < len(spellings) and not spellings[last]:  # An invisible word has no spelling.
+                    last += 1
+                if last == len(spellings):
+                    break
+                phrase += spellings[last]
+                row = _first_with(self._keys, phrase, row)
+
+    def _variants(self, row: int, words: Sequence[str]) -> list[_Variant]:
+        """The terms that have the row's key, but for those that are other words than these."""
+        terms, written = self._terms[row : bisect_right(self._keys, self._keys[row], row)], " ".join(words)
+        if self._case == "exact":
+            terms = [term for term in terms if word_spelling(term) == "".join(map(word_spelling, words))]
+        return [(term, self._types[term]) for term in terms if not vowels_differ(term, written)]
 
     def _choose(self, variants: Sequence[_Variant], words: Sequence[str]) -> _Variant | None:
         """Of the terms that have the words' key, those that suit their case, as one term with all of their types."""
@@ -297,17 +288,10 @@ def _entities(matches: Sequence[Span]) -> list[Span]:
     return entities
 
 
-def _code(number: int) -> bytes:
-    """Four bytes of which only the first has its top bit set, so that no match can begin inside a code."""
-    return bytes((128 | number >> 21, number >> 14 & 127, number >> 7 & 127, number & 127))
-
-
-_OTHER = _code(0)
-
-
-def _encoded(codes: Mapping[str, bytes], key_of: Callable[[str], str], word: str) -> bytes:
-    """The codes of the word's pieces, with `_OTHER` for a piece that no term has."""
-    return b"".join([codes.get(piece, _OTHER) for piece in key_of(word).split()])
+def _first_with(keys: Sequence[str], opening: str, start: int = 0) -> int | None:
+    """The first of the sorted keys that starts so, if any."""
+    row = bisect_left(keys, opening, start)
+    return row if opening and row < len(keys) and keys[row].startswith(opening) else None
 
 
 def _may_be_one_entity(record: Record, start: int, end: int) -> bool:

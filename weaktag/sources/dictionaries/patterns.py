@@ -14,6 +14,8 @@ from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 from weaktag.sources.source import touched_words
 
+REGEX, TOKENS = "true", "tokens"
+"""What the column `regex` says of a regular expression, and of a spaCy token pattern as JSON."""
 FREE_SECONDS, SECONDS_PER_CHARACTER = 2.0, 2e-5
 """A pattern may search for the first, and for the second more with each character that it is given."""
 _MOST_REPEATS = 9_999
