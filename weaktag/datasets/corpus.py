@@ -4,7 +4,7 @@ import hashlib
 import json
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from weaktag.datasets.record import Record, Splitting
 from weaktag.datasets.spans import Misfit, Span, Spans, covered
 
 _BLOCK = 2048
@@ -24,6 +25,7 @@ _SPAN = pa.struct(
         ("score", pa.float64()),
         ("id", pa.string()),
         ("sources", pa.list_(pa.string())),
+        ("id_score", pa.float64()),
     ]
 )
 _SPLITTING = [(name, pa.list_(pa.int32())) for name in ("word_starts", "word_ends", "sentence_ends")]
@@ -38,51 +40,6 @@ SCHEMA = pa.schema(
         ("uncut", pa.struct(_SPLITTING)),
     ]
 )
-
-Splitting = tuple[Sequence[tuple[int, int]], Sequence[int]]
-"""A record's `words` and `sentence_ends`."""
-
-
-@dataclass(frozen=True, slots=True)
-class Record:
-    """One unit of an input file: a line of text, a JSON object, or a sentence of a column file.
-
-    Spans are sorted as in `Spans`, start and end at the edges of words, and stay within a sentence. They may overlap.
-    """
-
-    text: str
-    words: Sequence[tuple[int, int]]
-    """Each word's start and end in `text`."""
-    sentence_ends: Sequence[int]
-    """For each sentence, the number of words up to its end. No sentence is empty."""
-    spans: Sequence[Span] = ()
-    unknown: Sequence[int] = ()
-    """The words that the file itself marks as not annotated."""
-    document: int | None = None
-    """Shared by the records of one document. A record without it is a document of its own."""
-    fields: Mapping[str, Any] = field(default_factory=dict)
-    """The input's other fields, kept for the output."""
-    uncut: Splitting | None = field(default=None, compare=False)
-    """The words and sentences that the text had before its spans cut or joined any, if they did."""
-    presplit: bool = field(default=True, compare=False)
-    """False for raw text that weaktag has just split."""
-
-    def covered_words(self) -> list[range]:
-        """For each span, the numbers of its words."""
-        if not self.spans:
-            return []
-        first = {start: index for index, (start, _) in enumerate(self.words)}
-        last = {end: index for index, (_, end) in enumerate(self.words)}
-        return [range(first[span.start], last[span.end] + 1) for span in self.spans]
-
-    def sentence_breaks(self) -> list[int]:
-        """The offsets at which the sentences after the first begin."""
-        return [self.words[end][0] for end in self.sentence_ends[:-1]]
-
-    def without_labels(self) -> "Record":
-        """The record as a tagger gets it: without spans, and split as if it had never had any."""
-        words, sentence_ends = self.uncut or (self.words, self.sentence_ends)
-        return replace(self, words=words, sentence_ends=sentence_ends, spans=(), unknown=(), uncut=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -318,7 +275,9 @@ def _row(record: Record) -> dict[str, Any]:
     return {
         "text": record.text,
         **_splitting_row(record.words, record.sentence_ends),
-        "spans": [(s.start, s.end, s.label, s.alternatives, s.score, s.id, s.sources) for s in record.spans],
+        "spans": [
+            (s.start, s.end, s.label, s.alternatives, s.score, s.id, s.sources, s.id_score) for s in record.spans
+        ],
         "unknown": record.unknown,
         "document": record.document,
         "fields": json.dumps(dict(record.fields)) if record.fields else None,

@@ -30,6 +30,8 @@ class Span:
     score: float | None = None
     id: str | None = field(default=None, kw_only=True)
     """What the span refers to, such as a MeSH id. It comes from the file, or from the term that matched."""
+    id_score: float | None = field(default=None, kw_only=True)
+    """How like the span is to the term that gave it its id, from 0 to 1."""
     sources: tuple[str, ...] = field(default=(), kw_only=True)
     """The names of the sources that gave it, where there are several."""
 
@@ -42,7 +44,8 @@ class Span:
         return self.start, self.end
 
     def moved(self, start: int, end: int) -> "Span":
-        return Span(start, end, self.label, self.alternatives, self.score, id=self.id, sources=self.sources)
+        label, others, score = self.label, self.alternatives, self.score
+        return Span(start, end, label, others, score, id=self.id, id_score=self.id_score, sources=self.sources)
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from typing import Any
 import regex
 import sentencex
 
-from weaktag.datasets.corpus import Record
+from weaktag.datasets.record import Record
 from weaktag.datasets.spans import Span, Spans
 from weaktag.datasets.word_patterns import ASCII_WORD, BEYOND_VERSION_1, WORD_PATTERNS
 from weaktag.errors import WeaktagError

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.in_memory import Input
+from weaktag.datasets.record import touched_words
 from weaktag.datasets.spans import Span
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter
 from weaktag.errors import WeaktagError, counted, unknown_name
@@ -19,7 +20,7 @@ from weaktag.extensions import find_class
 from weaktag.options import SourceOptions
 from weaktag.sources.dictionaries.dictionary import Dictionary, merged
 from weaktag.sources.rules import DictionarySource
-from weaktag.sources.source import INPUT, LABELS, MODEL, RULES, TAGGER, Found, Source, SourceContext, touched_words
+from weaktag.sources.source import INPUT, LABELS, MODEL, RULES, TAGGER, Found, Source, SourceContext
 
 log = logging.getLogger(__name__)
 

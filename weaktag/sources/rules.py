@@ -8,12 +8,13 @@ from itertools import groupby
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.in_memory import Input
+from weaktag.datasets.record import in_characters
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.errors import WeaktagError
 from weaktag.sources.dictionaries.dictionary import read_dictionary
 from weaktag.sources.dictionaries.matching import Matcher
 from weaktag.sources.dictionaries.patterns import Pattern, Search, check_patterns
-from weaktag.sources.source import DICTIONARY, PATTERN, Found, Source, SourceContext, in_characters
+from weaktag.sources.source import DICTIONARY, PATTERN, Found, Source, SourceContext
 
 log = logging.getLogger(__name__)
 

@@ -8,13 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from operator import itemgetter
 from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
-from weaktag.datasets.corpus import Record
+from weaktag.datasets.record import Record, in_words
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter, add_spans
 from weaktag.options import SourceOptions
@@ -24,8 +23,6 @@ INPUT, DICTIONARY, PATTERN, RULE, LABELS, TAGGER = "input", "dictionary", "patte
 RULES = (DICTIONARY, PATTERN, RULE)
 MODEL = "model"
 """The name under which `weaktag tag` lists its tagger among a span's sources."""
-
-_START, _END = itemgetter(0), itemgetter(1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,18 +152,3 @@ class Text:
         row = bisect_right(self.offsets, start) - 1
         record, offset = self.records[row], self.offsets[row]
         return record.text[record.words[start - offset][0] : record.words[end - offset - 1][1]]
-
-
-def touched_words(record: Record, start: int, end: int) -> tuple[int, int]:
-    """The first word that the characters from `start` up to `end` touch, and the word after the last."""
-    return bisect_right(record.words, start, key=_END), bisect_left(record.words, end, key=_START)
-
-
-def in_words(record: Record, spans: Iterable[Span]) -> list[Span]:
-    """Spans that count characters, as the words that they touch."""
-    return [span.moved(*touched_words(record, span.start, span.end)) for span in spans]
-
-
-def in_characters(record: Record, spans: Iterable[Span]) -> list[Span]:
-    """Spans that count the record's words, as characters."""
-    return [span.moved(record.words[span.start][0], record.words[span.end - 1][1]) for span in spans]

@@ -156,7 +156,7 @@ def _of_object(item: Mapping[str, Any], keys: SpanKeys, text: str, file: InputFi
     alternatives = item.get("alternatives")
     labels = [*(label if isinstance(label, list) else [label]), *(alternatives if type(alternatives) is list else ())]
     identifier = next((item[key] for key in SPAN_IDS if key in item and isinstance(item[key], str) and item[key]), None)
-    return Annotation(start, end, labels, quote, score, id=identifier)
+    return Annotation(start, end, labels, quote, score, identifier, item.get("id_score"))
 
 
 def _joined_pieces(pieces: Sequence[tuple[Annotation, Any]], text: str) -> list[Annotation]:

@@ -29,6 +29,7 @@ class Annotation(NamedTuple):
     score: Any = None
     id: Any = None
     """What the span refers to, such as a MeSH id. It is not the number that a tool gives each annotation."""
+    id_score: Any = None
 
 
 class Quotations:
@@ -91,7 +92,8 @@ def checked_spans(
         unsure = utf16 is not None and annotation.quote is None and _cuts_a_word(text, start, end)
         file.count("span", "with an edge inside a word: if that is not meant, check what the offsets count", unsure)
         label, *alternatives = annotation.labels
-        spans.append(Span(start, end, label, tuple(alternatives), annotation.score, id=annotation.id))
+        score, identifier, id_score = annotation.score, annotation.id, annotation.id_score
+        spans.append(Span(start, end, label, tuple(alternatives), score, id=identifier, id_score=id_score))
     if utf16 is False and _reads_better_as_utf16(text, annotations):
         raise file.error(place, "its spans cut words, and fit them if the offsets count UTF-16 units. Use --utf16.")
     return _distinct(spans)
@@ -168,7 +170,9 @@ def _typed(annotation: Annotation, file: InputFile, place: str | None) -> Annota
             raise file.error(place, f"the span {start}..{end} has no label. Give it a type, or remove it.")
     labels = tuple(dict.fromkeys(label.strip() for label in annotation.labels))
     quote = annotation.quote if isinstance(annotation.quote, str) else None
-    return Annotation(start, end, labels, quote, _score(annotation.score), _id(annotation.id))
+    return Annotation(
+        start, end, labels, quote, _score(annotation.score), _id(annotation.id), _score(annotation.id_score)
+    )
 
 
 def _score(value: Any) -> float | None:

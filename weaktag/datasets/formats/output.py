@@ -82,6 +82,8 @@ def span_json(span: Span, text: str) -> dict[str, Any]:
         row["score"] = float(span.score)
     if span.id is not None:
         row["id"] = span.id
+    if span.id_score is not None:
+        row["id_score"] = span.id_score
     if span.sources:
         row["sources"] = list(span.sources)
     return row

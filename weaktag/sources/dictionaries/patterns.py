@@ -10,9 +10,9 @@ from typing import Any
 import regex
 
 from weaktag.datasets.corpus import Record
+from weaktag.datasets.record import touched_words
 from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
-from weaktag.sources.source import touched_words
 
 REGEX, TOKENS = "true", "tokens"
 """What the column `regex` says of a regular expression, and of a spaCy token pattern as JSON."""
