@@ -11,10 +11,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from weaktag.datasets.formats.delimited import protect
 from weaktag.evaluation.reports import render
 from weaktag.evaluation.results import Protocol, Result
 from weaktag.evaluation.scores import FEW_ENTITIES, paired_p_value, shared_level
-from weaktag.sources.dictionaries.term_tables import protect
 
 T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)

@@ -260,6 +260,13 @@ def paired_p_value(counts_a: np.ndarray, counts_b: np.ndarray, seed: int = 0) ->
     return (int(np.sum(_f1(totals[:, :3]) <= _f1(totals[:, 3:]))) + 1) / (_RESAMPLES + 1)
 
 
+def paired_interval(counts_a: np.ndarray, counts_b: np.ndarray, seed: int = 0) -> tuple[float, float]:
+    """The 95% bootstrap interval of a's F1 minus b's, from the same resamples as `paired_p_value`."""
+    totals = _resampled(np.hstack([counts_a, counts_b]), seed)
+    low, high = np.quantile(_f1(totals[:, :3]) - _f1(totals[:, 3:]), [0.025, 0.975])
+    return float(low), float(high)
+
+
 def shared_level(comparisons: int) -> float:
     """The p-value below which one differs from the best. That is the luckiest of many, so they share the 5%."""
     return max(_SIGNIFICANCE / max(1, comparisons), _FINEST_P_VALUE)

@@ -31,6 +31,7 @@ LOST = "\0"
 
 _SEPARATORS = "\t;|,"  # A tie goes to the first. Commas come last because text holds them most often.
 _SHEET_ROWS, _SHEET_COLUMNS = 1 << 20, 256
+_NOT_TEXT = re.compile(r"'*(?:[=+\-@]|0\d+$)")
 _NUMBERED = re.compile(r"([A-Za-z_-]{0,20})(\d{1,18})")
 
 
@@ -253,3 +254,12 @@ def _swallows(cells: Sequence[str], lines: Sequence[str], separator: str) -> boo
 def _have_tabs(lines: Sequence[str]) -> bool:
     filled = [line for line in lines if line.strip() and not line.startswith("#")]
     return bool(filled) and all("\t" in line.lstrip("\t") for line in filled)
+
+
+def protect(cell: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula or strip of its leading zeros."""
+    return f"'{cell}" if _NOT_TEXT.match(cell) else cell
+
+
+def unprotect(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _NOT_TEXT.match(cell) else cell

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from weaktag.datasets import benchmarks
+from weaktag.datasets.formats.delimited import protect
 from weaktag.datasets.formats.input_file import InputFile, ReadOptions
 from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.datasets.spans import NOT_AN_ENTITY
@@ -21,7 +22,7 @@ from weaktag.sources.dictionaries import term_formats, term_tables
 from weaktag.sources.dictionaries.layouts import Term
 from weaktag.sources.dictionaries.patterns import TOKENS, Pattern, can_match_tokens, check_patterns
 from weaktag.sources.dictionaries.spelling import type_key
-from weaktag.sources.dictionaries.term_tables import SEPARATORS, protect
+from weaktag.sources.dictionaries.term_tables import SEPARATORS
 from weaktag.sources.dictionaries.terms import Dictionary
 
 log = logging.getLogger(__name__)

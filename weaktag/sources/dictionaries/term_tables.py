@@ -1,4 +1,4 @@
-"""Dictionaries as plain lists, CSV, TSV and Excel, and how a cell is written so that a spreadsheet keeps it as text."""
+"""Dictionaries as plain lists, CSV, TSV and Excel."""
 
 import logging
 import re
@@ -16,6 +16,7 @@ from weaktag.datasets.formats.delimited import (
     plain_name,
     read_sheets,
     split_rows,
+    unprotect,
 )
 from weaktag.datasets.formats.input_file import InputFile
 from weaktag.errors import WeaktagError
@@ -36,17 +37,11 @@ log = logging.getLogger(__name__)
 SEPARATORS = {".tsv": "\t", ".tab": "\t", ".csv": ","}
 MAX_LINES = 10_000_000
 _SPREADSHEET_ERRORS = (LOST, "#NAME?", "#VALUE!", "#REF!", "#ERROR!")
-_NOT_TEXT = re.compile(r"'*(?:[=+\-@]|0\d+$)")
 _ENDS_IN_A_TYPE = re.compile(r"(?:[,;|:=] *| (?=[A-Z_]{3,}$))([^\W\d]\w*)$")
 _CHEMICAL_COMMA = re.compile(r"\b((\d{1,2}|[A-Z])['′]?,){1,12}(\d{1,2}|[A-Z])['′]?-")
 """As in `2,4-D` and `N,N-dimethylformamide`."""
 _MAIN = {"term", "type"}
 _QUOTE_IT = "Put double quotes around a term that holds the separator."
-
-
-def protect(cell: str) -> str:
-    """Put an apostrophe before what a spreadsheet would run as a formula or strip of its leading zeros."""
-    return f"'{cell}" if _NOT_TEXT.match(cell) else cell
 
 
 def list_terms(file: InputFile) -> Iterator[Term]:
@@ -284,7 +279,7 @@ def _text(cell: str, place: str, part: str = "") -> str:
         )
     if "\n" in cell and part != "aliases" and re.search(r"[\t;|,].*\n", cell):
         raise WeaktagError(f'{place}: a quote (") opens here and closes on a later line. Close it or remove it.')
-    return cell[1:] if cell.startswith("'") and _NOT_TEXT.match(cell) else cell
+    return unprotect(cell)
 
 
 def _too_wide(place: str, cells: Sequence[str], width: int) -> WeaktagError:
