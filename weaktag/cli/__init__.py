@@ -20,7 +20,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     *(commands.train, commands.tag, commands.sweep, commands.label, commands.score, commands.convert),
     *(commands.review, commands.audit, commands.export, commands.table, commands.leaderboard),
-    *(services.ui, services.head, commands.check),
+    *(commands.serve, services.ui, services.head, commands.check),
 ):
     app.command(cls=Command)(command)
 app.add_typer(services.store, name="store")

@@ -118,6 +118,14 @@ def export(**options: Any) -> None:
         print(f"{name}: {_HOW_TO_USE[name].format(folder=tables.relative(folder))}")
 
 
+@with_options(models.ServeOptions)
+def serve(**options: Any) -> None:
+    """Serve a tagger over HTTP, until Ctrl-C. POST /tag with {"texts": [...]} gives the records of `tag`."""
+    from weaktag.commands.serve import serve
+
+    serve(models.ServeOptions.of(**options))
+
+
 @with_options(models.CheckOptions)
 def check(**options: Any) -> None:
     """Check on a toy corpus that an algorithm keeps the rules that runs and sweeps rely on."""

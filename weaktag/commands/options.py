@@ -173,6 +173,17 @@ class ExportOptions(Options):
         return self
 
 
+class ServeOptions(Options):
+    """Options"""
+
+    ARGUMENTS = ("run",)
+
+    run: Place = option(..., "RUN", "The folder of a run, a sweep or an ONNX export.")
+    port: Annotated[int, Field(ge=0, le=65535)] = option(8000, "N", "0 is any free port.")
+    host: Annotated[str, Field(min_length=1)] = option("127.0.0.1", "ADDRESS", "0.0.0.0 lets other machines in.")
+    max_bytes: Annotated[int, Field(ge=1)] = option(1_000_000, "N", "The limit on a request's size.")
+
+
 class SweepOptions(Options):
     """Options"""
 

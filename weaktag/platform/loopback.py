@@ -1,29 +1,56 @@
-"""What weaktag's local pages share: they listen on loopback, and answer only under a secret path."""
+"""What weaktag's servers share: they listen on loopback and refuse other sites. Pages also have a secret path."""
 
 import re
 import secrets
+import signal
 import socket
 import tempfile
 import threading
 import webbrowser
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from html import escape
 from pathlib import Path
 
 from weaktag.errors import WeaktagError
 
 HOST = "127.0.0.1"
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
+_OWN_HOST = re.compile(r"(127(\.\d+){3}|\[::1\]|localhost)(:\d+)?", re.IGNORECASE)
 """With any port, since an SSH tunnel may give it another."""
 
 
-def listen(port: int) -> socket.socket:
+def listen(port: int, host: str = HOST) -> socket.socket:
     """Port 0 is any free one."""
     try:
-        return socket.create_server((HOST, port))
-    except OSError as error:
-        raise WeaktagError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:  # The second is for a name that cannot be encoded.
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        place, flags = (f"port {port}", "--port") if host == HOST else (f"port {port} of {host}", "--host or --port")
+        raise WeaktagError(f"Cannot listen on {place}: {cause}. Choose another with {flags}.") from error
+    # asyncio sets this only on sockets of its own. Without it, each answer on a kept connection takes 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """Ctrl-C and SIGTERM end the block quietly. uvicorn raises either again once it has stopped."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def is_foreign(headers: Mapping[str, str], loopback: bool = True) -> bool:
+    """Whether another site's page sent a request.
+
+    The origin shows a page that sends from elsewhere. On loopback, the host's name shows one whose DNS points here.
+    """
+    host = headers.get("host", "")
+    own = (f"http://{host}", f"https://{host}")
+    return headers.get("origin", own[0]) not in own or (loopback and not _OWN_HOST.fullmatch(host))
 
 
 class Guard:
@@ -35,12 +62,8 @@ class Guard:
         self.address = f"http://{HOST}:{listener.getsockname()[1]}/{self.token}/"
 
     def refusal(self, path: str, headers: Mapping[str, str]) -> str | None:
-        """Why a request is forbidden, if it is.
-
-        The host's name shows a page whose DNS was pointed here, and the origin one that sends from elsewhere.
-        """
-        host = headers.get("host", "")
-        if not _OWN_HOST.fullmatch(host) or headers.get("origin", f"http://{host}") != f"http://{host}":
+        """Why a request is forbidden, if it is."""
+        if is_foreign(headers):
             return f"Only the page of {self._command}, at 127.0.0.1 or localhost, may ask this."
         given = path.removeprefix("/").partition("/")[0]
         if not secrets.compare_digest(given.encode(errors="replace"), self.token.encode()):

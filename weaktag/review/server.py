@@ -2,10 +2,9 @@
 
 import logging
 import shlex
-import signal
 import socket
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,7 +16,7 @@ from fastapi.staticfiles import StaticFiles
 
 from weaktag.commands.options import ReviewOptions
 from weaktag.errors import WeaktagError, check_system
-from weaktag.platform.loopback import Guard, listen, opened_in_browser
+from weaktag.platform.loopback import Guard, listen, opened_in_browser, until_stopped
 from weaktag.review.answers import Kind, NotSavedError
 from weaktag.review.background import Background
 from weaktag.review.questions import MIX
@@ -47,10 +46,8 @@ def review(options: ReviewOptions) -> None:
             log.info("Open this address. Each answer is saved at once, and Ctrl-C ends the review.")
             print(server.address, flush=True)
             page = opened_in_browser(server.address) if options.browser else nullcontext()
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            with page, suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped.
+            with page, until_stopped():
                 server.run([listener])
-            signal.signal(signal.SIGTERM, previous)
         log.info("The answers are in %s. The same command goes on from here.", options.output)
 
 

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import signal
 import socket
 import warnings
 import webbrowser
@@ -18,7 +17,7 @@ from werkzeug.serving import make_server
 from weaktag.errors import WeaktagError
 from weaktag.home import home
 from weaktag.platform import MLFLOW_SETTINGS, environment
-from weaktag.platform.loopback import HOST, Guard, listen, opened_in_browser
+from weaktag.platform.loopback import HOST, Guard, listen, opened_in_browser, until_stopped
 from weaktag.platform.tracking.tracker import (
     cause_of,
     log_missed,
@@ -89,14 +88,11 @@ def _serve_database(listener: socket.socket, pages: dict[str, str], browser: boo
         server = make_server(HOST, 0, _guarded(app, guard), threaded=True, fd=listener.fileno())
         for name in ("werkzeug", "mlflow"):  # They would print each request, and errors that the pages expect.
             logging.getLogger(name).setLevel(logging.CRITICAL)
-        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
+        with until_stopped():
             log.info("Serving MLflow's pages for %s. Ctrl-C ends it.", shown_uri())
             address = _show(guard.address, pages)
             with opened_in_browser(address) if browser else nullcontext():
-                server.serve_forever()  # Returns on Ctrl-C.
-        finally:
-            signal.signal(signal.SIGTERM, previous)
+                server.serve_forever()
 
 
 def _guarded(app: WSGIApplication, guard: Guard) -> WSGIApplication:
