@@ -22,7 +22,7 @@ from pydantic import (
     model_validator,
 )
 
-from weaktag.datasets.in_memory import InMemory, Input, is_table, terms_input, texts_input
+from weaktag.datasets.in_memory import InMemory, Input, is_path, is_table, terms_input, texts_input
 from weaktag.errors import unknown_name
 from weaktag.validation import validated
 
@@ -87,6 +87,10 @@ def parse_settings(given: Any) -> Any:
         if not equals or not key.strip():
             raise ValueError(f"--set {key}{equals}{value} is not KEY=VALUE. Write it without spaces: --set voters=3.")
     return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _place(given: Input) -> str:
+    return os.path.realpath(os.path.expanduser(str(given)))  # noqa: PTH111 - Path raises for an unknown ~user
 
 
 def _language(name: str) -> str:
@@ -279,7 +283,28 @@ class DataOptions(ReadingOptions, AnnotatedOptions, SimulationOptions, SourceOpt
     ARGUMENTS = ("input",)
 
     input: TextInput = option(..., "INPUT", "A file, a folder, a benchmark's name, or - for standard input.")
+    more_inputs: Names = option((), "MORE", "Further files or folders, which are read like INPUT.")
     keep_share: Share | None = option(None, "RHO", "Keep only this random share of a complete corpus's entities.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_list_of_files(cls, given: Any) -> Any:
+        """A list is text, unless all of its items name files."""
+        files = given.get("input") if isinstance(given, dict) else None
+        if isinstance(files, list | tuple) and files and all(map(is_path, files)):
+            return given | {"input": files[0], "more_inputs": [*files[1:], *_names(given.get("more_inputs"))]}
+        return given
+
+    @model_validator(mode="after")
+    def _check_inputs(self) -> Self:
+        if not self.more_inputs:
+            return self
+        if self.keep_share or self.gold_dictionary or self.clean_sentences:
+            raise ValueError("Weak labels are simulated from one annotated input. Give one file, or one folder.")
+        for name, scored in (("dev", self.dev), ("test", self.test)):
+            if scored and _place(scored) in map(_place, self.inputs):
+                raise ValueError(f"{scored} is both an input and the {name} set. Leave it out of the inputs.")
+        return self
 
     @model_validator(mode="after")
     def _check_simulation(self) -> Self:
@@ -294,14 +319,19 @@ class DataOptions(ReadingOptions, AnnotatedOptions, SimulationOptions, SourceOpt
         return self
 
     @property
+    def inputs(self) -> list[Input]:
+        """Each of them once."""
+        return list({_place(given): given for given in (self.input, *self.more_inputs)}.values())
+
+    @property
     def name(self) -> str:
         """The input's, without its folders."""
-        return Path(str(self.input)).name
+        return Path(str(self.input)).name + (f" and {len(self.inputs) - 1} more" if self.inputs[1:] else "")
 
     @property
     def files(self) -> list[Input]:
         annotated = (given for given in (self.dev, self.test, self.clean) if given and str(given).lower() != NONE)
-        return [self.input, *super().files, *annotated]
+        return [*self.inputs, *super().files, *annotated]
 
     def as_json(self) -> dict[str, Any]:
         """The data's options alone, as `result.json` has them and `DataOptions.of` takes them."""

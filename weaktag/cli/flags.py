@@ -18,11 +18,23 @@ class Command(TyperCommand):
     """Refuses an option that takes one value and is given two, of which Click would silently keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        given = self.make_parser(ctx).parse_args(list(args))[2]
+        values, _, given = self.make_parser(ctx).parse_args(list(args))
         for option in given:
             if isinstance(option, TyperOption) and not (option.multiple or option.is_flag) and given.count(option) > 1:
                 raise WeaktagError(f"{'/'.join(option.opts)} is given more than once, and takes one value. Keep one.")
+        if more := values.get("more_inputs"):
+            self._check_no_stray_file(args, {values["input"], *more})
         return super().parse_args(ctx, args)
+
+    def _check_no_stray_file(self, args: list[str], inputs: set[str]) -> None:
+        """In `--test a.conll b.conll`, which a shell makes of `--test *.conll`, b.conll would be trained on."""
+        of_files = {flag for option in self.params if option.metavar in ("FILE", "PATH") for flag in option.opts}
+        for flag, value, after in zip(args, args[1:], args[2:], strict=False):
+            if flag in of_files and after in inputs:
+                raise WeaktagError(
+                    f"{flag} takes one file, and {value} is followed by {after}. If that is text to train on, put it "
+                    f"before the options. Otherwise give {flag} a folder with both."
+                )
 
     def invoke(self, ctx: Any) -> Any:
         """A wrong value is reported under the flag that the user typed."""

@@ -78,6 +78,8 @@ def audit(input: Texts, output: str | Path, **options: Any) -> Audit:
             _unedited_files(folder, earlier, ANNOTATE[to], overwrite)
         chosen = SourceSet(given, given.reading.splitter, seed)
         data = prepare(given, seed, chosen)
+        if data.unlabelled is not None:
+            raise WeaktagError(f"{given.name} has no labels to audit. Give a source, such as --tagger RUN.")
         # Only now torch, which takes seconds: a mistake in a file is reported without that wait.
         from weaktag.algorithms.checks import collapse_warnings
         from weaktag.algorithms.cupul import audit_votes

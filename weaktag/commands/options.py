@@ -1,11 +1,11 @@
 """Each command's options. `cli/` makes its flags from these models, and its function takes them as keywords."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from weaktag.datasets.in_memory import Input
+from weaktag.datasets.in_memory import Input, texts_input
 from weaktag.options import (
     NONE,
     Column,
@@ -36,10 +36,22 @@ _LOWER = BeforeValidator(lambda given: given.lower() if isinstance(given, str) e
 class TrainOptions(DataOptions, TrainingOptions):
     """Options"""
 
-    ARGUMENTS = ("input",)
+    ARGUMENTS = ("input", "more_inputs")
 
+    input: TextInput = option(None, "INPUT", f"{_INPUT} With --clean alone, it may be left out.")
     output: Place = option(..., "RUN", "The folder for the tagger.", *_OUTPUT)
     overwrite: bool = option(False, None, "Replace a run that has other data or settings.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_clean_as_input(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("input") is not None or cls.model_fields["input"].is_required():
+            return given
+        if given.get("clean") is None:
+            raise ValueError("There is nothing to train on. Give a file as INPUT, or annotated sentences as --clean.")
+        if SourceOptions.of(**{name: given[name] for name in given.keys() & SourceOptions.model_fields}).given:
+            raise ValueError("The sources have no text to label. Give it as INPUT: weaktag train INPUT ...")
+        return given | dict.fromkeys(("input", "clean"), texts_input("clean", given["clean"]))
 
     @property
     def files(self) -> list[Input]:
@@ -52,6 +64,7 @@ class AuditOptions(TrainOptions):
 
     UNUSED = ("algorithm", *SimulationOptions.model_fields)
 
+    input: TextInput = option(..., "INPUT", _INPUT)
     output: Place = option(..., "DIR", "The folder for the findings.", *_OUTPUT)
     overwrite: bool = option(False, None, "Replace files in DIR that you have edited.")
     sentences: Annotated[int, Field(ge=1, le=10_000)] = option(30, "N", "How many sentences to choose to annotate.")
@@ -70,6 +83,7 @@ class ReviewOptions(TrainOptions):
         *SimulationOptions.model_fields,
     )
 
+    input: TextInput = option(..., "INPUT", _INPUT)
     output: Place = option(..., "DIR", "The folder for the answers and the tagger.", *_OUTPUT)
     port: Annotated[int, Field(ge=0, le=65535)] = option(0, "N", "On 127.0.0.1; 0 is any free port.")
     browser: bool = option(False, None, "Open the page in a browser.", "--browser/--no-browser")
@@ -102,6 +116,7 @@ class LabelOptions(DataOptions, _LargeInputOptions):
     """Options"""
 
     UNUSED = (
+        "more_inputs",
         "dev",
         "test",
         "partial",

@@ -29,11 +29,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def train(input: Texts, output: str | Path, **options: Any) -> Run:
+def train(input: Texts | None = None, output: str | Path | None = None, **options: Any) -> Run:
     """Train a tagger and save it as the run `output`. Called again, it resumes, or returns the finished run.
 
     Args:
-        input: A path, a benchmark's name, a list of strings or of records, or a table.
+        input: A path or a list of paths, a benchmark's name, a list of strings or of records, or a table. With
+            `clean` alone, it may be left out.
         output: The run's folder.
         options: Those of `weaktag train`, with underscores, such as `dictionary={"CROP": ["maize"]}`,
             `algorithm="cupul"` or `settings={"voters": 3}`.
@@ -80,6 +81,8 @@ def train_on(
     from weaktag.platform.attempts import attempt, task_for
 
     name, algorithm = _algorithm(options)
+    if data.clean is not None and not data.train.entities:
+        data = data.clean_alone()
     if data.clean is not None and not algorithm.uses_dev:
         raise WeaktagError(
             f"With these settings, {name} cannot train on --clean. Use the default algorithm, auto, or give those "

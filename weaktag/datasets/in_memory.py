@@ -72,6 +72,11 @@ def terms_input(argument: str, given: Any) -> Input:
     return InMemory.of(argument, dict(given) if isinstance(given, Mapping) else _rows(argument, given))
 
 
+def is_path(given: object) -> bool:
+    """A path object, or a string that names something on the disk."""
+    return isinstance(given, os.PathLike) or (isinstance(given, str) and os.path.exists(given))  # noqa: PTH110 - it may be long
+
+
 def is_table(given: object) -> bool:
     """pandas and polars have `columns`; pyarrow and Hugging Face's data sets have `column_names`."""
     return any(hasattr(type(given), name) for name in ("columns", "column_names"))

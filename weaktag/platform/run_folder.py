@@ -65,7 +65,7 @@ def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any], keep_ot
             log.warning("The tagger that was in %s is not this one, so it is kept there as %s.", folder, kept.name)
         if (completed := attempt.outcome.completed) is not None:
             write_records(attach(attempt.data.train.records(), completed), staged / COMPLETED)
-        write_records(_text_of(attempt.task.corpus), staged / TEXT)
+        write_records(_text_of(attempt.data.unlabelled or attempt.task.corpus), staged / TEXT)
         (staged / REPORT).write_text(_report(attempt, result), encoding="utf-8")
         (staged / RESULT).write_text(text + "\n", encoding="utf-8")
     return Run(folder, json.loads(text))
@@ -79,7 +79,7 @@ def _report(attempt: "Attempt", result: Mapping[str, Any]) -> str:
     scored = {name: Tagged(data.corpora[name], it, data.alone[name]) for name, it in found.items() if it is not None}
     sample = None
     if not scored:
-        text = opening_of(data.train)
+        text = opening_of(data.unlabelled or data.train)
         sample = Tagged(text, attempt.entities(text.sentences), text.entities)
     return report_page(data.options.name, result, attempt.trained_on, scored, sample)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from weaktag.datasets import benchmarks
-from weaktag.datasets.corpus import Corpus
-from weaktag.datasets.files import ReadOptions, read_corpus
+from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.files import ReadOptions, as_part_of_folder, read_corpus
 from weaktag.datasets.formats.input_file import suffix_of
 from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.datasets.spans import Span
@@ -17,6 +17,7 @@ from weaktag.errors import WeaktagError
 from weaktag.options import NONE, DataOptions, SourceOptions
 from weaktag.sources.catalogue import SourceSet
 from weaktag.sources.combining import lone_source, source_warnings
+from weaktag.sources.dictionaries.dictionary import Dictionary
 from weaktag.sources.dictionaries.matching import Lookup
 from weaktag.sources.labelling import Labels
 from weaktag.sources.simulation import gold_dictionary, records_at, sample, text_and_clean
@@ -33,12 +34,15 @@ class Data:
     test: Corpus | None
     clean: Corpus | None = None
     """Annotated sentences to train on. With them, `dev` is only scored."""
+    unlabelled: Corpus | None = None
+    """The input's text, which may be empty, if `train` is the clean sentences alone. It is not trained on."""
     hidden: Sequence[Span] | None = None
     """The training text's gold entities, where they are known. They are for reports, never for an algorithm."""
     alone: Mapping[str, Sequence[Span]] = field(default_factory=dict)
     """What the dictionary, or the sources, alone find in `dev` and in `test`."""
     dictionary: Mapping[str, Any] | None = None
     """The dictionary's digest, and what it matched in the training text."""
+    terms: Dictionary | None = None
     warnings: Sequence[str] = ()
     labelled_by: Sequence[Mapping[str, Any]] = ()
     """The sources of the training labels, as `labels.sources` has them."""
@@ -51,14 +55,14 @@ class Data:
     @property
     def dev_is_only_scored(self) -> bool:
         """Whether `clean`, be it none, is all the annotated text that an algorithm may train on."""
-        return self.clean is not None or self.options.clean_sentences is not None
+        return any(given is not None for given in (self.clean, self.unlabelled, self.options.clean_sentences))
 
     @property
     def distant(self) -> bool:
         """Whether the training labels come from sources, ours or a benchmark's."""
         found = benchmarks.find(self.options.input)
         weak = self.options.given or (found is not None and not found[0].is_complete(found[1]))
-        return bool(weak) and not self.options.clean_only
+        return bool(weak) and self.unlabelled is None
 
     @property
     def digests(self) -> dict[str, str]:
@@ -66,9 +70,27 @@ class Data:
         digests = {name: corpus.digest for name, corpus in self.corpora.items()}
         if self.dev_is_only_scored:  # Without clean sentences, that is still another run than one that trains on dev.
             digests.setdefault("clean", NONE)
+        if self.unlabelled:
+            digests["unlabelled"] = self.unlabelled.sentences.digest
         if language := self.options.reading.splitter.language:  # The tagger keeps it.
             digests["language"] = language
         return digests | ({"dictionary": self.dictionary["digest"]} if self.dictionary else {})
+
+    def clean_alone(self) -> "Data":
+        """The clean sentences as the whole training text, with the same sets to score on."""
+        assert self.clean is not None
+        train = flat_corpus(Corpus(self.clean.table, self.clean.complete), "the clean sentences")
+        scored = {name: corpus for name, corpus in self.corpora.items() if name in ("dev", "test")}
+        return Data(
+            options=self.options,
+            train=train,
+            dev=self.dev,
+            test=self.test,
+            unlabelled=self.train,
+            alone=_baselines(train, scored, {}),
+            warnings=list(_scoring_warnings(train, scored, None)),
+            labelled_by=[lone_source(INPUT, INPUT, train.span_count)],
+        )
 
     def as_json(self) -> dict[str, Any]:
         sizes = {
@@ -85,10 +107,13 @@ class Data:
         return {"sources": self.options.as_json(), "digests": self.digests, **sizes, "dictionary": self.dictionary}
 
 
-def prepare(options: DataOptions, seed: int = 0, sources: SourceSet | None = None) -> Data:
+def prepare(
+    options: DataOptions, seed: int = 0, sources: SourceSet | None = None, *, needs_labels: bool = True
+) -> Data:
     """Read, label and check the data. `seed` decides what a share keeps, and which sentences are the clean ones.
 
-    `sources` is for a caller that has already made the `SourceSet` of these options.
+    `sources` is for a caller that has already made the `SourceSet` of these options. Without `needs_labels`, the text
+    may have none yet.
     """
     # The small files come first, so that a mistake in one is not found after a long read.
     sources = sources or SourceSet(options, options.reading.splitter, seed)
@@ -97,20 +122,25 @@ def prepare(options: DataOptions, seed: int = 0, sources: SourceSet | None = Non
     clean = read_scoring_set(options, "clean", options.clean)
     scored = {name: corpus for name, corpus in (("dev", dev), ("test", test)) if corpus is not None}
     train, gold, drawn = _training_set(options, seed, scored)
-    labels = None
-    if drawn is not None and options.clean_only:
-        train, gold = flat_corpus(drawn, "the clean sentences"), None
-    elif drawn is not None:
-        clean = drawn.for_scoring()
+    clean, labels = clean if drawn is None else drawn.for_scoring(), None
+    if clean is not None and (options.clean_only or not (sources or options.gold_dictionary or train.span_count)):
+        if not clean.entities:
+            raise _nothing_to_learn(options, clean)
+        if len(train) and not options.clean_only:
+            log.info("Nothing labels %s, so only the clean sentences are trained on.", options.name)
+        data = Data(options=options, train=train, dev=dev, test=test, clean=clean).clean_alone()
+        for warning in data.warnings:
+            log.warning(warning)
+        return data
     if gold is not None and options.gold_dictionary:
         sources += _gold_source(options, gold, seed)
-    if sources and not options.clean_only:
+    if sources:
         labels = Labels(train.records(), sources, keep_labels=train.span_count > 0, clean=clean, scored=scored)
         train = labels.corpus()
         if len(sources) == 1 and sources.only_terms and labels.matched and labels.matched.is_empty:
             hint = "" if options.case == "ignore" else ", or try --case ignore"
             raise WeaktagError(f"{labels.matched.lines()[0]} Check that its terms occur in {options.input}{hint}.")
-    if not train.entities:
+    if not train.entities and needs_labels:
         raise _nothing_to_learn(options, train)
     labelled_by = labels.sources if labels else [lone_source(INPUT, INPUT, train.span_count)]
     warnings = [*source_warnings(labelled_by), *_scoring_warnings(train, scored, clean)]
@@ -128,6 +158,7 @@ def prepare(options: DataOptions, seed: int = 0, sources: SourceSet | None = Non
         hidden=_hidden(gold, train),
         alone=_baselines(train, scored, labels.scored if labels else {}),
         dictionary=matched,
+        terms=sources.dictionary,
         warnings=warnings,
         labelled_by=labelled_by,
     )
@@ -184,15 +215,15 @@ def incomplete_copy(file: Input, options: ReadOptions, share: float, seed: int) 
 
 
 def _nothing_to_learn(options: DataOptions, train: Corpus) -> WeaktagError:
-    fix = "Give a list of terms with --dictionary, or a file with annotations."
-    if options.given:
-        fix = "See what the sources give with `weaktag label`."
-    elif options.clean_only:
+    fix = "Give a list of terms with --dictionary, or annotated sentences with --clean."
+    if options.clean_only:
         fix = "Raise --clean-sentences."
+    elif options.given:
+        fix = "See what the sources give with `weaktag label`."
     elif (found := benchmarks.find(options.input)) and found[0].sources:
         fix = f"Add --labels {found[0].name} for its sources."
     return WeaktagError(
-        f"{options.input} has no labelled entity in its {len(train.sentences):,} sentences, so there is nothing "
+        f"{options.name} has no labelled entity in its {len(train.sentences):,} sentences, so there is nothing "
         f"to learn from. {fix}"
     )
 
@@ -222,11 +253,15 @@ def _training_set(
 
 def _whole_input(options: DataOptions, seed: int) -> tuple[Corpus, Corpus | None]:
     """The input, and the same records with their gold labels. A file's labels count as gold only where asked for."""
+    if options.inputs == [options.clean] and not options.given:
+        return Corpus.of((), complete=False), None
     if options.keep_share is not None:
         return incomplete_copy(options.input, options.reading, options.keep_share, seed)
     found, needs_gold = benchmarks.find(options.input), options.gold_dictionary or bool(options.clean_sentences)
     afresh = options.gold_dictionary or bool(options.given and (found or needs_gold))
     text, gold = read_corpus(options.input, options.reading, complete=False, labels=not afresh), None
+    if options.inputs[1:]:
+        text = Corpus.of(_joined(options, text), complete=False)
     if found and found[1] in ("train", "text", "gold", *found[0].sources) and "gold" in found[0].splits:
         gold = benchmarks.load(f"{found[0].name}:gold")
     elif needs_gold and not found and options.input != "-":
@@ -239,6 +274,16 @@ def _whole_input(options: DataOptions, seed: int) -> tuple[Corpus, Corpus | None
             "none. Give another benchmark, or a fully annotated file."
         )
     return flat_corpus(text, "the training labels"), gold
+
+
+def _joined(options: DataOptions, first: Corpus) -> Iterator[Record]:
+    """The records of all inputs, as those of a folder."""
+    documents = 0
+    for number, given in enumerate(options.inputs):
+        corpus = read_corpus(given, options.reading, complete=False) if number else first
+        for record in as_part_of_folder(corpus.records(), Path(str(given)).name, documents):
+            documents = documents if record.document is None else max(documents, record.document + 1)
+            yield record
 
 
 def _gold_source(options: DataOptions, gold: Corpus, seed: int) -> SourceSet:
