@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from weaktag.evaluation import scores as scoring
-from weaktag.evaluation.scores import by_threshold, calibration_error, fit_calibration, judged, score_corpora
+from weaktag.evaluation.alignment import Labelled, score_files
+from weaktag.evaluation.scores import by_threshold, calibration_error, fit_calibration, judged
 from weaktag.models.inference import Calibration
 
 PRIOR, TRUE = Calibration(0.4, -0.4), Calibration(0.55, -1.2, rise=0)
@@ -61,8 +62,9 @@ def test_each_threshold_scores_the_spans_that_reach_it(corpus):
     found = corpus("[a]X [b]X [c]X d [e]X").entities
     found = [replace(span, score=score) for span, score in zip(found, (0.8, 0.4, 0.75, 0.1), strict=True)]
     assert judged(gold, found)[1].tolist() == [True, True, False, False]
-    rows = score_corpora(gold, gold.with_entities(found, complete=True))["thresholds"]
+    predicted = gold.with_entities(found, complete=True)
+    rows = score_files(Labelled.of(gold.records()), Labelled.of(predicted.records()))["thresholds"]
     table = {row["threshold"]: (row["spans"], row["precision"], row["recall"]) for row in rows}
     assert (table[0.4], table[0.5], table[0.8]) == ((3, 2 / 3, 0.5), (2, 0.5, 0.25), (1, 1, 0.25))
     assert 0.9 not in table
-    assert by_threshold(gold, gold.entities) == by_threshold(replace(gold, complete=False), found) == []
+    assert by_threshold(gold.gold, gold.entities, True) == by_threshold(gold.gold, found, False) == []

@@ -17,13 +17,13 @@ from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import join_words, parse_tag, tagged_record
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
+from weaktag.evaluation.alignment import Labelled, score_files
 from weaktag.evaluation.reports import compare_spans
 from weaktag.evaluation.scores import (
     by_threshold,
     interval,
     paired_p_value,
     score,
-    score_corpora,
     sentence_counts,
     shared_sentences,
     was_seen,
@@ -36,6 +36,10 @@ def corpus(*sentences):
     rows = [sentence.split() for sentence in sentences]
     records = [tagged_record(*join_words(["w"] * len(row)), list(map(parse_tag, row))) for row in rows]
     return Corpus.of(records, complete=not any(record.unknown for record in records))
+
+
+def score_corpora(*corpora):
+    return score_files(*(Labelled.of(corpus.records(), complete=corpus.complete) for corpus in corpora))
 
 
 def percentages(measures):
@@ -165,7 +169,7 @@ def test_scores_of_overlapping_spans_agree_with_brute_force():
         for sentence, counts in enumerate(sentence_counts(gold, predicted).tolist()):
             true, found = ([span for span in side if span.start // 3 == sentence] for side in (known, predicted))
             assert counts == [most_pairs(true, found), len(found), len(true)]
-        for row in by_threshold(gold, predicted):
+        for row in by_threshold(gold.gold, predicted, True):
             kept = [span for span in predicted if span.score >= row["threshold"]]
             assert row["precision"] == most_pairs(known, kept) / len(kept)
         kinds = [each.kind for each in compare_spans(gold, predicted) if each.kind != "spurious"]

@@ -10,19 +10,27 @@ from typing import Any
 
 from weaktag.commands.options import ConvertOptions, LabelOptions, ScoreOptions, TagOptions, WritingOptions
 from weaktag.datasets.corpus import Record
-from weaktag.datasets.files import ReadOptions, read_corpus, read_records, record_json, write_records
+from weaktag.datasets.files import (
+    ReadOptions,
+    checked_records,
+    may_be_complete,
+    read_records,
+    record_json,
+    write_records,
+)
 from weaktag.datasets.formats.output import Records
 from weaktag.datasets.in_memory import Input, Texts
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError, check_system
-from weaktag.evaluation.scores import score_corpora
+from weaktag.evaluation.alignment import Labelled, score_files
+from weaktag.garbage import collecting_garbage_seldom
 from weaktag.models.loading import description_of
 from weaktag.options import SOURCE_OPTIONS
 from weaktag.outputs import lasting
 from weaktag.platform.run_folder import RESULT, load, model_folder
 from weaktag.sources.catalogue import SourceSet
 from weaktag.sources.labelling import Labels
-from weaktag.sources.preparation import incomplete_copy, options_for, read_gold, read_scoring_set
+from weaktag.sources.preparation import incomplete_copy, options_for, read_scoring_set, reading_gold
 from weaktag.sources.tagging import tag_with_sources
 
 log = logging.getLogger(__name__)
@@ -151,9 +159,15 @@ def score(gold: Texts, predicted: Texts, **options: Any) -> dict[str, Any]:
         WeaktagError: An argument is wrong, or the two have different text.
     """
     given = ScoreOptions.of(gold, predicted, **options)
-    truth = read_gold(given.gold, replace(given.reading, tag_column=given.gold_column, partial=given.partial))
-    reading = options_for(given.predicted, given.gold, given.reading, given.tag_column)
-    return score_corpora(truth, read_corpus(given.predicted, reading, complete=True))
+    with collecting_garbage_seldom():
+        with reading_gold():
+            truth = _read(given.gold, replace(given.reading, tag_column=given.gold_column, partial=given.partial))
+        reading = options_for(given.predicted, given.gold, given.reading, given.tag_column)
+        return score_files(truth, _read(given.predicted, reading))
+
+
+def _read(file: Input, options: ReadOptions) -> Labelled:
+    return Labelled.of(checked_records(file, options, labels=True, gold=True), complete=may_be_complete(file, options))
 
 
 def _write(records: Iterable[Record], options: WritingOptions, inputs: Sequence[Input | Path]) -> None:

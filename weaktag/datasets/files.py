@@ -61,19 +61,30 @@ def read_corpus(
     source: Input | Path, options: ReadOptions = _DEFAULTS, *, complete: bool, labels: bool = True
 ) -> Corpus:
     """`complete` is what the caller assumes. Unknown words, `partial` and a benchmark's weak labels overrule it."""
-    import pyarrow.compute as pc  # Here, so that `tag` starts sooner.
+    table = Corpus.of(checked_records(source, options, labels=labels, gold=complete and labels), complete=False).table
+    unknown = any(len(chunk.flatten()) for chunk in table["unknown"].chunks)
+    return Corpus(table, complete and labels and may_be_complete(source, options) and not unknown)
 
-    table = Corpus.of(read_records(source, options, labels=labels, gold=complete and labels), complete=False).table
-    if not pc.sum(pc.list_value_length(table["word_starts"])).as_py():
+
+def checked_records(source: Input | Path, options: ReadOptions, *, labels: bool, gold: bool) -> Iterator[Record]:
+    """`read_records` for an input that is used whole: it must have some text, and its types should differ clearly."""
+    has_words, types = False, set[str]()
+    for record in read_records(source, options, labels=labels, gold=gold):
+        has_words = has_words or bool(record.words)
+        types.update([span.label for span in record.spans])
+        yield record
+    if not has_words:
         name = "Standard input" if str(source) == "-" else source
         raise WeaktagError(f"{name} is empty: it holds no text that can be used.")
-    found = benchmarks.find(source)
-    weak = options.partial or not labels or (found is not None and not found[0].is_complete(found[1]))
-    types = sorted(pc.unique(pc.struct_field(pc.list_flatten(table["spans"]), "label")).to_pylist(), key=str.lower)
-    for one, other in pairwise(types):
+    for one, other in pairwise(sorted(types, key=lambda label: (label.lower(), label))):
         if one.lower() == other.lower():
             log.warning("%s: the types %s and %s differ only in letter case, and count as two.", source, one, other)
-    return Corpus(table, complete and not weak and not pc.sum(pc.list_value_length(table["unknown"])).as_py())
+
+
+def may_be_complete(source: Input | Path, options: ReadOptions) -> bool:
+    """Not if the user says that it is partial, nor if it is a benchmark's weak labels."""
+    found = benchmarks.find(source)
+    return not options.partial and (found is None or found[0].is_complete(found[1]))
 
 
 def write_records(records: Iterable[Record], destination: str | Path | None, format: str | None = None) -> None:

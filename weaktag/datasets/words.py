@@ -103,7 +103,7 @@ def assemble(
     """A record of the given words, cut at the spans' edges, whose sentences end at `breaks` unless a span crosses."""
     plain = fitted = tuple(words), _sentence_ends(words, breaks, ())
     if spans:
-        spans, pieces = Spans(spans), _fit(words, spans)
+        spans, pieces = Spans(spans), _fit(plain[0], spans)
         fitted = tuple(pieces), _sentence_ends(pieces, breaks, spans)
     uncut = None if fitted == plain else plain
     return Record(text, *fitted, tuple(spans), fields=fields or {}, uncut=uncut, presplit=presplit)
@@ -134,6 +134,8 @@ def cut(words: Sequence[tuple[int, int]], places: Sequence[int]) -> list[tuple[i
 
 
 def _sentence_ends(words: Sequence[tuple[int, int]], breaks: Sequence[int], spans: Sequence[Span]) -> tuple[int, ...]:
+    if not breaks:
+        return (len(words),) if words else ()
     spans = Spans(spans)
     ends = {len(words)}
     for place in breaks:
@@ -170,11 +172,13 @@ def _breaks(text: str, language: str) -> Iterator[int]:
 
 
 def _fit(words: Sequence[tuple[int, int]], spans: Sequence[Span]) -> Sequence[tuple[int, int]]:
-    starts, ends = {start for start, _ in words}, {end for _, end in words}
+    starts = dict(words)
+    ends = set(starts.values())
     if all(span.start in starts and span.end in ends for span in spans):
         return words
     pieces = cut(words, sorted({edge for span in spans for edge in (span.start, span.end)}))
-    starts, ends = {start for start, _ in pieces}, {end for _, end in pieces}
+    starts = dict(pieces)
+    ends = set(starts.values())
     # An edge between words, on an invisible character say, makes that character a word.
     added = {(span.start, span.start + 1) for span in spans if span.start not in starts}
     added |= {(span.end - 1, span.end) for span in spans if span.end not in ends}

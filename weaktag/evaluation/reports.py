@@ -164,7 +164,7 @@ def _analysis(tagged: Tagged, trained_on: Sequence[Corpus]) -> dict[str, Any]:
         "complete": gold.complete,
         "tagger": score(gold, tagged.entities),
         "alone": score(gold, tagged.alone),
-        "thresholds": by_threshold(gold, tagged.entities),
+        "thresholds": by_threshold(gold.gold, tagged.entities, gold.complete),
         "interval": interval(sentence_counts(gold, tagged.entities)) if gold.complete else None,
         "recall": {"Inside the dictionary": _recall(inside), "Outside the dictionary": _recall(outside)},
         "by_type": dict(sorted(by_type.items())),

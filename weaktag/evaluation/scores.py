@@ -1,20 +1,14 @@
 """Precision, recall and F1 of predicted entities, their intervals, and the calibration of the spans' own scores."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus, Record, Sentences
+from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Misfit, Span, Spans, covered
-from weaktag.datasets.words import assemble, cut
-from weaktag.errors import WeaktagError
 from weaktag.models.inference import Calibration, log_odds
-
-log = logging.getLogger(__name__)
 
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
@@ -37,24 +31,25 @@ _LEAST_SLOPE = 0.05
 
 
 def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
-    """Score spans that count words, as `Corpus.entities` does. Incomplete gold gives recall, and never an F1.
+    """Score spans that count words, as `Corpus.entities` does. `entity_rate` is the share of the words in them."""
+    words = gold.sentences.word_count
+    rate = _ratio(int(covered(predicted, words).sum()), words)
+    return span_scores(gold.gold, predicted, gold.complete) | {"entity_rate": rate}
 
-    Spans may overlap on either side, and every one counts.
-    """
-    known = gold.gold
+
+def span_scores(known: Spans, predicted: Sequence[Span], complete: bool) -> dict[str, Any]:
+    """Incomplete gold gives recall, and never an F1. Spans may overlap on either side, and every one counts."""
     matches = strict_matches(known, predicted)
     # A gold span that allows several types counts under the one predicted for it, or else under its first.
     support = Counter(predicted[matches[i]].label if i in matches else span.label for i, span in enumerate(known))
     correct = Counter(predicted[number].label for number in matches.values())
-    rate = _entity_rate(predicted, gold)
-    if not gold.complete:
+    if not complete:
         return {
             "known": {"recall": _ratio(len(matches), len(known)), "support": len(known)},
             "types": {
                 label: {"recall": correct[label] / support[label], "support": support[label]}
                 for label in sorted(support)
             },
-            "entity_rate": rate,
         }
     made = Counter(span.label for span in predicted)
     return {
@@ -65,21 +60,7 @@ def score(gold: Corpus, predicted: Sequence[Span]) -> dict[str, Any]:
             | {"support": support[label]}
             for label in sorted(support | made)
         },
-        "entity_rate": rate,
     }
-
-
-def score_corpora(gold: Corpus, predicted: Corpus) -> dict[str, Any]:
-    """Score one corpus against another with the same words."""
-    predicted = _on_annotated_texts(gold, predicted)
-    rate = _entity_rate(predicted.entities, predicted)  # Before the gold's edges cut any word in two.
-    gold, predicted = _aligned(gold, predicted)
-    if gold.types and predicted.types and not set(gold.types) & set(predicted.types):
-        log.warning("No type is in both files: %s against %s.", ", ".join(gold.types), ", ".join(predicted.types))
-    scores = score(gold, predicted.entities) | {"entity_rate": rate}
-    if rows := by_threshold(gold, predicted.entities):
-        scores["thresholds"] = rows
-    return scores
 
 
 def headline(scores: Mapping[str, Any]) -> dict[str, float]:
@@ -90,15 +71,16 @@ def headline(scores: Mapping[str, Any]) -> dict[str, float]:
     return {name: scores["strict"][name] for name in ("f1", "precision", "recall")}
 
 
-def by_threshold(gold: Corpus, predicted: Sequence[Span]) -> list[dict[str, float]]:
+def by_threshold(known: Sequence[Span], predicted: Sequence[Span], complete: bool) -> list[dict[str, float]]:
     """The strict scores of what `tag --threshold` would keep. Empty for partial gold, or spans without scores."""
-    if not gold.complete or not predicted or any(span.score is None for span in predicted):
+    if not complete or not predicted or any(span.score is None for span in predicted):
         return []
-    scores, right = np.array([span.score for span in predicted]), np.array(right_spans(gold, predicted))
+    scores = np.array([span.score for span in predicted])
+    right = np.isin(np.arange(len(predicted)), list(strict_matches(known, predicted).values()))
     rows = []
     for threshold in THRESHOLDS:
         if len(kept := right[scores >= threshold]):
-            measures = _measures(float(kept.mean()), _ratio(int(kept.sum()), len(gold.gold)))
+            measures = _measures(float(kept.mean()), _ratio(int(kept.sum()), len(known)))
             rows.append({"threshold": threshold, "spans": len(kept), **measures})
     return rows
 
@@ -162,12 +144,6 @@ def has_word_edges(span: Span) -> bool:
     return not isinstance(span, Misfit) or span.whole_words
 
 
-def _entity_rate(spans: Sequence[Span], corpus: Corpus) -> float:
-    """The share of the words that are in a span."""
-    words = corpus.sentences.word_count
-    return _ratio(int(covered(spans, words).sum()), words)
-
-
 def _relaxed(known: Spans, predicted: Sequence[Span], matches: Mapping[int, int]) -> dict[str, float]:
     """A span on either side counts if it overlaps one of its type on the other, as all strict `matches` do."""
     found, right = Spans(predicted), set(matches.values())
@@ -184,62 +160,6 @@ def _ratio(part: float, whole: float) -> float:
 
 def _measures(precision: float, recall: float) -> dict[str, float]:
     return {"precision": precision, "recall": recall, "f1": _ratio(2 * precision * recall, precision + recall)}
-
-
-def _on_annotated_texts(gold: Corpus, predicted: Corpus) -> Corpus:
-    """A gold folder is read without the texts that nobody annotated, while `tag` tags them all."""
-    if len(predicted) <= len(gold):
-        return predicted
-    annotated = {record.fields.get("file") for record in gold.records()}
-    kept = [record for record in predicted.records() if record.fields.get("file") in annotated]
-    if len(kept) != len(gold):
-        return predicted
-    log.warning("Not scored: %d of the predicted records, from files that the gold lacks.", len(predicted) - len(kept))
-    return Corpus.of(kept, complete=predicted.complete)
-
-
-def _aligned(gold: Corpus, predicted: Corpus) -> tuple[Corpus, Corpus]:
-    """The two corpora with the same words. One text may have been split in two ways, at a span's edge for one."""
-    if gold.sentences.words.equals(predicted.sentences.words):
-        return gold, predicted
-    ours, theirs = ([record for record in corpus.records() if record.words] for corpus in (gold, predicted))
-    if [record.text for record in ours] != [record.text for record in theirs]:
-        # A column file keeps neither the spaces nor the records of its text.
-        ours, theirs = [_without_spaces(gold)], [_without_spaces(predicted)]
-        if ours[0].text != theirs[0].text:
-            raise _difference(gold, predicted)
-    pairs = [_share_words(one, other) for one, other in zip(ours, theirs, strict=True)]
-    return (
-        Corpus.of((one for one, _ in pairs), complete=gold.complete),
-        Corpus.of((other for _, other in pairs), complete=predicted.complete),
-    )
-
-
-def _without_spaces(corpus: Corpus) -> Record:
-    """All of the corpus as one record, whose text is its words with nothing between them."""
-    words = corpus.sentences.words.to_pylist()
-    edges = [0, *accumulate(map(len, words))]
-    spans = [span.moved(edges[span.start], edges[span.end]) for span in corpus.entities]
-    return Record("".join(words), list(pairwise(edges)), (len(words),), spans)
-
-
-def _share_words(one: Record, other: Record) -> tuple[Record, Record]:
-    both = [*one.words, *other.words]
-    words = sorted(set(cut(both, sorted({edge for word in both for edge in word}))))
-    return assemble(one.text, words, (), one.spans), assemble(one.text, words, (), other.spans)
-
-
-def _difference(gold: Corpus, predicted: Corpus) -> WeaktagError:
-    ours, theirs = gold.sentences.words.to_pylist(), predicted.sentences.words.to_pylist()
-    pairs = enumerate(zip(ours, theirs, strict=False))
-    position = next((index for index, (one, other) in pairs if one != other), min(len(ours), len(theirs)))
-    bounds = (gold if position < len(ours) else predicted).sentences.bounds
-    sentence = int(np.searchsorted(bounds, position, side="right"))
-    one, other = (f"has {words[position]!r}" if position < len(words) else "has ended" for words in (ours, theirs))
-    return WeaktagError(
-        f"The words differ at sentence {sentence}, word {position - bounds[sentence - 1] + 1}: the gold file {one} "
-        f"and the predicted file {other}. Predict on the gold file's own text, as `weaktag convert` writes it."
-    )
 
 
 def total_f1(counts: np.ndarray) -> float:

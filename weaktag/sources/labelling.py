@@ -1,10 +1,8 @@
 """From sources to labels. `label`, `train`, `audit`, `review` and sweeps all go through `Labels`."""
 
-import gc
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import tee
 from typing import Any
@@ -12,6 +10,7 @@ from typing import Any
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span
 from weaktag.errors import counted
+from weaktag.garbage import collecting_garbage_seldom
 from weaktag.sources.catalogue import NamedSource, SourceSet
 from weaktag.sources.combining import (
     Combined,
@@ -32,17 +31,6 @@ _RARE = 0.1
 
 Renaming = Mapping[tuple[str, str], str | None]
 """For a source's name and one of its types: the type that it becomes, or None if its spans are dropped."""
-
-
-@contextmanager
-def _collecting_garbage_seldom() -> Iterator[None]:
-    """Millions of spans pile up and none is garbage. Python's usual passes over them take a fifth of the time."""
-    usual = gc.get_threshold()
-    gc.set_threshold(100_000, 100, 100)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 class Labels:
@@ -123,7 +111,7 @@ class Labels:
         for line in self.matched.lines():
             log.log(logging.INFO if self.matched.spans else logging.WARNING, line)
 
-    @_collecting_garbage_seldom()
+    @collecting_garbage_seldom()
     def _combine(self) -> tuple[Text, Combined]:
         """Run each source on the whole text, and weigh their spans against each other."""
         text, sources, options, clean = Text(self._records), self._sources, self._sources.options, self._clean

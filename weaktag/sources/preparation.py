@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -197,9 +198,15 @@ def options_for(file: Input, main: Input, options: ReadOptions, tag_column: int 
 
 
 def read_gold(file: Input, options: ReadOptions) -> Corpus:
-    """Labels to score against. Their column has an option of its own, so that weak labels never pass for them."""
-    try:
+    with reading_gold():
         return read_corpus(file, options, complete=True)
+
+
+@contextmanager
+def reading_gold() -> Iterator[None]:
+    """Labels to score against have an option of their own for their column, so that weak labels never pass for them."""
+    try:
+        yield
     except WeaktagError as error:
         raise WeaktagError(str(error).replace("--tag-column", "--gold-column")) from error
 
