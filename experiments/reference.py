@@ -9,10 +9,18 @@ from typing import Any
 
 import weaktag
 from weaktag.cli import commands
-from weaktag.cli.flags import flags, metavar
+from weaktag.cli.flags import metavar
 from weaktag.commands import options
 from weaktag.models.tagger import Tagger
-from weaktag.options import AnnotatedOptions, Options, ReadingOptions, SimulationOptions, SourceOptions, TrainingOptions
+from weaktag.options import (
+    AnnotatedOptions,
+    Options,
+    ReadingOptions,
+    SimulationOptions,
+    SourceOptions,
+    TrainingOptions,
+    flags,
+)
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 MARK = "<!-- `python experiments/reference.py` writes the rest of this page from the code. -->\n\n## Options\n"

@@ -8,7 +8,7 @@ puts the models together for each command. This module imports nothing heavy, so
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
 
 from pydantic import (
     AfterValidator,
@@ -21,6 +21,7 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 
 from weaktag.datasets.in_memory import InMemory, Input, is_path, is_table, terms_input, texts_input
 from weaktag.errors import unknown_name
@@ -37,6 +38,10 @@ SOURCE_OPTIONS = "--dictionary, --pattern, --labels, --tagger or --source"
 def option(default: Any, metavar: str | None, help: str, *flags: str) -> Any:
     """A field with its line in `--help`. `flags` replace the one made from its name. A default of `...` means none."""
     return Field(default, description=help, json_schema_extra={"metavar": metavar, "flags": list(flags)})
+
+
+def flags(name: str, field: FieldInfo) -> list[str]:
+    return cast(Any, field.json_schema_extra)["flags"] or [f"--{name.replace('_', '-')}"]
 
 
 def _several(given: Any) -> list[Any]:

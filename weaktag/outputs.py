@@ -37,6 +37,11 @@ def lasting(given: str | Path, kind: str) -> Path:
     return path
 
 
+def relative(path: Path) -> Path:
+    """As the user would type it."""
+    return path.relative_to(Path.cwd()) if Path.cwd() in path.parents else path
+
+
 def output_folder(given: str | Path, kind: str) -> Path:
     """The absolute, lasting place for a folder that training writes."""
     check_system(f"A {kind}")

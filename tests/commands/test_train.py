@@ -1,5 +1,6 @@
-"""What `train` takes: clean sentences alone, and several inputs."""
+"""What `train` takes: clean sentences alone and several inputs. And what it says at its end."""
 
+import html
 import json
 from pathlib import Path
 
@@ -89,3 +90,26 @@ def test_a_slip_in_the_inputs_is_refused(refusal, arguments, cause):
 def test_an_audit_needs_more_than_clean_sentences():
     with pytest.raises(WeaktagError, match="no labels to audit"):
         weaktag.audit("text.txt", "audit", clean="clean.jsonl")
+
+
+def test_a_run_shows_what_its_clean_sentences_give_alone(command, quick):
+    shared = ["--clean", "clean.jsonl", "--test", "test.jsonl", *quick]
+    ended = command("train", "text.txt", "--dictionary", "terms.tsv", *shared, "-o", "run")
+    command("train", *shared, "-o", "alone")
+    alone = result()["scores"]["clean_alone"]["test"]
+    assert alone == result("alone")["scores"]["test"] != result()["scores"]["test"]
+    row = " ".join(f"{100 * alone['strict'][name]:.1f}" for name in ("precision", "recall", "f1"))
+    assert f"test clean sentences alone {row}" in " ".join(ended.out.split())
+    assert "Clean sentences alone" in Path("run/report.html").read_text()
+    assert "clean_alone" not in result("alone")["scores"]
+
+
+def test_a_run_ends_with_its_mlflow_run_and_the_next_step(command, quick):
+    arguments = ["train", "text.txt", "--dictionary", "terms.tsv", "--algorithm", "simple", *quick, "-o", "my run"]
+    for ended in (command(*arguments), command(*arguments)):
+        step = result("my run")["next_step"]
+        assert ended.out.endswith(f"Next: {step['text']}\n  {step['command']}\n")
+        assert f"MLflow run: {result('my run')['mlflow']['run_id']}" in ended.out
+    assert step["text"].startswith("Annotate 50 sentences.")
+    assert step["command"] == f"weaktag review text.txt --encoder {quick[1]} --dictionary terms.tsv -o 'my run-review'"
+    assert step["command"] in html.unescape(Path("my run/report.html").read_text())

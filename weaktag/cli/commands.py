@@ -11,6 +11,7 @@ import weaktag
 from weaktag.cli import tables
 from weaktag.cli.flags import with_options
 from weaktag.commands import options as models
+from weaktag.outputs import relative
 
 _HOW_TO_USE = {
     "onnx": "python {folder}/tag.py < texts.txt",
@@ -115,7 +116,7 @@ def audit(**options: Any) -> None:
 def export(**options: Any) -> None:
     """Write a tagger, or a faster student of it, as ONNX or as a Hugging Face folder."""
     for name, folder in weaktag.export(**options).items():
-        print(f"{name}: {_HOW_TO_USE[name].format(folder=tables.relative(folder))}")
+        print(f"{name}: {_HOW_TO_USE[name].format(folder=relative(folder))}")
 
 
 @with_options(models.ServeOptions)

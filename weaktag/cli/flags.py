@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 from typer.core import TyperCommand, TyperOption
 
 from weaktag.errors import OptionError, WeaktagError
-from weaktag.options import Options
+from weaktag.options import Options, flags
 
 Function = Callable[..., None]
 
@@ -70,10 +70,6 @@ def _parameter(model: type[Options], name: str) -> inspect.Parameter:
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, declared]
     )
-
-
-def flags(name: str, field: FieldInfo) -> list[str]:
-    return cast(Any, field.json_schema_extra)["flags"] or [f"--{name.replace('_', '-')}"]
 
 
 def metavar(field: FieldInfo) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from weaktag.outputs import relative
+
 if TYPE_CHECKING:
     from weaktag.commands.audit import Audit
     from weaktag.commands.sweep import Sweep
@@ -82,18 +84,20 @@ def print_run(run: "Run") -> None:
     result, scores = run.result, run.result["scores"]
     print_sources(sources := result.get("labels", {}).get("sources", []))
     alone = "sources alone" if any("agrees" in source for source in sources) else "dictionary alone"
+    alone = "lookup of the labels" if result["data"]["train"]["complete"] else alone
     rows = []
     for split in ("dev", "test"):
         if split in scores:
             steps = scores.get("steps", {}) if split == "dev" else {}
-            named = {alone: scores["dictionary"][split], **steps, "tagger": scores[split]}
+            clean = {"clean sentences alone": scores["clean_alone"][split]} if "clean_alone" in scores else {}
+            named = {alone: scores["dictionary"][split], **clean, **steps, "tagger": scores[split]}
             rows += [[split, name, *_measures(part), _percent(part["entity_rate"])] for name, part in named.items()]
     if rows:
         print_table([["", "", *_HEADINGS, "entity words"], *rows], left=2)
     elif not result["trained_on_dev"]:
         say("The tagger was not scored: --dev or --test gives it annotated text to be scored on.")
     if any(_f1(scores[split]) < _f1(scores["dictionary"][split]) for split in ("dev", "test") if split in scores):
-        say(f"The tagger is behind the {alone}. More terms help, and so do sentences annotated in `weaktag review`.")
+        say(f"The tagger is behind the {alone}.")
     if any("known" in scores.get(split, ()) for split in ("dev", "test")):
         say("On a partial set, recall is that of the known spans, and precision cannot be measured.")
     if result["trained_on_dev"]:
@@ -106,7 +110,11 @@ def print_run(run: "Run") -> None:
     for warning in result["warnings"]:
         say(f"Warning: {warning}")
     say(f"Saved in {_shown(run.folder)}: {', '.join(sorted(path.name for path in run.folder.iterdir()))}.")
-    say(f"Next: weaktag tag {_shown(run.folder)} FILE")
+    if "mlflow" in result:
+        say("MLflow run: {run_id}, with the model {model_uri}".format_map(result["mlflow"]))
+    say(f"{'To use it' if 'next_step' in result else 'Next'}: weaktag tag {_shown(run.folder)} FILE")
+    if "next_step" in result:
+        say("\nNext: {text}\n  {command}".format_map(result["next_step"]))
 
 
 def print_audit(audit: "Audit") -> None:
@@ -233,7 +241,3 @@ def _percent(share: Any, digits: int = 1) -> str:
 
 def _shown(path: Path) -> str:
     return shlex.quote(str(relative(path)))
-
-
-def relative(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if Path.cwd() in path.parents else path

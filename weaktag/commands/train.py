@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from weaktag.commands.next_step import advice_for
 from weaktag.commands.options import TrainOptions
 from weaktag.datasets.in_memory import Texts
 from weaktag.datasets.overwriting import check_apart
@@ -17,7 +18,7 @@ from weaktag.models.digests import digest_of, source_digest
 from weaktag.models.loading import DESCRIPTION, damage
 from weaktag.options import TrainingOptions
 from weaktag.outputs import earlier_output, output_folder, reserved
-from weaktag.platform.run_folder import FILES, MODEL, RESULT, Run, publish
+from weaktag.platform.run_folder import FILES, MODEL, RESULT, Run, publish, read_run
 from weaktag.platform.runners import Observer, ProgressObserver, open_runner
 from weaktag.platform.store import Store
 from weaktag.platform.tracking.tracker import log_folder, log_missed
@@ -58,7 +59,7 @@ def train(input: Texts | None = None, output: str | Path | None = None, **option
         elif existing and not given.overwrite:
             log.info("%s is already finished with this data and these settings.", folder)
             log_missed()
-            return existing
+            return read_run(folder) or existing
         # Without its result, nothing says that the run which was there is the one asked for.
         unknown = bool(damaged and not existing and not given.overwrite)
         return train_on(data, given, folder, prepare_seconds=time.monotonic() - began, keep_other_model=unknown)
@@ -99,9 +100,13 @@ def train_on(
         made = attempt(name, algorithm, task, data, runner, store)
         result = made.result()
         result["seconds"]["prepare"] = prepare_seconds
+        began = time.monotonic()
+        if alone := made.clean_alone_scores():
+            result["scores"]["clean_alone"], result["seconds"]["clean_alone"] = alone, time.monotonic() - began
+        result["next_step"] = advice_for(result, data, options, folder)
         run = publish(folder, made, {**result, **(extra or {})}, keep_other_model)
     log_folder(folder)
-    return run
+    return read_run(folder) or run  # Its result now names MLflow's run.
 
 
 def _algorithm(options: TrainingOptions) -> tuple[str, "Algorithm"]:

@@ -345,10 +345,12 @@ def _pieces(sentence: Item) -> Iterator[tuple[str, str | None]]:
 def run_html(folder: object, result: Mapping[str, Any]) -> str:
     """A run's scores, as a notebook shows them. `result` is its `result.json`."""
     scores = result["scores"]
+    kinds = {"sources alone": scores["dictionary"], "clean sentences alone": scores.get("clean_alone", {})}
+    kinds["tagger"] = scores
     rows = [
         (f"{split}: {name}", part.get("strict") or part["known"])
         for split in ("dev", "test")
-        if split in scores
-        for name, part in (("sources alone", scores["dictionary"][split]), ("tagger", scores[split]))
+        for name, by_split in kinds.items()
+        if (part := by_split.get(split))
     ]
     return render("notebook.html", [], run=result, folder=folder, rows=rows)

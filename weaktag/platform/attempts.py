@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any, cast
 
 import weaktag
-from weaktag.algorithms.algorithm import Algorithm, predictions_of, within_feature_limit
+from weaktag.algorithms.algorithm import Algorithm, mode_of, predictions_of, within_feature_limit
 from weaktag.algorithms.checks import collapse_warnings, sentences_to_check
 from weaktag.algorithms.task import Outcome, Task
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Span
-from weaktag.errors import WeaktagError
+from weaktag.errors import WeaktagError, counted
 from weaktag.evaluation.coverage import coverage_json
 from weaktag.evaluation.fit_scores import recovered, stage_scores, step_scores, unscored_notices
 from weaktag.evaluation.scores import score, was_seen
@@ -127,6 +127,37 @@ class Attempt:
             "seconds": {"train": self.seconds, "score": time.monotonic() - began},
             "train_seconds": self._train_seconds(),
         }
+
+    def clean_alone_scores(self) -> dict[str, Any]:
+        """On each scored set, the same algorithm's score from the clean sentences alone. Empty without either.
+
+        To cost little beside the run, that tagger has a frozen encoder.
+        """
+        data = self.data
+        if self._evaluated_on is not None and self.outcome.trained_on_dev and self.algorithm.uses_dev:
+            data = replace(data, clean=data.dev, dev=None)
+        scored = {name: corpus for name, corpus in data.corpora.items() if name in ("dev", "test")}
+        if data.clean is None or not data.clean.entities or not scored:
+            return {}
+        log.info("For comparison, training on the %s alone.", counted(len(data.clean.sentences), "clean sentence"))
+        data, algorithm = data.clean_alone(), self._cheap_algorithm()
+        try:
+            task = algorithm.task(data.train, None, self.task.seed, self.task.device, announce=False)
+            outcome = algorithm.train(task, self.runner)
+        except WeaktagError as error:  # A comparison must not cost the user her run.
+            log.info("%s cannot train on them alone: %s", self.name, error)
+            return {}
+        alone = replace(self, algorithm=algorithm, data=data, task=task, outcome=outcome)
+        return {name: score(corpus, alone.entities(corpus.sentences)) for name, corpus in scored.items()}
+
+    def _cheap_algorithm(self) -> Algorithm:
+        """It has the run's encoder and precision, so that it finds the features of the scored sets in the cache."""
+        changes: dict[str, Any] = {"encoder": self.task.architecture.encoder, "precision": self.task.precision}
+        if mode_of(self.task.architecture) in ("top", "full"):
+            changes |= {"layers": 0, "learning_rate": None, "steps": None, "epochs": None}
+        elif mode_of(self.task.architecture) == "frozen":
+            changes["layers"] = 0
+        return replace(self.algorithm, **changes)
 
     @property
     def trained_on(self) -> list[Corpus]:

@@ -57,7 +57,7 @@ def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any], keep_ot
 
     With `keep_other_model`, a tagger that is there and differs from the new one stays under another name.
     """
-    text = json.dumps(RUN.stamp(result), indent=2, ensure_ascii=False)
+    text = result_text(RUN.stamp(result))
     with replaced(folder, own=FILES) as staged:
         attempt.tagger.save(staged / MODEL)
         if keep_other_model and digest_of_path(folder / MODEL) != digest_of_path(staged / MODEL):
@@ -67,8 +67,12 @@ def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any], keep_ot
             write_records(attach(attempt.data.train.records(), completed), staged / COMPLETED)
         write_records(_text_of(attempt.data.unlabelled or attempt.task.corpus), staged / TEXT)
         (staged / REPORT).write_text(_report(attempt, result), encoding="utf-8")
-        (staged / RESULT).write_text(text + "\n", encoding="utf-8")
+        (staged / RESULT).write_text(text, encoding="utf-8")
     return Run(folder, json.loads(text))
+
+
+def result_text(result: Mapping[str, Any]) -> str:
+    return json.dumps(result, indent=2, ensure_ascii=False) + "\n"
 
 
 def _report(attempt: "Attempt", result: Mapping[str, Any]) -> str:

@@ -38,6 +38,7 @@ def test_train_logs_its_settings_scores_curves_and_files(logged):
     variables, result = dict(os.environ), train().result
     mlflow = logged()
     run = mlflow.runs()["cupul on text.txt"]
+    assert result["mlflow"] == {"run_id": run.info.run_id, "model_uri": f"runs:/{run.info.run_id}/model"}
     assert run.info.status == "FINISHED"
     assert run.info.end_time - run.info.start_time >= 1000 * result["train_seconds"]
     assert run.data.params.items() >= {"voters": "2", "layers": "0", "data/dictionary": "terms.tsv"}.items()
@@ -145,8 +146,10 @@ def test_a_database_that_a_full_disk_cut_short_is_made_again(logged, stored, mon
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "Cannot log to MLflow" in caplog.text
     assert Path("home/mlflow.db").stat().st_size > 100_000
+    assert "mlflow" not in json.loads((RUN / "result.json").read_text())
     log_missed()
     assert list(logged().runs()) == [TITLE]
+    assert json.loads((RUN / "result.json").read_text())["mlflow"]["run_id"] == logged().runs()[TITLE].info.run_id
 
 
 def test_a_database_that_the_user_named_is_never_emptied(stored, monkeypatch):

@@ -10,7 +10,8 @@ from typing import Any
 
 from weaktag import migrations
 from weaktag.evaluation.scores import headline
-from weaktag.platform.run_folder import BEST, MODEL, REPORT, RESULT
+from weaktag.outputs import write_text
+from weaktag.platform.run_folder import BEST, MODEL, REPORT, RESULT, result_text
 from weaktag.platform.sweeps.folder import PLOTS, SUMMARY, TABLE_FILES, TRIALS, SweepFolder, Trial
 
 Point = tuple[str, int, float]
@@ -55,7 +56,7 @@ def entries_of(folder: Path, files: Sequence[Path] = ()) -> list[RunContent]:
 
 def _run(folder: Path, result: Mapping[str, Any]) -> RunContent:
     # The result has the times that training took, so a copy of a run has the same digest, and a rerun has another.
-    digest, ended = _digest(folder / RESULT), (folder / RESULT).stat().st_mtime
+    digest, ended = _run_digest(folder / RESULT), (folder / RESULT).stat().st_mtime
     data = Path(result["data"]["sources"]["input"]).name
     return RunContent(
         identity=digest,
@@ -169,6 +170,7 @@ def _points(result: Mapping[str, Any], train_seconds: float) -> list[Point]:
         {
             **{split: _all_scores(scores[split]) for split in ("dev", "test") if split in scores},
             "dictionary": {split: headline(alone) for split, alone in scores["dictionary"].items()},
+            "clean_alone": {split: headline(alone) for split, alone in scores.get("clean_alone", {}).items()},
             "steps": {name: {"dev": headline(step)} for name, step in scores.get("steps", {}).items()},
             "labels": result.get("labels", {}),
             "own": result.get("metrics", {}),
@@ -199,6 +201,19 @@ def flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
     """`{"dev": {"f1": 1}}` gives `("dev/f1", 1)`."""
     for name, value in values.items():
         yield from flat(value, f"{prefix}{name}/") if isinstance(value, Mapping) else [(f"{prefix}{name}", value)]
+
+
+def _run_digest(path: Path) -> str:
+    """That of `result.json` as it was written, before `mlflow` was added to it."""
+    content = {key: value for key, value in json.loads(path.read_bytes()).items() if key != "mlflow"}
+    return hashlib.sha256(result_text(content).encode()).hexdigest()
+
+
+def note_run(folder: Path, entry: RunContent, run_id: str) -> None:
+    """Name MLflow's run in the folder's `result.json`, unless that is by now another run's."""
+    if _run_digest(path := folder / RESULT) == entry.identity:
+        noted = json.loads(path.read_bytes()) | {"mlflow": {"run_id": run_id, "model_uri": f"runs:/{run_id}/model"}}
+        write_text(path, result_text(noted))
 
 
 def _digest(path: Path) -> str:

@@ -27,7 +27,7 @@ from weaktag.home import home
 from weaktag.models.loading import Description
 from weaktag.outputs import write_text
 from weaktag.platform import MLFLOW_SETTINGS, environment
-from weaktag.platform.tracking.entries import RunContent, entries_of, flat
+from weaktag.platform.tracking.entries import RunContent, entries_of, flat, note_run
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -75,13 +75,16 @@ def _send(folder: Path, *files: Path) -> bool:
     experiment = None
     try:
         with open_experiment() as experiment:
-            experiment.log(entries)
+            run_id = experiment.log(entries)
     except Exception as error:  # Whatever a server, its database or its artifact store may raise.
         log.warning(
             f"Cannot log to MLflow at {shown_uri()} ({cause_of(error)}). Nothing is lost: `weaktag ui` sends {folder} "
             "once MLflow works."
         )
         return experiment is not None
+    if run_id:
+        with suppress(OSError, ValueError):  # A sweep has no result.json, and a folder may be read-only.
+            note_run(folder, entries[0], run_id)
     _forget(folder)
     other = "" if experiment.name == experiment_name() else f", in {experiment.name}, as the experiment was deleted"
     log.info("Logged to MLflow at %s%s. `weaktag ui` compares the runs.", shown_uri(), other)
@@ -181,14 +184,17 @@ class Experiment:
         chosen = trials or [run for run in finished if _PARENT not in run.data.tags]
         return [run.info.run_id for run in chosen[:_MOST_COMPARED]]
 
-    def log(self, entries: Sequence[RunContent]) -> None:
-        """Log a run, or a sweep and its trials. Only what MLflow lacks is sent, and what the user deleted stays so."""
+    def log(self, entries: Sequence[RunContent]) -> str | None:
+        """Log a run, or a sweep and its trials, and return its id. Only what MLflow lacks is sent.
+
+        What the user deleted stays so, and has no id.
+        """
         first, *trials = entries
         with _timeout(REQUEST_SECONDS), _lock():
             run, *children = (self._find(entry) for entry in entries)
             if run and _deleted(run):
                 if all(children):
-                    return
+                    return None
                 run = None  # The sweep has gone on, and its new trials need a parent.
             run = self._log_values(first, run, {})
             for trial, child in zip(trials, children, strict=True):
@@ -198,6 +204,7 @@ class Experiment:
         if run.data.tags.get(_UPLOADED, "") != first.revision:
             with _timeout(UPLOAD_SECONDS):
                 self._upload(run.info.run_id, first)
+        return run.info.run_id
 
     def _find(self, entry: RunContent) -> "Run | None":
         """The entry's run. It is a deleted one only if there is no other."""
