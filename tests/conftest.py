@@ -1,9 +1,11 @@
 """Fixtures that all tests share: a private home, a real encoder cut down to two layers, and a toy corpus."""
 
 import gzip
+import importlib
 import json
 import os
 import random
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,7 +47,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_home(tmp_path_factory):
-    for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "WEAKTAG_STORE"):
+    for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "WEAKTAG_STORE", "OPENAI_BASE_URL", "OPENAI_API_KEY"):
         os.environ.pop(name, None)
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # Here, so that Ray's workers have it too.
     os.environ["WEAKTAG_HOME"] = str(tmp_path_factory.mktemp("home"))
@@ -165,6 +167,26 @@ def released(tmp_path, monkeypatch):
         return folder
 
     return unpack
+
+
+@pytest.fixture
+def replay(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "experiments")
+    return importlib.import_module("replay")
+
+
+@pytest.fixture
+def chat_server(replay, tmp_path, monkeypatch):
+    """A language model on loopback that finds the toy's names. Its cache is empty, and retries hardly wait."""
+    monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("openai._base_client.INITIAL_RETRY_DELAY", 0.001)
+    types = {name: label for label, names in NAMES.items() for name in names}
+
+    def answer(request):
+        return replay.completion([(it, types[it]) for it in re.findall(rf"\b(?:{'|'.join(types)})\b", request["text"])])
+
+    with replay.Server(answer).running() as server:
+        yield server
 
 
 @pytest.fixture(scope="module")

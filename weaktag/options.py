@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, cast
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -81,6 +82,20 @@ def _guidelines(given: Any) -> Input:
     if isinstance(given, str | os.PathLike | InMemory):
         return texts_input("guidelines", given)
     return InMemory.of("guidelines", given)
+
+
+def server_address(url: str, name: str = "--llm-url") -> str:
+    """The base of an API. A run records it, so it may hold no password or key."""
+    try:
+        parts = urlsplit(url := url.strip())
+        is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
+    except ValueError:
+        is_address = False
+    if not is_address:
+        raise ValueError(f"{name} is no address. One starts with http:// or https://, as in http://localhost:11434/v1.")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ValueError(f"{name} has a password or a query. Leave it out, and put the key in OPENAI_API_KEY.")
+    return url.rstrip("/").removesuffix("/chat/completions")
 
 
 def parse_settings(given: Any) -> Any:
@@ -186,7 +201,23 @@ class ReadingOptions(Options):
 class LanguageModelOptions(Options):
     """A language model as the annotator"""
 
+    LLM_SENTENCES: ClassVar[int | None] = 300
+    """How many are asked about if the user does not say. None is all."""
+    GUIDELINES_NEED_LLM: ClassVar[bool] = True
+
+    llm: Annotated[str, Field(min_length=1)] | None = option(None, "MODEL", "The model's name on the server.")
+    llm_url: Annotated[str, AfterValidator(server_address)] | None = option(
+        None, "URL", "An OpenAI-compatible API, or else OPENAI_BASE_URL. The key is OPENAI_API_KEY."
+    )
     guidelines: GuidelinesInput | None = option(None, "FILE", "YAML with a description of each type.")
+    llm_sentences: Count | None = option(None, "N", "How many sentences to ask about: 300, or in `label` all.")
+
+    @model_validator(mode="after")
+    def _check_llm(self) -> Self:
+        for name in ("llm_url", "llm_sentences", *["guidelines"] * self.GUIDELINES_NEED_LLM):
+            if self.llm is None and getattr(self, name) is not None:
+                raise ValueError(f"--{name.replace('_', '-')} is for a language model. Name one with --llm.")
+        return self
 
 
 class SourceOptions(LanguageModelOptions):
@@ -221,9 +252,8 @@ class SourceOptions(LanguageModelOptions):
     @property
     def given(self) -> tuple[str, ...]:
         """Every source, as the user wrote it."""
-        return tuple(
-            str(source) for source in (*self.dictionary, *self.pattern, *self.labels, *self.tagger, *self.source)
-        )
+        sources = (*self.dictionary, *self.pattern, *self.labels, *self.tagger, *_several(self.llm), *self.source)
+        return tuple(map(str, sources))
 
     @property
     def files(self) -> list[Input]:

@@ -77,6 +77,7 @@ class AuditOptions(TrainOptions):
 class ReviewOptions(TrainOptions):
     """Options"""
 
+    GUIDELINES_NEED_LLM = False
     UNUSED = (
         *("algorithm", "runner", "gpus_per_fit", "cpus_per_fit", "overwrite"),
         *("clean", "dev", "partial", "partial_test", "keep_share", "dictionary_share"),
@@ -115,6 +116,7 @@ class _LargeInputOptions(WritingOptions):
 class LabelOptions(DataOptions, _LargeInputOptions):
     """Options"""
 
+    LLM_SENTENCES = None
     UNUSED = (
         "more_inputs",
         "dev",

@@ -41,7 +41,7 @@ _ONLY_LOCAL = (
 
 
 def label(input: Texts, **options: Any) -> Records:
-    """Label text with dictionaries, patterns, files of spans and taggers, without training anything.
+    """Label text with dictionaries, patterns, files of spans, taggers and a language model, without training anything.
 
     Args:
         input: A path, a benchmark's name, a list of strings or of records, or a table.
@@ -87,7 +87,7 @@ def write_labels(options: LabelOptions) -> list[dict[str, Any]]:
 
 def _labelled(options: LabelOptions, sources: list[dict[str, Any]]) -> Iterator[Record]:
     if not options.given:
-        raise WeaktagError(f"There is nothing to label with. Give {SOURCE_OPTIONS}.")
+        raise WeaktagError(f"There is nothing to label with. Give {SOURCE_OPTIONS}, or a language model with --llm.")
     chosen, clean = SourceSet(options, options.reading.splitter), read_scoring_set(options, "clean", options.clean)
     records = read_records(options.input, options.reading, labels=options.keep_labels)
     labels = Labels(records, chosen, keep_labels=options.keep_labels, clean=clean)

@@ -18,6 +18,7 @@ from weaktag.models.digests import digest_of, source_digest
 from weaktag.models.loading import DESCRIPTION, damage
 from weaktag.options import TrainingOptions
 from weaktag.outputs import earlier_output, output_folder, reserved
+from weaktag.platform.doubts import sources_for_training
 from weaktag.platform.run_folder import FILES, MODEL, RESULT, Run, publish, read_run
 from weaktag.platform.runners import Observer, ProgressObserver, open_runner
 from weaktag.platform.store import Store
@@ -51,7 +52,7 @@ def train(input: Texts | None = None, output: str | Path | None = None, **option
     check_apart(given.files, *(folder / name for name in FILES))
     with reserved(folder):
         existing, damaged = _existing_run(folder)
-        data = prepare(given, given.seed)
+        data = prepare(given, given.seed, sources_for_training(given, given.seed, given.settings))
         if existing and not given.overwrite and (folder / MODEL).is_dir():
             _refuse_other_run(existing, data, given)
         if damaged:

@@ -202,11 +202,22 @@ def _explained(votes: Votes, span: Span) -> Suspect:
 def choose_sentences(
     votes: Votes, count: int, annotated: Sentences | None = None, *, barred: Collection[int] = ()
 ) -> list[int]:
+    """The sentences that cover the words which the voters doubt most, as in `covering_sentences`."""
+    return covering_sentences(votes.corpus.sentences, votes.keys, votes.doubt, count, annotated, barred)
+
+
+def covering_sentences(
+    sentences: Sentences,
+    keys: list[str],
+    doubt: np.ndarray,
+    count: int,
+    annotated: Sentences | None = None,
+    barred: Collection[int] = (),
+) -> list[int]:
     """Greedily cover the words that are most in doubt. A word counts once, and more if it is frequent.
 
     The words of `annotated` count as covered. The `barred` sentences and their copies are only passed over.
     """
-    sentences, keys, doubt = votes.corpus.sentences, votes.keys, votes.doubt
     frequency = Counter(keys)
     worth = np.sqrt(doubt * pooled(doubt, keys) * np.array([frequency[key] for key in keys]))
     worth *= doubt > _SETTLED

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import tee, zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Record
@@ -20,7 +20,10 @@ from weaktag.extensions import find_class
 from weaktag.options import SourceOptions
 from weaktag.sources.dictionaries.dictionary import Dictionary, merged
 from weaktag.sources.rules import DictionarySource
-from weaktag.sources.source import INPUT, LABELS, MODEL, RULES, TAGGER, Found, Source, SourceContext
+from weaktag.sources.source import INPUT, LABELS, LLM, MODEL, RULES, TAGGER, Doubt, Found, Source, SourceContext
+
+if TYPE_CHECKING:
+    from weaktag.sources.llm.source import LanguageModel
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +32,7 @@ BUILT_IN = {
     "pattern": "weaktag.sources.rules:PatternSource",
     "tagger": "weaktag.sources.taggers:TaggerSource",
     "labels": "weaktag.sources.span_files:SpanFile",
+    "llm": "weaktag.sources.llm.source:LanguageModel",
 }
 """Each has an option of its name. Where sources tie, the one that is earlier here wins."""
 ENTRY_POINTS = "weaktag.sources"
@@ -83,25 +87,32 @@ class NamedSource:
 class SourceSet(list[NamedSource]):
     """The sources that `options` name. Making it checks all that can be checked without the text.
 
-    `seed` decides which terms `--dictionary-share` keeps.
+    `seed` decides which terms `--dictionary-share` keeps. With `doubt`, a language model is asked about doubtful
+    sentences too, and not only about varied ones.
     """
 
-    def __init__(self, options: SourceOptions, splitter: Splitter = DEFAULT_SPLITTER, seed: int = 0) -> None:
+    def __init__(
+        self, options: SourceOptions, splitter: Splitter = DEFAULT_SPLITTER, seed: int = 0, doubt: Doubt | None = None
+    ) -> None:
         self.options = options
         requests = list({request.full_name: request for request in _requests(options)}.values())
         for request, name in zip(requests, _short_names(requests), strict=True):
             kind = find_class("source", request.class_name, BUILT_IN, ENTRY_POINTS, Source)
             if kind.label is Source.label:
                 raise WeaktagError(f"The source {name} has no method label(self, records). Add one.")
-            if kind.kind not in (*RULES, LABELS, TAGGER):
+            if kind.kind not in (*RULES, LABELS, TAGGER) and request.class_name != LLM:
                 raise unknown_name(f"kind of the source {name},", str(kind.kind), (*RULES, LABELS, TAGGER))
-            source = kind(request.argument, SourceContext(name, options, splitter, seed))
+            source = kind(request.argument, SourceContext(name, options, splitter, seed, doubt))
             trusted = request.given in options.trust or Path(request.given).name in options.trust
             self.append(NamedSource(name, source, trusted))
 
     @property
     def dictionary_sources(self) -> list[DictionarySource]:
         return [named.source for named in self if isinstance(named.source, DictionarySource)]
+
+    @property
+    def language_model(self) -> "LanguageModel | None":
+        return next((cast("LanguageModel", named.source) for named in self if named.source.kind == LLM), None)
 
     @cached_property
     def dictionary(self) -> Dictionary | None:
@@ -127,9 +138,10 @@ class _Request(NamedTuple):
 
 def _requests(options: SourceOptions) -> Iterator[_Request]:
     for class_name in BUILT_IN:
-        for given in getattr(options, class_name):
+        several = getattr(options, class_name) or ()
+        for given in [several] if isinstance(several, str) else several:
             for argument in _span_files(given) if class_name == "labels" else [given]:
-                yield _Request(class_name, argument, str(argument), str(given), class_name != "pattern")
+                yield _Request(class_name, argument, str(argument), str(given), class_name not in ("pattern", LLM))
     for given in options.source:
         class_name, _, argument = given.partition("=")
         yield _Request(class_name.strip(), argument, given, given)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span
+from weaktag.errors import counted
 from weaktag.sources.label_model import Candidates, Checked, Stance, edges, estimate, likeness, reach
 from weaktag.sources.source import RULES, Labelling, Text
 
@@ -156,7 +157,11 @@ def outside_runs(vetoes: Sequence[Span], entities: Sequence[Span], words: int) -
     So `bank` may be no entity while `Bank of Ghana` is one.
     """
     positions = np.arange(words)
-    outside = (reach(*edges(vetoes), words) > positions) & (reach(*edges(entities), words) <= positions)
+    return runs((reach(*edges(vetoes), words) > positions) & (reach(*edges(entities), words) <= positions))
+
+
+def runs(outside: np.ndarray) -> tuple[Span, ...]:
+    """The runs of True in [words], as spans of the type O."""
     changes = np.flatnonzero(np.diff(outside, prepend=False, append=False)).tolist()
     return tuple(Span(start, end, NOT_AN_ENTITY) for start, end in zip(changes[::2], changes[1::2], strict=True))
 
@@ -237,6 +242,11 @@ def source_warnings(sources: Sequence[Mapping[str, Any]]) -> list[str]:
     """Names each source that gives nothing, or that is estimated to be wrong more often than right."""
     warnings = []
     for source in (source for source in sources if "types" in source):
+        for cause, count in source.get("llm", {}).get("failed", {}).items():
+            warnings.append(
+                f"{source['name']} has not seen {counted(count, 'text')}, so nothing is taken from it there. "
+                f"The request {cause}."
+            )
         poor = [name for name, part in source["types"].items() if _is_poor(part)]
         if not source["spans"] and not source["non_entities"]:
             warnings.append(f"The source {source['name']} gives no span in this text.")

@@ -7,6 +7,8 @@ from dataclasses import replace
 from itertools import tee
 from typing import Any
 
+import numpy as np
+
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span
 from weaktag.errors import counted
@@ -19,11 +21,12 @@ from weaktag.sources.combining import (
     describe,
     lone_source,
     outside_runs,
+    runs,
     source_warnings,
 )
 from weaktag.sources.dictionaries.matching import Summary
 from weaktag.sources.dictionaries.spelling import type_key
-from weaktag.sources.source import DICTIONARY, INPUT, LABELS, Labelling, Text
+from weaktag.sources.source import DICTIONARY, INPUT, LABELS, LLM, Labelling, Text
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +53,8 @@ class Labels:
     """What the dictionaries' terms matched."""
     scored: Mapping[str, Sequence[Span]] = {}
     """The entities of each of the scored texts, if some source has seen most of it."""
+    unseen: np.ndarray | None = None
+    """[words], if a language model is among the sources: whether no source has looked at the word."""
 
     def __init__(
         self,
@@ -72,7 +77,7 @@ class Labels:
             self._log_matches()
         else:
             text, combined = self._combine()
-            yield from text.labelled(combined.entities)
+            yield from self._labelled(text, combined)
         for warning in source_warnings(self.sources):
             log.warning(warning)
 
@@ -87,12 +92,26 @@ class Labels:
                 return replace(corpus, outside=outside_runs(vetoes, corpus.entities, corpus.sentences.word_count))
             return corpus
         text, combined = self._combine()
-        corpus = Corpus.of(text.labelled(combined.entities), complete=False)
+        corpus = Corpus.of(self._labelled(text, combined), complete=False)
         # A model cannot learn a type that no entity has, nor a span that crosses the end of a sentence.
         types = {label for span in combined.entities for label in span.labels}
         bounds = set(corpus.sentences.bounds.tolist())
         soft = (it for it in combined.soft if it.label in types and bounds.isdisjoint(range(it.start + 1, it.end)))
-        return replace(corpus, outside=combined.outside, soft=tuple(soft))
+        outside = [*combined.outside, *self._read_in_full(combined, types)]
+        return replace(corpus, outside=outside_runs(outside, combined.entities, text.word_count), soft=tuple(soft))
+
+    def _labelled(self, text: Text, combined: Combined) -> Iterator[Record]:
+        """Words that are `unseen` are marked as unknown, so that they do not pass for having no entity."""
+        for record, offset in zip(text.labelled(combined.entities), text.offsets, strict=False):
+            if self.unseen is not None and (unseen := self.unseen[offset : offset + len(record.words)]).any():
+                record = replace(record, unknown=np.flatnonzero(unseen).tolist())
+            yield record
+
+    def _read_in_full(self, combined: Combined, types: set[str]) -> Sequence[Span]:
+        """The runs of words that a language model has seen, if it was asked for every one of the `types`."""
+        if (model := self._sources.language_model) is None or not model.types.keys() >= set(map(type_key, types)):
+            return ()
+        return runs(next(it.seen for it in combined.labellings if it.kind == LLM))
 
     def _match(self, vetoes: list[Span] | None) -> Iterator[Record]:
         """Stream the text through the one dictionary. Its matches of the type O are appended to `vetoes`."""
@@ -137,6 +156,9 @@ class Labels:
         checked = check(elsewhere.pop("clean"), clean.gold) if clean else {}
         combined = combine(labellings, text.words, options.combine, checked)
         self.sources = describe(combined, text, checked)
+        if model := sources.language_model:
+            self.sources = [it | {"llm": model.facts()} if it["kind"] == LLM else it for it in self.sources]
+            self.unseen = ~np.any([it.seen for it in labellings], axis=0)
         self.scored = {
             name: combine(present, others[name].words, options.combine, checked).entities
             for name, each in elsewhere.items()

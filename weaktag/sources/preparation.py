@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.files import ReadOptions, as_part_of_folder, read_corpus
@@ -15,6 +17,7 @@ from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import flat_corpus, keep_share
 from weaktag.errors import WeaktagError
+from weaktag.models.features import Sample
 from weaktag.options import NONE, DataOptions, SourceOptions
 from weaktag.sources.catalogue import SourceSet
 from weaktag.sources.combining import lone_source, source_warnings
@@ -109,12 +112,18 @@ class Data:
 
 
 def prepare(
-    options: DataOptions, seed: int = 0, sources: SourceSet | None = None, *, needs_labels: bool = True
+    options: DataOptions,
+    seed: int = 0,
+    sources: SourceSet | None = None,
+    *,
+    needs_labels: bool = True,
+    whole_text: bool = False,
 ) -> Data:
     """Read, label and check the data. `seed` decides what a share keeps, and which sentences are the clean ones.
 
     `sources` is for a caller that has already made the `SourceSet` of these options. Without `needs_labels`, the text
-    may have none yet.
+    may have none yet. Beside a language model, sentences that no source has seen are left out, or else they would be
+    learnt as having no entities. `whole_text` keeps them, with their words marked as unknown.
     """
     # The small files come first, so that a mistake in one is not found after a long read.
     sources = sources or SourceSet(options, options.reading.splitter, seed)
@@ -138,6 +147,9 @@ def prepare(
     if sources:
         labels = Labels(train.records(), sources, keep_labels=train.span_count > 0, clean=clean, scored=scored)
         train = labels.corpus()
+        if labels.unseen is not None and not whole_text:
+            unseen = np.logical_or.reduceat(labels.unseen, train.sentences.bounds[:-1])
+            train = Sample(train, np.flatnonzero(~unseen)).corpus
         if len(sources) == 1 and sources.only_terms and labels.matched and labels.matched.is_empty:
             hint = "" if options.case == "ignore" else ", or try --case ignore"
             raise WeaktagError(f"{labels.matched.lines()[0]} Check that its terms occur in {options.input}{hint}.")
@@ -222,7 +234,7 @@ def incomplete_copy(file: Input, options: ReadOptions, share: float, seed: int) 
 
 
 def _nothing_to_learn(options: DataOptions, train: Corpus) -> WeaktagError:
-    fix = "Give a list of terms with --dictionary, or annotated sentences with --clean."
+    fix = "Give a list of terms with --dictionary, annotated sentences with --clean, or a language model with --llm."
     if options.clean_only:
         fix = "Raise --clean-sentences."
     elif options.given:

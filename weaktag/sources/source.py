@@ -4,11 +4,11 @@ A source's spans count the characters of one record. To be combined, they count 
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,15 @@ from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter, add_spans
 from weaktag.options import SourceOptions
 
+if TYPE_CHECKING:
+    from weaktag.datasets.corpus import Corpus, Sentences
+
+Doubt = Callable[["Corpus", "Sentences"], np.ndarray]
+"""Learns from labelled sentences, and gives [words]: how unsure it is of each word of other sentences, from 0 to 1."""
+
 INPUT, DICTIONARY, PATTERN, RULE, LABELS, TAGGER = "input", "dictionary", "pattern", "rule", "labels", "tagger"
 """The kinds of sources. `INPUT` is the input's own labels."""
+LLM = "llm"
 RULES = (DICTIONARY, PATTERN, RULE)
 MODEL = "model"
 """The name under which `weaktag tag` lists its tagger among a span's sources."""
@@ -44,6 +51,8 @@ class SourceContext:
     options: SourceOptions
     splitter: Splitter = DEFAULT_SPLITTER
     seed: int = 0
+    doubt: Doubt | None = None
+    """Set in the commands that train."""
 
 
 class Source:

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 from weaktag.datasets.formats.input_file import InputFile, shown
@@ -54,6 +55,27 @@ class Quotations:
 
     def nearest(self, quote: str, start: int) -> tuple[int, int] | None:
         return min(self.places(quote), key=lambda place: abs(place[0] - start), default=None)
+
+    @staticmethod
+    def placed(quoted: Sequence[tuple[Span, list[tuple[int, int]]]]) -> list[Span]:
+        """Each span at all the `places` of its string. A string that is listed once for each place goes in order.
+
+        So `Washington` may be a person and then a city. Beside `New York`, `York` means the places where it stands
+        alone, if there are any.
+        """
+        listed: dict[tuple[tuple[int, int], ...], list[Span]] = {}
+        for blank, its_places in quoted:
+            listed.setdefault(tuple(its_places), []).append(blank)
+        outermost, reached, spans = set(), 0, []
+        for place in sorted({place for places in listed for place in places}, key=lambda it: (it[0], -it[1])):
+            if place[1] > reached:
+                outermost.add(place)
+                reached = place[1]
+        for places, blanks in listed.items():
+            free = sorted(outermost.intersection(places) or places)
+            pairs = zip(blanks, free, strict=True) if len(blanks) == len(free) else product(dict.fromkeys(blanks), free)
+            spans += [blank.moved(*place) for blank, place in pairs]
+        return list(Spans(dict.fromkeys(spans)))
 
     def _whole(self, places: list[tuple[int, int]]) -> list[tuple[int, int]]:
         return [(start, end) for start, end in places if start in self._edges[0] and end in self._edges[1]]
@@ -126,15 +148,7 @@ def _corrected_spans(text: str, annotations: Sequence[Annotation], file: InputFi
         else:
             file.count("span", "moved to the nearest place that has its quotation")
             spans.append(blank.moved(*quotations.nearest(quote, start) or places[0]))
-    # Beside `New York`, the quotation `York` means the places where it stands alone, if there are any.
-    outermost, reached = set(), 0
-    for place in sorted({place for _, places in quoted for place in places}, key=lambda it: (it[0], -it[1])):
-        if place[1] > reached:
-            outermost.add(place)
-            reached = place[1]
-    for blank, places in quoted:
-        spans += [blank.moved(*place) for place in outermost.intersection(places) or places]
-    return list(Spans(dict.fromkeys(spans)))
+    return list(Spans(dict.fromkeys([*spans, *quotations.placed(quoted)])))
 
 
 def to_utf16(text: str) -> Callable[[int], int]:

@@ -66,6 +66,18 @@ def answer_of(row: dict[str, Any], texts: Mapping[str, str | None], file: InputF
     return Answer({**row, file.text_field or "text": known} if by_id else row, labels, by_id)
 
 
+def mentions_in(reply: str, text: str) -> list[tuple[str, str]] | None:
+    """The string and the type of each entity in a model's reply. None unless it has a list, and only entities in it."""
+    spans, mentions = _spans_in(reply, text), []
+    for span in spans or ():
+        if isinstance(span, dict) and (keys := span_keys(tuple(span))) and keys.quote:
+            span = [span[keys.quote], span[keys.labels[0]]]
+        if not (isinstance(span, list) and len(span) == 2 and all(isinstance(part, str) for part in span)):
+            return None
+        mentions.append((span[0], span[1]))
+    return mentions if mentions or (spans is not None and "[" in reply) else None
+
+
 def _row_as_span(row: Mapping[str, Any], own: str | None, known: str) -> list[Any] | None:
     """A row such as `id,entity,type`, or `id,text,label` whose text is only a piece of its record's.
 

@@ -17,6 +17,7 @@ from weaktag.models.architecture import Device
 from weaktag.models.training.fit import Fit
 from weaktag.options import DataOptions
 from weaktag.platform.attempts import task_for
+from weaktag.platform.doubts import sources_for_training
 from weaktag.platform.sweeps.folder import Point, Trial
 from weaktag.platform.sweeps.sweep_file import SweepFile
 from weaktag.sources.preparation import Data, prepare
@@ -171,7 +172,8 @@ class Tasks:
 
     def data(self, point: Point) -> Data:
         dataset = self.spec.datasets[point.data]
-        if point.seed == self.spec.seeds[0] or not any(dataset.amounts.values()):
+        drawn = any(amount for key, amount in dataset.amounts.items() if key != "llm_sentences")
+        if point.seed == self.spec.seeds[0] or not drawn:
             return self.first[point.data]
         if (key := (point.data, point.seed)) not in self._latest:  # Trials come in this order, so one is enough.
             self._latest = {key: _read(self.spec, dataset, point.seed)}
@@ -235,7 +237,8 @@ class Tasks:
 
 
 def _read(spec: Spec, dataset: Dataset, seed: int) -> Data:
-    data = prepare(dataset.options, seed)
+    settings = spec.settings(spec.first_point(dataset.label, next(iter(spec.entries.values()))))
+    data = prepare(dataset.options, seed, sources_for_training(dataset.options, seed, settings))
     if spec.searching and data.dev is None:
         raise WeaktagError(f"A search chooses on a dev set, and {dataset.label} has none. Add `dev:` to its data.")
     if spec.searching and data.dev is not None and not data.dev.complete:

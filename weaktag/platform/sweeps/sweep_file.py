@@ -29,7 +29,7 @@ from weaktag.validation import validated
 from weaktag.yaml_files import read_yaml
 
 MAX_TRIALS = 2000
-AMOUNTS = ("keep_share", "dictionary_share", "gold_share", "gold_terms", "clean_sentences")
+AMOUNTS = ("keep_share", "dictionary_share", "gold_share", "gold_terms", "clean_sentences", "llm_sentences")
 
 
 def _by_type(wanted: str) -> Discriminator:
@@ -155,6 +155,8 @@ class DataKeys(_Keys, DataOptions):
     """Make a dictionary of each type's N most frequent gold strings. A table may have a list."""
     clean_sentences: Annotated[list[CountOrZero], _one_or_more(CountOrZero)] | None = None  # type: ignore[assignment]
     """Train on N other sentences with their gold labels too, and never on the dev set. A table may have a list."""
+    llm_sentences: Annotated[list[Count], _one_or_more(Count)] | None = None  # type: ignore[assignment]
+    """How many sentences to ask the language model about. A table may have a list."""
 
     @model_validator(mode="before")
     @classmethod
