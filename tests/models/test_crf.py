@@ -78,14 +78,21 @@ def test_viterbi_finds_the_best_path_and_its_score(chain):
 
 
 @few
-@given(chains())
-def test_decoding_without_torch_gives_the_enumerated_marginals_and_best_paths(chain):
+@given(chains(), st.sampled_from([1, 101]))
+def test_decoding_without_torch_gives_the_enumerated_marginals_and_best_paths(chain, copies):
     (emissions, transitions), mask, paths, scores = chain
-    prediction = Prediction(*(values.detach().float().numpy() for values in (emissions[mask], transitions)))
-    bounds, rows = np.append(0, mask.sum(1).cumsum(0)), list(zip(paths, scores, strict=True))
+    emissions, lengths = emissions[mask].repeat(copies, 1), mask.sum(1).repeat(copies)  # Few words go another way.
+    prediction = Prediction(*(values.detach().float().numpy() for values in (emissions, transitions)))
+    bounds, rows = np.append(0, lengths.cumsum(0)), list(zip(paths, scores, strict=True))
     enumerated = torch.cat([marginals_of(*row, len(transitions)) for row in rows]).detach()
-    np.testing.assert_allclose(prediction.marginals(bounds), enumerated, atol=1e-5)
-    assert prediction.best_path(bounds).tolist() == [tag for p, s in rows for tag in p[s.argmax()].tolist()]
+    np.testing.assert_allclose(prediction.marginals(bounds), enumerated.repeat(copies, 1), atol=1e-5)
+    assert prediction.best_path(bounds).tolist() == [tag for p, s in rows for tag in p[s.argmax()].tolist()] * copies
+
+
+def test_a_short_sentence_whose_every_path_is_unlikely_still_has_marginals():
+    emissions, transitions = np.tile([[0, -100], [-100, 0]], (10, 1)), np.array([[0, -1e4], [-1e4, 0]])
+    prediction = Prediction(emissions.astype(np.float32), transitions.astype(np.float32))
+    np.testing.assert_allclose(prediction.marginals(np.array([0, 20])), 0.5, atol=1e-5)
 
 
 def test_an_empty_row_has_partition_zero_and_no_gradient():

@@ -7,6 +7,7 @@ form one sequence, and `bounds` holds each sentence's first word and then the nu
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -19,6 +20,8 @@ SCORE_RANGE = 200
 EDGE = 1e-4
 """Nearer to 0 or 1 than this, a confidence's log odds are mostly rounding."""
 _WORDS_DECODED_AT_ONCE = 16_384
+_FEW = 100
+"""With so few words and tags, calls to numpy cost more than their arithmetic, and a sum over all paths fits a float."""
 
 
 def window_bounds(word_starts: np.ndarray, bounds: np.ndarray, longest: int, part: int) -> np.ndarray:
@@ -91,7 +94,13 @@ class Prediction:
         scores = self._centred()
         if self.transitions is None:
             return _shares(np.exp(scores))
-        moves = np.exp((self.transitions.astype(float) - self.transitions.max()).clip(min=-SCORE_RANGE))
+        moves = np.exp(np.maximum(self.transitions.astype(float) - self.transitions.max(), -SCORE_RANGE))
+        if (
+            scores.size
+            and max(scores.shape) <= _FEW
+            and (found := _unscaled_marginals(scores, moves, bounds)) is not None
+        ):
+            return found
         for words, steps in _by_position(bounds):
             emitted = np.exp(scores[words].clip(min=-SCORE_RANGE), dtype=float)
             before, after = np.ones_like(emitted), np.ones_like(emitted)
@@ -104,22 +113,37 @@ class Prediction:
 
     def best_path(self, bounds: np.ndarray) -> np.ndarray:
         """[words]: the tags of each sentence's best path. For a CRF this is Viterbi's algorithm."""
-        if self.transitions is None:
-            return self.emissions.argmax(1)
-        scores, path = self._centred(), np.zeros(len(self.emissions), dtype=np.int64)
+        path, moves = self.emissions.argmax(1), self.transitions
+        # No path can beat each word's best tag with the best of all transitions, as a student's legal ones are.
+        if moves is None or (moves[path[:-1], path[1:]] == moves.max()).all():
+            return path
+        scores = self._centred()
         for words, steps in _by_position(bounds):
             best = np.ascontiguousarray(scores[words].T)  # [tags, words], so that numpy's inner loops are long.
             for previous, current in steps:
-                best[:, current] += (best[:, None, previous] + self.transitions[:, :, None]).max(0)
+                best[:, current] += (best[:, None, previous] + moves[:, :, None]).max(0)
             tags = best.argmax(0)
             for previous, current in reversed(steps):
-                tags[previous] = (best[:, previous] + self.transitions[:, tags[current]]).argmax(0)
+                tags[previous] = (best[:, previous] + moves[:, tags[current]]).argmax(0)
             path[words] = tags
         return path
 
     def _centred(self) -> np.ndarray:
         """A constant for each word changes no result, and keeps the sums small in a very long sentence."""
         return self.emissions - self.emissions.max(1, keepdims=True)
+
+
+def _unscaled_marginals(scores: np.ndarray, moves: np.ndarray, bounds: np.ndarray) -> np.ndarray | None:
+    """Forward-backward with one call for each word and direction. None if the sums come near to underflow."""
+    emitted = np.exp(np.maximum(scores, -SCORE_RANGE), dtype=float)
+    steps, ones = list(moves * emitted[:, None, :]), np.ones(len(moves))
+    before, after = [], []
+    for start, end in pairwise(bounds.tolist()):
+        before += accumulate(steps[start + 1 : end], np.ndarray.dot, initial=emitted[start])
+        after += [*accumulate(steps[end - 1 : start : -1], lambda later, step: step.dot(later), initial=ones)][::-1]
+    through = np.array(before) * np.array(after)
+    totals = through.dot(ones)
+    return (through / totals[:, None]).astype(np.float32) if totals.min() > 1e-50 else None
 
 
 def _by_position(bounds: np.ndarray) -> Iterator[tuple[np.ndarray, list[tuple[slice, slice]]]]:
@@ -170,7 +194,7 @@ class Calibration:
 
 
 def log_odds(confidence: np.ndarray) -> np.ndarray:
-    clipped = np.asarray(confidence, dtype=float).clip(EDGE, 1 - EDGE)
+    clipped = np.minimum(np.maximum(confidence, EDGE, dtype=float), 1 - EDGE)
     return np.log(clipped / (1 - clipped))
 
 
@@ -206,8 +230,9 @@ class TagSet:
 
     def constrained(self, emissions: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         """The emissions without the tags that cannot start or end a sentence there. They are changed in place."""
-        emissions[bounds[:-1]] += self.constraints[0]
-        emissions[bounds[1:] - 1] += self.constraints[1]
+        first, last = (0, -1) if len(bounds) == 2 else (bounds[:-1], bounds[1:] - 1)  # Plain indices are quicker.
+        emissions[first] += self.constraints[0]
+        emissions[last] += self.constraints[1]
         return emissions
 
     def of_probabilities(self, probabilities: np.ndarray, bounds: np.ndarray) -> Prediction:
@@ -220,14 +245,14 @@ class TagSet:
         one = predictions[0]
         if len(predictions) > 1:
             one = self.of_probabilities(mean_marginals(predictions, bounds), bounds)
-        return one.plus(self.towards_outside(outside_bias))
+        return one.plus(self.towards_outside(outside_bias)) if outside_bias else one
 
     def edges(self, path: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The starts and ends of the entities in a legal path. Without BIOES, a run of one type is one entity."""
         breaks = np.ones(len(path) + 1, dtype=bool)
         breaks[1:-1] = self.constraints[0][path[1:]] == 0 if self.bioes else path[1:] != path[:-1]
         breaks[bounds] = True
-        cuts = np.flatnonzero(breaks)
+        (cuts,) = breaks.nonzero()
         entity = path[cuts[:-1]] != OUTSIDE
         return cuts[:-1][entity], cuts[1:][entity]
 
@@ -243,12 +268,13 @@ class TagSet:
         if not len(starts):
             return []
         probabilities = prediction.marginals(bounds)
-        chosen = np.append(probabilities[np.arange(len(path)), path], 1.0)
-        confidence = np.minimum.reduceat(chosen, np.stack([starts, ends], axis=1).ravel())[::2]
+        chosen = probabilities[np.arange(len(path)), path].tolist()
+        edges = list(zip(starts.tolist(), ends.tolist(), strict=True))
+        confidence = np.array([min(chosen[start:end]) for start, end in edges])
         if not self.bioes:  # Here an entity also needs its neighbours not to join it.
             for edge, neighbour in ((starts, starts - 1), (ends, ends % len(path))):
                 joins = probabilities[neighbour, path[starts]] * ~np.isin(edge, bounds)
                 confidence = np.minimum(confidence, 1 - joins)
         scores = calibration.of(confidence) if calibration else confidence
         types = [self.types[kind - 1] for kind in self.classes[path[starts]].tolist()]
-        return list(zip(starts.tolist(), ends.tolist(), types, scores.round(4).tolist(), strict=True))
+        return [(*edge, name, score) for edge, name, score in zip(edges, types, scores.round(4).tolist(), strict=True)]

@@ -9,7 +9,7 @@ import os
 import sys
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, groupby
+from itertools import accumulate, chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ class Model:
         self.window = EncoderWindow(self.settings["window"], len(self.prefix + self.suffix))
         types = tuple(dict.fromkeys(label[2:] for label in self.settings["labels"][1:]))
         self.tags = TagSet(types, bioes="crf" in self.settings)
+        self.transitions = np.array(self.settings.get("crf", {}).get("transitions", ()), dtype=np.float32)
         line = self.settings.get("calibration")
         self.calibration = line and Calibration(line["slope"], line["intercept"], line["rise"])
         self.known: dict[str, list[int]] = {}
@@ -51,12 +52,12 @@ class Model:
         """Each one's start, end, type and score. Words are counted from the start of the first sentence."""
         if not sentences:
             return []
-        bounds = np.cumsum([0, *map(len, sentences)])
+        bounds = np.array([0, *accumulate(map(len, sentences))])
         scores = self.scores(list(chain.from_iterable(sentences)), bounds)
         if crf := self.settings.get("crf"):
             members = [
-                Prediction(self.tags.constrained(emissions, bounds), np.array(transitions, dtype=np.float32))
-                for emissions, transitions in zip(scores, crf["transitions"], strict=True)
+                Prediction(self.tags.constrained(emissions, bounds), transitions)
+                for emissions, transitions in zip(scores, self.transitions, strict=True)
             ]
             prediction = self.tags.combined(members, bounds, crf["outside_bias"])
         else:  # The graph has combined the members and added the bias.
@@ -65,31 +66,42 @@ class Model:
 
     def scores(self, words: list[str], bounds: np.ndarray) -> np.ndarray:
         """The graph's output as [..., words, tags]. Windows of like sizes go through it together."""
-        pieces = list(map(self.pieces, words))
-        flat, word_starts = list(chain.from_iterable(pieces)), np.cumsum([0, *map(len, pieces)])
+        pieces = self.pieces(words)
+        flat, word_starts = list(chain.from_iterable(pieces)), np.array([0, *accumulate(map(len, pieces))])
+        ends = np.array([word_starts[:-1], word_starts[1:] - 1]).T + len(self.prefix)
+        if len(bounds) == 2 and len(row := self.prefix + flat + self.suffix) <= self.window.size:
+            # For one sentence, arranging windows would take as long as a small network.
+            return self.run(np.array([row]), np.array([[1] * len(row)]), ends[None])[..., 0, :, :]
         windows, low, high = self.window.cut(word_starts, bounds)
         # The graph also scores the words that are whole in a window's context, since a network may read neighbours.
         first, after = np.searchsorted(word_starts, low), np.searchsorted(word_starts, high, "right") - 1
-        ends = np.stack([word_starts[:-1], word_starts[1:] - 1], axis=1) + len(self.prefix)
         parts, order = [], []
         for chosen in by_size(np.arange(len(low)), high - low + self.window.special, PIECES_IN_A_BATCH):
             ids, mask = padded([self.prefix + flat[low[index] : high[index]] + self.suffix for index in chosen])
             word = first[chosen, None] + np.arange((after - first)[chosen].max())
             places = ends.take(word, axis=0, mode="clip") - low[chosen, None, None]
             places[word >= after[chosen, None]] = -1
-            (found,) = self.session.run(None, {"input_ids": ids, "attention_mask": mask, "word_pieces": places})
             own = (word >= windows[chosen, None]) & (word < windows[chosen + 1, None])
-            parts.append(found[..., own, :])
+            parts.append(self.run(ids, mask, places)[..., own, :])
             order.append(word[own])
         return np.concatenate(parts, axis=-2).take(np.argsort(np.concatenate(order)), axis=-2)
 
-    def pieces(self, word: str) -> list[int]:
-        if (pieces := self.known.get(word)) is None:
-            if len(self.known) >= WORDS_REMEMBERED:
-                self.known.clear()
-            ids = self.tokenizer.encode([word], is_pretokenized=True, add_special_tokens=False).ids
-            pieces = self.known[word] = self.window.shortened(ids) or [self.settings["unknown_id"]]
-        return pieces
+    def run(self, ids: np.ndarray, mask: np.ndarray, places: np.ndarray) -> np.ndarray:
+        return self.session.run(None, {"input_ids": ids, "attention_mask": mask, "word_pieces": places})[0]
+
+    def pieces(self, words: list[str]) -> list[list[int]]:
+        """Each word's. Those that are not remembered are encoded in one call."""
+        if len(self.known) >= WORDS_REMEMBERED:
+            self.known = {}
+        known = self.known  # Another thread may start afresh meanwhile.
+        if new := list({word for word in words if word not in known}):
+            encoded = self.tokenizer.encode(new, is_pretokenized=True, add_special_tokens=False)
+            found: list[list[int]] = [[] for _ in new]
+            for number, piece in zip(encoded.word_ids, encoded.ids, strict=True):
+                found[number].append(piece)
+            for word, ids in zip(new, found, strict=True):
+                known[word] = self.window.shortened(ids) or [self.settings["unknown_id"]]
+        return [known[word] for word in words]
 
 
 class Tagger(Model):
