@@ -198,3 +198,25 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs one of {', '.join(BROWSERS)} on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=NO_NETWORK)
+
+
+@pytest.fixture(scope="session")
+def nested_records():
+    """Makes annotated records in which a place's name may lie within an organisation's."""
+
+    def make(count, seed=0):
+        draw, records = random.Random(seed), []
+        for _ in range(count):
+            text, spans = "", []
+            for slot in draw.choice(["We wrote to ORG from LOC .", "Today ORG sells bread .", *FRAMES[::3]]).split():
+                start, place = len(text), draw.choice(NAMES["LOC"])
+                form = draw.choice(["Bank of {}", "{} City Council"]) if slot == "ORG" else "{}"
+                text += f"{form.format(place) if slot in ('ORG', 'LOC') else slot} "
+                if slot == "ORG":
+                    spans.append([start, len(text) - 1, "ORG"])
+                if slot in ("ORG", "LOC"):
+                    spans.append([start + form.index("{"), start + form.index("{") + len(place), "LOC"])
+            records.append({"text": text.strip(), "spans": spans})
+        return records
+
+    return make

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -95,3 +96,16 @@ def test_a_model_without_its_text_says_which_to_give(run):
     with pytest.raises(weaktag.WeaktagError, match=r"text that the tagger was trained on.*--text"):
         weaktag.export("model", "out", small=True)
     assert not Path("out").exists()
+
+
+def test_the_tiny_student_keeps_inner_entities_and_a_hugging_face_one_counts_them(nested_records, tiny_encoder, caplog):
+    settings = {"layers": 0, "steps": 60, "batch_size": 8, "learning_rate": 3e-3}
+    options = {"algorithm": "simple", "encoder": tiny_encoder, "settings": settings, "runner": "local"}
+    weaktag.train(nested_records(80), "run", **options)
+    weaktag.export("run", "out", tiny=True)
+    [record] = weaktag.load("out").tag(["We wrote to Bank of Oslo from Rome ."])
+    assert entities(record) == [("Bank of Oslo", "ORG"), ("Oslo", "LOC"), ("Rome", "LOC")]
+
+    folder = weaktag.export("run", "flat", format="huggingface")["huggingface"]
+    assert json.loads((folder / "student.json").read_text())["agreement"] > 0.8
+    assert re.search(r"leaves out inner entities: [1-9]", caplog.text)

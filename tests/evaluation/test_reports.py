@@ -101,7 +101,7 @@ def test_a_run_trains_on_flattened_labels_and_is_scored_on_all_of_the_gold(tiny_
         test=records("closed", 4),
         algorithm="simple",
         encoder=tiny_encoder,
-        settings={"steps": 40},
+        settings={"steps": 40, "decoder": "softmax"},
         runner="local",
     )
     assert "Left 20 overlapping spans out of the training labels" in caplog.text

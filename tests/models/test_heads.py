@@ -8,7 +8,7 @@ from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.spans import Span
 from weaktag.models.batches import Feed
 from weaktag.models.hardware import to_device
-from weaktag.models.heads import HEADS, ChainHead, SoftmaxHead
+from weaktag.models.heads import HEADS, ChainHead, SoftmaxHead, SpanHead
 from weaktag.models.inference import Prediction
 
 SOFTMAX = SoftmaxHead(("A", "B"))
@@ -61,7 +61,7 @@ def test_scores_that_follow_the_targets_decode_to_their_spans(head):
 
 @each_head
 def test_a_type_that_the_head_lacks_is_left_out_of_the_targets(head):
-    assert head.known([Span(0, 1, "PERSON"), Span(1, 2, "PERSON", ("A",))], 2).sum(1).tolist() == [0, 1]
+    assert head.known([Span(0, 1, "PERSON"), Span(1, 2, "PERSON", ("A",))], 2).any(1).tolist() == [False, True]
 
 
 @each_head
@@ -74,6 +74,8 @@ def test_a_bias_is_the_same_in_the_weights_in_a_prediction_and_in_decoding(head)
         scores = head.scores(layer, head.emissions(layer, words, batch), batch, None)
         return head.prediction(layer, scores.emissions.detach().numpy())
 
+    if isinstance(head, SpanHead):  # Untrained, it finds nothing.
+        head.add_bias(layer, -4.0)
     before = predicted()
     head.add_bias(layer, 2.0)
     np.testing.assert_allclose(predicted().emissions, head.biased(before, 2.0).emissions, rtol=1e-5, atol=1e-5)

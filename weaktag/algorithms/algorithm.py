@@ -11,10 +11,9 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from weaktag.algorithms.catalogue import check_ranges, setting
+from weaktag.algorithms.nesting import learns_nested, longest_span, nests, training_labels
 from weaktag.algorithms.task import Outcome, Runner, Task
 from weaktag.datasets.corpus import Corpus, Sentences
-from weaktag.datasets.spans import warn_left_out
-from weaktag.datasets.tags import flat_corpus
 from weaktag.errors import OptionError, WeaktagError
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER, Architecture, Decoder, Device, Layers, Precision
 from weaktag.models.digests import derive_seed, digest_of_files
@@ -59,7 +58,7 @@ class Algorithm:
 
     encoder: str | None = None
     layers: int | Literal["all"] | None = setting(None, least=0)
-    decoder: Decoder = "softmax"
+    decoder: Decoder | None = "softmax"
     epochs: float | None = setting(None, above=0, most=10_000)
     steps: int | None = setting(None, least=1, most=10_000_000)
     batch_size: int = setting(32, least=1, most=65_536)
@@ -80,11 +79,21 @@ class Algorithm:
     }
     uses_gold: ClassVar[bool] = False
     """Whether it is an upper bound, to be given the complete training labels where they are known."""
+    learns_spans: ClassVar[bool] = False
+    """Whether its losses work with `decoder=spans`, where a word has no single tag."""
+    flat_decoder: ClassVar[Decoder] = "softmax"
+    """What a `decoder` of None stands for, unless the labels nest."""
 
     def __post_init__(self) -> None:
         check_ranges(self)
         if self.steps is not None and self.epochs is not None:
             raise OptionError(("steps",), "Both steps and epochs are set. Give the length of a fit in one of them.")
+        if self.decoder == "spans" and not self.learns_spans:
+            raise OptionError(
+                ("decoder",),
+                f"{type(self).__name__} gives each word one tag, so it cannot train with decoder=spans. "
+                "Leave that out, or use --algorithm auto or simple.",
+            )
 
     @property
     def uses_dev(self) -> bool:
@@ -107,9 +116,10 @@ class Algorithm:
                 f"The labels have {len(corpus.types)} types, such as {', '.join(corpus.types[:3])}; the limit is "
                 f"{MOST_TYPES}. Is the right column read as the type?"
             )
-        corpus = flat_corpus(corpus, "the training labels")
-        if dev is not None and self.uses_dev:
-            warn_left_out(len(dev.entities) - len(dev.entities.flat()), "the clean sentences")
+        clean = dev if self.uses_dev else None
+        decoder = self.decoder_for(corpus, dev)
+        nested = decoder == "spans" and learns_nested(corpus, clean)
+        corpus = training_labels(corpus, clean, nested)
         if self.device not in (None, "cpu", device):
             raise OptionError(
                 ("device",), f"device={self.device} is not available here. Use device={device}, or leave it out."
@@ -118,7 +128,13 @@ class Algorithm:
         encoder, notices = self.encoder_for(corpus), []
         if encoder == MULTILINGUAL_ENCODER and self.encoder is None:
             notices.append(f"The text is not English, so the encoder is {encoder}. --encoder chooses another.")
-            _say_once(notices[0])
+        if decoder == "spans" and self.decoder is None:
+            notices.append(
+                "Some labelled entities lie within others, so the decoder is spans, which finds both. "
+                f"--set decoder={self.flat_decoder} finds only the outer ones."
+            )
+        for notice in notices:
+            _say_once(notice)
         located, fully = self._locate(encoder), self.fine_tunes_fully(device)
         architecture = Architecture(
             encoder=located.encoder,
@@ -126,11 +142,13 @@ class Algorithm:
             width=located.width,
             depth=located.depth,
             layers=self._layers(located, corpus, dev, device),
-            decoder=self.decoder,
+            decoder=decoder,
             types=corpus.types,
             vectors=self.vectors and str(Path(self.vectors).expanduser().resolve()),
             train_embeddings=fully if self.train_embeddings is None else self.train_embeddings,
             attention_dropout=fully if self.attention_dropout is None else self.attention_dropout,
+            longest=longest_span([corpus, clean] if clean else [corpus]) if decoder == "spans" else 0,
+            nested=nested,
         )
         precision = "float32" if located.encoder == BILSTM else self.precision
         words = corpus.sentences.word_count if architecture.layers == 0 else 0
@@ -146,6 +164,13 @@ class Algorithm:
             precision=precision,
             notices=notices,
         )
+
+    def decoder_for(self, corpus: Corpus, dev: Corpus | None) -> Decoder:
+        """The user's decoder, or else `spans` if the annotations or the clean sentences nest."""
+        if self.decoder is not None:
+            return self.decoder
+        learnt = [corpus, dev] if dev is not None and self.uses_dev else [corpus]
+        return "spans" if self.learns_spans and any(map(nests, learnt)) else self.flat_decoder
 
     def encoder_for(self, corpus: Corpus) -> str:
         """The user's encoder, or else the default for the language of the training text."""
@@ -205,7 +230,7 @@ class Algorithm:
 
     def resolved(self, task: Task) -> dict[str, Any]:
         """The settings by name, with the values that were derived for this task. A subclass adds those it derives."""
-        network = ("encoder", "layers", "train_embeddings", "attention_dropout")
+        network = ("encoder", "layers", "decoder", "train_embeddings", "attention_dropout")
         return asdict(self) | {
             **{name: getattr(task.architecture, name) for name in network},
             "steps": self.length(task),
@@ -246,7 +271,7 @@ def predictions_of(task: Task, runner: Runner, members: Sequence[FitResult], tex
     return [result.predicted for result in runner.run(fits)]
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _say_once(message: str) -> None:
     log.info(message)
 

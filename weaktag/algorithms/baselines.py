@@ -42,6 +42,9 @@ class SingleFit(Algorithm):
 class Simple(SingleFit):
     """Takes every unlabelled word for O."""
 
+    decoder: Decoder | None = None
+    learns_spans: ClassVar[bool] = True
+
     def objective(self, task: Task) -> Objective:
         return WeightedPaths(labels_as_given(task))
 
@@ -50,7 +53,7 @@ class Simple(SingleFit):
 class Complete(Simple):
     """Simple on the full labels."""
 
-    decoder: Decoder = "crf"
+    flat_decoder: ClassVar[Decoder] = "crf"
     uses_gold: ClassVar[bool] = True
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from weaktag import migrations
 from weaktag.datasets.corpus import Sentences
-from weaktag.datasets.spans import Span
+from weaktag.datasets.spans import Span, Spans
 from weaktag.models.architecture import Convolutional
 from weaktag.models.digests import digest_of_files
 from weaktag.models.distillation import Student, TransferSet, transfer_set
@@ -59,11 +59,18 @@ class Distillation:
             network.tabulate()
         return student
 
-    def report(self, exported: Finder, folder: Path) -> dict[str, Any]:
+    def report(self, exported: Finder, folder: Path, bio: bool = False) -> dict[str, Any]:
         """Compare the export in `folder` with the teacher on the held-out text. Say the result, and write it there."""
         held_out, architecture = self.text.held_out, self._student.architecture(self._teacher, self._digest)
         expected, teachers_speed = _timed(self._teacher.entities, held_out)
         found, speed = _timed(exported, held_out)
+        if bio and self._teacher.architecture.nested:
+            inner = {(*span.edges, span.label) for span in Spans(Span(*each) for each in expected).inner()}
+            log.warning(
+                f"A Hugging Face model gives each word one tag, so it leaves out inner entities: {len(inner):,} of "
+                f"the {len(expected):,} in the held-out text. The ONNX export keeps them."
+            )
+            expected -= inner
         report = {
             "network": "convolutions" if isinstance(architecture, Convolutional) else "transformer",
             "layers": architecture.depth,

@@ -124,7 +124,8 @@ class _Exporter:
             own.append(huggingface.CARD)
         with replaced(folder, own) as staged:
             huggingface.write(tagger, staged, bio=distillation is not None)
-            report = distillation.report(partial(huggingface.bio_entities, tagger), staged) if distillation else None
+            found = partial(huggingface.bio_entities, tagger)
+            report = distillation.report(found, staged, bio=True) if distillation else None
             run = read_run(self.source.parent) if self.source.name == MODEL else None
             result = run.result if run else None
             huggingface.write_card(staged, self.tagger.architecture.encoder, self.tagger.types, result, report)

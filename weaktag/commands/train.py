@@ -135,8 +135,9 @@ def _refuse_other_run(existing: Run, data: Data, options: TrainingOptions) -> No
     if old["algorithm"].lower().replace("_", "-") != name.lower().replace("_", "-"):
         before["algorithm"], now["algorithm"] = old["algorithm"], name
     else:
-        before |= old["settings"] | {"encoder": old["settings"]["encoder"] or old["model"]["encoder"]}
-        now |= asdict(algorithm) | {"encoder": algorithm.encoder_for(data.train)}
+        before |= old["settings"] | {key: old["settings"][key] or old["model"][key] for key in ("encoder", "decoder")}
+        decoder = algorithm.decoder_for(data.train, data.clean if data.dev_is_only_scored else data.dev)
+        now |= asdict(algorithm) | {"encoder": algorithm.encoder_for(data.train), "decoder": decoder}
     changes = [
         f"{key} was {before.get(key, 'not yet a setting')}"
         for key in now

@@ -117,6 +117,8 @@ class Corpus:
 
     They count words and may overlap. `entities` are the likeliest of them.
     """
+    nested: tuple[Span, ...] = ()
+    """A dictionary's matches that lie within one of `entities`, or around one. Only the span head learns them."""
 
     @classmethod
     def of(cls, records: Iterable[Record], *, complete: bool) -> "Corpus":

@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 import numpy as np
 
@@ -80,15 +80,36 @@ class Spans(tuple[Span, ...]):
 
         The types of spans with the same edges become alternatives of the first. Tell the user with `warn_left_out`.
         """
+        return self._without_conflicts(nested=False)
+
+    def uncrossed(self) -> "Spans":
+        """As `flat`, except that a span within another stays."""
+        return self._without_conflicts(nested=True)
+
+    def inner(self) -> list[Span]:
+        """The spans that lie within a longer one."""
+        found: list[Span] = []
+        reached = 0
+        for (_, end), same in groupby(() if self.is_flat else self, lambda span: span.edges):
+            if end <= reached:
+                found += same
+            reached = max(reached, end)
+        return found
+
+    def _without_conflicts(self, nested: bool) -> "Spans":
         if self.is_flat:
             return self
         kept: list[Span] = []
+        open_ends: list[int] = []  # Of the kept spans that reach this far, the outermost first.
         for span in self:
-            if not kept or kept[-1].end <= span.start:
-                kept.append(span)
-            elif kept[-1].edges == span.edges:
+            while open_ends and open_ends[-1] <= span.start:
+                open_ends.pop()
+            if kept and kept[-1].edges == span.edges:
                 added = tuple(label for label in span.labels if label not in kept[-1].labels)
                 kept[-1] = replace(kept[-1], alternatives=kept[-1].alternatives + added)
+            elif not open_ends or (nested and span.end <= open_ends[-1]):
+                kept.append(span)
+                open_ends.append(span.end)
         return Spans(kept)
 
     @cached_property
@@ -101,14 +122,15 @@ class Spans(tuple[Span, ...]):
         return list(accumulate((span.end for span in self), max))
 
 
-def warn_left_out(count: int, consumer: str) -> None:
-    """Say how many spans `Spans.flat` removed for `consumer`, such as "the training labels" or "CoNLL"."""
+def warn_left_out(count: int, consumer: str, conflict: str = "overlap") -> None:
+    """Say how many spans `flat` or `uncrossed` removed for `consumer`, such as "the training labels" or "CoNLL"."""
     if count:
         log.warning(
-            "Left %s out of %s, where spans cannot overlap. The leftmost and then the longest span stays, and "
+            "Left %s out of %s, where spans cannot %s. The leftmost and then the longest span stays, and "
             "types on the same words become its alternatives.",
             "1 overlapping span" if count == 1 else f"{count:,} overlapping spans",
             consumer,
+            conflict,
         )
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 BILSTM = "bilstm"
 DEFAULT_ENCODER = "FacebookAI/roberta-base"
 
-Decoder = Literal["softmax", "crf"]
+Decoder = Literal["softmax", "crf", "spans"]
 Layers = int | Literal["all"]
 Device = Literal["cpu", "cuda", "mps"]
 Precision = Literal["bfloat16", "float32", "int8"]
@@ -31,6 +31,9 @@ class Architecture:
     """The BiLSTM's file of word vectors."""
     train_embeddings: bool = True
     attention_dropout: bool = True
+    longest: int = 0
+    nested: bool = False
+    """For `decoder=spans`: the most words that an entity has, and whether one may lie within another."""
 
 
 @dataclass(frozen=True, kw_only=True)

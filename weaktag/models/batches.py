@@ -160,16 +160,20 @@ class Pieces:
     first: np.ndarray
     last: np.ndarray
     """[words]: where a word's first and last piece stand in its window."""
+    low: np.ndarray
+    """[windows]: how many of the text's pieces come before those that each window holds."""
+    reach: tuple[np.ndarray, np.ndarray]
+    """[windows] each: the first word that is whole in the window or its context, and the one after the last."""
 
     @cached_property
     def sizes(self) -> np.ndarray:
         return np.diff(self.starts)
 
-    def arrange(self, chosen: np.ndarray, *, packed: bool, fixed: bool = False) -> Arrays:
+    def arrange(self, chosen: np.ndarray, *, packed: bool, fixed: bool = False, context: bool = False) -> Arrays:
         """The chosen windows in rows: end to end if `packed`, else one to a row.
 
         `ids`, `source` (the index into `self.ids`), `positions` and `segments` (0 for padding) are [rows, width].
-        `first_piece` and `last_piece` are [words], counting along the rows.
+        `first_piece` and `last_piece` are [words], counting along the rows. With `context`, for all within `reach`.
         """
         sizes = self.sizes[chosen]
         if packed:
@@ -181,8 +185,10 @@ class Pieces:
         grids = np.zeros((4, shape[0] * shape[1]), dtype=np.int64)
         segments = np.repeat(np.arange(1, len(chosen) + 1), sizes)
         grids[:, cells] = self.ids[source], source, cells - np.repeat(offsets, sizes), segments
-        lengths = self.windows[chosen + 1] - self.windows[chosen]
-        words, shift = ranges(self.windows[chosen], lengths), np.repeat(offsets, lengths)
+        start, end = (edge[chosen] for edge in (self.reach if context else (self.windows, self.windows[1:])))
+        words = ranges(start, end - start)
+        own = np.searchsorted(self.windows, words, "right") - 1
+        shift = np.repeat(offsets - self.low[chosen], end - start) + self.low[own]
         arrays = dict(zip(("ids", "source", "positions", "segments"), grids.reshape(4, *shape), strict=True))
         return arrays | {"first_piece": self.first[words] + shift, "last_piece": self.last[words] + shift}
 
@@ -200,7 +206,8 @@ def split_into_pieces(sentences: Sentences, tokenizer: Any, limit: int) -> Piece
     ids[ranges(starts[:-1] + len(prefix), high - low)] = flat[ranges(low, high - low)]
     ids[starts[1:, None] + np.arange(-len(suffix), 0)] = suffix
     first = word_starts[:-1] - np.repeat(low, np.diff(windows)) + len(prefix)
-    return Pieces(ids, starts, windows, first, first + counts - 1)
+    reach = np.searchsorted(word_starts, low), np.searchsorted(word_starts, high, "right") - 1
+    return Pieces(ids, starts, windows, first, first + counts - 1, low, reach)
 
 
 def _special_pieces(tokenizer: Any) -> tuple[list[int], list[int]]:

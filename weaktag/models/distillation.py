@@ -222,7 +222,7 @@ class Student:
         if bio:
             targets = teacher.head.as_bio(targets, text.sentences.bounds)
             types = tuple(f"{part}-{name}" for name in architecture.types for part in "BI")
-            architecture = replace(architecture, decoder="softmax", types=types)
+            architecture = replace(architecture, decoder="softmax", types=types, longest=0, nested=False)
         steps = math.ceil(self.epochs * len(text.sentences) / _BATCH)
         return Fit(
             role="student",
@@ -254,4 +254,4 @@ class TeacherProbabilities:
     """[words, tags]."""
 
     def loss(self, scores: Scores) -> Tensor:
-        return -scores.mean((self.probabilities * scores.emissions.log_softmax(1)).sum(1))
+        return scores.mean(scores.cross_entropy(self.probabilities))

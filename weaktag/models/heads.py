@@ -5,6 +5,7 @@ scores them, what a loss is given, decoding, and the bias towards O. Scores and 
 the training loop, the store and Ray know nothing of the head. A new head is a class here, and its name in `HEADS`.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,15 +27,17 @@ from weaktag.models.inference import (
     SINGLE,
     Calibration,
     Prediction,
+    SpanSet,
     TagSet,
     mean_marginals,
 )
 from weaktag.models.objectives import ChainScores, Scores
+from weaktag.models.span_scores import SpanLayer, SpanScores, fitting
 
 
 @dataclass(frozen=True)
 class Head:
-    """What heads with one tag for each word share. A head holds no weights: those are in the `layer` that it makes."""
+    """What heads share. A head holds no weights: those are in the `layer` that it makes."""
 
     types: tuple[str, ...]
 
@@ -43,8 +46,12 @@ class Head:
     onnx_output: ClassVar[str]
     """The name of what `exported` gives."""
 
+    @classmethod
+    def of(cls, architecture: Architecture) -> "Head":
+        return cls(architecture.types)
+
     @property
-    def tags(self) -> TagSet:
+    def tags(self) -> TagSet | SpanSet:
         """The part of the head that an export runs too."""
         raise NotImplementedError
 
@@ -89,13 +96,7 @@ class Head:
         for span in (span for span in spans if span.label in self.types):
             for word, tag in enumerate(self.spelling(span.label, span.end - span.start), span.start):
                 shares[word] = (*shares.get(word, ()), (tag, span.score or 0.0))
-        numbers: dict[tuple[tuple[int, float], ...], int] = {(): 0}
-        codes = np.zeros(words, dtype=np.int32)
-        codes[list(shares)] = [numbers.setdefault(row, len(numbers)) for row in shares.values()]
-        rows = np.zeros((len(numbers), len(self)), dtype=np.float32)
-        for row, number in numbers.items():
-            for tag, probability in row:
-                rows[number, tag] += probability
+        rows, codes = _distinct_rows(shares, words, len(self))
         rows[:, OUTSIDE] = (1 - rows.sum(1)).clip(min=0)
         return rows / rows.sum(1, keepdims=True), codes
 
@@ -262,8 +263,110 @@ class _ChainLayer(nn.Linear):
         return self.transitions + self.legal
 
 
-HEADS: Mapping[Decoder, type[Head]] = {"softmax": SoftmaxHead, "crf": ChainHead}
+@dataclass(frozen=True)
+class SpanHead(Head):
+    """`decoder=spans`: a score for each type of every span of up to `longest` words. `SpanSet` has the layout."""
+
+    longest: int = 8
+    nested: bool = False
+
+    by_sentence = False
+    onnx_output = "emissions"
+
+    @classmethod
+    def of(cls, architecture: Architecture) -> "SpanHead":
+        return cls(architecture.types, architecture.longest, architecture.nested)
+
+    @cached_property
+    def tags(self) -> SpanSet:
+        return SpanSet(self.types, self.longest, self.nested)
+
+    def known_rows(self, entities: Iterable[Span], words: int) -> tuple[np.ndarray, np.ndarray]:
+        spans = Spans(entities).uncrossed() if self.nested else Spans(entities).flat()
+        rows, codes = self._rows(((span, label, 1.0) for span in spans for label in span.labels), words)
+        return rows > 0, codes
+
+    def soft_rows(self, spans: Iterable[Span], words: int) -> tuple[np.ndarray, np.ndarray]:
+        rows, codes = self._rows(((span, span.label, span.score or 0.0) for span in spans), words)
+        rows[:, OUTSIDE] = 1 - rows[:, 1 : 1 + len(self.types)].sum(1)
+        return rows.clip(0, 1), codes
+
+    def _rows(self, spans: Iterable[tuple[Span, str, float]], words: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each span adds its weight to its type at all of its words, and to its own column at the first."""
+        marks: dict[int, list[tuple[int, float]]] = defaultdict(list)
+        for span, label, weight in spans:
+            if label in self.types:
+                kind, width = 1 + self.types.index(label), span.end - span.start
+                for word in range(span.start, span.end):
+                    marks[word].append((kind, weight))
+                if width <= self.longest:
+                    marks[span.start].append((kind + width * len(self.types), weight))
+        return _distinct_rows(marks, words, len(self))
+
+    def layer(self, width: int) -> nn.Module:
+        return SpanLayer(width, self.tags)
+
+    def emissions(self, layer: Any, words: Tensor, batch: Batch) -> Tensor:
+        return layer(words, batch["linked"])
+
+    def scores(self, layer: Any, emissions: Tensor, batch: Batch, step: Tensor) -> Scores:
+        fits = fitting(batch["linked"], self.longest) & batch["real"][:, None]
+        return SpanScores(emissions, batch["real"], step, self.tags, fits)
+
+    def prediction(self, layer: Any, emissions: np.ndarray) -> Prediction:
+        return Prediction(emissions, None)
+
+    def probabilities(self, predictions: Sequence[Prediction], sentences: Sentences) -> np.ndarray:
+        """In its first columns, a word has the probabilities of the likeliest span that it is in."""
+        shares, words = self.tags.probabilities(predictions), sentences.word_count
+        best = shares[:, :, 0].copy()
+        for width in range(1, self.longest):
+            for offset in range(min(1 + width, words)):
+                rival, own = shares[:, : words - offset, width], best[:, offset:]
+                np.copyto(own, rival, where=rival[OUTSIDE] < own[OUTSIDE])
+        return np.hstack([best.T, shares[1:].transpose(1, 2, 0).reshape(words, -1)])
+
+    def by_class(self, values: np.ndarray) -> np.ndarray:
+        return values[:, : 1 + len(self.types)].copy()
+
+    def exported(self, emissions: Tensor, outside_bias: float) -> Tensor:
+        return emissions
+
+    def export_settings(self, layers: Sequence[Any], outside_bias: float) -> dict[str, Any]:
+        spans = {"longest": self.longest, "nested": self.nested, "outside_bias": outside_bias}
+        return super().export_settings(layers, outside_bias) | {"spans": spans}
+
+    def as_bio(self, probabilities: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        """A word has one tag, so the spans that it is in take their shares of it in turn, the outermost first."""
+        words, types = len(probabilities), len(self.types)
+        spans = probabilities[:, 1 + types :].reshape(words, self.longest, types)
+        bio = np.zeros((words, 1 + 2 * types), dtype=np.float32)
+        bio[:, OUTSIDE] = 1
+        for offset in reversed(range(min(self.longest, words))):
+            for width in reversed(range(offset, self.longest)):
+                wanted, left = spans[: words - offset, width].astype(np.float32), bio[offset:, :1]
+                taken = wanted * (left / np.maximum(wanted.sum(1, keepdims=True), left.clip(min=1e-6)))
+                bio[offset:, 2 if offset else 1 :: 2] += taken
+                left -= taken.sum(1, keepdims=True)
+        return bio.clip(min=0).astype(probabilities.dtype)
+
+
+def _distinct_rows(
+    marks: Mapping[int, Sequence[tuple[int, float]]], words: int, tags: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """From some words' tags and their weights to the form of `known_rows`. The weights of one tag add up."""
+    numbers: dict[tuple[tuple[int, float], ...], int] = {(): 0}
+    codes = np.zeros(words, dtype=np.int32)
+    codes[list(marks)] = [numbers.setdefault(tuple(row), len(numbers)) for row in marks.values()]
+    rows = np.zeros((len(numbers), tags), dtype=np.float32)
+    for row, number in numbers.items():
+        for tag, weight in row:
+            rows[number, tag] += weight
+    return rows, codes
+
+
+HEADS: Mapping[Decoder, type[Head]] = {"softmax": SoftmaxHead, "crf": ChainHead, "spans": SpanHead}
 
 
 def head_of(architecture: Architecture) -> Head:
-    return HEADS[architecture.decoder](architecture.types)
+    return HEADS[architecture.decoder].of(architecture)

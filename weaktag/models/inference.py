@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -278,3 +279,81 @@ class TagSet:
         scores = calibration.of(confidence) if calibration else confidence
         types = [self.types[kind - 1] for kind in self.classes[path[starts]].tolist()]
         return [(*edge, name, score) for edge, name, score in zip(edges, types, scores.round(4).tolist(), strict=True)]
+
+
+@dataclass(frozen=True)
+class SpanSet:
+    """How a row for each word holds every span of up to `longest` words. It answers the questions that `TagSet` does.
+
+    A row has O, then a column for each type, which says that the word is in such an entity, and then [width, type]
+    for the spans that start at the word. Each span has a softmax over the types and "none", whose score is O's.
+    """
+
+    types: tuple[str, ...]
+    longest: int
+    nested: bool
+    """Whether an entity may lie within another. Entities never cross."""
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return ["O", *(f"{part}-{name}" for part in ("I", *range(1, 1 + self.longest)) for name in self.types)]
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """[tags]: 0 for O, else 1 + the index of the tag's type."""
+        return np.append(0, np.tile(np.arange(1, len(self.types) + 1), 1 + self.longest))
+
+    def towards_outside(self, bias: float) -> np.ndarray:
+        """[tags]: what a bias towards O adds to each word's scores."""
+        return (bias * (self.classes == OUTSIDE)).astype(np.float32)
+
+    def conflict(self, start: Any, end: Any, other_start: Any, other_end: Any) -> Any:
+        """Whether two spans cannot both be entities. The edges are numbers, or arrays of them."""
+        within = (other_start <= start) & (end <= other_end)
+        around = (start <= other_start) & (other_end <= end)
+        return (start < other_end) & (other_start < end) & ((within == around) | (not self.nested))
+
+    def probabilities(self, predictions: Sequence[Prediction]) -> np.ndarray:
+        """[1 + types, words, widths]: the mean of an ensemble's probabilities for each span, with "none" first."""
+        words, types = len(predictions[0].emissions), len(self.types)
+        total = np.zeros((1 + types, words, self.longest), dtype=np.float32)
+        for emissions in (prediction.emissions for prediction in predictions):
+            scores = np.empty_like(total)
+            scores[0] = emissions[:, :1]
+            scores[1:] = emissions[:, 1 + types :].reshape(words, self.longest, types).transpose(2, 0, 1)
+            odds = np.exp(scores - scores.max(0))
+            total += odds / odds.sum(0)
+        return total / len(predictions)
+
+    def combined(self, predictions: Sequence[Prediction], bounds: np.ndarray, outside_bias: float) -> Prediction:
+        """An ensemble as one prediction: its members' mean probabilities, and then the bias towards O."""
+        one = predictions[0]
+        if len(predictions) > 1:
+            shares = self.probabilities(predictions)
+            scores = np.where(shares[1:] > 0, np.log(shares[1:].clip(min=1e-30) / shares[0].clip(min=1e-30)), FORBIDDEN)
+            rows = scores.transpose(1, 2, 0).reshape(len(one.emissions), -1)
+            one = Prediction(np.pad(rows, ((0, 0), (1 + len(self.types), 0))), None)
+        return one.plus(self.towards_outside(outside_bias))
+
+    def entities(
+        self, prediction: Prediction, bounds: np.ndarray, calibration: Calibration | None
+    ) -> list[tuple[int, int, str, float]]:
+        """The start, end, type and score of each entity, in order of start and then longest first.
+
+        The spans that are more likely an entity than none are taken, likeliest first, unless they conflict with one
+        that was taken before (Yu et al. 2020). An entity's raw confidence is the probability of its type.
+        """
+        shares = self.probabilities([prediction])
+        starts, widths = np.nonzero(shares[0] < 0.5)
+        ends, candidates = starts + widths + 1, shares[1:, starts, widths]
+        confidence, kinds = candidates.max(0), candidates.argmax(0)
+        edges = list(zip(starts.tolist(), ends.tolist(), strict=True))
+        taken: dict[int, list[int]] = {}
+        for number in np.argsort(-confidence, kind="stable").tolist():
+            words = range(*edges[number])
+            if not any(self.conflict(*edges[number], *edges[other]) for word in words for other in taken.get(word, ())):
+                for word in words:
+                    taken.setdefault(word, []).append(number)
+        chosen = sorted(set().union(*taken.values()), key=lambda number: (edges[number][0], -edges[number][1]))
+        scores = (calibration.of(confidence) if calibration else confidence.astype(float)).round(4).tolist()
+        return [(*edges[number], self.types[kinds[number]], scores[number]) for number in chosen]

@@ -171,7 +171,9 @@ class ExportDescription:
     def read(cls, folder: Path) -> "ExportDescription":
         try:
             saved = _upgraded(EXPORT, folder / SETTINGS)
-            return cls(tuple(dict.fromkeys(label[2:] for label in saved["labels"][1:])), _splitter(saved), saved)
+            return cls(
+                tuple(dict.fromkeys(label.partition("-")[2] for label in saved["labels"][1:])), _splitter(saved), saved
+            )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise damaged(folder, error) from error
 

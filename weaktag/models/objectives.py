@@ -65,9 +65,17 @@ class Scores:
         """[words, tags]."""
         return self.emissions.log_softmax(1)
 
+    def word_log_likelihood(self, bias: Tensor) -> Tensor:
+        """[words]: the log probability that the word is labelled as `bias` allows. Every head answers this."""
+        return (self.log_probabilities() + bias).logsumexp(1)
+
     def log_likelihood(self, bias: Tensor) -> Tensor:
         """The log partition with `bias` minus the one without, summed over the batch."""
-        return ((self.log_probabilities() + bias).logsumexp(1) * self.real).sum()
+        return (self.word_log_likelihood(bias) * self.real).sum()
+
+    def cross_entropy(self, probabilities: Tensor) -> Tensor:
+        """[words]: with another network's `Head.probabilities`. A CRF's transitions have no part in it."""
+        return -(probabilities * self.emissions.log_softmax(1)).sum(1)
 
     def best_path(self, bias: Tensor | float = 0.0) -> Tensor:
         """[words]."""

@@ -83,7 +83,7 @@ class Data:
     def clean_alone(self) -> "Data":
         """The clean sentences as the whole training text, with the same sets to score on."""
         assert self.clean is not None
-        train = flat_corpus(Corpus(self.clean.table, self.clean.complete), "the clean sentences")
+        train = Corpus(self.clean.table, self.clean.complete)
         scored = {name: corpus for name, corpus in self.corpora.items() if name in ("dev", "test")}
         return Data(
             options=self.options,
@@ -225,7 +225,7 @@ def reading_gold() -> Iterator[None]:
 
 def incomplete_copy(file: Input, options: ReadOptions, share: float, seed: int) -> tuple[Corpus, Corpus]:
     """`--keep-share`: a complete corpus with only some of its entities, and with all of them."""
-    corpus = flat_corpus(read_corpus(file, options, complete=True), "the training labels")
+    corpus = read_corpus(file, options, complete=True)
     found = benchmarks.find(file)
     if not corpus.complete or not corpus.entities or (found and not found[0].is_complete(found[1])):
         fix = f"Use {found[0].name}:gold." if found and "gold" in found[0].splits else "Give fully annotated text."
@@ -292,7 +292,7 @@ def _whole_input(options: DataOptions, seed: int) -> tuple[Corpus, Corpus | None
             f"--gold-terms, --gold-share and --clean-sentences need gold training labels, and {options.input} has "
             "none. Give another benchmark, or a fully annotated file."
         )
-    return flat_corpus(text, "the training labels"), gold
+    return text, gold
 
 
 def _joined(options: DataOptions, first: Corpus) -> Iterator[Record]:
@@ -315,7 +315,7 @@ def _hidden(gold: Corpus | None, train: Corpus) -> Sequence[Span] | None:
     """The gold entities, if they can be counted in the words of `train`, which labels may have cut or joined."""
     for corpus in () if gold is None else (gold, gold.for_scoring()):
         if corpus.sentences.digest == train.sentences.digest:
-            return corpus.entities.flat()
+            return corpus.entities
     return None
 
 

@@ -9,9 +9,12 @@ import pytest
 
 import weaktag
 from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.files import read_corpus
+from weaktag.datasets.in_memory import InMemory
+from weaktag.datasets.spans import Span, Spans
 from weaktag.errors import WeaktagError
 from weaktag.models.exports import onnx, tag
-from weaktag.models.inference import Calibration
+from weaktag.models.inference import FORBIDDEN, Calibration
 from weaktag.models.tagger import Tagger
 
 TEXTS = [
@@ -66,6 +69,23 @@ def test_a_tuned_ensemble_with_a_crf_gives_the_same_spans(tagger_of, tiny_distil
     exported = tag.Model(folder).scores(text.words.to_pylist(), text.bounds)
     for emissions, prediction in zip(exported, tagger.predictions(text), strict=True):
         np.testing.assert_allclose(emissions[1:119], prediction.emissions[1:119], atol=1e-4)
+
+
+def test_a_tuned_ensemble_with_the_span_head_finds_the_same_spans_across_windows(
+    tagger_of, nested_records, tiny_distilbert, tmp_path
+):
+    corpus = read_corpus(InMemory.of("records", nested_records(40)), complete=True)
+    settings = {"encoder": tiny_distilbert, "layers": "all", "learning_rate": 5e-3, "steps": 60}
+    tagger = tagger_of(corpus=corpus, members=2, outside_bias=-0.5, **settings)
+    tagger.save(tmp_path / "run")
+    exported = tag.Tagger(weaktag.export("run", "exported", format="onnx")["onnx"])
+    texts = ["Today Bank of New York sells bread .", "Oslo", "Today Bank of San Diego sells bread " * 30]
+    records = tagger.tag(texts)
+    assert Spans(Span(span["start"], span["end"], span["label"]) for span in records[2]["spans"]).inner()
+    assert_same(exported.tag_many(texts), records)
+
+    [prediction] = tagger.predictions(Sentences.of([texts[2].split()]))[:1]
+    assert (prediction.emissions[:-7, -1] > FORBIDDEN / 2).all()  # The widest span fits at every window's end too.
 
 
 def test_the_bilstm_is_refused_with_a_way_out(tagger_of):

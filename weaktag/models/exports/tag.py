@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
-from weaktag.models.inference import Calibration, EncoderWindow, Prediction, TagSet, by_size
+from weaktag.models.inference import Calibration, EncoderWindow, Prediction, SpanSet, TagSet, by_size
 
 PIECES_IN_A_BATCH = 512
 """So that the network's activations fit a core's cache."""
@@ -38,9 +38,11 @@ class Model:
         plain = np.flatnonzero(np.equal(marked.special_tokens_mask, 0))
         self.prefix, self.suffix = marked.ids[: plain[0]], marked.ids[plain[-1] + 1 :]
         self.window = EncoderWindow(self.settings["window"], len(self.prefix + self.suffix))
-        types = tuple(dict.fromkeys(label[2:] for label in self.settings["labels"][1:]))
+        types = tuple(dict.fromkeys(label.partition("-")[2] for label in self.settings["labels"][1:]))
         self.tags = TagSet(types, bioes="crf" in self.settings)
         self.transitions = np.array(self.settings.get("crf", {}).get("transitions", ()), dtype=np.float32)
+        spans = self.settings.get("spans")
+        self.spans = spans and SpanSet(types, spans["longest"], spans["nested"])
         line = self.settings.get("calibration")
         self.calibration = line and Calibration(line["slope"], line["intercept"], line["rise"])
         self.known: dict[str, list[int]] = {}
@@ -54,6 +56,10 @@ class Model:
             return []
         bounds = np.array([0, *accumulate(map(len, sentences))])
         scores = self.scores(list(chain.from_iterable(sentences)), bounds)
+        if self.spans:
+            members = [Prediction(emissions, None) for emissions in scores]
+            prediction = self.spans.combined(members, bounds, self.settings["spans"]["outside_bias"])
+            return self.spans.entities(prediction, bounds, self.calibration)
         if crf := self.settings.get("crf"):
             members = [
                 Prediction(self.tags.constrained(emissions, bounds), transitions)

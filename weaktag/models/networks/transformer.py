@@ -119,14 +119,18 @@ class PieceFeed(Feed):
         self.below = below
         """The frozen layers' output for each piece."""
         self._packed = packed
+        self._context = False
         self._rows = rows
 
     def with_context(self) -> Feed:
-        """These windows overlap already, in pieces."""
-        return self
+        """These windows overlap already, in pieces. The words of those pieces are added, for a span that runs on."""
+        wider = copy.copy(self)
+        wider._starts, ends = self.pieces.reach
+        wider.lengths, wider._context = ends - wider._starts, True
+        return wider
 
     def batch(self, chosen: np.ndarray, fixed: bool) -> Arrays:
-        arranged = self.pieces.arrange(chosen, packed=self._packed, fixed=fixed)
+        arranged = self.pieces.arrange(chosen, packed=self._packed, fixed=fixed, context=self._context)
         capacity = arranged["ids"].size if fixed else None
         arrays = self.layout(chosen, capacity, self._rows)
         arrays["segments"] = arranged["segments"]

@@ -1,0 +1,124 @@
+"""The span head's layer, and the scores that it gives a loss. `inference.SpanSet` has their layout, and decodes them.
+
+Throughout, [words, widths] stands for the spans that start at each word, the shortest first.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from weaktag.models.inference import FORBIDDEN, OUTSIDE, SpanSet
+from weaktag.models.objectives import Scores
+
+_UNITS = 64
+_PRIOR = -4.0
+"""Every span's score before training. Few spans are entities, and a robust loss learns nothing from a wild start."""
+_LARGEST_SCORE = 30
+"""So that sums of odds stay finite."""
+
+
+class SpanLayer(nn.Module):
+    """Scores a span from its first word, its last word, the mean of its words and its width.
+
+    A span then competes with those that it conflicts with: its odds are divided by 1 plus the sum of theirs. Without
+    that, the parts of an entity outscore the whole when the labels are weak.
+    """
+
+    bias: Tensor
+    """[tags]: where a bias towards O goes."""
+    widths: Tensor
+    rivals: Tensor
+    """[width, other's width, other's start]: 1 for the spans that one starting in the middle conflicts with."""
+
+    def __init__(self, inputs: int, spans: SpanSet) -> None:
+        super().__init__()
+        self.spans = spans
+        self.parts = nn.Linear(inputs, 3 * _UNITS)
+        self.width = nn.Parameter(torch.zeros(spans.longest, _UNITS))
+        self.types = nn.Linear(_UNITS, 1 + len(spans.types))
+        widths, starts = torch.arange(1, 1 + spans.longest), torch.arange(1 - spans.longest, spans.longest)
+        width, other_width, start = torch.meshgrid(widths, widths, starts, indexing="ij")
+        rivals = spans.conflict(0, width, start, start + other_width) & ((start != 0) | (other_width != width))
+        self.register_buffer("bias", torch.zeros(len(spans.labels)))
+        self.register_buffer("widths", widths[:, None].float(), persistent=False)
+        self.register_buffer("rivals", rivals.float(), persistent=False)
+
+    def reset_parameters(self) -> None:
+        nn.init.zeros_(self.width)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, words: Tensor, linked: Tensor) -> Tensor:
+        """From [words, inputs] to [words, tags]. A span that runs out of its window is `FORBIDDEN`."""
+        longest, fits = self.spans.longest, fitting(linked, self.spans.longest)[:, :, None]
+        scores = self.own_scores(words)
+        odds = (scores.clamp(max=_LARGEST_SCORE).exp() * fits).sum(2)
+        rivals = functional.conv1d(odds.T[None], self.rivals, padding=longest - 1)[0].T
+        scores = torch.where(fits, scores - rivals.float().log1p()[:, :, None], FORBIDDEN)
+        return functional.pad(scores.flatten(1), (1 + len(self.spans.types), 0)) + self.bias
+
+    def own_scores(self, words: Tensor) -> Tensor:
+        """[words, widths, types], before the spans compete. The types share one output, and so what edges look like."""
+        first, last, each = self.parts(words).chunk(3, dim=1)
+        mean = _ahead(each, self.spans.longest).cumsum(1) / self.widths.to(first.dtype)
+        hidden = first[:, None] + _ahead(last, self.spans.longest) + mean + self.width.to(first.dtype)
+        outputs = self.types(functional.gelu(hidden)).float()
+        return _PRIOR + outputs[:, :, :1] + outputs[:, :, 1:]
+
+
+def _ahead(rows: Tensor, count: int) -> Tensor:
+    """From [words, n] to [words, count, n]: each row and those after it, with zeros past the end."""
+    padded = functional.pad(rows, (0, 0, 0, count - 1))
+    return torch.stack([padded[step : step + rows.shape[0]] for step in range(count)], dim=1)
+
+
+def fitting(linked: Tensor, longest: int) -> Tensor:
+    """[words, widths]: whether all of the span's words are in one window."""
+    windows = _ahead((~linked).long().cumsum(0)[:, None], longest)[:, :, 0]
+    return windows == windows[:, :1]
+
+
+@dataclass(frozen=True)
+class SpanScores(Scores):
+    """Scores under a softmax for each span. There is no path of tags, so there are only likelihoods to ask for."""
+
+    spans: SpanSet
+    fits: Tensor
+    """[words, widths]: the spans that count, which are those of real words within one window."""
+
+    def of_spans(self, rows: Tensor) -> Tensor:
+        """From [words, tags] to [words, widths, types]."""
+        return rows[:, 1 + len(self.spans.types) :].unflatten(1, (self.spans.longest, -1))
+
+    def span_log_likelihood(self, bias: Tensor) -> Tensor:
+        """[words, widths]: the log probability that the span is labelled as `bias` allows; 0 unless it `fits`.
+
+        The weight that `bias` does not give to a span's types goes to "none". So does O's, if that is more.
+        """
+        types = self.of_spans(bias)
+        none = torch.maximum(bias[:, OUTSIDE, None], (1 - types.exp().sum(2)).clamp(min=0).log())
+        return (self._log_shares() + torch.cat([none[:, :, None], types], dim=2)).logsumexp(2) * self.fits
+
+    def word_log_likelihood(self, bias: Tensor) -> Tensor:
+        """A word is labelled rightly if all the spans that it is in are."""
+        longest = self.spans.longest
+        # Column k sums a word's spans that reach at least `longest - 1 - k` words further on.
+        reaching = functional.pad(self.span_log_likelihood(bias).flip(1).cumsum(1), (0, 0, longest - 1, 0))
+        return _ahead(reaching, longest)[: len(bias)].diagonal(dim1=1, dim2=2).sum(1)
+
+    def log_likelihood(self, bias: Tensor) -> Tensor:
+        return self.span_log_likelihood(bias).sum()
+
+    def cross_entropy(self, probabilities: Tensor) -> Tensor:
+        types = self.of_spans(probabilities).float()
+        shares = torch.cat([(1 - types.sum(2, keepdim=True)).clamp(min=0), types], dim=2)
+        return -((shares * self._log_shares()).sum(2) * self.fits).sum(1)
+
+    def log_probabilities(self) -> Tensor:
+        raise NotImplementedError("With decoder=spans a word has no single tag. Use word_log_likelihood.")
+
+    def _log_shares(self) -> Tensor:
+        """[words, widths, 1 + types], with "none" first."""
+        none = self.emissions[:, None, OUTSIDE, None].expand(-1, self.spans.longest, 1)
+        return torch.cat([none, self.of_spans(self.emissions)], dim=2).log_softmax(2)
