@@ -81,7 +81,7 @@ def test_a_difference_in_protocol_is_a_column_and_what_is_shared_is_a_note(comma
         ["Method", "Layers", "Decoder", "Clean sentences", "news", "tweets", "Mean"],
         ["simple", "frozen", "crf", "0", "70.0 ↓", "", ""],
         ["cupul", "frozen", "softmax", "0", "60.0 ↓", "", ""],
-        ["cupul", "all", "softmax", "20 or 50", "**90.0**", "80.0 †§", "85.0"],
+        ["cupul", "all", "softmax", "20 or 50", "**90.0**", "80.0 †§", "85.0 †"],
     ]
     assert "Encoder: base on news; other on tweets." in said and "§ Scored on fewer than 50 entities" in said
 
@@ -160,3 +160,33 @@ def test_the_check_compares_the_counts_with_the_benchmark(command, refusal, save
         assert "was not scored on wikigold:test" in refusal("table", file, "--check")
     assert "has no counts" in refusal("table", saved(honest | {"counts": None}), "--check")
     assert "only a benchmark" in refusal("table", saved(result("a", 9)), "--check")
+
+
+def suite(method, right, offered, clean, seed=0, sets=9):
+    """On the corpus `set N`, the method gets N more sentences right."""
+    made = (result(method, right + n, f"set {n}", seed, clean=clean) for n in range(sets))
+    return [it | {"corpus": f"{it['corpus']} clean_sentences={offered}", "sweep": f"{method}.yaml"} for it in made]
+
+
+def test_many_corpora_are_rows_with_a_mean_for_each_method_and_number_of_clean_sentences(command, saved):
+    results = [*suite("a", 40, 0, 0), *suite("a", 42, 0, 0, seed=1), *suite("b", 60, 0, 0), *suite("a", 70, 50, 50)]
+    rows = grid(command("table", saved(*results, *suite("b", 60, 50, 0, sets=8))).out)
+    assert [row[0] for row in rows[2:]] == [*(f"set {n}" for n in range(9)), "Mean"]
+    assert [*rows[:3], rows[-1]] == [
+        ["Method", "a", "b", "a", "b"],
+        ["Clean sentences", "0", "0", "50", "0 of 50"],
+        ["set 0", "41.0 ± 1.4 (2) ↓", "**60.0 (1)**", "**70.0 (1)**", "60.0 (1) ↓"],
+        ["Mean", "45.0 ± 1.4", "**64.0**", "74.0", ""],
+    ]
+
+
+def test_a_sweep_with_many_corpora_is_one_section_of_the_leaderboard(command, saved, tmp_path):
+    results = [result("a", 5), *suite("a", 40, 0, 0), *suite("b", 60, 0, 0), *suite("a", 70, 50, 50)]
+    command("leaderboard", saved(*results), "-o", ".")
+    _, many, one = (tmp_path / "leaderboard.md").read_text().split("\n## ")
+    assert (many.splitlines()[0], one.splitlines()[0]) == ("The corpora of a.yaml", "news")
+    assert [row for row in grid(many) if row[0] in ("Method", "Mean")] == [
+        *(["Method", "b", "a"], ["Mean", "**64.0**", "44.0"]),
+        *(["Method", "a"], ["Mean", "74.0"]),
+    ]
+    assert "<td><b>64.0</b></td>" in (tmp_path / "leaderboard.html").read_text()

@@ -5,13 +5,14 @@ import io
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from weaktag.datasets.formats.delimited import protect
+from weaktag.evaluation.markup import Bold, as_latex, as_markdown, markdown_table, one_line
 from weaktag.evaluation.reports import render
 from weaktag.evaluation.results import Protocol, Result
 from weaktag.evaluation.scores import FEW_ENTITIES, paired_p_value, shared_level
@@ -28,30 +29,10 @@ _MARKS = {
     "‡": "A run gave a warning, which its result records.",
     "§": f"Scored on fewer than {FEW_ENTITIES} entities, so that each moves F1 by a point or more.",
 }
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
-_LATEX = str.maketrans(
-    {
-        **{special: f"\\{special}" for special in "&%$#_{}"},
-        **{special: f"{{{special}}}" for special in "[*`"},  # Or they would join what stands before them.
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        '"': r'\texttt{"}',
-        "±": r"$\pm$",
-        "≈": r"$\approx$",
-        "↓": r"$\downarrow$",
-        "†": r"\dag{}",
-        "‡": r"\ddag{}",
-        "§": r"\S{}",
-    }
-)
-
-
-class Bold(str):
-    """Text that each format sets in bold."""
+_MANY = 8
+"""With more corpora than this, a table is too wide for a page."""
+_CLEAN = re.compile(r" clean_sentences=(\d+)$")
+"""In the name that a sweep gives a corpus."""
 
 
 @dataclass(eq=False)
@@ -63,6 +44,13 @@ class Cell:
     p_value: float | None = None
     """That it is no worse than the best. None unless both have counts."""
     tied: bool = False
+    offered: str | None = None
+    """The corpus's number of clean sentences, where that is shown with the method instead of in the corpus's name."""
+
+    @property
+    def column(self) -> tuple[str, str]:
+        corpus, scored_on = self.first.column
+        return _CLEAN.sub("", corpus) if self.offered else corpus, scored_on
 
     @property
     def first(self) -> Result:
@@ -144,10 +132,10 @@ def _titles(columns: Collection[tuple[str, str]]) -> list[str]:
     return [corpus if corpora.count(corpus) == 1 else f"{corpus} ({scored_on})" for corpus, scored_on in columns]
 
 
-def _dictionary(cells: Sequence[Cell]) -> str:
+def _dictionary(cells: Sequence[Cell]) -> float | None:
     """The F1 of the labels' sources alone, which may depend on the seed but not on the method."""
     by_seed = {it.seed: it.dictionary_f1 for cell in cells for it in cell.results if it.dictionary_f1 is not None}
-    return _percent(statistics.fmean(by_seed.values())) if by_seed else ""
+    return statistics.fmean(by_seed.values()) if by_seed else None
 
 
 def _legend(cells: Sequence[Cell]) -> list[str]:
@@ -158,42 +146,45 @@ def _legend(cells: Sequence[Cell]) -> list[str]:
 
 
 class Table:
-    """Methods by corpora. What differs in protocol on some corpus is a column, and the rest is in the notes."""
+    """Methods by corpora. What differs in protocol on some corpus is a column, and the rest is in the notes.
+
+    With many corpora, those that differ only in their clean sentences are one, and corpora are the rows.
+    """
 
     def __init__(self, results: Sequence[Result]) -> None:
-        self.columns = _columns(results)
-        self.cells = [cell for cells in self.columns.values() for cell in cells]
-        for cells in self.columns.values():
+        compared = _columns(results).values()
+        self.cells, self._many = [cell for cells in compared for cell in cells], len(compared) > _MANY
+        for cells in compared:
             _compare(cells)
-        methods = _grouped(self.cells, lambda cell: cell.first.method).values()
+        self.differences = [_PROTOCOL[name].lower() for name in _differing(compared)]
+        """The parts of the protocol in which rivals differ, in words."""
+        for cell in self.cells:
+            cell.offered = found[1] if self._many and (found := _CLEAN.search(cell.first.corpus)) else None
+        self.columns = _grouped(self.cells, lambda cell: cell.column)
+        methods = _grouped(self.cells, lambda cell: (cell.offered, cell.first.method)).values()
         self.rows = [
             row
             for cells in methods
             for source in _grouped(cells, lambda cell: (cell.first.paper, cell.name)).values()
             for row in _rows(source)
         ]
-        self.differing = [name for name in _PROTOCOL if any(len(_stated(it, name)) > 1 for it in self.columns.values())]
+        self.differing = _differing(self.columns.values())
         self.titles = _titles(self.columns)
         self._seeds = {cell.seeds for cell in self.cells if cell.seeds}
         self._published = any(cell.first.paper for cell in self.cells)
 
-    @property
-    def differences(self) -> list[str]:
-        """The parts of the protocol in which rows differ, in words."""
-        return [_PROTOCOL[name].lower() for name in self.differing]
-
     def markdown(self) -> str:
-        notes = "".join(f"- {_markdown(note)}\n" for note in self._notes())
-        return f"{_markdown_table(self._grid())}\n{notes}"
+        notes = "".join(f"- {as_markdown(note)}\n" for note in self._notes())
+        return f"{markdown_table(self.grid())}\n{notes}"
 
     def latex(self) -> str:
-        grid = self._grid()
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in grid)
+        grid = self.grid()
+        header, *rows = (" & ".join(map(as_latex, row)) + r" \\" for row in grid)
         alignment = "l" * len(grid[0])
         lines = [r"% Needs \usepackage{booktabs,graphicx}.", r"\begin{table*}", r"\centering\small"]
         lines.append(r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%")
         lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-        lines += [r"\end{tabular}}", rf"\caption{{{_latex(' '.join(self._notes()))}}}", r"\end{table*}"]
+        lines += [r"\end{tabular}}", rf"\caption{{{as_latex(' '.join(self._notes()))}}}", r"\end{table*}"]
         return "\n".join(lines) + "\n"
 
     def csv(self) -> str:
@@ -204,7 +195,7 @@ class Table:
             cells = (_numbers(cell) if cell else [""] * len(parts) for cell in self._by_column(row))
             rows.append([*self._labels(row, _PROTOCOL), *(value for values in cells for value in values)])
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([protect(_one_line(it)) for it in row] for row in rows)
+        csv.writer(text, lineterminator="\n").writerows([protect(one_line(it)) for it in row] for row in rows)
         return text.getvalue()
 
     def _headings(self, protocol: Iterable[str] | None = None) -> list[str]:
@@ -215,22 +206,32 @@ class Table:
         return [row[0].name, *[row[0].first.paper or ""] * self._published, *values]
 
     def _by_column(self, row: Sequence[Cell]) -> list[Cell | None]:
-        return [next((cell for cell in row if cell.first.column == column), None) for column in self.columns]
+        return [next((cell for cell in row if cell.column == column), None) for column in self.columns]
 
-    def _grid(self) -> list[list[str]]:
+    def grid(self, ranked: bool = False) -> list[list[str]]:
+        """The headings and the rows. `ranked` orders the methods by their mean."""
+        means = [_mean(row) if len(row) == len(self.columns) > 1 else None for row in self.rows]
+        for rivals in _grouped(filter(None, means), lambda mean: mean.offered).values():
+            _compare(rivals)
+        rows = list(zip(self.rows, means, strict=True))
         grid = [[*self._headings(), *self.titles, "Mean"]]
-        for row in self.rows:
+        for row, mean in sorted(rows, key=lambda it: -it[1].f1 if ranked and it[1] else 0):
             cells = (cell.text(with_seeds=len(self._seeds) > 1) if cell else "" for cell in self._by_column(row))
-            mean = statistics.fmean(cell.f1 for cell in row) if len(row) == len(self.columns) > 1 else None
-            grid.append([*self._labels(row), *cells, _percent(mean)])
-        if any(alone := [_dictionary(cells) for cells in self.columns.values()]):
-            grid.append(["The dictionary alone", *[""] * (len(self._headings()) - 1), *alone, ""])
-        return grid if any(row[-1] for row in grid[1:]) else [row[:-1] for row in grid]
+            grid.append([*self._labels(row), *cells, mean.text() if mean else ""])
+        alone = [_dictionary(cells) for cells in self.columns.values()]
+        if known := [f1 for f1 in alone if f1 is not None]:
+            overall = statistics.fmean(known) if len(known) == len(alone) > 1 else None
+            grid.append(
+                ["The dictionary alone", *[""] * (len(self._headings()) - 1), *map(_percent, [*alone, overall])]
+            )
+        grid = grid if any(row[-1] for row in grid[1:]) else [row[:-1] for row in grid]
+        return list(map(list, zip(*grid, strict=True))) if self._many and len(grid[0]) > len(grid) else grid
 
     def _notes(self) -> list[str]:
         seeds = "the seeds counted in brackets" if len(self._seeds) > 1 else f"{max(self._seeds, default=0)} seeds"
         over = f": the mean ± standard deviation over {seeds}" if self._seeds - {1} else ", of one seed"
-        notes = [f"Strict F1{over * bool(self._seeds)}. The best that was measured on each corpus is bold."]
+        each = ", for each number of clean sentences," * (len({cell.offered for cell in self.cells}) > 1)
+        notes = [f"Strict F1{over * bool(self._seeds)}. The best that was measured on each corpus{each} is bold."]
         notes.append(f"Scored on {', '.join(dict.fromkeys(on for _, on in self.columns))}.")
         for name in (name for name in _PROTOCOL if name not in self.differing):
             values = {title: _stated(it, name)[0] for title, it in zip(self.titles, self.columns.values(), strict=True)}
@@ -240,6 +241,16 @@ class Table:
         return notes + _legend(self.cells)
 
 
+def _mean(row: Sequence[Cell]) -> Cell:
+    """One method over its corpora. If they all have the same seeds, each seed has a mean, and so there is a spread."""
+    by_seed = list(_grouped((it for cell in row for it in cell.results), lambda it: it.seed).values())
+    even = all(len(results) == len(row) for results in by_seed)
+    means = [statistics.fmean(it.f1 for it in each) for each in (by_seed if even else [row])]
+    protocol = row[0].first.protocol.model_copy(update={"gold_priors": any("†" in cell.marks for cell in row)})
+    plain = {"protocol": protocol, "counts": None, "entities": None, "warnings": []}
+    return Cell([row[0].first.model_copy(update={**plain, "f1": f1}) for f1 in means], offered=row[0].offered)
+
+
 def _rows(cells: Sequence[Cell]) -> Iterable[list[Cell]]:
     """One method's cells, in as few rows as will do: its protocol may change from one corpus to the next."""
 
@@ -247,7 +258,7 @@ def _rows(cells: Sequence[Cell]) -> Iterable[list[Cell]]:
         return _grouped(cells, lambda cell: tuple(getattr(cell.first.protocol, name) for name in names)).values()
 
     def places(names: Sequence[str]) -> int:
-        return sum(len({cell.first.column for cell in row}) for row in by(names))
+        return sum(len({cell.column for cell in row}) for row in by(names))
 
     apart: list[str] = []
     for name in Protocol.model_fields:
@@ -256,11 +267,19 @@ def _rows(cells: Sequence[Cell]) -> Iterable[list[Cell]]:
     return by(apart)
 
 
+def _differing(columns: Collection[Sequence[Cell]]) -> list[str]:
+    return [name for name in _PROTOCOL if any(len(_stated(cells, name)) > 1 for cells in columns)]
+
+
 def _stated(cells: Iterable[Cell], name: str) -> list[str]:
     """The different values of one part of the protocol. That of a paper which does not say is empty."""
-    values = (getattr(cell.first.protocol, name) for cell in cells)
-    shown = ("" if it is None else "frozen" if (name, it) == ("layers", 0) else str(it) for it in values)
-    return list(dict.fromkeys(shown))
+
+    def shown(cell: Cell) -> str:
+        value = getattr(cell.first.protocol, name)
+        text = "" if value is None else "frozen" if (name, value) == ("layers", 0) else str(value)
+        return f"{text} of {cell.offered}" if name == "clean" and cell.offered not in (None, text) else text
+
+    return list(dict.fromkeys(map(shown, cells)))
 
 
 def _numbers(cell: Cell) -> list[str]:
@@ -271,12 +290,14 @@ def _numbers(cell: Cell) -> list[str]:
 
 @dataclass(frozen=True)
 class Section:
-    """One corpus of a leaderboard."""
+    """One corpus of a leaderboard, or the many of a suite."""
 
     title: str
     about: str
     groups: dict[str, list[list[str]]]
-    """The rows under each protocol, best first."""
+    """Under each protocol, the headings and the rows, with the best method first."""
+    cells: Sequence[Cell]
+    is_suite: bool = False
 
 
 class Leaderboard:
@@ -286,22 +307,23 @@ class Leaderboard:
 
     def __init__(self, results: Sequence[Result]) -> None:
         columns = _columns(results)
-        self.sections = list(map(self._section, _titles(columns), columns.values()))
+        suites = [self._suite(file, [columns.pop(it) for it in own]) for file, own in _suites(columns).items()]
+        self.sections = [*suites, *map(self._section, _titles(columns), columns.values())]
         self.notes = [
             "Strict scores in percent: the mean over the seeds, and for F1 ± its standard deviation. The best under "
             "each protocol is bold, and p is that of a paired bootstrap against it. A source is the paper that is "
             "quoted, or the file to give to weaktag sweep. Where labels came without a dictionary, the dictionary "
             "alone is a lookup of the labelled strings.",
-            *_legend([cell for cells in columns.values() for cell in cells]),
+            *_legend([cell for section in self.sections for cell in section.cells]),
         ]
 
     def markdown(self) -> str:
-        first, *marks = map(_markdown, self.notes)
+        first, *marks = map(as_markdown, self.notes)
         parts = [f"# Leaderboard\n\n{BUILT}\n\n{first}\n", "".join(f"- {mark}\n" for mark in marks)]
         for section in self.sections:
-            parts.append(f"## {_markdown(section.title)}\n\n{_markdown(section.about)}\n")
+            parts.append(f"## {as_markdown(section.title)}\n\n{as_markdown(section.about)}\n")
             for protocol, rows in section.groups.items():
-                parts.append(f"### {_markdown(protocol)}\n\n{_markdown_table([self.HEADINGS, *rows])}")
+                parts.append(f"### {as_markdown(protocol)}\n\n{markdown_table(rows)}")
         return "\n".join(filter(None, parts))
 
     def html(self) -> str:
@@ -312,13 +334,19 @@ class Leaderboard:
         for group in groups.values():
             _compare(group)
         entities = next((f", which has {it.first.entities:,} entities" for it in cells if it.first.entities), "")
-        alone = f"The dictionary alone scores {alone}. " if (alone := _dictionary(cells)) else ""
-        machines = "; ".join(sorted({it.hardware for cell in cells for it in cell.results if it.hardware}))
-        about = (
-            f"Scored on {cells[0].first.scored_on}{entities}. {alone}{f'Run on {machines}.' * bool(machines)}".strip()
-        )
-        rows = {protocol: [self._row(cell) for cell in group] for protocol, group in groups.items()}
-        return Section(title, about, rows)
+        alone = f"The dictionary alone scores {alone}. " if (alone := _percent(_dictionary(cells))) else ""
+        about = f"Scored on {cells[0].first.scored_on}{entities}. {alone}{_machines(cells)}".strip()
+        rows = {protocol: [list(self.HEADINGS), *map(self._row, group)] for protocol, group in groups.items()}
+        return Section(title, about, rows, cells)
+
+    def _suite(self, file: str, columns: Sequence[Sequence[Cell]]) -> Section:
+        cells = [cell for cells in columns for cell in cells]
+        groups = _grouped(cells, _protocol_title)
+        tables = {title: Table([it for cell in group for it in cell.results]) for title, group in groups.items()}
+        files, sets = (dict.fromkeys(getattr(cell.first, key) for cell in cells) for key in ("sweep", "scored_on"))
+        about = f"F1, from {', '.join(filter(None, files))}. Scored on {', '.join(sets)}. {_machines(cells)}".strip()
+        rows = {title: table.grid(ranked=True) for title, table in tables.items()}
+        return Section(f"The corpora of {file}", about, rows, [it for t in tables.values() for it in t.cells], True)
 
     def _row(self, cell: Cell) -> list[str]:
         first = cell.first
@@ -326,6 +354,22 @@ class Leaderboard:
         measures = [_percent(cell.mean(name)) for name in ("precision", "recall")]
         decoder, source = first.protocol.decoder or "", first.paper or first.sweep or ""
         return [cell.name, cell.text(), str(cell.seeds or ""), *measures, p_value, decoder, source]
+
+
+def _suites(columns: Mapping[tuple[str, str], Sequence[Cell]]) -> dict[str, list[tuple[str, str]]]:
+    """The sweep files with many corpora, and those corpora. One that several files have goes to the largest."""
+    files = _grouped((cell for cells in columns.values() for cell in cells), lambda cell: cell.first.sweep)
+    corpora = {file: dict.fromkeys(cell.column for cell in cells) for file, cells in files.items() if file}
+    suites: dict[str, list[tuple[str, str]]] = {}
+    for file in sorted(corpora, key=lambda file: -len(corpora[file])):
+        if len(own := [it for it in corpora[file] if not any(it in taken for taken in suites.values())]) > _MANY:
+            suites[file] = own
+    return suites
+
+
+def _machines(cells: Iterable[Cell]) -> str:
+    machines = sorted({it.hardware for cell in cells for it in cell.results if it.hardware})
+    return f"Run on {'; '.join(machines)}." if machines else ""
 
 
 def _protocol_title(cell: Cell) -> str:
@@ -345,22 +389,3 @@ def _grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
 
 def _percent(share: float | None, digits: int = 1) -> str:
     return "" if share is None else f"{100 * share:.{digits}f}"
-
-
-def _one_line(text: str) -> str:
-    return " ".join("".join(it if it.isprintable() else " " for it in text).split())
-
-
-def _markdown(text: str) -> str:
-    escaped = _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
-    return f"**{escaped}**" if isinstance(text, Bold) else escaped
-
-
-def _markdown_table(rows: Sequence[Sequence[str]]) -> str:
-    header, *body = (f"| {' | '.join(map(_markdown, row))} |\n" for row in rows)
-    return "".join([header, "|---" * len(rows[0]) + "|\n", *body])
-
-
-def _latex(text: str) -> str:
-    escaped = re.sub(r"([-',])(?=\1)", r"\1{}", _one_line(text).translate(_LATEX))  # No ligatures, as of --.
-    return rf"\textbf{{{escaped}}}" if isinstance(text, Bold) else escaped
