@@ -47,12 +47,17 @@ class Peeking(Scripted):
 
     def train(self, task, runner):
         return replace(super().train(task, runner), trained_on_dev=True, details={"saw": task.dev.digest})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Undeclared(Peeking):
+    uses_dev = False
 """
 
 
 @pytest.fixture
 def write_spec(tmp_path, toy, tiny_encoder, monkeypatch):
-    """Writes a sweep of the toy corpus, with the plugins `scripted:Scripted` and `scripted:Peeking` beside it."""
+    """Writes a sweep of the toy corpus, with `PLUGINS` beside it as the module `scripted`."""
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "scripted.py").write_text(PLUGINS)
 

@@ -74,6 +74,14 @@ def test_a_weak_trial_stops_a_failing_one_is_noted_and_none_is_ranked_on_its_own
     assert {row["trial"] for row in done.summary["leaderboard"]}.isdisjoint({3, 5})
 
 
+@pytest.mark.parametrize("mode", ["search", "table"])
+def test_a_plugin_that_trains_on_dev_without_uses_dev_fails_alone(write_spec, trials, unlogged, tmp_path, mode):
+    spec = write_spec((), {"steps": 2}, algorithms=["scripted:Undeclared", "simple"], seeds=1, mode=mode)
+    undeclared, simple = trials(weaktag.sweep(spec, tmp_path / "out", runner="local").folder)
+    assert (undeclared["status"], simple["status"]) == ("failed", "finished")
+    assert "Set `uses_dev = True`" in undeclared["error"]
+
+
 def test_a_table_outlives_a_killed_driver_ctrl_c_a_full_disk_and_a_failed_trial(
     command, write_spec, trials, full_disk, logged, toy, tmp_path
 ):

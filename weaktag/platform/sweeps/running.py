@@ -57,6 +57,11 @@ def _train(trial: Trial, tasks: Tasks, store: Store, runner: str, reporter: "_Re
         reporter.dev = data.dev
     with open_runner(runner, store, observer=reporter, device=tasks.device, **spec.file.resources) as fits:
         made = attempt(trial.algorithm, algorithm, tasks.task(point), data, fits, store)
+        if made.outcome.trained_on_dev and made.task.dev is not None and not algorithm.uses_dev:
+            raise WeaktagError(
+                f"{trial.algorithm} trained or chose a checkpoint on the dev set without declaring it, so it cannot be "
+                "compared with the others. Set `uses_dev = True` in its class."
+            )
         result = made.result(final=data.test is not None)
         predicted = {"dev": made.dev_entities, "test": made.test_entities}
     counts = {
