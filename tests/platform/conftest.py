@@ -92,8 +92,9 @@ class Scripted:
                 raise WeaktagError("These labels contradict each other.")
             if self.fault == "bug":
                 raise ZeroDivisionError("a bug in the loss")
-        first = len(diary.read_text().split()) == 1
-        if scores.step == 4 and (self.fault == "die" or (self.fault == "die once" and first)):
+        starts = len(diary.read_text().split())
+        first = starts == 1
+        if scores.step == 4 and starts <= {"die": 99, "die twice": 2}.get(self.fault, 0):
             os.kill(os.getpid(), signal.SIGKILL)
         while scores.step == 4 and self.fault == "hang once" and first and not diary.with_suffix(".go").exists():
             time.sleep(0.05)

@@ -116,7 +116,7 @@ def _run_trials(tasks: Tasks, folder: SweepFolder, store: Store, runner: StoreRu
     """Those that the folder lacks, or has as unfinished or failed."""
     spec = tasks.spec
     if runner.name == "local":
-        run_locally(Trials(spec, folder), tasks.for_trials(), store)
+        run_locally(Trials(spec, folder), tasks.for_trials(), store, runner.backend)
         return
     from weaktag.platform.sweeps.ray_tune import run_on_tune
 
@@ -127,7 +127,7 @@ def _run_trials(tasks: Tasks, folder: SweepFolder, store: Store, runner: StoreRu
             runner.run(tasks.shared_voters())
     trials = Trials(spec, folder, trained_ahead=[key for _, key in runner.trained])
     if trials.left:
-        run_on_tune(trials, tasks.for_trials(), store, folder.path / TUNE)
+        run_on_tune(trials, tasks.for_trials(), store, runner.backend, folder.path / TUNE)
 
 
 def _conclude(tasks: Tasks, folder: SweepFolder, store: Store, runner: StoreRunner) -> dict[str, Any]:

@@ -67,8 +67,8 @@ class StoreRunner:
         self.reused: list[tuple[str, str]] = []
         """The same for each fit that it was asked for and did not have to train."""
         self.results: list[FitResult] = []
-        """Facts include `via` (`local`, `ray-train`, `ray-tune` or `ray-task`), `host`, `node` and `threads`."""
-        self._store, self._backend, self._observer = store, backend, observer
+        """Facts include `via` (`local`, `ray-train`, `ray-tune` or `ray-task`), `host`, `node`, `pid` and `threads`."""
+        self._store, self.backend, self._observer = store, backend, observer
 
     def run(self, fits: Sequence[Fit]) -> list[FitResult]:
         if all(fit.role == SCORING for fit in fits):  # They train nothing, so they are neither counted nor observed.
@@ -105,10 +105,10 @@ class StoreRunner:
                         locks[fit.key] = release
                         if found := self._store.find(fit):  # Another process has trained it meanwhile.
                             finish(fit, found)
-                        elif not self._backend.side_by_side:
+                        elif not self.backend.side_by_side:
                             break
                 if locks:
-                    self._backend.train([wanted[key] for key in locks], observer.event, finish)
+                    self.backend.train([wanted[key] for key in locks], observer.event, finish)
                 elif len(results) < len(wanted):
                     if not said:
                         log.info("Waiting for another process, which is training the same %s.", remaining[-1].role)
@@ -132,8 +132,8 @@ def train_into(store: Store, fit: Fit, listener: Listener, *, via: str, node: st
     from weaktag.models.training.loop import execute
 
     result, weights = execute(fit, store.weights(fit.start) if fit.start else None, listener, store)
-    place = {"via": via, "host": socket.gethostname(), "node": node, "threads": torch.get_num_threads()}
-    store.publish(replace(result, facts={**result.facts, **place}), weights)
+    place = {"via": via, "host": socket.gethostname(), "node": node, "pid": os.getpid()}
+    store.publish(replace(result, facts={**result.facts, **place, "threads": torch.get_num_threads()}), weights)
 
 
 class _Local:
@@ -159,14 +159,11 @@ def open_runner(
     observer: Observer | None = None,
     gpus_per_fit: float | None = None,
     cpus_per_fit: int | None = None,
-    device: Device | None = None,
 ) -> Iterator[StoreRunner]:
     """A runner of one of `KINDS`. Ray is joined or started if need be, and left as it was found.
 
     `gpus_per_fit` is for Ray: 1 by default where there are GPUs, 0.25 to put four fits on each, 0 for none.
     `cpus_per_fit` is a fit's number of threads; by default, fits share out the cores that are free when they start.
-    `device` is that of an earlier runner, as a sweep's trials take their driver's. On Ray, fits then wait for it even
-    if no node has it at the moment. By default the runner takes the best device that there is.
     """
     if kind not in KINDS:
         raise unknown_name("runner", kind, KINDS)
@@ -185,13 +182,13 @@ def open_runner(
             from weaktag.platform.ray.session import ray_session
 
             stack.enter_context(ray_session())
-            backend = stack.enter_context(closing(RayBackend(store, gpus_per_fit, cpus_per_fit, device)))
+            backend = stack.enter_context(closing(RayBackend(store, gpus_per_fit, cpus_per_fit)))
         else:
             from weaktag.models.hardware import default_device, using_threads
 
             if cpus_per_fit:
                 stack.enter_context(using_threads(int(cpus_per_fit)))
-            backend = _Local(store, device or default_device())
+            backend = _Local(store, default_device())
         yield StoreRunner(store, backend, observer or Observer())
 
 

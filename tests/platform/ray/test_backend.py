@@ -2,6 +2,7 @@ import logging
 import os
 import pickle
 import shutil
+from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -14,7 +15,7 @@ from weaktag.errors import WeaktagError
 from weaktag.models.training.fit import Stage, StageEnded
 from weaktag.platform.ray import backend, session
 from weaktag.platform.ray.session import Capacity, Machine
-from weaktag.platform.runners import Observer, open_runner
+from weaktag.platform.runners import Observer, StoreRunner, open_runner
 from weaktag.platform.store import Store
 
 
@@ -74,17 +75,30 @@ class Interrupting(Observer):
 def test_voters_train_in_ray_train_and_outlive_a_killed_worker(
     cores, make_fit, store, observer, assert_as_local, caplog
 ):
-    fits = [make_fit("voter", 0), make_fit("voter", 1, "die once")]
+    # It kills a standing worker, and then one of a run of its own.
+    fits = [make_fit("voter", 0), make_fit("voter", 1, "die twice")]
     # One worker, so that the first voter has finished.
     with open_runner("ray", store, observer=observer, cpus_per_fit=cores) as runner:
         results = runner.run(fits)
-    assert [len(make_fit.processes(fit)) for fit in fits] == [1, 2]
+    assert [len(make_fit.processes(fit)) for fit in fits] == [1, 3]
     assert [observer.about(fit) for fit in fits] == [[0, 1, "trained"]] * 2
     assert "training" in observer.activities
     assert "was lost" in caplog.text
     assert not reservations()
     for fit, result in zip(fits, results, strict=True):
         assert_as_local(fit, result, "ray-train")
+
+
+def test_standing_workers_train_a_commands_later_fits_and_hold_no_core_between_them(cores, make_fit, store, eventually):
+    voter, later, final = make_fit("voter", 0), make_fit("voter", 1), make_fit()
+    with open_runner("ray", store, cpus_per_fit=cores) as runner:
+        runner.run([voter])
+        eventually(all_cores_are_free, seconds=30)
+        with closing(pickle.loads(pickle.dumps(runner.backend.for_trials()))) as trials:
+            StoreRunner(store, trials, Observer()).run([later])
+        runner.run([final])
+    assert make_fit.processes(voter) == make_fit.processes(later) == make_fit.processes(final)
+    assert not reservations()
 
 
 def test_folds_train_in_ray_tune_and_ctrl_c_cancels_them(cores, make_fit, store, assert_as_local, monkeypatch, capfd):
@@ -156,7 +170,7 @@ def test_a_fit_that_kills_its_worker_is_given_up(cores, make_fit, store, monkeyp
 
 def test_fits_are_submitted_again_if_the_queue_of_their_events_is_killed(cores, make_fit, store, observer):
     def planned(fits, missing_keys):
-        ray.kill(runner._backend._events.actor)
+        ray.kill(runner.backend._events.actor)
 
     with open_runner("ray", store, observer=observer) as runner:
         runner.run([make_fit()])
@@ -206,7 +220,7 @@ def test_a_fit_waits_for_the_cores_of_a_trial_and_gets_them_if_that_is_killed(
     said, trial, voter = [], Trial.remote(), make_fit("voter", fault="hang once")
     assert not store.has(voter.key)  # The key is settled before the fit is pickled.
     trial.train.remote(backend.pickled(store, voter))
-    # Ray Train has reserved the cores and is still starting its worker: it would not clean up by itself.
+    # Its worker has reserved the cores, and Ray would not free them by itself.
     eventually(lambda: ray.available_resources().get("CPU", 0) == 0)
     assert store.lock(voter.key) is None
     on_waiting(kill_the_trial)
@@ -223,20 +237,16 @@ def without_gpus(cores):
         pytest.skip("this machine has a GPU")
 
 
-@pytest.mark.parametrize("settled_by", ["the driver", "the runner"])
-def test_a_fit_waits_for_a_gpu_node_that_has_gone(without_gpus, make_fit, store, monkeypatch, on_waiting, settled_by):
+def test_a_fit_waits_for_a_gpu_node_that_has_gone(without_gpus, make_fit, store, monkeypatch, on_waiting):
     def interrupt(record):
         raise InterruptedError(f"{record.levelname} {record.getMessage()}")
 
     on_waiting(interrupt)
     said = r"WARNING A final fit needs 1 core.* and 1 GPU, and no node that is up"
-    if settled_by == "the runner":
-        machines = iter([Machine(4, 1)])
-        monkeypatch.setattr(Capacity, "now", lambda: Capacity((next(machines, Machine(0)),), Machine(0)))
-        monkeypatch.setattr(backend, "autoscaler_report", str)
-    else:
-        said += r"(?s:.*`ray status` says.*Pending.*Recent failures)"
-    with open_runner("ray", store, device="cuda" if settled_by == "the driver" else None) as runner:
+    said += r"(?s:.*`ray status` says.*Pending.*Recent failures)"
+    machines = iter([Machine(4, 1)])
+    monkeypatch.setattr(Capacity, "now", lambda: Capacity((next(machines, Machine(0)),), Machine(0)))
+    with open_runner("ray", store) as runner:
         assert runner.device == "cuda"
         with pytest.raises(InterruptedError, match=said):
             runner.run([make_fit(device="cuda")])

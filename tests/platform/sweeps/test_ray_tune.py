@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import threading
+from contextlib import closing
 
 import pytest
 import ray
@@ -61,7 +62,9 @@ def test_a_trial_waits_for_the_drivers_gpu_and_does_not_train_on_a_cpu(write_spe
     monkeypatch.setattr(backend, "autoscaler_report", give_up)
     spec, sent = read_spec(write_spec(algorithms="simple")), []
     trial, tasks = spec.trial(1, spec.grid_points()[0]), Tasks(spec, read_data(spec), "cuda")
-    run_trial(trial, tasks, store, "ray", lambda record, result: sent.append(record.error), lambda metrics: None)
+    with closing(backend.RayBackend(store, None, None)) as drivers:
+        drivers.device = "cuda"  # As it found the cluster, before the node went.
+        run_trial(trial, tasks, store, drivers.for_trials(), lambda record, _: sent.append(record.error), print)
     assert sent == ["It waited for a node."]
 
 

@@ -8,6 +8,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,6 +23,7 @@ from weaktag.models.architecture import Device
 from weaktag.models.training.fit import Event, Fit, StageEnded
 from weaktag.platform.ray import workers
 from weaktag.platform.ray.session import ATTEMPTS, Capacity, autoscaler_report, free_reservations, on_this_node
+from weaktag.platform.ray.standing import StandingWorkers
 from weaktag.platform.store import Store
 from weaktag.throttle import Throttle
 
@@ -35,17 +37,24 @@ class RayBackend:
     name = "ray"
     side_by_side = True
 
-    def __init__(
-        self, store: Store, gpus_per_fit: float | None, cpus_per_fit: int | None, device: Device | None = None
-    ) -> None:
-        """The arguments are `open_runner`'s. The device stays as it is given or chosen here, whatever nodes go."""
-        self.device = device or _best_device(gpus_per_fit, cpus_per_fit)
+    def __init__(self, store: Store, gpus_per_fit: float | None, cpus_per_fit: int | None) -> None:
+        """The arguments are `open_runner`'s. The device stays as it is chosen here, whatever nodes go."""
+        self.device = _best_device(gpus_per_fit, cpus_per_fit)
         self._store, self._gpus, self._cpus = store, gpus_per_fit or 1, cpus_per_fit and int(cpus_per_fit)
         self._events: Queue | None = None
         self._launcher: Any = None
+        self._standing: Any = None
+        self._owns_standing = True
         self._run: ray.ObjectRef | None = None
-        """The launcher's Train or Tune run, if one is going on."""
+        """The call of the launcher or of the standing workers, if one is going on."""
         self._tasks: list[ray.ObjectRef] = []
+
+    def for_trials(self) -> "RayBackend":
+        """A backend to send to other processes on this node. It has this one's device and standing workers."""
+        self._standing = self._standing or _actor(StandingWorkers, max_restarts=-1)
+        lent = copy(self)
+        lent._events, lent._launcher, lent._owns_standing = None, None, False
+        return lent
 
     def train(
         self, fits: Sequence[Fit], on_event: Callable[[Fit, Event], None], on_done: Callable[[Fit], None]
@@ -64,53 +73,61 @@ class RayBackend:
         """Cancel whatever is running."""
         events, launcher, run, tasks = self._events, self._launcher, self._run, self._tasks
         self._events, self._launcher, self._run, self._tasks = None, None, None, []
-        running = [run] if run else tasks
         if events is not None:
             events.shutdown(force=True)
+        actors, runs = [launcher] if launcher else [], [run] if run else []
+        if self._standing and self._owns_standing:
+            actors.append(self._standing)
+            runs.append(self._standing.stop.remote())
+            self._standing = None
+        running = runs + tasks
         # Cancelling a task just as it ends aborts this process (Ray 2.61). Without the queue a fit ends at its next
         # event, and its Train or Tune run with it, so only what is still silent after that is cancelled.
         silent = ray.wait(running, num_returns=len(running), timeout=_GRACE_SECONDS)[1] if running else []
-        if launcher is not None:
-            ray.kill(launcher)
-        for task in set(silent) - {run}:
+        for actor in actors:
+            ray.kill(actor)
+        for task in set(silent) - set(runs):
             ray.cancel(task, force=True)  # Ray's gentle way is SIGINT, which a shell's background jobs ignore.
         for task in running:
             with suppress(RayError):
                 ray.get(task, timeout=_GRACE_SECONDS)  # Or Ray would print its error as unhandled.
-        if run in silent:  # It may leave a reservation, and Ray Train's controller dies a moment after the launcher.
+        if set(silent) & set(runs):  # It may leave a reservation, and Ray Train's controller dies a moment later.
             deadline = Throttle(_GRACE_SECONDS)
             while not free_reservations() and not deadline.due():
                 time.sleep(0.1)
 
     def _train(self, role: str, gpus: float, relay: "_Relay") -> None:
-        """Ray replaces lost workers. If the queue or the launcher is lost, the remaining fits are submitted again."""
+        """Ray replaces lost workers. If the queue, the launcher or a standing worker is lost, the remaining fits are
+        submitted again, to workers of their own: a fit that kills its worker must not keep killing other trials' fits.
+        """
         submissions = 0
         while relay.remaining:
             submissions += 1
             try:
-                self._wait_for(self._submit(role, list(relay.remaining.values()), gpus), relay)
+                self._wait_for(self._submit(role, list(relay.remaining.values()), gpus, apart=submissions > 1), relay)
             except RayError as error:
                 if submissions == ATTEMPTS or isinstance(error, RayTaskError) or not isinstance(error, RayActorError):
                     raise _given_up(relay.role, f" Ray said: {str(error).strip()[-400:]}") from error
                 self.close()
+                free_reservations()  # Of lost standing workers, before the free cores are shared out.
 
-    def _submit(self, role: str, fits: Sequence[Fit], gpus: float) -> workers.Batch:
-        # By default, all of it would be put in the placement group of a trial that calls this.
-        here: dict[str, Any] = {"num_cpus": 0, "label_selector": on_this_node(), "scheduling_strategy": "DEFAULT"}
+    def _submit(self, role: str, fits: Sequence[Fit], gpus: float, apart: bool) -> workers.Batch:
         if self._events is None:
-            self._events = Queue(actor_options=here)
+            self._events = Queue(actor_options=_here())
         capacity = Capacity.now() if self._cpus or gpus else Capacity.settled()
         if gpus and self.device != "cuda":
             capacity.check(self._cpus, gpus)
         cpus = self._cpus or (1 if gpus else capacity.cores_for_each(len(fits)))
         jobs = {fit.key: ray.put(pickled(self._store, fit)) for fit in fits}
         batch = workers.Batch(fits=jobs, cpus=cpus, gpus=gpus, events=self._events)
-        if role and self._launcher is None:
-            launcher: Any = ray.remote(**here)
-            self._launcher = launcher(workers.Launcher).remote()
-        if role == "voter":
+        if not apart and not gpus and capacity.is_one_machine(cpus, 0) and self._for_standing_workers(role):
+            self._standing = self._standing or _actor(StandingWorkers, max_restarts=-1)
+            self._run = self._standing.train.remote(batch, capacity.slots(cpus, 0))
+        elif role == "voter":
+            self._launcher = self._launcher or _actor(workers.Launcher)
             self._run = self._launcher.train_voters.remote(batch, capacity.train_workers(len(fits), cpus, gpus))
         elif role == "fold":
+            self._launcher = self._launcher or _actor(workers.Launcher)
             self._run = self._launcher.train_folds.remote(batch)
         else:
             # A worker stays for the next fit with its encoder loaded, unless it has a GPU, whose memory it would keep.
@@ -123,6 +140,10 @@ class RayBackend:
             )(workers.train_fit)
             self._tasks = [task.remote(batch, key, "ray-task") for key in jobs]
         return batch
+
+    def _for_standing_workers(self, role: str) -> bool:
+        """Voters start them. Then they also take what would be tasks, since they have torch and the encoder loaded."""
+        return role == "voter" or bool(not role and self._standing and ray.get(self._standing.started.remote()))
 
     def _wait_for(self, batch: workers.Batch, relay: "_Relay") -> None:
         running = [self._run] if self._run else self._tasks
@@ -138,6 +159,16 @@ class RayBackend:
                 _explain_wait(relay, batch)
         ray.wait(running, num_returns=len(running))  # Until a Train or Tune run has freed its cores.
         self._run, self._tasks = None, []
+
+
+def _here() -> dict[str, Any]:
+    """Options for a helper. By default, it would be put in the placement group of a trial that starts it."""
+    return {"num_cpus": 0, "label_selector": on_this_node(), "scheduling_strategy": "DEFAULT"}
+
+
+def _actor(kind: type, **options: Any) -> Any:
+    remote: Any = ray.remote(**_here(), **options)
+    return remote(kind).remote()
 
 
 def _best_device(gpus_per_fit: float | None, cpus_per_fit: int | None) -> Device:

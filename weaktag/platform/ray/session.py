@@ -1,7 +1,7 @@
 """The one place that starts or joins Ray, and that asks what the cluster has, has free and can grow to.
 
 A Ray started here listens on loopback and contacts nothing else. Only this module uses Ray's private names: no public
-one keeps a Ray that is already imported on loopback, or says who made a placement group.
+one keeps an imported Ray on loopback, says who made a placement group, or leaves out Ray Train's helpers.
 """
 
 import logging
@@ -132,13 +132,17 @@ class Capacity:
         """How many such fits the cluster holds at its largest."""
         return sum(machine.slots(cpus, gpus) for machine in self.scalable or self.nodes)
 
+    def is_one_machine(self, cpus: int, gpus: float) -> bool:
+        """Whether one node is up that holds such a fit, and no other can come."""
+        return len(self.scalable or self.nodes) == 1 and self.slots(cpus, gpus) > 0
+
     def train_workers(self, fits: int, cpus: int, gpus: float) -> int | tuple[int, int]:
         """Ray Train's `num_workers`. With several nodes it is a range, so that a run follows them as they come and go.
 
         On one machine it is a number. An elastic run does not see that tasks hold cores, and after a killed run it
         would wait three minutes for Ray to forget that one.
         """
-        if len(self.scalable or self.nodes) > 1 or not self.slots(cpus, gpus):
+        if not self.is_one_machine(cpus, gpus):
             return 1, fits
         return max(1, min(fits, self.free.slots(cpus, gpus)))
 
@@ -178,6 +182,21 @@ def free_reservations() -> bool:
             ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID(group.placement_group_id)))
             freed = True
     return freed
+
+
+def lean_trainer() -> type:
+    """Ray Train's trainer, without two processes that take seconds to start.
+
+    One serves Ray Data's data sets, of which fits have none. The other does the work of `free_reservations`.
+    """
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+    class Trainer(DataParallelTrainer):
+        def _create_default_callbacks(self) -> list:
+            needless = ("DatasetsCallback", "PlacementGroupCleanerCallback")
+            return [it for it in super()._create_default_callbacks() if type(it).__name__ not in needless]
+
+    return Trainer
 
 
 def autoscaler_report() -> str:

@@ -5,7 +5,7 @@ import os
 import pickle
 import tempfile
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,10 +14,10 @@ from ray.util.queue import Queue
 
 from weaktag.errors import WeaktagError
 from weaktag.platform import MLFLOW_SETTINGS
-from weaktag.platform.ray.session import ATTEMPTS
+from weaktag.platform.ray.session import ATTEMPTS, lean_trainer
 
 Kind = Literal["started", "event", "done", "refused", "failed"]
-_LEAN = {
+LEAN = {
     **MLFLOW_SETTINGS,
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # One more process, and fits save their progress anyway.
@@ -71,6 +71,22 @@ def train_fit(batch: Batch, key: str, via: str) -> None:
         pass
 
 
+def run_ray_train(
+    work: Callable[[], None], num_workers: int | tuple[int, int], resources: dict[str, float], restarts: int
+) -> None:
+    """Call `work` in each worker of a Ray Train run. After a lost worker Ray starts all again, `restarts` times.
+
+    Voters are independent models, not ranks of one, so there is no `TorchTrainer` and no process group. That also
+    lets several share a GPU.
+    """
+    from ray import train
+
+    scaling = train.ScalingConfig(num_workers=num_workers, use_gpu="GPU" in resources, resources_per_worker=resources)
+    with tempfile.TemporaryDirectory(prefix="weaktag-") as folder:
+        run = train.RunConfig(storage_path=folder, failure_config=train.FailureConfig(max_failures=restarts))
+        lean_trainer()(work, scaling_config=scaling, run_config=run).fit()
+
+
 class Launcher:
     """An actor that starts Ray Train and Ray Tune runs for the caller.
 
@@ -80,16 +96,11 @@ class Launcher:
     """
 
     def __init__(self) -> None:
-        os.environ.update(_LEAN)
+        os.environ.update(LEAN)
 
     def train_voters(self, batch: Batch, num_workers: int | tuple[int, int]) -> None:
-        """One Ray Train run for all of them, since a run takes many seconds to start.
-
-        Voters are independent models, not ranks of one, so there is no `TorchTrainer` and no process group. That also
-        lets several share a GPU. After a lost worker Ray starts all of them again, and each finds its finished voters.
-        """
+        """One Ray Train run for all of them, since a run takes long to start. A restart skips the finished ones."""
         from ray import train
-        from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
         def train_share() -> None:
             context = train.get_context()
@@ -97,10 +108,7 @@ class Launcher:
                 train_fit(batch, key, "ray-train")
 
         resources = {"CPU": batch.cpus, **({"GPU": batch.gpus} if batch.gpus else {})}
-        scaling = train.ScalingConfig(num_workers=num_workers, use_gpu=batch.gpus > 0, resources_per_worker=resources)
-        with tempfile.TemporaryDirectory(prefix="weaktag-") as folder:
-            run = train.RunConfig(storage_path=folder, failure_config=train.FailureConfig(max_failures=ATTEMPTS - 1))
-            DataParallelTrainer(train_share, scaling_config=scaling, run_config=run).fit()
+        run_ray_train(train_share, num_workers, resources, ATTEMPTS - 1)
 
     def train_folds(self, batch: Batch) -> None:
         """One Ray Tune run, with a trial for each fold."""

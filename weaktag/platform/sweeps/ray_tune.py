@@ -19,7 +19,9 @@ from ray.tune.search import Searcher
 from ray.util.queue import Queue
 
 from weaktag.errors import WeaktagError
+from weaktag.platform.ray.backend import RayBackend
 from weaktag.platform.ray.session import Capacity, on_this_node
+from weaktag.platform.runners import Backend
 from weaktag.platform.store import Store
 from weaktag.platform.sweeps.folder import Point
 from weaktag.platform.sweeps.running import make_scheduler, run_trial
@@ -34,8 +36,9 @@ _DIED = "Its process died three times, most likely for lack of memory. Lower `pa
 log = logging.getLogger(__name__)
 
 
-def run_on_tune(trials: Trials, tasks: Tasks, store: Store, results: Path) -> None:
+def run_on_tune(trials: Trials, tasks: Tasks, store: Store, backend: Backend, results: Path) -> None:
     """Run the trials side by side. Tune keeps its own results under `results`."""
+    assert isinstance(backend, RayBackend)
     spec, file = tasks.spec, tasks.spec.file
     gpus = (file.gpus_per_fit or 1) if tasks.device == "cuda" else 0
     slots = Capacity.now().slots(file.cpus_per_fit or 1, gpus)
@@ -45,7 +48,7 @@ def run_on_tune(trials: Trials, tasks: Tasks, store: Store, results: Path) -> No
     # node, which has the data and the locks on fits, and is not a spot machine.
     resources = tune.PlacementGroupFactory([{"memory": 1000}], bundle_label_selector=[on_this_node()])
     with _queue() as messages, _tune_contained():
-        shared = _Shared(tasks, store, messages, Path.cwd(), sys.path)
+        shared = _Shared(tasks, store, backend.for_trials(), messages, Path.cwd(), sys.path)
         tune.Tuner(
             tune.with_resources(tune.with_parameters(_trainable, shared=shared), resources),
             tune_config=tune.TuneConfig(
@@ -74,6 +77,7 @@ class _Shared:
 
     tasks: Tasks
     store: Store
+    backend: RayBackend
     messages: Queue
     """Takes a trial's log records, and the arguments of `Trials.update`, to the driver."""
     folder: Path
@@ -81,7 +85,13 @@ class _Shared:
     """The driver's folder and `sys.path`, in which a plugin and an encoder's folder were found."""
 
 
+_backend: RayBackend | None = None
+"""In a trial's process. Its next trials use the same, since each backend starts processes of its own."""
+
+
 def _trainable(config: Mapping[str, Any], shared: _Shared) -> None:
+    global _backend
+    _backend = _backend or shared.backend
     # A stopped trial needs longer than Tune's two seconds to cancel its fit, before its process takes the next one.
     os.environ["TUNE_FUNCTION_THREAD_TIMEOUT_S"] = "120"
     os.chdir(shared.folder)
@@ -94,7 +104,7 @@ def _trainable(config: Mapping[str, Any], shared: _Shared) -> None:
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        run_trial(trial, shared.tasks, shared.store, "ray", lambda *update: shared.messages.put(update), tune.report)
+        run_trial(trial, shared.tasks, shared.store, _backend, lambda *update: shared.messages.put(update), tune.report)
     finally:
         logger.removeHandler(handler)
 

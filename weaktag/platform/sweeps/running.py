@@ -15,7 +15,7 @@ from weaktag.evaluation.scores import headline, score, sentence_counts
 from weaktag.models.heads import head_of
 from weaktag.models.training.fit import Event, Fit, FitResult, Progress
 from weaktag.platform.attempts import attempt
-from weaktag.platform.runners import Observer, open_runner
+from weaktag.platform.runners import Backend, Observer, StoreRunner
 from weaktag.platform.store import Store
 from weaktag.platform.sweeps.folder import Trial
 from weaktag.platform.sweeps.search import Trials
@@ -36,11 +36,11 @@ Report = Callable[[dict[str, Any]], None]
 log = logging.getLogger(__name__)
 
 
-def run_trial(trial: Trial, tasks: Tasks, store: Store, runner: str, send: Send, report: Report) -> None:
+def run_trial(trial: Trial, tasks: Tasks, store: Store, backend: Backend, send: Send, report: Report) -> None:
     """Train and score. An error is not raised but sent as the trial's record, so that the sweep goes on."""
     reporter = _Reporter(trial, send, report)
     try:
-        result = _train(trial, tasks, store, runner, reporter)
+        result = _train(trial, tasks, store, backend, reporter)
     except WeaktagError as error:
         reporter.fail(str(error))
     except Exception as error:
@@ -49,21 +49,20 @@ def run_trial(trial: Trial, tasks: Tasks, store: Store, runner: str, send: Send,
         reporter.finish(result)
 
 
-def _train(trial: Trial, tasks: Tasks, store: Store, runner: str, reporter: "_Reporter") -> dict[str, Any]:
+def _train(trial: Trial, tasks: Tasks, store: Store, backend: Backend, reporter: "_Reporter") -> dict[str, Any]:
     spec, point = tasks.spec, trial.point
     algorithm, data = spec.algorithm(point), tasks.data(point)
     # The defaults are the baseline, so they report their stages only when it is too late to stop them.
     if spec.searching and not spec.is_default(point) and not algorithm.uses_dev:
         reporter.dev = data.dev
-    with open_runner(runner, store, observer=reporter, device=tasks.device, **spec.file.resources) as fits:
-        made = attempt(trial.algorithm, algorithm, tasks.task(point), data, fits, store)
-        if made.outcome.trained_on_dev and made.task.dev is not None and not algorithm.uses_dev:
-            raise WeaktagError(
-                f"{trial.algorithm} trained or chose a checkpoint on the dev set without declaring it, so it cannot be "
-                "compared with the others. Set `uses_dev = True` in its class."
-            )
-        result = made.result(final=data.test is not None)
-        predicted = {"dev": made.dev_entities, "test": made.test_entities}
+    made = attempt(trial.algorithm, algorithm, tasks.task(point), data, StoreRunner(store, backend, reporter), store)
+    if made.outcome.trained_on_dev and made.task.dev is not None and not algorithm.uses_dev:
+        raise WeaktagError(
+            f"{trial.algorithm} trained or chose a checkpoint on the dev set without declaring it, so it cannot be "
+            "compared with the others. Set `uses_dev = True` in its class. It then gets the `clean` sentences, if any."
+        )
+    result = made.result(final=data.test is not None)
+    predicted = {"dev": made.dev_entities, "test": made.test_entities}
     counts = {
         split: sentence_counts(data.corpora[split], entities).tolist()
         for split, entities in predicted.items()
@@ -135,13 +134,13 @@ def make_scheduler(choice: Choice) -> "TrialScheduler":
     return scheduler
 
 
-def run_locally(trials: Trials, tasks: Tasks, store: Store) -> None:
+def run_locally(trials: Trials, tasks: Tasks, store: Store, backend: Backend) -> None:
     """Run one trial after another in this process. Tune's scheduler stops weak ones here too, with no Ray started."""
     scheduler = make_scheduler(tasks.spec.file.scheduler) if tasks.spec.stops_early else None
     while trial := trials.start():
         scheduled = _Scheduled(scheduler, trial)
         with suppress(_Stopped):
-            run_trial(trial, tasks, store, "local", trials.update, scheduled.report)
+            run_trial(trial, tasks, store, backend, trials.update, scheduled.report)
         scheduled.complete()
         trials.end(trial.trial)
 
