@@ -70,7 +70,7 @@ def test_the_cost_is_said_before_and_after(command, flags, chat_server, replay, 
     (tmp_path / "text.txt").write_text("\n".join(TEXTS))
     chat_server.answer = lambda request: replay.completion([], usage={"prompt_tokens": 150, "completion_tokens": 7})
     said = command("label", "text.txt", *flags, "--llm-sentences", 10).err
-    before = re.search(r"Asking toy at \S+: 10 requests, with about 1,\d\d0 tokens in and 1\d0 out", said)
+    before = re.search(r"Asking toy at \S+: 10 requests, with about 1,\d\d0 tokens in and \d\d0 out", said)
     assert before.start() < said.index("10 of 10 sentences. It took 10 requests, with 1,500 tokens in and 70 out")
     ended = command("label", "text.txt", *flags)
     assert re.search(r": 20 requests, .*; 10 answers came from the cache", ended.err, re.DOTALL)
@@ -89,7 +89,7 @@ def test_varied_sentences_come_first(prepared, chat_server):
 
 
 def test_doubted_sentences_come_next_and_no_later_command_chooses_others(prepared, chat_server, monkeypatch):
-    monkeypatch.setattr(source, "VARIED", 4)
+    monkeypatch.setattr(choosing, "VARIED", 4)
     texts = [f"Ship {number} left Oslo ." for number in range(100, 160)]
 
     def doubting(*words):
@@ -148,8 +148,7 @@ def test_one_text_is_asked_about_once_for_a_suggestion(chat_server):
 def test_one_command_trains_from_descriptions_and_stores_no_key(
     command, flags, chat_server, tiny_encoder, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(source, "VARIED", 10)
-    monkeypatch.setattr(choosing, "_POOL", 30)
+    monkeypatch.setattr(choosing, "VARIED", 10)
     monkeypatch.setenv("OPENAI_API_KEY", key := "sk-a-secret-for-the-test")
     (tmp_path / "text.txt").write_text("\n".join(TEXTS))
     settings = ["--encoder", tiny_encoder, "--set", "layers=0", "--set", "steps=40", "--set", "voters=1"]

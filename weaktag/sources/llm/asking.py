@@ -74,10 +74,10 @@ class Asker:
         self._side_by_side([it for it in waiting if it in self.failures and not self.failures[it].final], again=True)
         missing = self.unanswered(texts)
         if missing and (not self.answers or (self._in_a_row >= _MOST_IN_A_ROW and 2 * len(missing) > len(texts))):
-            kept = f"The cache keeps its {counted(len(self.answers), 'answer')}, so the same command will go on"
+            kept = f" The cache has {counted(len(self.answers), 'answer')}, so the same command will go on from there."
             raise WeaktagError(
                 f"{self.server.model} at {self.server.url} keeps failing. The last request "
-                f"{next(reversed(self.failures.values()))}. {kept if self.answers else 'Check --llm and --llm-url'}."
+                f"{next(reversed(self.failures.values()))}.{kept if self.answers else ''}"
             )
 
     def _side_by_side(self, texts: Sequence[str], *, again: bool = False) -> None:

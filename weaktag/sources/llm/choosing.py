@@ -1,11 +1,11 @@
 """Which parts of the text a language model is asked about: varied ones first, then those that a voter doubts.
 
-The order follows from the text and the model's answers, and not from the seed, the other sources or the number of
-sentences. So changing one of those asks about no sentence anew, except for those that a larger number adds.
+The order does not depend on the seed, the other sources or the number of sentences. So changing one of those takes no
+request, except for the sentences that a larger number adds.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ LONGEST = 10_000
 """Characters. A longer sentence is not sent."""
 _SHORT_RECORD = 60
 _POOL = 2000
-"""The passages to choose among, or four times the wanted number if that is more. A voter has to read them all."""
+"""The passages to choose among, or four times the number taken if that is more. A voter has to read them all."""
 
 
 class Passage(NamedTuple):
@@ -58,18 +58,17 @@ def shuffled(given: Iterable[Passage]) -> list[Passage]:
     return sorted(given, key=lambda passage: hashlib.sha256(passage.text.encode()).digest())
 
 
-class Pool:
-    """A sample of the passages, from which `wanted` sentences are chosen."""
+def next_round(
+    candidates: Sequence[Passage], taken: Sequence[int], doubt: Callable[[Sentences], np.ndarray] | None
+) -> list[int]:
+    """The numbers of the passages that best cover the frequent and doubtful words which the `taken` ones lack.
 
-    def __init__(self, given: Iterable[Passage], wanted: int) -> None:
-        self.passages = shuffled(given)[: max(_POOL, 4 * wanted)]
-        self.sentences = Sentences.of(passage.strings() for passage in self.passages)
-
-    def next(self, count: int, taken: Sequence[int] = (), doubt: np.ndarray | None = None) -> list[int]:
-        """The passages that cover the most frequent and most doubtful words, of those that the `taken` ones lack."""
-        keys = [folded_word_spelling(word) for word in self.sentences.words.to_pylist()]
-        doubt = np.ones(len(keys)) if doubt is None else doubt
-        chosen = covering_sentences(self.sentences, keys, doubt, count, self.sentences.select(np.array(taken, int)))
-        # Very long sentences, and copies in another letter case, come last.
-        used = {*taken, *chosen}
-        return [*chosen, *(number for number in range(len(self.passages)) if number not in used)][:count]
+    `candidates` are shuffled, since only the first are looked at. Without `doubt`, all words are equally doubtful.
+    """
+    pool = Sentences.of(passage.strings() for passage in candidates[: max(_POOL, 4 * len(taken))])
+    keys, count = [folded_word_spelling(word) for word in pool.words.to_pylist()], len(taken) or VARIED
+    doubts = doubt(pool) if doubt else np.ones(len(keys))
+    chosen = covering_sentences(pool, keys, doubts, count, pool.select(np.array(taken, dtype=np.int64)))
+    # Very long sentences, and copies in another letter case, come last.
+    used = {*taken, *chosen}
+    return [*chosen, *(number for number in range(len(pool)) if number not in used)][:count]

@@ -4,6 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from weaktag.datasets.corpus import Corpus, Record
@@ -14,7 +15,7 @@ from weaktag.outputs import write_text
 from weaktag.sources.dictionaries.spelling import type_key
 from weaktag.sources.guidelines import read_guidelines
 from weaktag.sources.llm.asking import Asker, read_cached
-from weaktag.sources.llm.choosing import LONGEST, VARIED, Passage, Pool, passages, shuffled, within
+from weaktag.sources.llm.choosing import LONGEST, Passage, next_round, passages, shuffled, within
 from weaktag.sources.llm.prompt import Mentions, Prompt, chosen_examples
 from weaktag.sources.llm.server import ChatServer, tokens
 from weaktag.sources.source import LLM, Found, Source, SourceContext
@@ -81,7 +82,7 @@ class LanguageModel(Source):
             self._announce([*given, *checks])
             self._ask(given)
         else:
-            self._ask_in_rounds(Pool(given, wanted), wanted, checks)
+            self._ask_in_rounds(shuffled(given), wanted, checks)
         self._ask(checks)
 
     def label(self, records: Iterable[Record]) -> Iterator[Found]:
@@ -153,19 +154,19 @@ class LanguageModel(Source):
         self._checked = {passage.text: gold[passage.text] for passage in checks}
         return checks
 
-    def _ask_in_rounds(self, pool: Pool, wanted: int, checks: Sequence[Passage]) -> None:
-        """The order is cached with the answers: a voter that is trained again could doubt other sentences."""
-        doubt, path = self.context.doubt, self._asker.path("order", pool.sentences.digest)
-        order = (read_cached(path) or pool.next(VARIED)) if doubt else pool.next(wanted)
-        chosen = within((pool.passages[number] for number in order), wanted)
-        left = wanted - sum(pool.passages[number].sentences for number in order)
-        self._announce([*chosen, *checks], max(0, left))
-        self._ask(chosen)
-        while doubt and len(chosen) == len(order) < len(pool.passages) and sum(it.sentences for it in chosen) < wanted:
+    def _ask_in_rounds(self, candidates: Sequence[Passage], wanted: int, checks: Sequence[Passage]) -> None:
+        """The order is cached with the answers: another command, or another voter, would choose other sentences."""
+        doubt, path = self.context.doubt, self._asker.path("order", [passage.text for passage in candidates])
+        order = read_cached(path) or next_round(candidates, (), None)
+        later = wanted - sum(candidates[number].sentences for number in order)
+        self._announce([*within((candidates[number] for number in order), wanted), *checks], max(0, later))
+        while True:
+            self._ask(chosen := within((candidates[number] for number in order), wanted))
+            if sum(candidates[number].sentences for number in order) >= wanted:
+                return
             labelled = Corpus.of(filter(None, map(self._record, chosen)), complete=True)
-            order += pool.next(len(order), order, doubt(labelled, pool.sentences) if labelled.entities else None)
+            order += next_round(candidates, order, partial(doubt, labelled) if doubt and labelled.entities else None)
             write_text(path, json.dumps(order))
-            self._ask(chosen := within((pool.passages[number] for number in order), wanted))
 
     def _announce(self, known: Sequence[Passage], later: int = 0) -> None:
         """`later` is the number of sentences that are yet to be chosen."""
@@ -176,7 +177,7 @@ class LanguageModel(Source):
             log.info(
                 "Asking %s at %s: %s%s, with about %s tokens in and %s out.",
                 *(name, self._asker.server.url, "up to " * bool(later), counted(requests, "request")),
-                *(f"{round(requests * each, -1):,.0f}" for each in (prompt + text, 10 + text)),
+                *(f"{round(requests * each, -1):,.0f}" for each in (prompt + text, 10 + 1.5 * text)),
             )
 
     def _ask(self, chosen: Sequence[Passage]) -> None:
