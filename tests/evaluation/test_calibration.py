@@ -63,7 +63,7 @@ def test_each_threshold_scores_the_spans_that_reach_it(corpus):
     found = [replace(span, score=score) for span, score in zip(found, (0.8, 0.4, 0.75, 0.1), strict=True)]
     assert judged(gold, found)[1].tolist() == [True, True, False, False]
     predicted = gold.with_entities(found, complete=True)
-    rows = score_files(Labelled.of(gold.records()), Labelled.of(predicted.records()))["thresholds"]
+    rows = score_files(Labelled(list(gold.records()), True), Labelled(list(predicted.records()), True))["thresholds"]
     table = {row["threshold"]: (row["spans"], row["precision"], row["recall"]) for row in rows}
     assert (table[0.4], table[0.5], table[0.8]) == ((3, 2 / 3, 0.5), (2, 0.5, 0.25), (1, 1, 0.25))
     assert 0.9 not in table

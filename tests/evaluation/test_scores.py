@@ -39,7 +39,7 @@ def corpus(*sentences):
 
 
 def score_corpora(*corpora):
-    return score_files(*(Labelled.of(corpus.records(), complete=corpus.complete) for corpus in corpora))
+    return score_files(*(Labelled(list(corpus.records()), corpus.complete) for corpus in corpora))
 
 
 def percentages(measures):
@@ -206,6 +206,13 @@ def test_a_column_file_is_scored_against_gold_whose_inner_span_cuts_a_word():
     gold = Corpus.of([segment("TNFalpha gene, up", [Span(0, 13, "DNA"), Span(0, 3, "PROTEIN")])], complete=True)
     columns = [{"tokens": ["TNFalpha", "gene", ",", "up"], "tags": ["B-DNA", "I-DNA", "O", "O"]}]
     assert percentages(weaktag.score(list(map(record_json, gold.records())), columns)["strict"]) == [100, 50, 66.67]
+
+
+def test_raw_text_is_split_for_the_entity_rate_and_against_other_spacing():
+    predicted = [{"text": " "}, {"text": "Oslofjord,  or Bergen", "spans": [[0, 4, "LOC"], [15, 21, "LOC"]]}]
+    for text in ("Oslofjord,  or Bergen", "Oslofjord , or Bergen"):
+        scores = weaktag.score([{"text": text, "spans": [[15, 21, "LOC"]]}], predicted)
+        assert (percentages(scores["strict"]), scores["entity_rate"]) == ([50, 100, 66.67], 2 / 5)
 
 
 def test_counts_are_kept_by_sentence():

@@ -12,8 +12,6 @@ from weaktag.commands.options import ConvertOptions, LabelOptions, ScoreOptions,
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.files import (
     ReadOptions,
-    checked_records,
-    may_be_complete,
     read_records,
     record_json,
     write_records,
@@ -161,13 +159,11 @@ def score(gold: Texts, predicted: Texts, **options: Any) -> dict[str, Any]:
     given = ScoreOptions.of(gold, predicted, **options)
     with collecting_garbage_seldom():
         with reading_gold():
-            truth = _read(given.gold, replace(given.reading, tag_column=given.gold_column, partial=given.partial))
+            truth = Labelled.read(
+                given.gold, replace(given.reading, tag_column=given.gold_column, partial=given.partial)
+            )
         reading = options_for(given.predicted, given.gold, given.reading, given.tag_column)
-        return score_files(truth, _read(given.predicted, reading))
-
-
-def _read(file: Input, options: ReadOptions) -> Labelled:
-    return Labelled.of(checked_records(file, options, labels=True, gold=True), complete=may_be_complete(file, options))
+        return score_files(truth, Labelled.read(given.predicted, reading))
 
 
 def _write(records: Iterable[Record], options: WritingOptions, inputs: Sequence[Input | Path]) -> None:

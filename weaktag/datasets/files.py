@@ -70,7 +70,7 @@ def checked_records(source: Input | Path, options: ReadOptions, *, labels: bool,
     """`read_records` for an input that is used whole: it must have some text, and its types should differ clearly."""
     has_words, types = False, set[str]()
     for record in read_records(source, options, labels=labels, gold=gold):
-        has_words = has_words or bool(record.words)
+        has_words = has_words or bool(record.words if options.split else record.text.strip())
         types.update([span.label for span in record.spans])
         yield record
     if not has_words:

@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, groupby
 
 import numpy as np
 
@@ -73,7 +73,7 @@ class Spans(tuple[Span, ...]):
     @property
     def is_flat(self) -> bool:
         """Whether no two spans overlap."""
-        return all(one.end <= other.start for one, other in pairwise(self))
+        return are_apart(self)
 
     def flat(self) -> "Spans":
         """Spans that do not overlap. Of overlapping ones the leftmost, and then the longest, stays.
@@ -120,6 +120,16 @@ class Spans(tuple[Span, ...]):
     def _furthest_ends(self) -> list[int]:
         """For each span, the furthest end so far. The ends themselves are not in order where spans nest."""
         return list(accumulate((span.end for span in self), max))
+
+
+def are_apart(spans: Iterable[Span]) -> bool:
+    """Whether each span ends before the next begins."""
+    reached = 0
+    for span in spans:
+        if span.start < reached:
+            return False
+        reached = span.end
+    return True
 
 
 def warn_left_out(count: int, consumer: str, conflict: str = "overlap") -> None:

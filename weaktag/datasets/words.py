@@ -13,7 +13,7 @@ import regex
 import sentencex
 
 from weaktag.datasets.record import Record
-from weaktag.datasets.spans import Span, Spans
+from weaktag.datasets.spans import Span, Spans, are_apart
 from weaktag.datasets.word_patterns import ASCII_WORD, BEYOND_VERSION_1, WORD_PATTERNS
 from weaktag.errors import WeaktagError
 
@@ -80,7 +80,7 @@ class Splitter:
         """The record of `text`. Words are cut at the edges of `spans`, and sentences are joined where one crosses."""
         words = self.words(text)
         breaks = list(_breaks(text, self.language or language_of(text)))
-        if self.version > 1:
+        if breaks and self.version > 1:
             breaks = [place for place in breaks if not _inside_a_word(place, words)]
         return assemble(text, words, breaks, spans, fields, presplit=False)
 
@@ -101,12 +101,12 @@ def assemble(
     presplit: bool = True,
 ) -> Record:
     """A record of the given words, cut at the spans' edges, whose sentences end at `breaks` unless a span crosses."""
-    plain = fitted = tuple(words), _sentence_ends(words, breaks, ())
-    if spans:
-        spans, pieces = Spans(spans), _fit(plain[0], spans)
+    words, spans = tuple(words), tuple(spans if are_apart(spans) else Spans(spans))
+    plain = fitted = words, _sentence_ends(words, breaks, ())
+    if spans and ((pieces := fitted_words(words, spans)) is not words or breaks):
         fitted = tuple(pieces), _sentence_ends(pieces, breaks, spans)
-    uncut = None if fitted == plain else plain
-    return Record(text, *fitted, tuple(spans), fields=fields or {}, uncut=uncut, presplit=presplit)
+    uncut = None if fitted is plain or fitted == plain else plain
+    return Record(text, *fitted, spans, fields=fields or {}, uncut=uncut, presplit=presplit)
 
 
 def add_spans(record: Record, spans: Sequence[Span]) -> Record:
@@ -171,7 +171,8 @@ def _breaks(text: str, language: str) -> Iterator[int]:
         start = max(sure[-1] if sure else start, start + WINDOW // 8)
 
 
-def _fit(words: Sequence[tuple[int, int]], spans: Sequence[Span]) -> Sequence[tuple[int, int]]:
+def fitted_words(words: Sequence[tuple[int, int]], spans: Sequence[Span]) -> Sequence[tuple[int, int]]:
+    """The words, cut at the spans' edges. They are returned themselves if no edge falls inside one."""
     starts = dict(words)
     ends = set(starts.values())
     if all(span.start in starts and span.end in ends for span in spans):

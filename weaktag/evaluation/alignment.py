@@ -1,109 +1,108 @@
 """Score one file's labels against another's, though each may split the same text into other words and records."""
 
 import logging
-from array import array
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, chain, zip_longest
-from typing import Any, NamedTuple
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, zip_longest
+from typing import Any
 
-from weaktag.datasets.record import Record
-from weaktag.datasets.spans import Span, Spans
+from weaktag.datasets.corpus import Sentences
+from weaktag.datasets.files import ReadOptions, checked_records, may_be_complete
+from weaktag.datasets.in_memory import Input
+from weaktag.datasets.record import Record, in_words
+from weaktag.datasets.spans import Spans
+from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter, fitted_words
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.scores import by_threshold, span_scores
 
 log = logging.getLogger(__name__)
 
 
-class _Row(NamedTuple):
-    """What a score needs of a record, in a fraction of its memory."""
-
-    text: str
-    edges: Sequence[int]
-    """Each word's start and then its end."""
-    sentence_ends: Sequence[int]
-    spans: Sequence[Span]
-    file: Any
-
-    def words(self) -> list[str]:
-        return [self.text[start:end] for start, end in zip(self.edges[::2], self.edges[1::2], strict=True)]
-
-    def words_of(self, span: Span) -> range:
-        return range(bisect_right(self.edges, span.start) // 2, (bisect_left(self.edges, span.end) + 1) // 2)
-
-    def without_spaces(self) -> "_Row":
-        """With its words for its text, and nothing between them."""
-        starts = [0, *accumulate(map(len, words := self.words()))]
-        spans = [span.moved(starts[(own := self.words_of(span)).start], starts[own.stop]) for span in self.spans]
-        return self._replace(text="".join(words), edges=(), spans=spans)
-
-
 @dataclass(frozen=True)
 class Labelled:
     """The records of one file. Unless `complete`, a word outside every span is unknown, not O."""
 
-    rows: Sequence[_Row]
+    records: Sequence[Record]
+    """Raw text may have no words yet: splitting it is a quarter of the work, and seldom needed."""
     complete: bool
+    splitter: Splitter = DEFAULT_SPLITTER
 
     @classmethod
-    def of(cls, records: Iterable[Record], *, complete: bool = True) -> "Labelled":
-        rows = []
-        for record in records:
-            edges = array("i", list(chain.from_iterable(record.words)))
-            rows.append(_Row(record.text, edges, record.sentence_ends, record.spans, record.fields.get("file")))
-            complete = complete and not record.unknown
-        return cls(rows, complete)
+    def read(cls, file: Input, options: ReadOptions) -> "Labelled":
+        records = list(checked_records(file, replace(options, split=options.partial), labels=True, gold=True))
+        complete = may_be_complete(file, options) and not any(record.unknown for record in records)
+        return cls(records, complete, options.splitter)
+
+    def split(self) -> list[Record]:
+        """The records that have any words, with them."""
+        records = (it if it.words else self.splitter.segment(it.text, it.spans) for it in self.records)
+        return [record for record in records if record.words]
+
+    def entity_rate(self) -> float:
+        """The share of the words that are in a span."""
+        inside = total = 0
+        for record in self.records:
+            words = record.words or fitted_words(self.splitter.words(record.text), record.spans)
+            total += len(words)
+            # A word is in a span if it starts there. Comparing whole pairs is quicker than giving `bisect` a key.
+            runs = [range(bisect_left(words, (it.start, 0)), bisect_left(words, (it.end, 0))) for it in record.spans]
+            inside += len(set().union(*runs))
+        return inside / max(1, total)
 
 
 def score_files(gold: Labelled, predicted: Labelled) -> dict[str, Any]:
     """What `weaktag score --json` prints."""
-    rows = _on_annotated_texts(gold.rows, predicted.rows)
-    known, found = _aligned(gold.rows, rows)
+    predicted = replace(predicted, records=_on_annotated_texts(gold.records, predicted.records))
+    known, found = _aligned(gold, predicted)
     ours, theirs = (sorted({label for span in spans for label in span.labels}) for spans in (known, found))
     if ours and theirs and set(ours).isdisjoint(theirs):
         log.warning("No type is in both files: %s against %s.", ", ".join(ours), ", ".join(theirs))
-    scores = span_scores(known, found, gold.complete) | {"entity_rate": _entity_rate(rows)}
+    scores = span_scores(known, found, gold.complete) | {"entity_rate": predicted.entity_rate()}
     if thresholds := by_threshold(known, found, gold.complete):
         scores["thresholds"] = thresholds
     return scores
 
 
-def _on_annotated_texts(gold: Sequence[_Row], predicted: Sequence[_Row]) -> Sequence[_Row]:
+def _on_annotated_texts(gold: Sequence[Record], predicted: Sequence[Record]) -> Sequence[Record]:
     """A gold folder is read without the texts that nobody annotated, while `tag` tags them all."""
     if len(predicted) <= len(gold):
         return predicted
-    annotated = {str(row.file) for row in gold}
-    kept = [row for row in predicted if str(row.file) in annotated]
+    annotated = {str(record.fields.get("file")) for record in gold}
+    kept = [record for record in predicted if str(record.fields.get("file")) in annotated]
     if len(kept) != len(gold):
         return predicted
     log.warning("Not scored: %d of the predicted records, from files that the gold lacks.", len(predicted) - len(kept))
     return kept
 
 
-def _aligned(gold: Sequence[_Row], predicted: Sequence[_Row]) -> tuple[Spans, Spans]:
+def _aligned(gold: Labelled, predicted: Labelled) -> tuple[Spans, Spans]:
     """The spans of each, counted in the characters of one text that they share."""
-    ours, theirs = ([row for row in rows if row.edges] for rows in (gold, predicted))
-    if [row.text for row in ours] != [row.text for row in theirs]:
+    ours, theirs = (
+        [record for record in side.records if record.spans or record.text.strip()] for side in (gold, predicted)
+    )
+    if [record.text for record in ours] != [record.text for record in theirs]:
         # A column file keeps neither the spaces nor the records of its text.
-        ours, theirs = (list(map(_Row.without_spaces, rows)) for rows in (ours, theirs))
-        if "".join(row.text for row in ours) != "".join(row.text for row in theirs):
-            raise _difference(gold, predicted)
+        ours, theirs = (list(map(_without_spaces, side.split())) for side in (gold, predicted))
+        if "".join(record.text for record in ours) != "".join(record.text for record in theirs):
+            raise _difference(gold.split(), predicted.split())
     return _joined(ours), _joined(theirs)
 
 
-def _joined(rows: Sequence[_Row]) -> Spans:
-    placed = zip(rows, accumulate((len(row.text) for row in rows), initial=0), strict=False)
-    return Spans(span.moved(offset + span.start, offset + span.end) for row, offset in placed for span in row.spans)
+def _without_spaces(record: Record) -> Record:
+    """With its words for its text, and nothing between them."""
+    words = [record.text[start:end] for start, end in record.words]
+    starts = [0, *accumulate(map(len, words))]
+    spans = [span.moved(starts[span.start], starts[span.end]) for span in in_words(record, record.spans)]
+    return Record("".join(words), (), (), spans)
 
 
-def _entity_rate(rows: Sequence[_Row]) -> float:
-    """The share of the words that are in a span."""
-    inside = sum(len(set().union(*map(row.words_of, row.spans))) for row in rows)
-    return inside / max(1, sum(len(row.edges) for row in rows) // 2)
+def _joined(records: Sequence[Record]) -> Spans:
+    placed = zip(records, accumulate((len(record.text) for record in records), initial=0), strict=False)
+    return Spans(span.moved(offset + span.start, offset + span.end) for it, offset in placed for span in it.spans)
 
 
-def _difference(gold: Sequence[_Row], predicted: Sequence[_Row]) -> WeaktagError:
+def _difference(gold: Sequence[Record], predicted: Sequence[Record]) -> WeaktagError:
     pairs = zip_longest(_placed_words(gold), _placed_words(predicted), fillvalue=("has ended", ""))
     (one, place), (other, other_place) = next(pair for pair in pairs if pair[0][0] != pair[1][0])
     return WeaktagError(
@@ -112,12 +111,8 @@ def _difference(gold: Sequence[_Row], predicted: Sequence[_Row]) -> WeaktagError
     )
 
 
-def _placed_words(rows: Sequence[_Row]) -> Iterator[tuple[str, str]]:
-    sentences = (
-        words[start:end]
-        for row in rows
-        for words in [row.words()]
-        for start, end in zip((0, *row.sentence_ends), row.sentence_ends, strict=False)
-    )
-    for number, sentence in enumerate(sentences, 1):
-        yield from ((f"has {word!r}", f"sentence {number}, word {at}") for at, word in enumerate(sentence, 1))
+def _placed_words(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
+    sentences = Sentences.of_records(records)
+    for number in range(len(sentences)):
+        for at, word in enumerate(sentences[number], 1):
+            yield f"has {word!r}", f"sentence {number + 1}, word {at}"

@@ -73,9 +73,11 @@ def split_cells(line: str) -> list[str]:
     line = line.rstrip("\r\n\t ")
     if not line or line.isspace():
         return []
-    cells = [cell.strip(" ") for cell in line.split("\t" if "\t" in line else " ")]
+    cells = line.split("\t" if "\t" in line else " ")
+    if " " in line and "\t" in line:
+        cells = [cell.strip(" ") for cell in cells]
     # An empty first cell stays. It is a word that is a space, or else indentation: the row's width will tell.
-    return [cells[0], *filter(None, cells[1:])]
+    return [cells[0], *filter(None, cells[1:])] if "" in cells else cells
 
 
 def read_rows(rows: Iterable[Row], file: InputFile, types: Sequence[str] | None = None) -> Iterator[Record]:
@@ -99,6 +101,7 @@ def read_rows(rows: Iterable[Row], file: InputFile, types: Sequence[str] | None 
 def _sentences(rows: Iterable[Row], layout: Layout, document: int | None, file: InputFile) -> Iterator[Record]:
     words: list[str] = []
     tags: list[Tag] = []
+    parsed: dict[str, Tag] = {}
     sentence = ""
     begun = False
     length = 0
@@ -131,7 +134,8 @@ def _sentences(rows: Iterable[Row], layout: Layout, document: int | None, file: 
             problem = f"the sentence is longer than {MAX_DOCUMENT:,} characters. Put a blank line after each sentence."
             raise file.error(f"line {number}", problem)
         if layout.tag is not None:
-            tags.append(_tag(cells[layout.tag], layout, number, file))
+            cell = cells[layout.tag]
+            tags.append(parsed.get(cell) or parsed.setdefault(cell, _tag(cell, layout, number, file)))
             for index in layout.idle:
                 if cells[index] not in ("0", "O"):
                     problem = f"columns {layout.tag + 1} and {index + 1} hold labels. Choose one with --tag-column."

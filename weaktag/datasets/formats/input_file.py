@@ -64,6 +64,8 @@ class ReadOptions:
     record: str | None = None
     """What makes a record of plain text: a `line`, as by default, a `paragraph` or the `file`."""
     splitter: Splitter = DEFAULT_SPLITTER
+    split: bool = True
+    """Without it, a reader may leave raw text without words and sentences."""
     texts: Mapping[str, str | None] | None = field(default=None, compare=False)
     """Set for a file that labels another input's records, to their texts by id: None for an id that several share.
 

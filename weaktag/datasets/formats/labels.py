@@ -116,10 +116,10 @@ def annotations_of(spans: Sequence[Any], text: str, file: InputFile, place: str)
     found: list[Annotation] = []
     pieces: list[tuple[Annotation, Any]] = []
     for item in spans:
-        if isinstance(item, dict) and any(item[key] in values for key, values in NOT_ENTITIES.items() if key in item):
+        keys, marks = _keys_of(tuple(item)) if isinstance(item, dict) else (None, ())
+        if True in [item[key] in values for key, values in marks]:
             file.count("span", "skipped for being marked as no entity, or not accepted")
             continue
-        keys = span_keys(tuple(item)) if isinstance(item, dict) else None
         annotation = _of_object(item, keys, text, file) if keys else _of_list(item)
         if annotation.start is None and not file.is_source:
             fix = f"Write [start, end, label], or an object with those. {_AS_A_SOURCE} {_ONLY_TEXT}"
@@ -129,6 +129,12 @@ def annotations_of(spans: Sequence[Any], text: str, file: InputFile, place: str)
         else:
             found.append(annotation)
     return found + _joined_pieces(pieces, text) if pieces else found
+
+
+@lru_cache(maxsize=256)
+def _keys_of(keys: tuple[str, ...]) -> tuple[SpanKeys | None, list[tuple[str, Any]]]:
+    """Those of a span's parts, and those that may mark it as no entity, each with its values that do."""
+    return span_keys(keys), [(key, values) for key, values in NOT_ENTITIES.items() if key in keys]
 
 
 def _of_list(item: Any) -> Annotation:
@@ -143,7 +149,10 @@ def _of_list(item: Any) -> Annotation:
 
 
 def _of_object(item: Mapping[str, Any], keys: SpanKeys, text: str, file: InputFile) -> Annotation:
-    start, end, quote, score = (key and at_path(item, key) for key in (keys.start, keys.end, keys.quote, keys.score))
+    start, end, quote, score = [
+        key and (item[key] if key in item else at_path(item, key))
+        for key in (keys.start, keys.end, keys.quote, keys.score)
+    ]
     label = item[keys.labels[0]]
     if len(keys.labels) > 1 or (quote is None and plain_name(keys.labels[0]) == "entity"):
         # `entity`, and at times `label`, holds the span's own text, which is no type.
@@ -155,8 +164,8 @@ def _of_object(item: Mapping[str, Any], keys: SpanKeys, text: str, file: InputFi
         quote = None
     alternatives = item.get("alternatives")
     labels = [*(label if isinstance(label, list) else [label]), *(alternatives if type(alternatives) is list else ())]
-    identifier = next((item[key] for key in SPAN_IDS if key in item and isinstance(item[key], str) and item[key]), None)
-    return Annotation(start, end, labels, quote, score, identifier, item.get("id_score"))
+    ids = [item[key] for key in SPAN_IDS if key in item and isinstance(item[key], str) and item[key]]
+    return Annotation(start, end, labels, quote, score, ids[0] if ids else None, item.get("id_score"))
 
 
 def _joined_pieces(pieces: Sequence[tuple[Annotation, Any]], text: str) -> list[Annotation]:

@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from weaktag.datasets.formats.input_file import InputFile, shown
-from weaktag.datasets.spans import Span, Spans
+from weaktag.datasets.spans import Span, Spans, are_apart
 from weaktag.datasets.words import Splitter
 
 _NUMBER = re.compile(r" *\d{1,15}(\.\d{1,15})?([eE]\+?\d{1,2})? *")
@@ -98,27 +98,26 @@ def checked_spans(
     located = list(map(_from_utf16(text), annotations)) if utf16 else annotations
     spans = []
     for given, annotation in zip(annotations, located, strict=True):
-        if problem := _problem(text, annotation):
+        start, end, labels, quote, score, identifier, id_score = annotation
+        covered = text[start:end]
+        if not (covered == quote and len(covered) == end - start > 0) and (problem := _problem(text, annotation)):
             advice = _advice(text, annotations, bool(utf16))
             raise file.error(place, f"the span {given.start}..{given.end} {problem}. {advice}")
-        covered = text[annotation.start : annotation.end]
         if covered.isspace():
             file.count("span", "of nothing but white space dropped")
             continue
-        if _TAG.fullmatch(annotation.labels[0]):
+        if _TAG.fullmatch(labels[0]):
             file.count("span", "with a tag such as O or B-LOC for a type: if that is not meant, list only entities")
-        start = annotation.end - len(covered.lstrip())
-        end = annotation.start + len(covered.rstrip())
-        file.count("span", "trimmed of white space", end - start != len(covered))
+        if covered != covered.strip():
+            start, end = end - len(covered.lstrip()), start + len(covered.rstrip())
+            file.count("span", "trimmed of white space")
         # Without a quotation, this is the only sign of offsets that count bytes or words, or include the end.
-        unsure = utf16 is not None and annotation.quote is None and _cuts_a_word(text, start, end)
-        file.count("span", "with an edge inside a word: if that is not meant, check what the offsets count", unsure)
-        label, *alternatives = annotation.labels
-        score, identifier, id_score = annotation.score, annotation.id, annotation.id_score
-        spans.append(Span(start, end, label, tuple(alternatives), score, id=identifier, id_score=id_score))
+        if quote is None and utf16 is not None and _cuts_a_word(text, start, end):
+            file.count("span", "with an edge inside a word: if that is not meant, check what the offsets count")
+        spans.append(Span(start, end, labels[0], tuple(labels[1:]), score, id=identifier, id_score=id_score))
     if utf16 is False and _reads_better_as_utf16(text, annotations):
         raise file.error(place, "its spans cut words, and fit them if the offsets count UTF-16 units. Use --utf16.")
-    return _distinct(spans)
+    return spans if are_apart(spans) else _distinct(spans)
 
 
 def _corrected_spans(text: str, annotations: Sequence[Annotation], file: InputFile, utf16: bool) -> list[Span]:
@@ -171,22 +170,23 @@ def _from_utf16(text: str) -> Callable[[Annotation], Annotation]:
 
 def _typed(annotation: Annotation, file: InputFile, place: str | None) -> Annotation:
     """The annotation with whole numbers as offsets and strings as labels. Anything else is refused."""
-    start, end = whole_number(annotation.start), whole_number(annotation.end)
+    start, end, labels, quote, score, identifier, id_score = annotation
+    start, end = whole_number(start), whole_number(end)
     if start is None or end is None:
         given = f"{shown(annotation.start)}..{shown(annotation.end)}"
         raise file.error(place, f"the span {given} needs whole numbers as its start and end.")
     if not 0 <= start < end:
         raise file.error(place, f"the span {start}..{end} must start at 0 or later, and end after its start.")
-    for label in annotation.labels or [None]:
-        if isinstance(label, int | float):
+    names = {}
+    for label in labels or [None]:
+        if isinstance(label, str) and (name := label.strip()):
+            names[name] = None
+        elif isinstance(label, int | float):
             raise file.error(place, f"the label {label} is an id, not a type's name. Export with the labels' names.")
-        if not isinstance(label, str) or not label.strip():
+        else:
             raise file.error(place, f"the span {start}..{end} has no label. Give it a type, or remove it.")
-    labels = tuple(dict.fromkeys(label.strip() for label in annotation.labels))
-    quote = annotation.quote if isinstance(annotation.quote, str) else None
-    return Annotation(
-        start, end, labels, quote, _score(annotation.score), _id(annotation.id), _score(annotation.id_score)
-    )
+    quote = quote if isinstance(quote, str) else None
+    return Annotation(start, end, tuple(names), quote, _score(score), _id(identifier), _score(id_score))
 
 
 def _score(value: Any) -> float | None:
@@ -198,10 +198,12 @@ def _id(value: Any) -> str | None:
 
 
 def whole_number(value: Any) -> int | None:
+    if type(value) is int:
+        return value
     # pandas writes 3.0 in a column that has gaps, and a spreadsheet may write 3.00E+00.
     if isinstance(value, str) and _NUMBER.fullmatch(value):
         value = float(value)
-    return int(value) if type(value) is int or (type(value) is float and value.is_integer()) else None
+    return int(value) if type(value) is float and value.is_integer() else None
 
 
 def _problem(text: str, annotation: Annotation) -> str | None:

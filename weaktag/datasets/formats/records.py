@@ -213,7 +213,8 @@ class _Reader:
             # The quotation may have other spaces between its words than the text has.
             annotations, utf16 = [it._replace(quote=None) if _is_quoted_right(it, text) else it for it in counted], None
         spans = checked_spans(text, annotations, file, place, utf16=utf16)
-        if file.is_source and "unknown" not in row:  # The input's words count, so these are not split.
+        # For a source, the input's words count, so these are not split.
+        if (file.is_source or not (file.options.split or (words and found.one_sentence))) and "unknown" not in row:
             return Record(text, (), (), spans)
         return assemble(text, words, (), spans) if words and found.one_sentence else file.segment(text, spans)
 
