@@ -8,6 +8,7 @@ from weaktag.errors import WeaktagError
 
 if TYPE_CHECKING:
     from weaktag.commands.audit import audit
+    from weaktag.commands.compare import compare
     from weaktag.commands.export import export
     from weaktag.commands.records import label, score
     from weaktag.commands.sweep import sweep
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from weaktag.platform.run_folder import load
 
 __version__ = "0.1.0"
-__all__ = ["WeaktagError", "audit", "export", "label", "load", "score", "sweep", "train"]
+__all__ = ["WeaktagError", "audit", "compare", "export", "label", "load", "score", "sweep", "train"]
 
 # Here, since torch and transformers may import ONNX Runtime too, and it reads this only once.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -23,6 +24,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # Imported on first use, so that `import weaktag` and `weaktag --help` do not wait for torch.
 _MODULES = {
     "audit": "weaktag.commands.audit",
+    "compare": "weaktag.commands.compare",
     "export": "weaktag.commands.export",
     "label": "weaktag.commands.records",
     "load": "weaktag.platform.run_folder",

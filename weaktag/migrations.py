@@ -210,6 +210,8 @@ STUDENT_REPORT = Format("weaktag-student", (), "format", "version")
 """`student.json`."""
 RUN = Format("weaktag run", (_run_2,))
 """`result.json`."""
+TRAINING_LABELS = Format("weaktag training labels")
+"""A run's `training-labels.json`."""
 SWEEP = Format("weaktag sweep", (_sweep_2,))
 """`sweep.json`."""
 RESULT = Format("weaktag result")

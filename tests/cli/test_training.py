@@ -9,7 +9,7 @@ from weaktag.example import FOLDER
 from weaktag.models.tagger import Tagger
 from weaktag.outputs import locked
 
-RUN_FILES = ["model", "report.html", "result.json", "training-text.parquet"]
+RUN_FILES = ["model", "report.html", "result.json", "training-labels.json", "training-text.parquet"]
 
 
 @pytest.fixture

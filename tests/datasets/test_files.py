@@ -254,7 +254,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, name):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a", "file/a.jsonl"])
+@pytest.mark.parametrize("name", ["a.pubtator", "a", "file/a.jsonl"])
 def test_a_destination_that_cannot_be_written_is_refused(tmp_path, name):
     (tmp_path / "file").touch()
     with pytest.raises(WeaktagError, match="Cannot write"):

@@ -19,7 +19,7 @@ _INTERRUPTED = 130
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     *(commands.train, commands.tag, commands.sweep, commands.label, commands.score, commands.convert),
-    *(commands.review, commands.audit, commands.export, commands.table, commands.leaderboard),
+    *(commands.review, commands.audit, commands.compare, commands.export, commands.table, commands.leaderboard),
     *(commands.serve, services.ui, services.head, commands.check),
 ):
     app.command(cls=Command)(command)

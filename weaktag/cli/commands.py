@@ -90,6 +90,23 @@ def score(
         tables.print_scores(scores)
 
 
+@with_options(models.CompareOptions)
+def compare(
+    *, as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False, **options: Any
+) -> None:
+    """Tag a text with two taggers: their scores, the entities won, lost and retyped, and what differed in training."""
+    from weaktag.datasets.formats.output import json_text, text_output
+    from weaktag.datasets.overwriting import check_apart
+
+    check_apart([options["input"]], None)
+    compared = weaktag.compare(**options)
+    if as_json:
+        with text_output(None) as output:
+            print(json_text(compared, indent=2), file=output)
+    else:
+        tables.print_comparison(compared, options["output"])
+
+
 @with_options(models.ConvertOptions)
 def convert(**options: Any) -> None:
     """Write a corpus in another format."""

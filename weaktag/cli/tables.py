@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from weaktag.errors import counted
 from weaktag.outputs import relative
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 _MEASURES = ("precision", "recall", "f1")
 _HEADINGS = ("precision", "recall", "F1")
-_LEADERS = 10
+_LEADERS, _STRINGS = 10, 5
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -115,6 +116,38 @@ def print_run(run: "Run") -> None:
     say(f"{'To use it' if 'next_step' in result else 'Next'}: weaktag tag {_shown(run.folder)} FILE")
     if "next_step" in result:
         say("\nNext: {text}\n  {command}".format_map(result["next_step"]))
+
+
+def print_comparison(compared: Mapping[str, Any], page: str | None) -> None:
+    from weaktag.evaluation.changes import summary, titles
+    from weaktag.evaluation.provenance import shown_value
+
+    if compared["gold"]:
+        rows = [[side.upper(), compared[f"run_{side}"], *_measures(compared[f"scores_{side}"])] for side in "ab"]
+        print_table([["", "", *_HEADINGS], *rows], left=2)
+    say(summary(compared))
+    for kind, title in titles(compared).items():
+        groups = compared[kind]
+        say(f"\n{sum(group['count'] for group in groups):,} {title}{':' * bool(groups)}")
+        for group in groups[:_STRINGS]:
+            types = f"{group['was']} to {group['label']}" if "was" in group else group["label"]
+            say(f"{group['count']:>6,}  {group['text'][:60]!r} ({types})  {' '.join(group['why'])}".rstrip())
+        if others := len(groups[_STRINGS:]):
+            say(f"        and {counted(others, 'more string')}")
+    differences = compared["differences"]
+    rows = [[row["name"], shown_value(row["a"]), shown_value(row["b"])] for row in differences["settings"] or ()]
+    terms = differences["terms"] or []
+    rows += [[f"term {it['term'][:40]!r}", shown_value(it["a"]), shown_value(it["b"])] for it in terms[:_STRINGS]]
+    if rows:
+        print_table([["What differed", "A", "B"], *rows], left=3)
+    else:
+        print()
+    lists = {"term": terms, "clean sentence": differences["clean"]}
+    if differing := [counted(len(items), noun) for noun, items in lists.items() if items]:
+        say(f"The runs differ in {' and '.join(differing)}.")
+    for notice in compared["notices"]:
+        say(notice)
+    say(f"Read {page}." if page else "Add -o compare.html for a page with every change in its sentences.")
 
 
 def print_audit(audit: "Audit") -> None:

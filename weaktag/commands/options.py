@@ -166,6 +166,20 @@ class ScoreOptions(ReadingOptions):
     tag_column: Column = option(None, "COLUMN", "PREDICTED's column of tags.")
 
 
+class CompareOptions(ReadingOptions):
+    """Options"""
+
+    ARGUMENTS = ("run_a", "run_b", "input")
+    UNUSED = ("tag_column", "language")
+
+    run_a: Place = option(..., "RUN_A", "The earlier tagger: the folder of a run, a sweep or an ONNX export.")
+    run_b: Place = option(..., "RUN_B", "The later one.")
+    input: TextInput = option(..., "INPUT", "The text to tag. Its spans, if it has any, are the gold.")
+    output: Place | None = option(None, "PAGE.html", "Write a page with the changes in their sentences.", *_OUTPUT)
+    partial: bool = option(False, None, "INPUT lacks some entities, so only recall is measured.")
+    gold_column: Column = option(None, "COLUMN", "INPUT's column of tags, or none to do without gold.")
+
+
 class ExportOptions(Options):
     """Options"""
 

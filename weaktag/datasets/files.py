@@ -101,7 +101,7 @@ def write_records(records: Iterable[Record], destination: str | Path | None, for
         written = ", ".join(name for name, known in FORMATS.items() if known.write)
         raise WeaktagError(
             f"Cannot write {path or 'standard output'}{f' as {format}' if format else ''}. End its name in .jsonl, "
-            f".conll or .parquet, or give --to one of {written}."
+            f".csv, .conll or .parquet, or give --to one of {written}."
         )
     if path is None and chosen.open is not text_output:
         raise WeaktagError(f"{format} cannot go to standard output. Name a destination with -o.")

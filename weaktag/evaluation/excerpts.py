@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.pieces import Piece, pieces_of
 from weaktag.datasets.spans import Span, Spans
 
 _NAMING_FIELDS = ("id", "file")
@@ -41,17 +42,15 @@ class Excerpts:
         before, after = text[self._starts[first] : place["start"]], text[place["end"] : self._ends[last - 1]]
         return {**self._origin(span.start), **place, "before": opening + before, "after": after + closing}
 
-    def marked(self, around: Span, spans: Sequence[Span], reach: int = 15) -> list[tuple[str, str | None]]:
-        """The words around a span as pieces of text, each with its type if it is in one of the flattened `spans`."""
+    def marked(self, around: Span, spans: Sequence[Span], reach: int = 15) -> list[Piece]:
+        """The words around a span, with those of `spans` that are among them marked."""
         first, last, opening, closing = self._window(around, reach)
-        text, reached = self._texts[self._row(first)], self._starts[first]
-        pieces: list[tuple[str, str | None]] = [(opening, None)]
-        for span in Spans(Spans(spans).overlapping(first, last)).flat():
-            start, end = self._starts[max(span.start, first)], self._ends[min(span.end, last) - 1]
-            pieces += [(text[reached:start], None), (text[start:end], "|".join(span.labels))]
-            reached = end
-        pieces.append((text[reached : self._ends[last - 1]] + closing, None))
-        return [piece for piece in pieces if piece[0]]
+        near = (
+            span.moved(self._starts[max(span.start, first)], self._ends[min(span.end, last) - 1])
+            for span in Spans(spans).overlapping(first, last)
+        )
+        pieces = pieces_of(self._texts[self._row(first)], near, self._starts[first], self._ends[last - 1])
+        return [(opening, None), *pieces, (closing, None)]
 
     def sentence(self, number: int) -> Span:
         return Span(int(self._bounds[number]), int(self._bounds[number + 1]), "")

@@ -14,8 +14,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.pieces import Piece, pieces_of
 from weaktag.datasets.spans import Span, Spans
+from weaktag.evaluation.changes import summary, titles
 from weaktag.evaluation.excerpts import Excerpts
+from weaktag.evaluation.provenance import shown_value
 from weaktag.evaluation.scores import (
     SHARED_BY_CHANCE,
     by_threshold,
@@ -30,7 +33,7 @@ from weaktag.evaluation.scores import (
 _EXAMPLES = 5
 _CONFUSIONS = 12
 _OPENING = 40
-_SHOWN = 100
+_SHOWN, _STRINGS = 100, 1000
 _COLOURS = 8
 Item = Mapping[str, Any]
 
@@ -292,7 +295,22 @@ def audit_page(content: Mapping[str, Any]) -> str:
         missed=_grouped(content["missed_entities"], _finding_key),
         harmful=_grouped(content["harmful_terms"], _term_key),
         new=_grouped(content["new_terms"], _term_key),
-        sentences=[list(_pieces(sentence)) for sentence in content["sentences"][:_SHOWN]],
+        sentences=[_pieces(sentence) for sentence in content["sentences"][:_SHOWN]],
+    )
+
+
+def compare_page(compared: Mapping[str, Any]) -> str:
+    """The page for what `weaktag compare --json` prints."""
+    named = titles(compared)
+    return render(
+        "compare.html",
+        sorted({group[key] for kind in named for group in compared[kind] for key in ("label", "was") if key in group}),
+        compared=compared,
+        summary=summary(compared),
+        titles=named,
+        shown=_STRINGS,
+        value=shown_value,
+        pieces=lambda text, spans: pieces_of(text, (Span(*span) for span in spans)),
     )
 
 
@@ -333,13 +351,8 @@ def _term_key(term: Item) -> Hashable:
     return term["term"].casefold(), term["type"], term["matches"]
 
 
-def _pieces(sentence: Item) -> Iterator[tuple[str, str | None]]:
-    reached = 0
-    for span in sentence["spans"]:
-        yield sentence["text"][reached : span["start"]], None
-        yield sentence["text"][span["start"] : span["end"]], span["label"]
-        reached = span["end"]
-    yield sentence["text"][reached:], None
+def _pieces(sentence: Item) -> list[Piece]:
+    return pieces_of(sentence["text"], (Span(span["start"], span["end"], span["label"]) for span in sentence["spans"]))
 
 
 def run_html(folder: object, result: Mapping[str, Any]) -> str:

@@ -160,6 +160,13 @@ class Attempt:
         return replace(self.algorithm, **changes)
 
     @property
+    def clean(self) -> Corpus | None:
+        """The annotated sentences that the tagger has learnt from."""
+        if self.data.unlabelled is not None:
+            return self.data.train
+        return self.task.dev if self.outcome.trained_on_dev else None
+
+    @property
     def trained_on(self) -> list[Corpus]:
         return [self.data.train, *([self.task.dev] if self.task.dev and self.outcome.trained_on_dev else [])]
 

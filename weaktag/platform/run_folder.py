@@ -5,6 +5,7 @@ result.json             settings, versions, data digests, scores and times
 report.html             the scores, mistakes and plots, to read
 completed.jsonl         the training text with the entities that the algorithm recovered, if it does that
 training-text.parquet   the training text without labels, for `export` to distil on
+training-labels.json    the terms, the labelled strings and the clean sentences, for `compare`
 """
 
 import json
@@ -21,7 +22,8 @@ import numpy as np
 from weaktag.datasets.corpus import Corpus, Record, attach
 from weaktag.datasets.files import write_records
 from weaktag.errors import WeaktagError
-from weaktag.migrations import RUN
+from weaktag.evaluation.provenance import training_labels
+from weaktag.migrations import RUN, TRAINING_LABELS
 from weaktag.models.loading import TextTagger, is_export, load_tagger
 from weaktag.outputs import digest_of_path, replaced
 
@@ -31,8 +33,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MODEL, RESULT, REPORT, COMPLETED = "model", "result.json", "report.html", "completed.jsonl"
-TEXT = "training-text.parquet"
-FILES = (MODEL, RESULT, REPORT, COMPLETED, TEXT)
+TEXT, LABELS = "training-text.parquet", "training-labels.json"
+FILES = (MODEL, RESULT, REPORT, COMPLETED, TEXT, LABELS)
 BEST = "best"
 """The run inside a sweep's folder."""
 ONNX = "onnx"
@@ -66,6 +68,8 @@ def publish(folder: Path, attempt: "Attempt", result: Mapping[str, Any], keep_ot
         if (completed := attempt.outcome.completed) is not None:
             write_records(attach(attempt.data.train.records(), completed), staged / COMPLETED)
         write_records(_text_of(attempt.data.unlabelled or attempt.task.corpus), staged / TEXT)
+        labels = TRAINING_LABELS.stamp(training_labels(attempt.data.train, attempt.clean, attempt.data.terms))
+        (staged / LABELS).write_text(json.dumps(labels, ensure_ascii=False), encoding="utf-8")
         (staged / REPORT).write_text(_report(attempt, result), encoding="utf-8")
         (staged / RESULT).write_text(text, encoding="utf-8")
     return Run(folder, json.loads(text))

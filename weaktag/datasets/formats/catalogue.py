@@ -16,6 +16,7 @@ from weaktag.datasets.corpus import Record
 from weaktag.datasets.formats import conll, docbin, jsonl, output, plain, standoff, tables, webanno
 from weaktag.datasets.formats.delimited import find_separator
 from weaktag.datasets.formats.input_file import InputFile, Unit, shown
+from weaktag.datasets.formats.mentions import write_mentions
 from weaktag.datasets.formats.output import record_json, write_lines, write_list
 from weaktag.datasets.formats.records import read_rows
 from weaktag.errors import unknown_name
@@ -42,8 +43,8 @@ def _read_json(file: InputFile) -> Iterator[Record]:
 FORMATS = {
     "text": Format(plain.read, ".txt"),
     "conll": Format(conll.read, ".conll .iob .iob2 .bio .bmes", output.write_conll),
-    "csv": Format(tables.read_csv, ".csv"),
-    "tsv": Format(tables.read_csv, ".tsv"),
+    "csv": Format(tables.read_csv, ".csv", partial(write_mentions, ",")),
+    "tsv": Format(tables.read_csv, ".tsv", partial(write_mentions, "\t")),
     "webanno": Format(webanno.read, ".tsv", looks_like=webanno.looks_like_webanno),
     "jsonl": Format(_read_json, ".jsonl .ndjson", partial(write_lines, record_json), looks_like=jsonl.looks_like_json),
     "json": Format(_read_json, ".json", partial(write_list, record_json)),

@@ -11,7 +11,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from weaktag.datasets.corpus import SCHEMA, Corpus, Record, record_of_row
-from weaktag.datasets.formats import conll, jsonl
+from weaktag.datasets.formats import conll, jsonl, mentions
 from weaktag.datasets.formats.delimited import (
     TOP_ROWS,
     Row,
@@ -48,6 +48,8 @@ def read_csv(file: InputFile) -> Iterator[Record]:
     separator = find_separator(file.head(), lambda cells: _is_header(cells, file) or conll.is_header(cells, file))
     rows = split_rows(file, separator)
     sample = list(islice(rows, 200))
+    if sample and tuple(sample[0][1]) == mentions.COLUMNS and file.options.text_column is None:
+        raise file.error(None, "it lists mentions, without their whole texts. Write the records as .jsonl instead.")
     if _has_a_word_on_each_row([cells for _, cells in sample], file):
         return conll.read_rows(_words(chain(sample, rows), file), file)
     header, _, body = find_table(chain(sample, rows), lambda cells: _is_header(cells, file), file)
