@@ -20,6 +20,7 @@ from weaktag.datasets.corpus import Record
 from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 from weaktag.models.objectives import Scores
+from weaktag.models.span_scores import SpanScores
 from weaktag.models.training.fit import Fit, Stage
 from weaktag.sources.source import Found, Source, SourceContext
 
@@ -36,6 +37,7 @@ __all__ = [
     "Source",
     "SourceContext",
     "Span",
+    "SpanScores",
     "Stage",
     "Task",
     "WeaktagError",

@@ -1,5 +1,6 @@
 """`nlp.add_pipe("weaktag")`. spaCy imports this module through an entry point whenever it makes a pipeline."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ from spacy.language import Language
 from spacy.scorer import get_ner_prf
 from spacy.tokens import Doc, Span
 from spacy.training import Example
-from spacy.util import minibatch
+from spacy.util import filter_spans, minibatch
 
 from weaktag.errors import WeaktagError
 
@@ -53,14 +54,17 @@ class Component:
 
     def _annotate(self, doc: Doc, found: list[dict[str, Any]]) -> None:
         spans: list[Span] = []
-        taken: set[int] = set()
-        for each in sorted(found, key=lambda it: -it["score"]):  # Two may grow into one token: the surer stays.
+        owners: dict[int, list[dict[str, Any]]] = defaultdict(list)
+        # Two that were apart may grow into one token: the surer stays.
+        for each in sorted(found, key=lambda it: -it["score"]):
             span = doc.char_span(each["start"], each["end"], each["label"], alignment_mode="expand")
-            if span is not None and taken.isdisjoint(_tokens(span)):
+            if span is not None and all(_overlap(each, other) for token in _tokens(span) for other in owners[token]):
                 span._.weaktag_score = each["score"]
                 spans.append(span)
-                taken.update(_tokens(span))
-        doc.spans[self.name] = sorted(spans, key=lambda span: span.start)
+                for token in _tokens(span):
+                    owners[token].append(each)
+        doc.spans[self.name] = sorted(spans, key=lambda span: (span.start, -span.end))
+        spans = filter_spans(spans)  # `doc.ents` has room only for the outer ones.
         first, second = (spans, list(doc.ents)) if self._overwrite else (list(doc.ents), spans)
         taken = {token for span in first for token in _tokens(span)}
         doc.ents = [*first, *(span for span in second if taken.isdisjoint(_tokens(span)))]
@@ -96,3 +100,7 @@ def make_component(nlp: Language, name: str, path: str | None, threshold: float,
 
 def _tokens(span: Span) -> range:
     return range(span.start, span.end)
+
+
+def _overlap(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    return one["start"] < other["end"] and other["start"] < one["end"]

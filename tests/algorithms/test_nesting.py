@@ -12,6 +12,9 @@ from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import join_words
 from weaktag.errors import WeaktagError
+from weaktag.evaluation.scores import score
+from weaktag.options import DataOptions
+from weaktag.sources.preparation import prepare
 
 NEST = [Span(0, 3, "ORG"), Span(2, 3, "LOC")]
 
@@ -83,5 +86,45 @@ def test_simple_learns_entities_within_entities(nested_records, tiny_encoder, tm
     options["settings"] = {"steps": 60, "batch_size": 8, "learning_rate": 3e-3} | settings
     run = weaktag.train(nested_records(60), tmp_path / "run", **options)
     assert run.result["scores"]["test"]["strict"]["f1"] > 0.95
+    assert run.result["scores"]["test"]["inner"]["recall"] > 0.9
+    assert "Within another entity" in (run.folder / "report.html").read_text()
     [record] = weaktag.load(run.folder).tag(["Today Bank of New York sells bread ."])
     assert [(it["text"], it["label"]) for it in record["spans"]] == [("Bank of New York", "ORG"), ("New York", "LOC")]
+
+
+TEXT = ["The Bank of New York opened .", "A bank in York ."]
+TERMS = {"ORG": ["Bank of New York"], "LOC": ["New York", "York"]}
+ALL_DEPTHS = [(1, 5, "ORG"), (3, 5, "LOC"), (4, 5, "LOC"), (10, 11, "LOC")]
+
+
+def labels(clean=None, decoder="spans", **sources):
+    train = prepare(DataOptions.of(TEXT, **sources)).train
+    return [(*span.edges, span.label) for span in task(train, clean, Tuning, decoder=decoder).corpus.entities]
+
+
+def test_a_dictionary_labels_inner_matches_only_for_the_span_head(caplog):
+    assert labels(dictionary=TERMS) == labels(corpus(NEST, NEST), decoder=None, dictionary=TERMS) == ALL_DEPTHS
+    assert labels(decoder=None, dictionary=TERMS) == [(1, 5, "ORG"), (10, 11, "LOC")]
+    assert "Left" not in caplog.text
+
+
+def test_flat_clean_sentences_rule_out_inner_matches():
+    assert labels(corpus(NEST[:1]), dictionary=TERMS) == [(1, 5, "ORG"), (10, 11, "LOC")]
+
+
+def test_inner_matches_take_the_types_that_they_are_mapped_to():
+    assert [label for *_, label in labels(dictionary=TERMS, map="LOC=CITY")] == ["ORG", "CITY", "CITY", "CITY"]
+
+
+def test_the_spans_of_several_sources_nest_whichever_wins_their_vote(tmp_path):
+    (tmp_path / "places.tsv").write_text("New York\tLOC\nYork\tLOC\n")
+    sources = {"dictionary": tmp_path / "places.tsv", "pattern": r"ORG=Bank of New \w+"}
+    assert labels(**sources) == labels(**sources, trust="places.tsv") == ALL_DEPTHS
+    soft = task(prepare(DataOptions.of(TEXT, **sources)).train, decoder="spans").corpus.soft
+    assert [(*span.edges, span.label) for span in soft if span.score == 1 and span.start < 5] == ALL_DEPTHS[:3]
+
+
+def test_inner_recall_counts_the_gold_entities_within_another():
+    gold = corpus([*NEST, Span(0, 1, "LOC"), Span(5, 6, "LOC")])
+    assert score(gold, [*NEST, Span(0, 1, "ORG"), Span(5, 6, "LOC")])["inner"] == {"recall": 0.5, "support": 2}
+    assert "inner" not in score(corpus(NEST[:1]), NEST)

@@ -68,3 +68,16 @@ def test_a_flat_corpus_has_the_digest_that_stored_runs_recorded():
     spans = [Span(0, 3, "A"), Span(3, 8, "B"), Span(12, 16, "LOC", ("ORG",)), Span(21, 33, "PLAY")]
     corpus = Corpus.of([segment("TNFalpha in Oslo and Oh! Calcutta", spans)], complete=True)
     assert (corpus.digest[:16], corpus.for_scoring().digest[:16]) == ("f1b6f15de543b546", "dc65a64133c18b94")
+
+
+def test_inner_spans_and_those_that_do_not_cross_are_as_an_enumeration_finds_them():
+    draw = random.Random(0)
+    for _ in range(200):
+        spans = Spans(Span(*sorted(draw.sample(range(8), 2)), "A") for _ in range(5))
+        words = {span: set(range(*span.edges)) for span in spans}
+        assert spans.inner() == [span for span in spans if any(words[span] < other for other in words.values())]
+        kept = []
+        for span, own in words.items():
+            if all(own < words[other] or own.isdisjoint(words[other]) for other in kept):
+                kept.append(span)
+        assert list(spans.uncrossed()) == kept

@@ -8,6 +8,8 @@ from spacy.tokens import Doc
 from spacy.training import Example
 
 from weaktag import WeaktagError
+from weaktag.datasets.files import read_corpus
+from weaktag.datasets.in_memory import InMemory
 from weaktag.models.inference import Calibration
 
 TEXT = "We ate apple pie in New York last night ."
@@ -64,6 +66,14 @@ def test_a_span_grows_to_whole_tokens_and_the_surer_of_two_stays(pipeline, tagge
     doc = nlp(Doc(nlp.vocab, ["We ate apple", "pie in New", "York last night ."], [True, True, False]))
     surest = max(spans, key=lambda span: span["score"])
     assert [(surest["text"] in span.text, span.label_, len(span)) for span in doc.ents] == [(True, surest["label"], 2)]
+
+
+def test_inner_entities_are_in_the_span_group_and_outer_ones_in_ents(pipeline, tagger_of, nested_records, tmp_path):
+    corpus = read_corpus(InMemory.of("records", nested_records(40)), complete=True)
+    tagger_of(corpus=corpus, layers=0, steps=60, learning_rate=3e-3).save(tmp_path / "nested")
+    doc = pipeline(path=str(tmp_path / "nested"))("Today Bank of New York sells bread .")
+    assert [span.text for span in doc.spans["weaktag"]] == ["Bank of New York", "New York"]
+    assert entities(doc) == [("Bank of New York", "ORG")]
 
 
 def test_a_saved_pipeline_needs_neither_the_run_nor_an_import(pipeline, tmp_path):

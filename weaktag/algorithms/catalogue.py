@@ -31,6 +31,7 @@ _BUILT_IN = {
     "bond": "bond:BOND",
     "roster": "roster:RoSTER",
     "conf-mpu": "conf_mpu:ConfMPU",
+    "negative-sampling": "negative_sampling:NegativeSampling",
 }
 NAMES = tuple(_BUILT_IN)
 DEFAULT = "auto"

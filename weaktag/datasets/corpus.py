@@ -118,7 +118,7 @@ class Corpus:
     They count words and may overlap. `entities` are the likeliest of them.
     """
     nested: tuple[Span, ...] = ()
-    """A dictionary's matches that lie within one of `entities`, or around one. Only the span head learns them."""
+    """The sources' spans that lie within one of `entities`, or around one. Only the span head learns them."""
 
     @classmethod
     def of(cls, records: Iterable[Record], *, complete: bool) -> "Corpus":
@@ -211,7 +211,7 @@ class Corpus:
         misfits: list[Misfit] = []
         offset = 0
         for record in self.records():
-            plain, fitting = record.without_labels(), []
+            plain, fitting, inner = record.without_labels(), [], set(Spans(record.spans).inner())
             starts, ends = [start for start, _ in plain.words], [end for _, end in plain.words]
             for span in record.spans:
                 first, last = bisect_right(ends, span.start), bisect_left(starts, span.end)
@@ -219,7 +219,8 @@ class Corpus:
                 if whole and last <= plain.sentence_ends[bisect_right(plain.sentence_ends, first)]:
                     fitting.append(span)
                 else:
-                    misfits.append(Misfit(offset + first, offset + last, span.label, span.alternatives, None, whole))
+                    edges = offset + first, offset + last
+                    misfits.append(Misfit(*edges, span.label, span.alternatives, None, whole, span in inner))
             records.append(replace(plain, spans=tuple(fitting)))
             offset += len(plain.words)
         return replace(Corpus.of(records, complete=self.complete), misfits=tuple(misfits))

@@ -43,8 +43,9 @@ def span_scores(known: Spans, predicted: Sequence[Span], complete: bool) -> dict
     # A gold span that allows several types counts under the one predicted for it, or else under its first.
     support = Counter(predicted[matches[i]].label if i in matches else span.label for i, span in enumerate(known))
     correct = Counter(predicted[number].label for number in matches.values())
+    inner = _inner_recall(known, matches)
     if not complete:
-        return {
+        return inner | {
             "known": {"recall": _ratio(len(matches), len(known)), "support": len(known)},
             "types": {
                 label: {"recall": correct[label] / support[label], "support": support[label]}
@@ -60,7 +61,17 @@ def span_scores(known: Spans, predicted: Sequence[Span], complete: bool) -> dict
             | {"support": support[label]}
             for label in sorted(support | made)
         },
-    }
+    } | inner
+
+
+def _inner_recall(known: Spans, matches: Mapping[int, int]) -> dict[str, Any]:
+    """Of the gold entities that lie within another, if there are any."""
+    if known.is_flat:
+        return {}
+    edges = {span.edges for span in known.inner()}
+    inner = [span.inner if isinstance(span, Misfit) else span.edges in edges for span in known]
+    found = sum(inner[number] for number in matches)
+    return {"inner": {"recall": found / sum(inner), "support": sum(inner)}} if any(inner) else {}
 
 
 def headline(scores: Mapping[str, Any]) -> dict[str, float]:

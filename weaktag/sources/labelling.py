@@ -26,6 +26,7 @@ from weaktag.sources.combining import (
 )
 from weaktag.sources.dictionaries.matching import Summary
 from weaktag.sources.dictionaries.spelling import type_key
+from weaktag.sources.nested_matches import inner_matches, nesting, outvoted
 from weaktag.sources.source import DICTIONARY, INPUT, LABELS, LLM, Labelling, Text
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,7 @@ class Labels:
         scored: Mapping[str, Corpus] | None = None,
     ) -> None:
         self._records, self._sources, self._clean, self._scored = records, sources, clean, scored or {}
+        self._names: Renaming = {}
         # With one list of terms there is nothing to weigh, unless its O terms meet the input's own labels.
         self._streams = len(sources) == 1 and sources.only_terms
         if self._streams and keep_labels:
@@ -89,8 +91,8 @@ class Labels:
             if self.matched and not self.matched.is_empty:  # Otherwise the caller refuses to train, and says why.
                 self._log_matches()
             if vetoes:
-                return replace(corpus, outside=outside_runs(vetoes, corpus.entities, corpus.sentences.word_count))
-            return corpus
+                corpus = replace(corpus, outside=outside_runs(vetoes, corpus.entities, corpus.sentences.word_count))
+            return self._with_nested(corpus, ())
         text, combined = self._combine()
         corpus = Corpus.of(self._labelled(text, combined), complete=False)
         # A model cannot learn a type that no entity has, nor a span that crosses the end of a sentence.
@@ -98,7 +100,16 @@ class Labels:
         bounds = set(corpus.sentences.bounds.tolist())
         soft = (it for it in combined.soft if it.label in types and bounds.isdisjoint(range(it.start + 1, it.end)))
         outside = [*combined.outside, *self._read_in_full(combined, types)]
-        return replace(corpus, outside=outside_runs(outside, combined.entities, text.word_count), soft=tuple(soft))
+        corpus = replace(corpus, outside=outside_runs(outside, combined.entities, text.word_count), soft=tuple(soft))
+        return self._with_nested(corpus, combined.labellings)
+
+    def _with_nested(self, corpus: Corpus, labellings: Sequence[Labelling]) -> Corpus:
+        matches = list(outvoted(labellings))
+        for source in (source for source in self._sources.dictionary_sources if source.dictionary.terms):
+            inner = inner_matches(source.matcher, corpus.sentences, corpus.entities)
+            found = Labelling(source.context.name, inner, np.ones(0, dtype=bool))
+            matches += _renamed(found, self._names, self._sources.options.mapped).entities
+        return replace(corpus, nested=nested) if (nested := nesting(matches, corpus)) else corpus
 
     def _labelled(self, text: Text, combined: Combined) -> Iterator[Record]:
         """Words that are `unseen` are marked as unknown, so that they do not pass for having no entity."""
@@ -150,7 +161,7 @@ class Labels:
         for named in sources:
             named.finish()
 
-        names = _renaming(labellings, options.mapped)
+        names = self._names = _renaming(labellings, options.mapped)
         labellings = [_renamed(it, names, options.mapped) for it in labellings]
         elsewhere = {name: [_renamed(it, names, options.mapped) for it in each] for name, each in elsewhere.items()}
         checked = check(elsewhere.pop("clean"), clean.gold) if clean else {}

@@ -104,7 +104,8 @@ class Asked:
 def ask():
     def run(name, labels, answer=None, dev=None, seed=0, on="cpu", documents=None, dev_complete=True, **settings):
         algorithm, corpus = make_algorithm(name, settings), corpus_of(labels, documents=documents)
-        network = {"layers": algorithm.layers or 0, "decoder": algorithm.decoder, "types": corpus.types}
+        decoder = algorithm.decoder_for(corpus, None)
+        network = {"layers": algorithm.layers or 0, "decoder": decoder, "types": corpus.types, "longest": 3}
         architecture = Architecture(encoder=algorithm.encoder, revision="", width=8, depth=12, **network)
         dev = dev and corpus_of(dev, complete=dev_complete)
         task = Task(corpus=corpus, dev=dev, seed=seed, architecture=architecture, device=on, precision="float32")

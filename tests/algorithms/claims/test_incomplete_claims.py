@@ -31,7 +31,9 @@ def test_simple_takes_an_unlabelled_word_for_o(ask, name, decoder):
 def test_only_complete_is_given_gold_labels_and_only_simple_has_no_crf():
     names = ["simple", "complete", "mcrf", "partial-perceptron", "transductive-perceptron", "kfold-hard", "kfold-soft"]
     assert [name for name in [*names, "cupul", "auto"] if algorithm_class(name).uses_gold] == ["complete"]
-    assert [name for name in names if algorithm_class(name).decoder != "crf"] == ["simple"]
+    assert [
+        name for name in names if (algorithm_class(name).decoder or algorithm_class(name).flat_decoder) != "crf"
+    ] == ["simple"]
 
 
 def test_mcrf_sums_over_every_completion(ask):

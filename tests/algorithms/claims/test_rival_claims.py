@@ -1,4 +1,4 @@
-"""BOND, RoSTER and Conf-MPU: their equations on numbers worked by hand, and the fits that they ask for."""
+"""CuPUL's rivals: their equations on numbers worked by hand, and the fits that they ask for."""
 
 import ast
 import inspect
@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from weaktag.algorithms import bond, conf_mpu, roster
+from weaktag.algorithms import bond, conf_mpu, negative_sampling, roster
 from weaktag.plugin import Scores
 
 
@@ -25,7 +25,7 @@ def lengths(fit):
     return [stage.steps for stage in fit.stages]
 
 
-@pytest.mark.parametrize("module", [bond, roster, conf_mpu])
+@pytest.mark.parametrize("module", [bond, roster, conf_mpu, negative_sampling])
 def test_a_rival_imports_only_what_a_plugin_may(module):
     nodes = list(ast.walk(ast.parse(inspect.getsource(module))))
     names = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
@@ -137,3 +137,16 @@ def test_conf_mpu_leaves_out_the_unlabelled_words_that_its_first_model_takes_for
     asked = ask("conf-mpu", "A . .", lambda number, fit, text: np.log([[0.1, 0.9], [0.2, 0.8], [0.9, 0.1]]))
     assert (asked.counted(0), asked.counted(1)) == ([0, 1, 2], [0, 2])
     assert asked.outcome.metrics == {"unlabelled_words_left_out": 1}
+
+
+def test_negative_sampling_takes_every_label_and_a_new_few_of_the_other_spans(ask):
+    asked = ask("negative-sampling", "A" + " ." * 19)
+    taken = []
+    for step in range(300):
+        emissions = torch.zeros(20, len(asked.task.head), requires_grad=True)
+        [gradient] = torch.autograd.grad(asked.loss(emissions, step=step), emissions)
+        assert gradient[0, 2] < 0
+        taken.append(gradient[:, 2:] > 0)
+    counts = torch.stack(taken).sum(0)
+    assert counts.sum() / 300 == pytest.approx(7, abs=0.3)  # ⌈0.35 × 20⌉
+    assert (counts > 0).sum() == 20 + 19 + 18 - 1

@@ -5,12 +5,13 @@ import pytest
 
 from weaktag.algorithms.catalogue import NAMES, make_algorithm
 
+TAGGING = [name for name in NAMES if name != "negative-sampling"]
 NETWORKS = [{"layers": 0}, {"layers": 2}, {"layers": "all"}, {"encoder": "bilstm"}]
 
 
 @pytest.mark.parametrize(("decoder", "tags"), [("softmax", 3), ("crf", 9)])
 @pytest.mark.parametrize(
-    ("name", "settings"), [*((name, {}) for name in NAMES), ("cupul", {"risk": "soft-labels", "voters": 2})]
+    ("name", "settings"), [*((name, {}) for name in TAGGING), ("cupul", {"risk": "soft-labels", "voters": 2})]
 )
 def test_the_padding_that_a_gpu_adds_changes_no_loss(ask, name, settings, decoder, tags):
     asked = ask(name, "A . B | . B", decoder=decoder, **settings)

@@ -189,7 +189,8 @@ def _points(result: Mapping[str, Any], train_seconds: float) -> list[Point]:
 
 
 def _all_scores(scores: Mapping[str, Any]) -> dict[str, Any]:
-    return headline(scores) | {name: scores[name] for name in ("relaxed", "types", "entity_rate") if name in scores}
+    others = ("relaxed", "inner", "types", "entity_rate")
+    return headline(scores) | {name: scores[name] for name in others if name in scores}
 
 
 def _at_step(values: Mapping[str, Any], step: int = 0) -> list[Point]:
