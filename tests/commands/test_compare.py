@@ -1,4 +1,6 @@
+import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -81,3 +83,18 @@ def test_runs_of_an_earlier_release_are_compared_as_far_as_they_hold_the_facts(c
     assert compared["differences"]["settings"] and compared["differences"]["terms"] is None
     assert "earlier releases kept none" in compared["notices"][0]
     assert "export-crf is a tagger without its run" in command("compare", "run", "export-crf", "dev.jsonl").out
+
+
+def test_inner_entities_reach_the_comparison_the_table_and_the_report(command, nested_records, tiny_encoder):
+    options = {"algorithm": "simple", "encoder": tiny_encoder, "runner": "local", "test": nested_records(20, seed=1)}
+    for decoder in ("softmax", "spans"):
+        weaktag.train(clean=nested_records(60), output=decoder, settings={"steps": 60, "decoder": decoder}, **options)
+    record = {"id": "r1", "text": "Today Bank of Oslo sells bread .", "spans": [[6, 18, "ORG"], [14, 18, "LOC"]]}
+    compared = weaktag.compare("softmax", "spans", [record], output="page.html")
+    assert ([group["text"] for group in compared["won"]], compared["lost"]) == (["Oslo"], [])
+    assert re.search(r"<mark[^>]*>Bank of <mark[^>]*>Oslo<", Path("page.html").read_text())
+    assert "Within another entity" in Path("spans/report.html").read_text()
+    Path("new.jsonl").write_text(json.dumps(record))
+    command("tag", "spans", "new.jsonl", "-o", "mentions.csv")
+    rows = csv.DictReader(Path("mentions.csv").read_text(encoding="utf-8-sig").splitlines())
+    assert [(row["record_id"], row["text"]) for row in rows] == [("r1", "Bank of Oslo"), ("r1", "Oslo")]

@@ -63,6 +63,13 @@ def test_several_inputs_are_one_text_with_their_own_labels_and_documents():
     assert data.train.documents.tolist() == [0, 0, 1]
 
 
+def test_a_table_and_plain_text_each_take_the_options_that_suit_them():
+    Path("posts.csv").write_text("id,body\n1,To Oslo\n")
+    Path("wrapped.txt").write_text("To\nParis\n")
+    data = prepared(["wrapped.txt", "posts.csv"], dictionary="terms.tsv", text_column="body", record="file")
+    assert [record.text.split() for record in data.train.records()] == [["To", "Paris"], ["To", "Oslo"]]
+
+
 def test_the_command_trains_on_all_of_its_inputs_and_replaces_none(command, refusal, quick, toy):
     rest = ["--dictionary", "terms.tsv", "--algorithm", "simple", *quick, "-o", "run"]
     command("train", "text.txt", "more.conll", *rest)
@@ -74,7 +81,7 @@ def test_the_command_trains_on_all_of_its_inputs_and_replaces_none(command, refu
     ("arguments", "cause"),
     [
         ("", "nothing to train on"),
-        ("text.txt", "or annotated sentences with --clean"),
+        ("text.txt", "annotated sentences with --clean"),
         ("--clean clean.jsonl --dictionary terms.tsv", "no text to label"),
         ("text.txt lost.txt --dictionary terms.tsv", "lost.txt does not exist"),
         ("more.conll --test test.jsonl clean.jsonl", "--test takes one file"),

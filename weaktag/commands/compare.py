@@ -81,7 +81,7 @@ def compare(run_a: str | Path, run_b: str | Path, input: Texts, **options: Any) 
         "sentences": len(text),
         "gold": ("complete" if complete else "partial") if changes.gold else None,
         **changes.scores(complete),
-        **changes.groups(partial(explanation, *runs)),
+        **changes.groups(partial(explanation, runs[0], runs[1])),
         "differences": differences(*runs),
         "notices": list(gaps(*runs)),
         "warnings": warnings,

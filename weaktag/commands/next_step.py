@@ -53,7 +53,7 @@ def _clean_sentences(result: Mapping[str, Any], data: Data) -> int:
 
 def _command(step: Step, clean: int, data: Data, given: dict[str, Any], run: str) -> tuple[str, str]:
     """The command, and what else the user has to know to use it."""
-    options, afresh = data.options, {"algorithm": None, "settings": {}}
+    options, afresh = data.options, dict[str, Any](algorithm=None, settings={})
     in_review = isinstance(options, ReviewOptions)
     if in_review:
         run = str(given["output"])

@@ -112,7 +112,8 @@ def differences(a: Provenance, b: Provenance) -> dict[str, Any]:
         found["settings"] = _settings(a.result, b.result)
     if a.labels and b.labels:
         found["terms"] = _entries(a.labels["terms"], b.labels["terms"], "term")
-        found["clean"] = _entries(*({it["text"]: it["spans"] for it in run["clean"]} for run in (a.labels, b.labels)))
+        one, other = ({it["text"]: it["spans"] for it in labels["clean"]} for labels in (a.labels, b.labels))
+        found["clean"] = _entries(one, other, "text")
         if a.labels["text"] != b.labels["text"]:
             texts = {"a": f"digest {a.labels['text'][:8]}", "b": f"digest {b.labels['text'][:8]}"}
             found["settings"] = [*(found["settings"] or ()), {"name": "training text", **texts}]
@@ -168,7 +169,7 @@ def _described(result: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _entries(a: Mapping[str, Any], b: Mapping[str, Any], name: str = "text") -> list[dict[str, Any]]:
+def _entries(a: Mapping[str, Any], b: Mapping[str, Any], name: str) -> list[dict[str, Any]]:
     """Each key whose value differs, with None for a side that lacks it."""
     return [{name: key, "a": a.get(key), "b": b.get(key)} for key in {**a, **b} if a.get(key) != b.get(key)]
 

@@ -146,6 +146,9 @@ def _analysis(tagged: Tagged, trained_on: Sequence[Corpus]) -> dict[str, Any]:
     entities = [each for each in judged if each.kind != "spurious"]
     inside = [each for each in entities if (each.span.start, each.span.end) in matched]
     outside = [each for each in entities if (each.span.start, each.span.end) not in matched]
+    recall = {"Inside the dictionary": _recall(inside), "Outside the dictionary": _recall(outside)}
+    if inner := set(gold.gold.inner()):
+        recall["Within another entity"] = _recall([each for each in entities if each.span in inner])
     by_type: dict[str, Counter[str]] = defaultdict(Counter)
     for each in judged:
         by_type[each.span.label]["boundary" if each.kind in BOUNDARY_KINDS else each.kind] += 1
@@ -169,7 +172,7 @@ def _analysis(tagged: Tagged, trained_on: Sequence[Corpus]) -> dict[str, Any]:
         "alone": score(gold, tagged.alone),
         "thresholds": by_threshold(gold.gold, tagged.entities, gold.complete),
         "interval": interval(sentence_counts(gold, tagged.entities)) if gold.complete else None,
-        "recall": {"Inside the dictionary": _recall(inside), "Outside the dictionary": _recall(outside)},
+        "recall": recall,
         "by_type": dict(sorted(by_type.items())),
         "confusions": confused.most_common(_CONFUSIONS),
         "boundaries": {kind: kinds[kind] for kind in BOUNDARY_KINDS},

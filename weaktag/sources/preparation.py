@@ -11,7 +11,7 @@ import numpy as np
 
 from weaktag.datasets import benchmarks
 from weaktag.datasets.corpus import Corpus, Record
-from weaktag.datasets.files import ReadOptions, as_part_of_folder, read_corpus
+from weaktag.datasets.files import ReadOptions, as_part_of_folder, checked_records, read_corpus
 from weaktag.datasets.formats.input_file import suffix_of
 from weaktag.datasets.in_memory import InMemory, Input
 from weaktag.datasets.spans import Span
@@ -278,9 +278,11 @@ def _whole_input(options: DataOptions, seed: int) -> tuple[Corpus, Corpus | None
         return incomplete_copy(options.input, options.reading, options.keep_share, seed)
     found, needs_gold = benchmarks.find(options.input), options.gold_dictionary or bool(options.clean_sentences)
     afresh = options.gold_dictionary or bool(options.given and (found or needs_gold))
-    text, gold = read_corpus(options.input, options.reading, complete=False, labels=not afresh), None
+    gold = None
     if options.inputs[1:]:
-        text = Corpus.of(_joined(options, text), complete=False)
+        text = Corpus.of(_joined(options), complete=False)
+    else:
+        text = read_corpus(options.input, options.reading, complete=False, labels=not afresh)
     if found and found[1] in ("train", "text", "gold", *found[0].sources) and "gold" in found[0].splits:
         gold = benchmarks.load(f"{found[0].name}:gold")
     elif needs_gold and not found and options.input != "-":
@@ -295,14 +297,21 @@ def _whole_input(options: DataOptions, seed: int) -> tuple[Corpus, Corpus | None
     return text, gold
 
 
-def _joined(options: DataOptions, first: Corpus) -> Iterator[Record]:
-    """The records of all inputs, as those of a folder."""
-    documents = 0
-    for number, given in enumerate(options.inputs):
-        corpus = read_corpus(given, options.reading, complete=False) if number else first
-        for record in as_part_of_folder(corpus.records(), Path(str(given)).name, documents):
-            documents = documents if record.document is None else max(documents, record.document + 1)
-            yield record
+def _joined(options: DataOptions) -> Iterator[Record]:
+    """The records of all inputs, as those of a folder. Among others, plain text alone has records and no columns."""
+    documents, suffixes = 0, [suffix_of(Path(str(given))) for given in options.inputs]
+    for given, suffix in zip(options.inputs, suffixes, strict=True):
+        reading, afresh = options.reading, options.given and benchmarks.find(given)
+        if suffix and len(set(suffixes)) > 1:
+            reading = replace(reading, text_column=None) if suffix == ".txt" else replace(reading, record=None)
+        try:
+            records = checked_records(given, reading, labels=not afresh, gold=False)
+            for record in as_part_of_folder(records, Path(str(given)).name, documents):
+                documents = documents if record.document is None else max(documents, record.document + 1)
+                yield record
+        except WeaktagError as error:
+            hint = " All inputs share their options, so `weaktag convert` one that needs its own first."
+            raise WeaktagError(f"{error}{hint if ' --' in str(error) else ''}") from None
 
 
 def _gold_source(options: DataOptions, gold: Corpus, seed: int) -> SourceSet:
