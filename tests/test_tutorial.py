@@ -35,11 +35,10 @@ class Reader:
     def run(self, sockets):
         session, gold = self.session, {record.text: record for record in load("bc5cdr:gold").records()}
         self.wait_for(lambda: session.model)
-        session.answer(Reply("term", session.next_question(["term"])["text"], type="O"))
+        session.answer(Reply("term", session.search("")[0]["text"], type="O"))
         for number in [it for it in session.model.sentences if session.text.texts[it] in gold][:30]:
-            record, words = gold[session.text.texts[number]], session.text.record(number).words
-            starts, ends = zip(*words, strict=True)
-            spans = tuple((starts.index(it.start), ends.index(it.end) + 1, it.label) for it in record.spans)
+            record = gold[session.text.texts[number]]
+            spans = tuple((it.start, it.end, it.label) for it in record.spans)
             session.answer(Reply("sentence", record.text, spans))
         self.background.finish()
         self.wait_for(lambda: session.run)

@@ -220,8 +220,8 @@ AUDIT = Format("weaktag audit")
 """`audit.json`."""
 REVIEW = Format("weaktag review")
 """`review.json`."""
-ANSWERS = Format("weaktag review answers")
-"""The first line of a review's `answers.jsonl`."""
+ANSWERS = Format("weaktag review answers", (dict,))
+"""The first line of a review's `answers.jsonl`. Format 2 only adds kinds of line."""
 CORPUS = Format("weaktag corpus")
 """A Parquet corpus. Its schema's metadata has only the version, for `check`."""
 SHARDS = Format("weaktag shards", (_shards_2,))

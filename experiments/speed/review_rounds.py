@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from http.client import HTTPConnection
+from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -43,15 +44,19 @@ class Client:
             raise RuntimeError(answer["error"])
         return answer
 
-    def accept(self, ask: str) -> dict[str, Any] | None:
-        if question := self.ask(f"next?ask={ask}")["question"]:
-            reply = {name: question[name] for name in ("kind", "text", "spans", "type") if name in question}
-            question["line"] = self.ask("answers", reply)["line"]
-        return question
+    def accept(self) -> dict[str, Any]:
+        question = self.ask("next")["question"]
+        words, gaps = question.get("words", []), question.get("gaps", [])
+        ends = list(accumulate(len(gap + word) for gap, word in zip(gaps, words, strict=False)))
+        spans = [
+            (ends[start] - len(words[start]), ends[end - 1], label) for start, end, label in question.get("spans", ())
+        ]
+        reply = {"kind": question["kind"], "text": question["text"], "type": question.get("type"), "spans": spans}
+        return question | self.ask("answers", reply)
 
     def wait(self, meanwhile: Callable[[], None] = lambda: None) -> None:
         """Until the model has learnt every answer."""
-        while (state := self.ask("state"))["unlearnt"] or not state["has_model"]:
+        while (state := self.ask("state"))["unlearnt"] or not state["rounds"]:
             if state["work"]["errors"]:
                 raise RuntimeError(state["work"]["errors"])
             meanwhile()
@@ -88,17 +93,13 @@ def measure(client: Client, process: int) -> None:
 
     client.wait()
     while client.ask("state")["answers"]["sentence"] < SENTENCES_BEFORE:
-        if (question := client.accept("sentences")) is None:
-            client.wait()
-        elif question["kind"] == "scoring":
+        if (question := client.accept())["kind"] == "scoring":
             scoring = question
     client.wait()
     seconds, cpu = [], []
     for _ in range(ROUNDS):
-        client.accept("terms")
-        client.accept("terms")
-        while client.ask("state")["unlearnt"] < ANSWERS_IN_A_ROUND and client.accept("sentences"):
-            pass
+        while client.ask("state")["unlearnt"] < ANSWERS_IN_A_ROUND:
+            client.accept()
         began, used = time.perf_counter(), cpu_seconds(process)
         client.wait(change_a_scoring_answer)
         seconds.append(time.perf_counter() - began)

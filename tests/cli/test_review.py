@@ -29,10 +29,7 @@ def test_an_answer_outlives_a_kill_and_a_second_command_is_kept_out(refusal, com
             first.kill()
         first.communicate(timeout=60)  # The output stays open for as long as a training process outlives the server.
 
-    def serve_until_ctrl_c(server, sockets):
-        signal.raise_signal(signal.SIGINT)
-
-    monkeypatch.setattr("weaktag.review.server.Server.run", serve_until_ctrl_c)
+    monkeypatch.setattr("weaktag.review.server.Server.run", lambda *_: signal.raise_signal(signal.SIGINT))
     monkeypatch.setattr("weaktag.review.session.Session.retrain", lambda session, report: None)
     Path("work/dictionary.tsv").unlink(missing_ok=True)
     ended = command(*REVIEW)
@@ -40,11 +37,12 @@ def test_an_answer_outlives_a_kill_and_a_second_command_is_kept_out(refusal, com
     assert "maize\tO\tkeep" in Path("work/dictionary.tsv").read_text()
 
 
-def test_mistakes_end_the_command(refusal):
+def test_mistakes_end_the_command(refusal, command):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "Choose another with --port" in refusal(*REVIEW, "--port", taken.getsockname()[1])
-    assert "nothing to learn from" in refusal(*REVIEW[:2], "-o", "work")
+    assert "--guidelines" in refusal(*REVIEW[:2], "-o", "work")
     assert not Path("work").exists()
-    assert "cannot be bilstm" in refusal(*REVIEW, "--encoder", "bilstm")
+    ended = command(*REVIEW, "--encoder", "bilstm")  # The page does not wait for the check of the settings.
+    assert (ended.code, "cannot be bilstm" in ended.err) == (1, True)
     Path("work/dictionary.tsv").write_text("maize\tCROP\n")
     assert "would replace what is being read" in refusal(*REVIEW, "--dictionary", "work/dictionary.tsv")

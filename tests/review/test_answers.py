@@ -16,19 +16,19 @@ def path(tmp_path):
 
 
 def answers(log):
-    return [saved.answer for saved in log.current.values()]
+    return [saved.answer for saved in log.answers.current.values()]
 
 
-def test_the_latest_answer_counts_and_undoing_it_only_adds_a_line(path):
+def test_the_latest_answer_counts_and_undo_and_redo_only_add_a_line(path):
     log = AnswerLog(path)
     last = [log.add(answer) for answer in (YES, SENTENCE, NO)][-1]
     assert answers(AnswerLog(path)) == answers(log) == [SENTENCE, NO]
     before = path.read_bytes()
-    log.undo(last.line)
+    log.undo(last)
     assert answers(AnswerLog(path)) == answers(log) == [YES, SENTENCE]
     assert path.read_bytes().startswith(before)
-    with pytest.raises(WeaktagError, match="already been taken back"):
-        log.undo(last.line)
+    log.redo(last)
+    assert answers(AnswerLog(path)) == answers(log) == [SENTENCE, NO]
 
 
 def test_an_answer_that_the_disk_does_not_confirm_is_refused_and_leaves_no_trace(path, monkeypatch):
@@ -70,7 +70,7 @@ def test_a_line_that_a_kill_cut_short_costs_no_other(path, cut, kept):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "Upgrade weaktag"),
+        ('"format": ', '"format": 9', "Upgrade weaktag"),
         ('"maize"', "maize", "line 2"),
         ("[2, 4,", "[2, 400,", "line 3"),
         ("[2, 4,", "[2, 3.5,", "line 3"),

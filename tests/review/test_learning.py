@@ -6,8 +6,7 @@ import pytest
 import weaktag
 from weaktag.errors import WeaktagError
 from weaktag.options import TrainingOptions
-from weaktag.review.background import Cancelled, LearnerProcess
-from weaktag.review.session import Reply
+from weaktag.review.process import Cancelled, LearnerProcess
 
 
 @pytest.fixture
@@ -18,19 +17,11 @@ def session(review, tiny_encoder):
     return session
 
 
-def accept_sentences(session, count):
-    for _ in range(count):
-        question = session.next_question(["sentence"])
-        session.answer(Reply("sentence", question["text"], tuple(question["spans"])))
-
-
 @pytest.mark.parametrize(("sentences", "use"), [(2, "none"), (15, "tuned")])
-def test_finish_trains_the_tagger_that_the_last_round_plotted(session, sentences, use):
+def test_finish_trains_the_tagger_that_the_last_round_plotted(session, accept, sentences, use):
     session.retrain()
-    accept_sentences(session, sentences)
-    for _ in range(20):  # Enough to train on, which they never are.
-        question = session.next_question(["scoring"])
-        session.answer(Reply("scoring", question["text"], tuple(question["spans"])))
+    accept(session, sentences, "sentence")
+    accept(session, 20, "scoring")  # Enough to train on, which they never are.
     session.retrain()
     result, text = session.finish().result, session.text.corpus.sentences
     plotted, finished = (
@@ -42,38 +33,47 @@ def test_finish_trains_the_tagger_that_the_last_round_plotted(session, sentences
     assert all(fit["reused"] for fit in result["fits"] if fit["role"] == "voter")
 
 
-def test_an_answer_about_a_term_takes_a_few_steps_and_a_new_type_starts_again(session):
-    def round_after(reply):
-        activities = set()
-        line = session.answer(reply).line
-        session.retrain(lambda changes: activities.add(changes.get("activity")))
-        return line, activities - {None, "features"}
-
-    session.retrain()
-    line, activities = round_after(Reply("term", "maize", type="O"))
-    assert activities == {"correction"}
-    session.undo(line)
-    assert round_after(Reply("term", "maize", type="CEREAL", new_types=("CEREAL",)))[1] == {"voter"}
-    assert "CEREAL" in session.learner.tagger.types
-
-
-def test_the_training_process_can_be_cancelled_and_its_death_is_explained(session):
+def test_the_training_process_can_be_cancelled_and_its_death_is_explained(session, accept):
     def cancel(changes):
         raise Cancelled
 
     def kill(changes):
         os.kill(learner._process.pid, signal.SIGKILL)
 
-    session.learner = learner = LearnerProcess(session.text, session.recipe, session.data.options.reading.splitter)
+    session.learner = learner = LearnerProcess(
+        session.text.corpus, "smart", session.recipe, session.options.reading.splitter
+    )
     try:
         with pytest.raises(Cancelled):
             session.retrain(cancel)
         session.retrain()
         assert session.tag("We grow maize.")["words"] == ["We", "grow", "maize", "."]
-        accept_sentences(session, 15)
+        accept(session, 15, "sentence")
         with pytest.raises(WeaktagError, match="ended unexpectedly"):
             session.retrain(kill)
-        with pytest.raises(WeaktagError, match="after the next round"):
+        with pytest.raises(WeaktagError, match="Training has stopped"):
             session.tag("We grow maize.")
     finally:
         learner.close()
+
+
+def test_a_finished_tagger_is_scored_on_a_test_set_that_comes_later_and_progress_only_grows(
+    review, session, accept, tmp_path
+):
+    shares = []
+    accept(session, 16, "sentence")
+    accept(session, 20, "scoring")
+    session.write_files()
+    f1 = session.finish(lambda changes: shares.append(changes.get("share"))).result["scores"]["dev"]["strict"]["f1"]
+    shares = [share for share in shares if share is not None]
+    assert shares == sorted(shares) != []
+    test = (tmp_path / "review/scoring.jsonl").rename(tmp_path / "test.jsonl")
+    session = review(test=test, settings=session.recipe.settings)
+    assert session.needs_score
+    session.score()
+    finished = session.state()["finished"]
+    assert (finished["f1"]["test"], finished["current"], session.needs_score) == (
+        pytest.approx(f1, abs=0.03),
+        True,
+        False,
+    )

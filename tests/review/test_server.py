@@ -38,7 +38,7 @@ def test_only_its_own_page_with_the_token_is_heard(review, serving, subtests):
         for name, (expected, method, path, body, headers) in refused.items():
             with subtests.test(name):
                 assert send(method, path, body, **headers)[0] == expected
-        assert not session.log.current
+        assert not session.history()
 
         status, _, headers = send("GET", address.path)
         assert (status, address.hostname) == (200, "127.0.0.1")

@@ -1,39 +1,22 @@
-"""The user's answers, and the review's folder that keeps them.
+"""The user's answers, and `answers.jsonl`, which keeps them.
 
-answers.jsonl    every answer; all else can be made again from it. It only grows: its first line names the format,
-                 and each further line is an answer or takes one back
-review.json      digests of the input, and of the three files below
-clean.jsonl      the answered sentences to train on
-scoring.jsonl    the answered random sentences, which are only scored
-dictionary.tsv   the dictionary with the answers about terms
-rounds.jsonl     what each round's model found in the scoring sentences
-run/             after Finish, an ordinary run; model, result.json and report.html are links into it
+The file only grows. Its first line names the format. Each further line is an answer or a change to the types, or it
+undoes or redoes such a line.
 """
 
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from filelock import FileLock, Timeout
-
-from weaktag import migrations, outputs
+from weaktag import migrations
 from weaktag.errors import WeaktagError
-from weaktag.models.digests import digest_of_files
-from weaktag.platform.run_folder import MODEL, REPORT, RESULT
 
 log = logging.getLogger(__name__)
-
-ANSWERS, DESCRIPTION, ROUNDS, RUN = "answers.jsonl", "review.json", "rounds.jsonl", "run"
-CLEAN, SCORING, DICTIONARY = "clean.jsonl", "scoring.jsonl", "dictionary.tsv"
-LINKS = (MODEL, RESULT, REPORT)
-FILES = (ANSWERS, DESCRIPTION, ROUNDS, RUN, CLEAN, SCORING, DICTIONARY, *LINKS)
-_LOCK = ".lock"
 
 Kind = Literal["sentence", "scoring", "term"]
 """A sentence to learn from, a random sentence that is only scored, or a term."""
@@ -52,23 +35,50 @@ class Answer:
     kind: Kind
     text: str
     spans: tuple[tuple[int, int, str], ...] = ()
-    """A sentence's entities: the start and the end in code points, and the type."""
+    """A sentence's entities: the start and the end in code points, and the type. One may lie inside another."""
     type: str | None = None
     """A term's type, which is O for no entity and None for "it depends"."""
     skipped: bool = False
 
     def __post_init__(self) -> None:
-        edges = [0, *(edge for start, end, _ in self.spans for edge in (start, end)), len(self.text)]
-        strings = [self.text, *(label for _, _, label in self.spans), *(() if self.type is None else [self.type])]
-        typed = all(type(it) is int for it in edges) and all(isinstance(it, str) for it in strings)
-        if not (typed and self.kind in get_args(Kind) and isinstance(self.skipped, bool)):
+        edges = sorted((start, end) for start, end, _ in self.spans)
+        typed = all(type(it) is int for pair in edges for it in pair) and isinstance(self.skipped, bool)
+        if not (typed and self.kind in get_args(Kind) and all(isinstance(it, str) for it in (self.text, *self.labels))):
             raise TypeError("a field has a value of the wrong type")
-        if any(left > right for left, right in pairwise(edges)) or any(start == end for start, end, _ in self.spans):
-            raise ValueError("the spans overlap, are empty or lie outside the text")
+        if not all(0 <= start < end <= len(self.text) for start, end in edges):
+            raise ValueError("a span is empty or lies outside the sentence")
+        if any(one == other or one[0] < other[0] < one[1] < other[1] for one, other in combinations(edges, 2)):
+            raise ValueError("two spans overlap, and neither lies inside the other")
 
     @property
     def subject(self) -> Subject:
         return self.kind == "term", self.text
+
+    @property
+    def labels(self) -> list[str]:
+        return [*(label for _, _, label in self.spans), *(() if self.type is None else [self.type])]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TypeChange:
+    """Renames a type in all earlier answers. Without an old name it adds a type, and without a new one removes it."""
+
+    old_type: str | None = None
+    new_type: str | None = None
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(name, str | None) for name in (self.old_type, self.new_type)):
+            raise TypeError("a type's name is not text")
+
+    def applied_to(self, answer: Answer) -> Answer | None:
+        """None for a term whose type is removed."""
+        old, new = self.old_type, self.new_type
+        if old is None or old not in answer.labels:
+            return answer
+        if answer.kind == "term":
+            return None if new is None else replace(answer, type=new)
+        renamed = ((start, end, new if label == old else label) for start, end, label in answer.spans)
+        return replace(answer, spans=tuple((start, end, label) for start, end, label in renamed if label is not None))
 
 
 @dataclass(frozen=True)
@@ -78,12 +88,58 @@ class Saved:
     answer: Answer
 
 
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """What the log amounts to at one time. It never changes, so any thread can read it."""
+
+    current: Mapping[Subject, Saved]
+    """The latest answer on each subject, the oldest first."""
+    taken_back: Mapping[Subject, Saved]
+    """The undone answers on subjects that now have none."""
+    added_types: Sequence[str]
+    type_lines: Sequence[int]
+
+    @classmethod
+    def of(cls, entries: Mapping[int, Answer | TypeChange], undone: set[int]) -> "Answers":
+        current: dict[Subject, Saved] = {}
+        taken_back: dict[Subject, Saved] = {}
+        added, type_lines = list[str](), []
+        for line, entry in entries.items():
+            if isinstance(entry, Answer):
+                answers = taken_back if line in undone else current
+                answers.pop(entry.subject, None)
+                answers[entry.subject] = Saved(line, entry)
+            elif line not in undone:
+                current, taken_back = (
+                    {key: Saved(it.line, new) for key, it in answers.items() if (new := entry.applied_to(it.answer))}
+                    for answers in (current, taken_back)
+                )
+                added = [name for name in (*added, entry.new_type) if name is not None and name != entry.old_type]
+                type_lines.append(line)
+        return cls(current, {key: it for key, it in taken_back.items() if key not in current}, added, type_lines)
+
+    @property
+    def lines(self) -> list[int]:
+        """The lines that count, in order."""
+        return sorted([*self.type_lines, *(saved.line for saved in self.current.values())])
+
+    def given(self, *kinds: Kind) -> list[Answer]:
+        """The answers of those kinds, without skips."""
+        return [it.answer for it in self.current.values() if it.answer.kind in kinds and not it.answer.skipped]
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """The answered terms, each with its type or O."""
+        return {it.text: it.type for it in self.given("term") if it.type is not None}
+
+
 class AnswerLog:
-    """One process may have it open, and one thread at a time may write."""
+    """One process may have it open, and one thread at a time may write. A write returns once it is on the disk."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._standing: dict[int, Answer] = {}
+        self._entries: dict[int, Answer | TypeChange] = {}
+        self._undone: set[int] = set()
         self._size = self.lines = 0
         path.touch()
         self._read()
@@ -91,28 +147,34 @@ class AnswerLog:
             self._append(migrations.ANSWERS.stamp({}))
             for folder in (path.parent, path.parent.parent):
                 _sync_folder(folder)
-        self.current = self._latest()
-        """The latest answer on each subject, the oldest first. It is replaced, not changed, so threads can read it."""
+        self.answers = Answers.of(self._entries, self._undone)
 
-    def add(self, answer: Answer) -> Saved:
-        """Returns once the answer is on the disk."""
-        self._append({name: value for name, value in asdict(answer).items() if value not in ((), None, False)})
-        self._standing[self.lines] = answer
-        self.current = self._latest()
-        return Saved(self.lines, answer)
+    def add(self, entry: Answer | TypeChange) -> int:
+        """Gives the entry's line."""
+        self._record({name: value for name, value in asdict(entry).items() if value not in ((), None, False)})
+        return self.lines
 
-    def undo(self, line: int) -> Answer:
-        """Take an answer back. An earlier one on the same subject then counts again."""
-        if line not in self._standing:
-            raise WeaktagError("That answer has already been taken back.")
-        self._append({"undo": line})
-        answer = self._standing.pop(line)
-        self.current = self._latest()
-        return answer
+    def undo(self, line: int) -> Answer | TypeChange:
+        """Take a line back, unless that is done. An earlier answer on the same subject then counts again."""
+        entry = self._entry(line)
+        if line not in self._undone:
+            self._record({"undo": line})
+        return entry
 
-    def _latest(self) -> dict[Subject, Saved]:
-        lines = {answer.subject: line for line, answer in self._standing.items()}
-        return {self._standing[line].subject: Saved(line, self._standing[line]) for line in sorted(lines.values())}
+    def redo(self, line: int) -> None:
+        self._entry(line)
+        if line in self._undone:
+            self._record({"redo": line})
+
+    def _entry(self, line: int) -> Answer | TypeChange:
+        if line not in self._entries:
+            raise WeaktagError(f"{self._path} has no answer on line {line}.")
+        return self._entries[line]
+
+    def _record(self, entry: dict[str, Any]) -> None:
+        self._append(entry)
+        self._replay(entry)
+        self.answers = Answers.of(self._entries, self._undone)
 
     def _append(self, entry: dict[str, Any]) -> None:
         self._write((json.dumps(entry, ensure_ascii=False) + "\n").encode())
@@ -158,14 +220,18 @@ class AnswerLog:
             os.truncate(self._path, self._size)
 
     def _replay(self, entry: Any) -> None:
-        if self.lines > 1 and "undo" in entry:
-            self._standing.pop(entry["undo"], None)
-        elif self.lines > 1:
+        if self.lines == 1:
+            migrations.ANSWERS.upgrade(entry, self._path)
+        elif "undo" in entry:
+            self._undone.add(entry["undo"])
+        elif "redo" in entry:
+            self._undone.discard(entry["redo"])
+        elif "kind" in entry:
             fields: dict[str, Any] = {"spans": (), **entry}
             fields["spans"] = tuple(map(tuple, fields["spans"]))
-            self._standing[self.lines] = Answer(**fields)
+            self._entries[self.lines] = Answer(**fields)
         else:
-            migrations.ANSWERS.upgrade(entry, self._path)
+            self._entries[self.lines] = TypeChange(**entry)
 
 
 def _is_json(line: bytes) -> bool:
@@ -183,76 +249,3 @@ def _sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Make the folder if need be, and keep other processes out, even those with another `WEAKTAG_HOME`."""
-    if path.exists() and not (path / ANSWERS).is_file() and any(it.name != _LOCK for it in path.iterdir()):
-        raise WeaktagError(f"{path} holds files and is not a weaktag review. Choose a new or an empty folder with -o.")
-    path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path / _LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise WeaktagError(f"Another weaktag review is using {path}. Go on in its page, or end it first.") from None
-    try:
-        with outputs.locked(path):
-            yield
-    finally:
-        lock.release()
-
-
-class ReviewFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        described = migrations.REVIEW.read(path / DESCRIPTION) or {}
-        self.input: Mapping[str, str] = described.get("input", {})
-        """Digests of the `text` and the `labels` when the review last ran."""
-        self._written: dict[str, str] = described.get("written", {})
-
-    def remember(self, digests: Mapping[str, str]) -> None:
-        self.input = digests
-        self._describe()
-
-    def write(self, name: str, writer: Callable[[Path], None] | None) -> None:
-        """Replace a file all at once, or with None remove it. An edited one stays under another name."""
-        path, draft = self.path / name, self.path / f".new-{name}"
-        try:
-            if writer:
-                writer(draft)
-            new, old = digest_of_files([draft]) if writer else None, digest_of_files([path]) if path.exists() else None
-            if old and old not in (new, self._written.get(name)):
-                kept = path.rename(path.with_stem(f"{path.stem}-edited-{old[:8]}"))
-                log.warning("%s is made from the answers, so your edited copy is now %s.", path, kept.name)
-            if new:
-                draft.replace(path)
-                self._written[name] = new
-                self._describe()
-            else:
-                path.unlink(missing_ok=True)
-        except OSError as error:
-            raise WeaktagError(f"Cannot write {path}: {error.strerror}.") from error
-        finally:
-            draft.unlink(missing_ok=True)
-
-    @contextmanager
-    def linked_run(self) -> Iterator[Path]:
-        """The folder for Finish's run, which gets its links afterwards.
-
-        A run replaces its whole folder, so that cannot be the one with the answers.
-        """
-        links = [self.path / name for name in LINKS]
-        for link in links:
-            if link.exists() and not link.is_symlink():
-                raise WeaktagError(f"{link} was not written by this review, and is in the way. Move it elsewhere.")
-        with outputs.reserved(self.path / RUN):
-            yield self.path / RUN
-        for link in links:
-            link.unlink(missing_ok=True)
-            if (self.path / RUN / link.name).exists():
-                link.symlink_to(Path(RUN, link.name))
-
-    def _describe(self) -> None:
-        described = migrations.REVIEW.stamp({"input": self.input, "written": self._written})
-        outputs.write_text(self.path / DESCRIPTION, json.dumps(described, indent=2))

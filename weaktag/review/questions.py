@@ -1,23 +1,27 @@
 """Which question comes next, and what the page is told about it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
-from weaktag.evaluation.coverage import Coverage
-from weaktag.review.answers import Kind, Saved, Subject
-from weaktag.review.curve import scoring_is_futile
-from weaktag.review.text import ReviewText, Types, stands_alone, term_key, without_outside
+from weaktag.review.answers import Answers, Kind
+from weaktag.review.progress import wants_scoring
+from weaktag.review.terms import Types, labels_of, term_key, without_outside
+from weaktag.review.text import ReviewText
 
-MIX: Mapping[Kind, int] = {"sentence": 3, "term": 2, "scoring": 2}
-"""How often each kind is asked, while there are questions of that kind."""
-_FREQUENT_TERMS = 20
+_SENTENCES_FOR_A_TERM = 5
+_MANY_LABELS, _MANY_LABELS_SHARE = 10, 0.01
+"""A term is asked about only if its answer is expected to change that many labels, and that share of all."""
 _EXAMPLES, _EXAMPLE_REACH = 5, 8
+_LISTED_TERMS = 50
+_USUAL_WORDS = range(5, 61)
 
 Report = Callable[[Mapping[str, Any]], None]
 """Takes what has changed of a job's `activity`, `share` and `minutes`. It may raise `Cancelled`."""
@@ -34,115 +38,150 @@ class Lessons:
     types: Types
     clean: Mapping[int, Sequence[Span]]
     """The answered sentences' entities, by the sentence's number."""
+    seen: np.ndarray | None
+    """The sentences whose labels are trained on, unless that is all of them."""
+    pool: np.ndarray
+    """The sentences to tag and to choose from."""
     barred: Collection[int]
     """The sentences that are not to be chosen."""
+
+
+class DoubtfulTerm(NamedTuple):
+    text: str
+    type: str
+    changes: float
+    """The labels that an answer is expected to add or to correct."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
     """What the questions and the plot need of a round's tagger."""
 
-    predicted: Sequence[Span]
-    """Its entities in the scoring sentences."""
+    predicted: Spans
+    """Its entities in the pool."""
     guesses: Spans
-    """What the page marks: until the voters are tuned, the labels that they do not doubt come first."""
-    labels: Spans
-    """The weak labels after the answers about terms."""
+    """What the page marks. Until the tagger has learnt from sentences, the labels that it does not doubt come first."""
+    tuned: bool
     sentences: Sequence[int]
     """To ask about, the most useful first."""
-    terms: Sequence[tuple[str, str]]
-    """The same for terms, each with its likely type."""
-    coverage: Coverage | None
-    warnings: Sequence[str]
-
-
-def answered_types(answers: Mapping[Subject, Saved], known: Collection[str]) -> Types:
-    """The answered terms. What a sentence has of a type outside `known` is a term too, or no label would have it."""
-    given = [saved.answer for saved in answers.values() if not saved.answer.skipped]
-    asked = {term_key(it.text) for it in given if it.kind == "term"}
-    marked = {
-        " ".join(it.text[start:end].split()): label
-        for it in given
-        if it.kind == "sentence"
-        for start, end, label in it.spans
-        if label not in known
-    }
-    new = {term: label for term, label in marked.items() if any(map(str.isalnum, term)) and term_key(term) not in asked}
-    return new | {it.text: it.type for it in given if it.type is not None}
+    terms: Sequence[DoubtfulTerm]
+    """The same for terms."""
 
 
 class Questions:
     def __init__(self, text: ReviewText) -> None:
-        self._text, self._excerpts = text, text.occurrences.excerpts
+        self.text, self._terms = text, text.terms
 
-    def next(
-        self, answers: Mapping[Subject, Saved], model: Model | None, kinds: Collection[Kind]
-    ) -> tuple[Kind, str] | None:
-        """Of the kinds that have a question, the one that is furthest behind its share."""
-        counts = Counter(saved.answer.kind for saved in answers.values())
-        scored = [it.answer for it in answers.values() if it.answer.kind == "scoring" and not it.answer.skipped]
-        if scoring_is_futile(len(scored), sum(len(it.spans) for it in scored)):
-            kinds = set(kinds) - {"scoring"}
-        for kind in sorted((kind for kind in MIX if kind in kinds), key=lambda kind: counts[kind] / MIX[kind]):
-            for text in self._queue(kind, answers, model):
-                return kind, text
-        return None
+    def coming(self, answers: Answers, model: Model | None) -> Iterator[tuple[Kind, str]]:
+        """The questions that are due, the next one first. Sentences teach most, so they are the rule."""
+        for saved in sorted(answers.taken_back.values(), key=lambda saved: saved.line):
+            yield saved.answer.kind, saved.answer.text
+        counts = Counter(saved.answer.kind for saved in answers.current.values())
+        terms = self._worth_asking(answers, model)
+        if (counts["term"] + 1) * _SENTENCES_FOR_A_TERM <= counts["sentence"]:
+            yield from islice(terms, 1)
+        if wants_scoring(len(answers.given("sentence")), answers.given("scoring")):
+            yield from islice(self._unanswered("scoring", self.text.scoring, answers), 1)
+        yield from self._unanswered("sentence", chain(model.sentences if model else (), self._unchosen), answers)
+        yield from terms
 
-    def _queue(self, kind: Kind, answers: Mapping[Subject, Saved], model: Model | None) -> Iterator[str]:
-        if kind == "term":
-            asked = {term_key(text) for is_term, text in answers if is_term}
-            terms = (term for term, _ in self._terms(model) if term_key(term) not in asked)
-            return (term for term in terms if self._matches(term, model))
-        numbers = self._text.scoring if kind == "scoring" else model.sentences if model else ()
-        return (self._text.texts[it] for it in numbers if (False, self._text.texts[it]) not in answers)
+    def _unanswered(self, kind: Kind, numbers: Iterable[int], answers: Answers) -> Iterator[tuple[Kind, str]]:
+        texts = (self.text.texts[number] for number in numbers)
+        return ((kind, it) for it in texts if (False, it) not in answers.current and not clashes(kind, it, answers))
 
-    def _terms(self, model: Model | None) -> Sequence[tuple[str, str]]:
-        return model.terms if model else self._frequent_terms
+    def _worth_asking(self, answers: Answers, model: Model | None) -> Iterator[tuple[Kind, str]]:
+        asked = {term_key(text) for is_term, text in answers.current if is_term}
+        many = max(_MANY_LABELS, _MANY_LABELS_SHARE * len(self.text.corpus.entities))
+        for term in model.terms if model else ():
+            if term.changes >= many and term_key(term.text) not in asked and self._terms.matches(term.text, {}):
+                yield "term", term.text
 
     @cached_property
-    def _frequent_terms(self) -> list[tuple[str, str]]:
-        """Until there is a model: a wrong label on one of these would do the most harm."""
-        counts = Counter((" ".join(self._excerpts.text(it).split()), it.label) for it in self._text.corpus.entities)
-        return [it for it, count in counts.most_common(_FREQUENT_TERMS) if count > 2 and any(map(str.isalpha, it[0]))]
+    def _unchosen(self) -> list[int]:
+        """Without a model's choice: random sentences of a usual length, and first those that have a label."""
+        text = self.text
 
-    def _labels(self, model: Model | None) -> Sequence[Span]:
-        return model.labels if model else self._text.corpus.entities
+        def rank(number: int) -> tuple[bool, bool]:
+            start, end = text.sentence(number).edges
+            return end - start not in _USUAL_WORDS, not text.corpus.entities.overlapping(start, end)
 
-    def _matches(self, term: str, model: Model | None) -> list[Span]:
-        return [span for span in self._text.occurrences.of(term) if stands_alone(span, self._labels(model))]
+        return sorted(text.others, key=rank)
 
-    def examples(self, term: str, model: Model | None) -> list[Span]:
-        """A few of the places that an answer would change, from all over the text."""
-        matches = self._matches(term, model)
-        count = min(len(matches), _EXAMPLES)
-        return [matches[index * len(matches) // count] for index in range(count)]
+    def guessed(self, number: int, model: Model | None, types: Types, suggested: Sequence[Span] | None) -> Record:
+        """A sentence with the `suggested` spans or else the tagger's. An answer about a term shows in them at once."""
+        guesses = model.guesses if model else self.text.corpus.entities.flat()
+        sentence = self.text.sentence(number)
+        if suggested is not None:
+            guesses = Spans(it.moved(sentence.start + it.start, sentence.start + it.end) for it in suggested)
+        corrected = self._terms.corrected(guesses, types, within=sentence)
+        return self.text.record(number, without_outside(corrected))
 
-    def term(self, term: str, model: Model | None, answered: str | None) -> dict[str, Any]:
-        """`answered` is the type that the user gave earlier."""
-        matches, types = self._matches(term, model), self._text.whole.types
-        places = {(span.start, span.end) for span in matches}
-        labelled = Counter(span.label for span in self._labels(model) if (span.start, span.end) in places)
-        likely = [dict(self._terms(model)).get(term), answered, *dict(labelled.most_common()), types[0]]
-        examples = [self._excerpts.describe(span, _EXAMPLE_REACH) for span in self.examples(term, model)]
+    def term(self, term: str, model: Model | None, types: Types) -> dict[str, Any]:
+        """All that an answer would change: each spelling, and an example of each way in which it is labelled now."""
+        terms, labels = self._terms, self.text.corpus.entities
+        matches = terms.matches(term, types)
+
+        def labelling(match: Span) -> tuple[object, ...]:
+            inside = labels.overlapping(*match.edges)
+            return terms.written(match), *((terms.written(it), it.labels) for it in inside)
+
+        unlike = {labelling(match): match for match in reversed(matches)}.values()
+        spread = matches[:: max(1, len(matches) // _EXAMPLES)]
+        shown = list(dict.fromkeys([*unlike, *spread]))[: max(_EXAMPLES, len(unlike))]
+        labelled = Counter(label for match in matches for label in labels_of(match, labels)[:1])
+        doubted = (it.type for it in (model.terms if model else ()) if it.text == term)
+        likely = (types.get(term), *doubted, *dict(labelled.most_common()))
         return {
-            "type": next(label for label in likely if label not in (None, NOT_AN_ENTITY)),
-            "matches": len(matches),
+            "type": next((label for label in likely if label not in (None, NOT_AN_ENTITY)), None),
+            "spellings": Counter(map(terms.written, matches)).most_common(),
             "labelled": labelled.total(),
-            "examples": [{part: example[part] for part in ("before", "text", "after")} for example in examples],
+            "examples": [self._example(match) for match in Spans(shown)],
         }
 
-    def guessed(self, number: int, model: Model | None, types: Types) -> Record:
-        """A sentence with the current guesses. An answer about a term shows at once, before any retraining."""
-        guesses = model.guesses if model else self._text.corpus.entities
-        corrected = self._text.occurrences.corrected(guesses, types, within=self._text.sentence(number))
-        return self._text.record(number, without_outside(corrected))
+    def _example(self, match: Span) -> dict[str, Any]:
+        described = self._terms.excerpts.describe(match, _EXAMPLE_REACH)
+        inside = self.text.corpus.entities.overlapping(*match.edges)
+        pieces = self._terms.excerpts.marked(match, inside, reach=0)
+        pieces = [(text, label) for text, label in pieces if label or text not in ("…\u00a0", "\u00a0…")]
+        return {"before": described["before"], "pieces": pieces, "after": described["after"]}
+
+    def search(self, wanted: str, model: Model | None, types: Types) -> list[dict[str, Any]]:
+        """The wanted string in each of its spellings, and the doubtful and the labelled terms that contain it."""
+        terms, key = self._terms, term_key(wanted)
+        places = Spans({*terms.occurrences(wanted), *terms.occurrences(wanted.lower())} if key else ())
+        spelt = dict(Counter(map(terms.written, places)).most_common())
+        doubtful = {it.text: None for it in (model.terms if model else ())}
+        known = chain(doubtful if key else islice(doubtful, _LISTED_TERMS // 2), dict(terms.labelled.most_common()))
+        found = dict.fromkeys(chain(spelt, (term for term in known if key in term_key(term))))
+        labels = self.text.corpus.entities
+        listed = (
+            {
+                "text": term,
+                "matches": len(matches),
+                "labels": sorted({label for match in matches for label in labels_of(match, labels)}),
+                "doubtful": term in doubtful,
+            }
+            for term in found
+            if (matches := terms.matches(term, types))
+        )
+        return list(islice(listed, _LISTED_TERMS))
+
+
+def clashes(kind: Kind, text: str, answers: Answers) -> bool:
+    """Whether a sentence to learn from would share its text with a scoring sentence, or the reverse.
+
+    One may be part of the other, because a label across a sentence's end joins two sentences.
+    """
+    others = answers.given("sentence" if kind == "scoring" else "scoring")
+    return any(it.text in text or text in it.text for it in others)
 
 
 def in_words(record: Record) -> dict[str, Any]:
-    """A record for the page, without offsets: its words, the text after each, and spans that count words."""
+    """A record for the page: its words, the text before each and after the last, and spans that count words."""
     starts, ends = ({word[side]: number + side for number, word in enumerate(record.words)} for side in (0, 1))
+    edges = [(0, 0), *record.words, (len(record.text), 0)]
     return {
         "words": [record.text[start:end] for start, end in record.words],
-        "gaps": [record.text[end:start] for (_, end), (start, _) in pairwise([*record.words, (len(record.text), 0)])],
+        "gaps": [record.text[end:start] for (_, end), (start, _) in pairwise(edges)],
         "spans": [(starts[span.start], ends[span.end], span.label) for span in record.spans],
     }

@@ -6,10 +6,10 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import uvicorn
-from fastapi import APIRouter, Body, FastAPI, Request, Response
+from fastapi import APIRouter, Body, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
@@ -17,10 +17,10 @@ from fastapi.staticfiles import StaticFiles
 from weaktag.commands.options import ReviewOptions
 from weaktag.errors import WeaktagError, check_system
 from weaktag.platform.loopback import Guard, listen, opened_in_browser, until_stopped
-from weaktag.review.answers import Kind, NotSavedError
+from weaktag.review.answers import Kind, NotSavedError, TypeChange
 from weaktag.review.background import Background
-from weaktag.review.questions import MIX
 from weaktag.review.session import AnsweredElsewhereError, Reply, Session, open_session
+from weaktag.sources.dictionaries.dictionary import MAX_TERM_CHARACTERS
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +32,6 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-
-Ask = Literal["mixed", "sentences", "terms"]
-_KINDS: dict[Ask, tuple[Kind, ...]] = {"mixed": tuple(MIX), "sentences": ("sentence", "scoring"), "terms": ("term",)}
 
 
 def review(options: ReviewOptions) -> None:
@@ -48,7 +45,10 @@ def review(options: ReviewOptions) -> None:
             page = opened_in_browser(server.address) if options.browser else nullcontext()
             with page, until_stopped():
                 server.run([listener])
-        log.info("The answers are in %s. The same command goes on from here.", options.output)
+        if session.log.answers.current or not background.failure:
+            log.info("The answers are in %s. The same command goes on from here.", options.output)
+        if background.failure:
+            raise background.failure
 
 
 class Server(uvicorn.Server):
@@ -60,6 +60,11 @@ class Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(app, log_level="warning", ws="none", proxy_headers=False, timeout_graceful_shutdown=3)
         )
+        self._background = background
+
+    async def on_tick(self, counter: int) -> bool:
+        """Whether to stop."""
+        return self._background.failure is not None or await super().on_tick(counter)
 
 
 def _application(session: Session, background: Background, guard: Guard) -> FastAPI:
@@ -105,36 +110,48 @@ def _routes(session: Session, background: Background) -> APIRouter:
     @api.get("/state")
     def state() -> dict[str, Any]:
         work = background.status()  # First, so that a job which is seen to have ended has its results below.
-        about = {"name": session.data.options.name, "folder": shlex.quote(str(session.folder.path))}
-        return about | {"types": session.types, "work": work} | session.progress()
+        return {
+            "name": session.options.name,
+            "folder": shlex.quote(str(session.folder.path)),
+            "work": work,
+        } | session.state()
 
     @api.get("/next")
-    def next_question(ask: Ask = "mixed") -> dict[str, Any]:
-        return {"question": session.next_question(_KINDS[ask])}
+    def next_question() -> dict[str, Any]:
+        return {"question": session.next_question()}
+
+    @api.post("/question")
+    def question(kind: Annotated[Kind, Body()], text: Annotated[str, Body()]) -> dict[str, Any]:
+        return {"question": session.question(kind, text)}
+
+    @api.get("/terms")
+    def terms(search: Annotated[str, Query(max_length=MAX_TERM_CHARACTERS)] = "") -> dict[str, Any]:
+        return {"terms": session.search(search)}
 
     @api.get("/answers")
     def answers() -> dict[str, Any]:
         return {"answers": session.history()}
 
-    @api.get("/answers/{line}")
-    def answered_question(line: int) -> dict[str, Any]:
-        for saved in session.log.current.values():
-            if saved.line == line:
-                return {"question": session.question(saved.answer.kind, saved.answer.text)}
-        raise WeaktagError("That answer has been changed or taken back meanwhile.")
-
     @api.post("/answers")
     def answer(reply: Reply) -> dict[str, Any]:
-        return {"line": session.answer(reply).line}
+        return {"line": session.answer(reply)}
 
-    @api.delete("/answers/{line}")
+    @api.post("/types")
+    def change_type(change: TypeChange) -> dict[str, Any]:
+        return {"line": session.change_type(change)}
+
+    @api.post("/undo/{line}")
     def undo(line: int) -> dict[str, Any]:
         return {"question": session.undo(line)}
+
+    @api.post("/redo/{line}")
+    def redo(line: int) -> None:
+        session.redo(line)
 
     @api.post("/tag")
     def tag(text: Annotated[str, Body(embed=True)]) -> dict[str, Any]:
         if background.status()["job"] == "finish":
-            raise WeaktagError("The full tagger is being trained. Try again when it is ready.")
+            raise WeaktagError("The full tagger is being trained. Your text is tagged here afterwards.")
         return session.tag(text)
 
     @api.post("/retry")

@@ -1,17 +1,17 @@
 """A review, apart from HTTP and from any thread of its own: questions, answers, rounds and Finish.
 
-Any thread may ask and answer. One thread at a time may call `retrain` or `finish`, and one `write_files`.
+Any thread may ask and answer. One thread at a time may call `read`, `retrain`, `finish` or `score`, and one
+`write_files`.
 """
 
 import logging
-import re
 import threading
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from weaktag.commands.options import ReviewOptions
@@ -19,45 +19,35 @@ from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.files import write_records
 from weaktag.datasets.overwriting import check_apart
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
-from weaktag.errors import WeaktagError, unknown_name
-from weaktag.evaluation.coverage import coverage_json
+from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of
 from weaktag.options import TrainingOptions
 from weaktag.outputs import output_folder
 from weaktag.platform.run_folder import Run, read_run
-from weaktag.review.answers import (
-    ANSWERS,
-    CLEAN,
-    DICTIONARY,
-    FILES,
-    ROUNDS,
-    RUN,
-    SCORING,
-    Answer,
-    AnswerLog,
-    Kind,
-    ReviewFolder,
-    Saved,
-    Subject,
-    locked,
-)
-from weaktag.review.curve import Curve
-from weaktag.review.questions import MIX, Lessons, Model, Questions, Report, answered_types, in_words, unreported
-from weaktag.review.text import AnsweredDictionary, Occurrences, ReviewText, Types
-from weaktag.sources.catalogue import SourceSet
+from weaktag.review.answers import Answer, AnswerLog, Answers, Kind, Subject, TypeChange
+from weaktag.review.folder import ANSWERS, CLEAN, DICTIONARY, FILES, ROUNDS, RUN, SCORING, ReviewFolder, locked
+from weaktag.review.opening import read_opening
+from weaktag.review.outcome import describe_run, shortage
+from weaktag.review.progress import Curve, Scored
+from weaktag.review.questions import Lessons, Model, Questions, Report, clashes, in_words, unreported
+from weaktag.review.suggestions import AHEAD, Suggestions
+from weaktag.review.terms import Types, dictionary_rows, labels_of
+from weaktag.review.text import ReviewText
+from weaktag.review.type_list import TypeList
 from weaktag.sources.dictionaries.dictionary import Dictionary, write_dictionary
 from weaktag.sources.dictionaries.spelling import type_key
+from weaktag.sources.guidelines import read_guidelines
 from weaktag.sources.preparation import Data, prepare
 
 if TYPE_CHECKING:
-    from weaktag.review.background import LearnerProcess
     from weaktag.review.learning import Learner
+    from weaktag.review.process import LearnerProcess
 
 log = logging.getLogger(__name__)
 
 MOST_TRIED_CHARACTERS = 5000
-_TYPE_NAME = re.compile(r"[^\s|]{1,40}")
-Answers = Mapping[Subject, Saved]
+_FIRST_ENTITIES = 10
+"""Without weak labels, the first round waits until the answers have this many."""
 
 
 class AnsweredElsewhereError(WeaktagError):
@@ -70,7 +60,7 @@ class AnsweredElsewhereError(WeaktagError):
 
 @dataclass(frozen=True)
 class Reply:
-    """What the user says to a question. A sentence's spans count the question's `words`."""
+    """What the user says to a question, with the fields of an `Answer`."""
 
     kind: Kind
     text: str
@@ -79,279 +69,364 @@ class Reply:
     skipped: bool = False
     replaces: int | None = None
     """The question's `line`: that of the answer which the user saw, if there was one."""
-    new_types: tuple[str, ...] = ()
-    """Types that the user has added. Any other unknown one is a mistake."""
 
 
 @contextmanager
 def open_session(options: ReviewOptions) -> Iterator["Session"]:
-    """Start a review in its folder, or go on with the one that is there. No model is loaded yet."""
+    """Start a review in its folder, or go on with the one that is there. Of a long text only the opening is read."""
     path = output_folder(options.output, "review")
     check_apart(options.files, *(path / name for name in FILES))
-    chosen = SourceSet(options, options.reading.splitter, options.seed)
-    data = prepare(options, options.seed, chosen)
+    described = read_guidelines(options.guidelines) if options.guidelines else {}
+    mapped = {type_key(old): new for old, new in options.mapped.items()}
+    guidelines = {mapped.get(type_key(name), name): guideline for name, guideline in described.items()}
+    guidelines.pop(NOT_AN_ENTITY, None)
+    suggestions = Suggestions(options) if options.llm else None
+    opening = read_opening(options)
+    data = None if opening else _prepared(options)
     with locked(path):
-        yield Session(data, chosen.dictionary or Dictionary({}), options, path)
+        folder = ReviewFolder(path)
+        session = Session(options, folder, TypeList(guidelines, folder.types), suggestions)
+        if opening is None or not session.start_on(*opening):
+            session.read(data)
+        yield session
+
+
+def _prepared(options: ReviewOptions) -> Data:
+    data = prepare(options, options.seed, needs_labels=False, whole_text=True)
+    if not (data.train.entities or options.guidelines):
+        raise WeaktagError(
+            f"{options.name} has no labelled entity, so the review does not know the types. Describe them with "
+            "--guidelines, or give a list of terms with --dictionary."
+        )
+    return data
 
 
 class Session:
-    def __init__(self, data: Data, dictionary: Dictionary, recipe: TrainingOptions, path: Path) -> None:
-        self.data, self.recipe, self.folder = data, recipe, ReviewFolder(path)
-        self.log = AnswerLog(path / ANSWERS)
-        self.text = ReviewText(data.train, data.options.case, recipe.seed)
-        self.questions = Questions(self.text)
-        self.model: Model | None = None
-        self.run = read_run(path / RUN)
-        self._lock = threading.Lock()
-        self._learnt: Answers = {}
-        self._dictionary = AnsweredDictionary(dictionary, data.options.case)
-        self._written_types: Types | None = None
-        self._input = {"text": data.train.sentences.digest, "labels": data.train.digest}
-        self._curve = Curve(path / ROUNDS, digest_of([self._input, _described(recipe), self.text.corpus.sentences]))
-        self._score: tuple[object, dict[str, Any]] = None, {}
-        self.notices = [*self._changes(), *self.text.notices]
-        for notice in self.notices:
-            log.warning(notice)
-        self.folder.remember(self._input)
+    """It takes answers once `start_on` or `read` has given it a text, and trains only after `read`."""
 
-    def _changes(self) -> list[str]:
-        before = self.folder.input
-        if not self.log.current or before == self._input:
-            return []
-        if before.get("text") == self._input["text"]:
-            return ["The weak labels have changed since the last answers. All answers are kept; the plot starts again."]
-        sentences = [answer for kind in ("sentence", "scoring") for answer in _given(self.log.current, kind)]
-        lost = sum(self.text.placed(answer) is None for answer in sentences)
-        if 2 * lost > len(sentences):
-            raise WeaktagError(
-                f"The input has changed: {lost} of the {len(sentences)} sentences that were answered in "
-                f"{self.folder.path} are not in {self.data.options.name}. Nothing was changed. Give the earlier input, "
-                "or a new folder with -o."
-            )
-        missing = f" The text no longer has {lost} of the answered sentences, so only Finish uses them." if lost else ""
-        return [f"The input has changed since the last answers. All answers are kept.{missing}"] if before else []
+    questions: Questions
+
+    def __init__(
+        self, options: ReviewOptions, folder: ReviewFolder, types: TypeList, suggestions: Suggestions | None
+    ) -> None:
+        self.options, self.folder, self.types, self._suggestions = options, folder, types, suggestions
+        self.recipe: TrainingOptions = options
+        self.log = AnswerLog(folder.path / ANSWERS)
+        self.data: Data | None = None
+        self.model: Model | None = None
+        self.run = read_run(folder.path / RUN)
+        self.notices: list[str] = []
+        self._lock = threading.RLock()
+        self._opening: ReviewText | None = None
+        self._learnt: Mapping[Subject, Answer] = {}
+        self._rounds = 0
+        self._written_terms: Types | None = None
+        self._progress: tuple[object, dict[str, Any]] = None, {}
+        self._test_f1: float | None = None
 
     @property
-    def types(self) -> list[str]:
-        """Those of the weak labels, and then those that only answers have. The first nine get a key."""
-        answers = [saved.answer for saved in self.log.current.values()]
-        used = {label for it in answers for label in (it.type, *(span[2] for span in it.spans)) if label is not None}
-        return [*self._frequent_types, *sorted(used - {NOT_AN_ENTITY, *self.data.train.types})]
+    def text(self) -> ReviewText:
+        return self.questions.text
 
-    @cached_property
-    def _frequent_types(self) -> list[str]:
-        counts = Counter(span.label for span in self.data.train.entities)
-        return sorted(self.data.train.types, key=lambda label: -counts[label])
+    def start_on(self, opening: Corpus, types: Sequence[str]) -> bool:
+        """Ask about the opening until the whole is read. It declines if earlier answers may be about another text."""
+        self._opening = ReviewText(opening, self.options.case, self.recipe.seed)
+        if self.log.answers.current and self.folder.opening != opening.sentences.digest:
+            return False
+        self.questions, self.folder.opening = Questions(self._opening), opening.sentences.digest
+        self.types.update(self.log.answers, _by_frequency(types, opening))
+        self.folder.describe()
+        return True
 
-    def next_question(self, kinds: Collection[Kind] = MIX) -> dict[str, Any] | None:
-        chosen = self.questions.next(self.log.current, self.model, kinds)
-        return None if chosen is None else self.question(*chosen)
+    def read(self, data: Data | None = None) -> None:
+        """Read and label the whole text, unless `data` has it."""
+        data = data or _prepared(self.options)
+        text = ReviewText(data.train, self.options.case, self.recipe.seed, partly_seen=bool(self.options.llm))
+        digests = {"text": data.train.sentences.digest, "labels": data.train.digest}
+        notices = [*self._changes(text, digests), *text.notices]
+        for notice in notices:
+            log.warning(notice)
+        identity = digest_of([digests, _described(self.recipe), text.corpus.sentences])
+        with self._lock:
+            self._curve, self.notices = Curve(self.folder.path / ROUNDS, identity), notices
+            self.types.update(self.log.answers, _by_frequency([*self.types.given, *data.train.types], data.train))
+            self.folder.input, self.folder.opening = digests, self._opening and self._opening.whole.sentences.digest
+            self.folder.describe()
+            self.questions, self.data = Questions(text), data
+
+    def _changes(self, text: ReviewText, digests: Mapping[str, str]) -> list[str]:
+        before = self.folder.input
+        if not self.log.answers.current or before == digests:
+            return []
+        if before.get("text") == digests["text"]:
+            return ["The labels have changed since your last answers. All answers are kept; the plot starts again."]
+        sentences = self.log.answers.given("sentence", "scoring")
+        lost = [answer for answer in sentences if text.placed(answer) is None]
+        if 2 * sum(not any(it.text in other for other in text.texts) for it in lost) > len(sentences):
+            raise WeaktagError(
+                f"The input has changed: {len(lost)} of the {len(sentences)} sentences that were answered in "
+                f"{self.folder.path} are not in {self.options.name}. Nothing was changed. Give the earlier input, "
+                "or a new folder with -o."
+            )
+        missing = f" The text no longer has {len(lost)} of the answered sentences, so only Finish uses them."
+        changed = "The input has changed since your last answers. All answers are kept."
+        return [changed + missing * bool(lost)] if before else []
+
+    def next_question(self) -> dict[str, Any] | None:
+        coming = self.questions.coming(self.log.answers, self.model)
+        first = next(coming, None)
+        if first and (suggestions := self._first_suggestions):
+            suggestions.prefetch([text for kind, text in (first, *islice(coming, AHEAD)) if kind != "term"])
+        return first and self.question(*first)
+
+    @property
+    def _first_suggestions(self) -> Suggestions | None:
+        return None if self.model and self.model.tuned else self._suggestions
 
     def question(self, kind: Kind, text: str) -> dict[str, Any]:
-        """A question as the page shows it, with the answer if it has one."""
-        answers, model = self.log.current, self.model
-        saved = answers.get((kind == "term", text))
+        """A question as the page shows it. A sentence has the marks of its answer, even of one that was undone."""
+        answers, model, questions = self.log.answers, self.model, self.questions
+        saved = answers.current.get(subject := (kind == "term", text))
         given = saved.answer if saved and not saved.answer.skipped else None
         asked = {"kind": kind, "text": text, "line": saved.line if saved else None, "answered": given is not None}
         if kind == "term":
-            answered = given.type if given else None
-            return asked | {"answer": answered} | self.questions.term(text, model, answered)
-        number = self.text.numbers.get(text)
-        if given is None and number is not None:
-            record = self.questions.guessed(number, model, answered_types(answers, self.data.train.types))
+            return asked | {"answer": given and given.type} | questions.term(text, model, answers.terms)
+        undone, number = answers.taken_back.get(subject), questions.text.numbers.get(text)
+        marked = given or (undone.answer if undone and not undone.answer.skipped else None)
+        if marked is None and number is not None:
+            suggested = None
+            if suggestions := self._first_suggestions:
+                asked["waiting"] = not suggestions.has_answered(text)
+                suggested = suggestions.spans(questions.text.record(number), self.types.names)
+            record = questions.guessed(number, model, answers.terms, suggested)
         else:
-            record = self._as_answered(text, saved)
-        return asked | in_words(record) | ({} if number is None else self.text.context(number))
+            record = self._record(marked or Answer(kind=kind, text=text))
+        record = replace(record, spans=[span for span in record.spans if span.label in self.types.names])
+        context = {} if number is None else questions.text.context(number)
+        return asked | {"suggested": marked is None} | in_words(record) | context
 
-    def answer(self, reply: Reply) -> Saved:
-        """Returns once the answer is on the disk. The same reply twice is one answer."""
+    def search(self, wanted: str) -> list[dict[str, Any]]:
+        """Terms that the user can answer about, with her answers."""
+        answers = self.log.answers
+        given = {it.text: {"answer": it.type} for it in answers.given("term")}
+        return [it | given.get(it["text"], {}) for it in self.questions.search(wanted, self.model, answers.terms)]
+
+    def answer(self, reply: Reply) -> int:
+        """Gives the answer's line once it is on the disk. The same reply twice is one answer."""
         with self._lock:
-            saved = self.log.current.get((reply.kind == "term", reply.text))
-            answer = self._term_answer(reply, saved) if reply.kind == "term" else self._sentence_answer(reply, saved)
+            saved = self.log.answers.current.get((reply.kind == "term", reply.text))
+            answer = self._checked(reply, saved.answer if saved else None)
             if saved and saved.answer == answer:
-                return saved
+                return saved.line
             if saved and saved.line != reply.replaces:
                 raise AnsweredElsewhereError(saved.line)
-            return self.log.add(answer)
+            return self._added(answer)
 
-    def _term_answer(self, reply: Reply, saved: Saved | None) -> Answer:
-        if not saved and not (any(map(str.isalnum, reply.text)) and self.text.occurrences.of(reply.text)):
-            raise WeaktagError(f"The text does not have the term {reply.text[:60]!r}.")
-        if reply.type is not None and reply.type != NOT_AN_ENTITY:
-            self._check_type(reply.type, reply)
-        return Answer(kind="term", text=reply.text, type=None if reply.skipped else reply.type, skipped=reply.skipped)
+    def _checked(self, reply: Reply, earlier: Answer | None) -> Answer:
+        answers, kind, text = self.log.answers, reply.kind, reply.text
+        if kind == "term":
+            known = any(map(str.isalnum, text)) and self.text.terms.occurrences(text)
+        else:
+            known = any(it and text in it.numbers for it in (self.text, self._opening))
+        if not (known or earlier or (kind == "term", text) in answers.taken_back):
+            raise WeaktagError(f"The text does not have the {'term' if kind == 'term' else 'sentence'} {text[:60]!r}.")
+        # A sentence never changes sides, so that what is scored is not trained on.
+        kind = earlier.kind if earlier else kind
+        if reply.skipped:
+            return Answer(kind=kind, text=text, skipped=True)
+        try:
+            spans = () if kind == "term" else tuple(sorted(reply.spans, key=lambda span: (span[0], -span[1])))
+            answer = Answer(kind=kind, text=text, spans=spans, type=reply.type if kind == "term" else None)
+        except ValueError as error:
+            raise WeaktagError(f"It does not fit the sentence: {error}.") from None
+        for label in answer.labels if answer.type != NOT_AN_ENTITY else ():
+            self.types.check(label)
+        return answer
 
-    def _sentence_answer(self, reply: Reply, saved: Saved | None) -> Answer:
-        words = self._as_answered(reply.text, saved).words
-        # Not the reply's own kind: a scoring sentence never becomes one to train on.
-        set_aside = self.text.numbers.get(reply.text) in self.text.scoring
-        kind: Kind = saved.answer.kind if saved else "scoring" if set_aside else "sentence"
-        spans, reached = [], 0
-        for start, end, label in () if reply.skipped else sorted(reply.spans):
-            if not reached <= start < end <= len(words):
-                raise WeaktagError("The spans overlap, or lie outside the sentence.")
-            self._check_type(label, reply)
-            spans.append((words[start][0], words[end - 1][1], label))
-            reached = end
-        return Answer(kind=kind, text=reply.text, spans=tuple(spans), skipped=reply.skipped)
+    def change_type(self, change: TypeChange) -> int:
+        """Add, rename or remove a type. Gives the change's line."""
+        with self._lock:
+            self.types.check_change(change)
+            return self._added(change)
 
-    def _check_type(self, label: str, reply: Reply) -> None:
-        if label in (types := self.types):
-            return
-        others = {*types, *reply.new_types, NOT_AN_ENTITY} - {label}
-        if label not in reply.new_types or type_key(label) in map(type_key, others):
-            raise unknown_name("type", label, types)
-        if label == NOT_AN_ENTITY or not (_TYPE_NAME.fullmatch(label) and label.isprintable()):
-            raise WeaktagError(f"{label[:60]!r} cannot be a type. Use up to 40 characters, without a space or a |.")
-
-    def _as_answered(self, text: str, saved: Saved | None) -> Record:
-        """The sentence with its earlier answer, or else without spans."""
-        if saved:
-            return self._record(saved.answer)
-        if text not in self.text.numbers:
-            raise WeaktagError(f"The text does not have the sentence {text[:60]!r}.")
-        return self.text.record(self.text.numbers[text])
-
-    def _record(self, answer: Answer) -> Record:
-        if placed := self.text.placed(answer):
-            return self.text.record(*placed)
-        return self.data.options.reading.splitter.segment(answer.text, [Span(*span) for span in answer.spans])
+    def _added(self, entry: Answer | TypeChange) -> int:
+        line = self.log.add(entry)
+        self.types.update(self.log.answers)
+        return line
 
     def undo(self, line: int) -> dict[str, Any] | None:
-        """Take back the answer on a line of the log, and give its question with what had been marked in it."""
+        """Take back a line of the log. If it was an answer, give its question."""
         with self._lock:
-            answer = self.log.undo(line)
-        if answer.kind != "term" and answer.text not in self.text.numbers:
-            return None
-        question = self.question(answer.kind, answer.text)
-        if answer.kind == "term" or answer.skipped or question["answered"] or not self.text.placed(answer):
-            return question
-        return question | in_words(self._record(answer))
+            entry = self.log.undo(line)
+            self.types.update(self.log.answers)
+        return self.question(entry.kind, entry.text) if isinstance(entry, Answer) else None
+
+    def redo(self, line: int) -> None:
+        with self._lock:
+            self.log.redo(line)
+            self.types.update(self.log.answers)
 
     def history(self) -> list[dict[str, Any]]:
         """The answers that count, the latest first."""
         return [
-            {"line": saved.line, **asdict(saved.answer)}
-            | ({} if saved.answer.kind == "term" else in_words(self._record(saved.answer)))
-            for saved in reversed(list(self.log.current.values()))
+            asdict(saved.answer) | ({} if saved.answer.kind == "term" else in_words(self._record(saved.answer)))
+            for saved in reversed(list(self.log.answers.current.values()))
         ]
+
+    def _record(self, answer: Answer) -> Record:
+        text = self.text
+        if placed := text.placed(answer):
+            return text.record(*placed)
+        return self.options.reading.splitter.segment(answer.text, [Span(*span) for span in answer.spans])
 
     @property
     def unlearnt(self) -> int:
         """How many answers have been given, changed or taken back since the model was trained."""
-        now, then = _teaching(self.log.current), self._learnt
+        now, then = _teaching(self.log.answers), self._learnt
         return sum(now.get(subject) != then.get(subject) for subject in now.keys() | then.keys())
+
+    @property
+    def can_train(self) -> bool:
+        answers = self.log.answers
+        has_terms = any(label != NOT_AN_ENTITY for label in answers.terms.values())
+        marked = sum(len(it.spans) for it in answers.given("sentence"))
+        return self.data is not None and bool(self.text.corpus.entities or has_terms or marked >= _FIRST_ENTITIES)
 
     @cached_property
     def learner(self) -> "Learner | LearnerProcess":
         """It trains in this process, unless `Background` has put a `LearnerProcess` here."""
         from weaktag.review.learning import Learner
 
-        return Learner(self.text, self.recipe, self.data.options.reading.splitter)
+        return Learner(self.text.corpus, self.options.case, self.recipe, self.options.reading.splitter)
 
     def retrain(self, report: Report = unreported) -> Model:
         """Train on the answers so far, and choose the questions afresh."""
-        answers, numbers = self.log.current, self.text.numbers
-        asked = [numbers[text] for is_term, text in answers if not is_term and text in numbers]
-        lessons = Lessons(
-            types=answered_types(answers, self.data.train.types),
-            clean=dict(filter(None, map(self.text.placed, _given(answers, "sentence")))),
-            barred=[*self.text.scoring, *asked],
-        )
+        answers, text = self.log.answers, self.text
+        asked = [text.numbers[it] for is_term, it in answers.current if not is_term and it in text.numbers]
+        clean = dict(filter(None, map(text.placed, answers.given("sentence"))))
+        scoring = [
+            *text.scoring,
+            *(it for it in asked if answers.current[False, text.texts[it]].answer.kind == "scoring"),
+        ]
+        pool = text.pool(scoring, len(clean))
+        lessons = Lessons(types=answers.terms, clean=clean, seen=text.seen, pool=pool, barred=[*scoring, *asked])
         model = self.learner.learn(lessons, report)
-        self._curve.add(len(_given(answers, "sentence")) + len(_given(answers, "term")), model.predicted)
-        self.model, self._learnt = model, _teaching(answers)
+        self._curve.add(len(answers.given("sentence")), text.within(set(scoring), model.predicted))
+        self.model, self._learnt, self._rounds = model, _teaching(answers), self._rounds + 1
         return model
-
-    def progress(self) -> dict[str, Any]:
-        answers, model, run = self.log.current, self.model, self.run
-        counts = Counter("skipped" if it.answer.skipped else it.answer.kind for it in answers.values())
-        return {
-            "answers": {name: counts[name] for name in (*MIX, "skipped")},
-            "last_line": max((saved.line for saved in answers.values()), default=None),
-            "has_model": model is not None,
-            "unlearnt": self.unlearnt,
-            "score": self._scored(answers),
-            **coverage_json(model.coverage if model else None),
-            "notices": [*self.notices, *(model.warnings if model else ())],
-            "finished": None if run is None else self._finished(run, answers),
-        }
-
-    def _scored(self, answers: Answers) -> dict[str, Any]:
-        given = _given(answers, "scoring")
-        left = sum((False, self.text.texts[number]) not in answers for number in self.text.scoring)
-        if self._score[0] != (state := (given, left, self._curve.rounds)):
-            placed = filter(None, map(self.text.placed, given))
-            scored = {self.text.sentence(number): spans for number, spans in placed if number in self.text.scoring}
-            labels = Spans(self.model.labels if self.model else self.text.corpus.entities)
-            labelled = sum(
-                any((it.start, it.end) == (span.start, span.end) and span.label in it.labels for it in touched)
-                for spans in scored.values()
-                for span in spans
-                for touched in [labels.overlapping(span.start, span.end)]
-            )
-            self._score = state, self._curve.describe(scored, len(scored) + left) | {"labelled": labelled}
-        return self._score[1]
-
-    def _finished(self, run: Run, answers: Answers) -> dict[str, Any]:
-        scores = run.result["scores"]
-        return {
-            "current": run.result.get("review", {}).get("digest") == self._digest(answers),
-            "f1": {split: scores[split]["strict"]["f1"] for split in ("dev", "test") if split in scores},
-            "warnings": run.result["warnings"],
-            "notices": run.result["notices"],
-        }
-
-    def _digest(self, answers: Answers) -> str:
-        return digest_of([self._input, _described(self.recipe), [saved.line for saved in answers.values()]])
 
     def tag(self, text: str) -> dict[str, Any]:
         """Any text, as the latest round's model tags it."""
         if self.model is None:
-            raise WeaktagError("There is no model yet. Try again when the first one is ready.")
+            raise WeaktagError("There is no tagger yet. Your text is tagged here as soon as there is one.")
         if len(text) > MOST_TRIED_CHARACTERS:
             raise WeaktagError(f"Try up to {MOST_TRIED_CHARACTERS:,} characters here. `weaktag tag` takes any length.")
         return in_words(self.learner.tag(text.encode(errors="replace").decode()))
 
+    def state(self) -> dict[str, Any]:
+        """All that the page shows beside the question."""
+        answers, run = self.log.answers, self.run
+        counts = Counter(it.kind for it in answers.given("sentence", "scoring", "term"))
+        learnt = {*self.text.corpus.types, *(label for it in _teaching(answers).values() for label in it.labels)}
+        return {
+            "types": self.types.as_json(learnt),
+            "answers": {kind: counts[kind] for kind in ("sentence", "scoring", "term")},
+            "last_line": max(answers.lines, default=None),
+            "rounds": self._rounds,
+            "unlearnt": self.unlearnt,
+            "can_train": self.can_train,
+            "notices": self.notices,
+            "progress": self._cached_progress(answers),
+            "finished": run and describe_run(run, self._digest(answers) if self.data else None, self._test_f1),
+        }
+
+    def _cached_progress(self, answers: Answers) -> dict[str, Any] | None:
+        if self.data is None:
+            return None
+        if self._progress[0] != (state := (answers, self._rounds)):
+            text, sentences = self.text, answers.given("sentence")
+            scored: Scored = {text.sentence(number): spans for number, spans in self._scored(answers)}
+            entities = [span for spans in scored.values() for span in spans]
+            labels = Spans(text.terms.corrected(text.corpus.entities, answers.terms))
+            done, advice = self._curve.advice(len(sentences), scored)
+            progress = {
+                "points": self._curve.points(scored),
+                "entities": len(entities),
+                "labelled": sum(it.label in labels_of(it, labels) for it in entities) if labels else None,
+                "done": done,
+                "advice": advice,
+                "shortage": shortage(self.types.names, text.terms, labels, sentences),
+            }
+            self._progress = state, progress
+        return self._progress[1]
+
+    def _scored(self, answers: Answers) -> list[tuple[int, list[Span]]]:
+        return list(filter(None, map(self.text.placed, _scoring(answers))))
+
     def write_files(self) -> None:
-        """Bring `clean.jsonl`, `scoring.jsonl` and `dictionary.tsv` up to date. An empty one is left out."""
-        answers = self.log.current
-        for name, kind in ((CLEAN, "sentence"), (SCORING, "scoring")):
-            records = self._records(_given(answers, kind))
-            self.folder.write(name, partial(write_records, records) if records else None)
-        if (types := answered_types(answers, self.data.train.types)) != self._written_types:
-            rows = list(self._dictionary.rows(types))
+        """Bring the files that are made from the answers up to date. An empty one is left out."""
+        answers = self.log.answers
+        with self._lock:
+            self.folder.types = self.types.slots
+            self.folder.describe()
+        for name, given in ((CLEAN, answers.given("sentence")), (SCORING, _scoring(answers))):
+            self.folder.write(name, partial(write_records, self._records(given)) if given else None)
+        if self.data and answers.terms != self._written_terms:
+            rows = list(dictionary_rows(self._dictionary(self.data, answers)))
             self.folder.write(DICTIONARY, partial(write_dictionary, rows) if rows else None)
-            self._written_types = types
+            self._written_terms = answers.terms
+
+    def _dictionary(self, data: Data, answers: Answers) -> Dictionary:
+        return self.text.terms.corrected_dictionary(data.terms or Dictionary({}), answers.terms)
 
     def _records(self, answers: Sequence[Answer]) -> list[Record]:
-        """In the order of the text, since cross-validation takes neighbours for one document."""
+        """In the order of the text, as a round has them."""
         return [self._record(it) for it in sorted(answers, key=lambda it: self.text.numbers.get(it.text, -1))]
 
     def answered_data(self, answers: Answers | None = None) -> Data:
         """What Finish trains on: the whole text with corrected labels, the clean sentences, and those for scoring."""
-        answers, data, text = self.log.current if answers is None else answers, self.data, self.text
-        everywhere = text.occurrences if text.corpus is text.whole else Occurrences(text.whole, text.occurrences.case)
-        clean = Corpus.of(self._records(_given(answers, "sentence")), complete=True)
-        scored = sorted(filter(None, map(text.placed, _given(answers, "scoring"))), key=lambda placed: placed[0])
+        answers, data, text = answers or self.log.answers, self.data, self.text
+        assert data is not None
+        clean = Corpus.of(self._records(answers.given("sentence")), complete=True)
+        scored = sorted(self._scored(answers), key=lambda placed: placed[0])
         dev = Corpus.of((text.record(*placed) for placed in scored), complete=True)
         weak = Corpus.of((text.record(number, text.corpus.entities) for number, _ in scored), complete=False)
+        dictionary = self._dictionary(data, answers)
         return replace(
             data,
-            train=everywhere.corrected_corpus(answered_types(answers, self.data.train.types)),
+            train=text.training_text(answers.terms),
             clean=clean.for_scoring() if clean.entities else None,
             dev=dev if dev.entities else None,
             alone={**data.alone, "dev": weak.entities},
+            terms=dictionary if dictionary.terms else data.terms,
         )
 
     def finish(self, report: Report = unreported) -> Run:
         """Train the full tagger with the answers so far. The review can go on afterwards."""
-        answers = self.log.current
-        review = {"digest": self._digest(answers), "answers": {kind: len(_given(answers, kind)) for kind in MIX}}
+        if not self.can_train:
+            raise WeaktagError(f"There is too little to learn from. Mark at least {_FIRST_ENTITIES} entities first.")
+        answers = self.log.answers
+        counts = {kind: len(answers.given(kind)) for kind in ("sentence", "term", "scoring")}
+        review = {"digest": self._digest(answers), "answers": counts}
         with self.folder.linked_run() as folder:
             run = self.learner.finish(self.answered_data(answers), folder, {"review": review}, report)
-        self.run = run
+        self.run, self._test_f1 = run, None
         return run
+
+    @property
+    def needs_score(self) -> bool:
+        """Whether there is a finished tagger that has not been scored on this command's test set."""
+        if self.run is None or self.data is None or self.data.test is None or self._test_f1 is not None:
+            return False
+        return self.run.result["data"]["digests"].get("test") != self.data.test.digest
+
+    def score(self, report: Report = unreported) -> None:
+        assert self.run is not None and self.data is not None and self.data.test is not None
+        self._test_f1 = self.learner.score(self.run.folder, replace(self.data.test), report)
+        log.info("The finished tagger's F1 on the test set is %.1f.", 100 * self._test_f1)
+
+    def _digest(self, answers: Answers) -> str:
+        return digest_of([self.folder.input, _described(self.recipe), answers.lines])
 
 
 def _described(recipe: TrainingOptions) -> list[Any]:
@@ -359,10 +434,15 @@ def _described(recipe: TrainingOptions) -> list[Any]:
     return ["Recipe", None, {"algorithm": None, "settings": recipe.settings, "seed": recipe.seed}]
 
 
-def _given(answers: Answers, kind: str) -> list[Answer]:
-    return [saved.answer for saved in answers.values() if saved.answer.kind == kind and not saved.answer.skipped]
+def _by_frequency(types: Sequence[str], corpus: Corpus) -> list[str]:
+    counts = Counter(span.label for span in corpus.entities)
+    return sorted(dict.fromkeys(types), key=lambda label: -counts[label])
 
 
-def _teaching(answers: Answers) -> Answers:
-    """Those that bear on the next round. A skip does, since another question has to take its place."""
-    return {subject: saved for subject, saved in answers.items() if saved.answer.kind != "scoring"}
+def _scoring(answers: Answers) -> list[Answer]:
+    """The scoring sentences, less any whose text is also trained on."""
+    return [it for it in answers.given("scoring") if not clashes("scoring", it.text, answers)]
+
+
+def _teaching(answers: Answers) -> dict[Subject, Answer]:
+    return {answer.subject: answer for answer in answers.given("sentence", "term")}

@@ -1,201 +1,208 @@
 // The page: asks, saves, and keeps up with the server. A question leaves the screen only once its answer is saved.
 
 import { request } from "./api.js";
-import { button, byId, fill, h, redraw, say } from "./dom.js";
-import { marked } from "./marks.js";
+import { byId, fill, h, redraw, say } from "./dom.js";
+import { drawAnswers, drawTagged, drawTerms } from "./lists.js";
 import { drawState } from "./progress.js";
 import { SentenceQuestion } from "./sentence.js";
-import { TermQuestion, answerText } from "./term.js";
+import { Steps } from "./steps.js";
+import { TermQuestion } from "./term.js";
+import { setTypes, typeList } from "./types.js";
 
 const REFRESH_MS = 1000;
 const TYPING_MS = 300;
-const DOUBLE_CLICK_MS = 400;
-const LISTED = 200;
-const VIEWS = ["review", "answers", "try", "finish"];
-const KINDS = { sentence: "Sentence", scoring: "Scoring", term: "Term" };
+const GLANCE_MS = 500; // An answer that comes sooner after its question is the second half of a double press.
+const PAGES = { review: null, terms: () => drawTerms(open), answers: () => drawAnswers(open), try: drawTagged, finish: null };
+const NOTHING = h("div", { class: "empty" }, h("h2", {}, "Nothing is left to ask"), h("p", {}, "Train the tagger under Finish."));
 
+const steps = new Steps();
 let state = null;
-let shown = null; // The question on the screen.
-let shownAt = 0;
+let shown; // The question under Review: null if there is none, and undefined until the first has come.
+let glancing = null;
 let busy = false;
-let history = [];
-const ownLines = []; // This tab's answers, so that its undo leaves those of another alone.
-const addedTypes = new Set(); // The server knows a type only once an answer has it.
 
-const types = () => [...new Set([...state.types, ...addedTypes])];
-const view = () => VIEWS.find((name) => location.hash === `#${name}`) ?? "review";
-const nextQuestion = async () => (await request("GET", `next?ask=${byId("ask").value}`)).question;
+const page = () => Object.keys(PAGES).find((name) => location.hash === `#${name}`) ?? "review";
+const screen = () => ({ view: shown, page: page() });
+const nextView = async () => viewOf((await request("GET", "next")).question);
+/** The question on the screen, and the one that it has interrupted. */
+const openViews = () => [shown, shown?.back?.view].filter(Boolean);
 
-/** Runs one change at a time. If it fails, the page says so and stays as it is. */
+/** `back` is the screen to return to, for a question that the user has opened herself. */
+function viewOf(question, back) {
+  if (!question) return null;
+  const actions = { reply, edit, changeType, leave: back || question.answered ? cancel : null };
+  return Object.assign(new (question.kind === "term" ? TermQuestion : SentenceQuestion)(question, actions), { back });
+}
+
+function show({ view, page: name = page() }) {
+  const card = byId("question");
+  if (view !== shown) {
+    shown = view;
+    fill(card, view?.element ?? (view === null ? NOTHING : h("p", { class: "empty" }, "Loading…")));
+    clearTimeout(glancing);
+    card.dataset.new = "";
+    glancing = setTimeout(() => delete card.dataset.new, GLANCE_MS);
+    if (page() === "review" && card.getBoundingClientRect().top < 0) scrollTo(0, 0);
+  }
+  view?.draw();
+  if (name !== page()) location.hash = name;
+  else if (name === "review") card.focus({ preventScroll: true });
+  drawSteps();
+}
+
+/** Runs one change at a time, and gives whether it worked. If not, the page says so and stays as it is. */
 async function attempt(failure, action) {
-  if (busy) return;
+  if (busy) return false;
   busy = true;
   byId("question").setAttribute("aria-busy", "true");
   try {
     await action();
     say(byId("refused"), null);
+    return true;
   } catch (error) {
     say(byId("refused"), `${failure} ${error.message}`);
+    return false;
   } finally {
     busy = false;
     byId("question").removeAttribute("aria-busy");
-    drawUndo();
+    drawSteps();
   }
 }
 
-function show(question) {
-  const Question = question?.kind === "term" ? TermQuestion : SentenceQuestion;
-  shown = question && new Question(question, types(), { reply, edited, added: (type) => addedTypes.add(type) });
-  shownAt = performance.now();
-  fill(byId("question"), shown ? shown.element : h("div", { id: "nothing", class: "empty" }));
-  drawNothing();
-  if (view() !== "review") return;
-  byId("question").focus({ preventScroll: true });
-  if (byId("question").getBoundingClientRect().top < 0) scrollTo(0, 0);
+function drawSteps() {
+  byId("undo").disabled = !(steps.done.length || state?.last_line);
+  byId("redo").disabled = !steps.undone.length;
+  say(byId("saved"), openViews().some((view) => view.edited) ? "Not saved yet" : state?.last_line && "All saved");
 }
 
-function drawNothing() {
-  if (!byId("nothing")) return;
-  const { job, errors } = state.work;
-  const [title, text] = errors.round
-    ? ["Training has failed", "The panel Model says why. Your answers are safe."]
-    : job || !state.has_model || state.unlearnt
-      ? ["Choosing the next questions", "They appear here by themselves once the model has trained."]
-      : ["Nothing is left to ask", byId("ask").value === "mixed" ? "Go to Finish to train the tagger." : "Ask about something else below, or go to Finish."];
-  redraw(byId("nothing"), title, () => [h("h2", {}, title), h("p", {}, text)]);
+function edit(spans) {
+  const [view, old] = [shown, shown.spans];
+  steps.add({ before: screen(), after: screen(), apply: () => view.set(spans), revert: () => view.set(old) });
+  drawSteps();
 }
 
-function edited() {
-  say(byId("saved"), shown.earlier.length ? "Not saved yet" : null);
-  drawUndo();
-}
-
-function drawUndo() {
-  byId("undo").disabled = !(shown?.earlier.length || ownLines.length || state?.last_line);
+/** Leaves the question on the screen. An interrupted question comes back as it was, if it has edits. */
+async function moveOn(before) {
+  const { back } = before.view;
+  await refresh();
+  // Without a next question, polling asks again.
+  const view = back?.view?.edited ? back.view : await nextView().catch(() => undefined);
+  const after = { view, page: back?.page ?? "review" };
+  show(after);
+  return after;
 }
 
 function reply(answer) {
-  const { question } = shown;
-  return attempt("Your answer was not saved.", async () => {
-    say(byId("saved"), "Saving…");
-    try {
-      const body = { kind: question.kind, text: question.text, replaces: question.line, new_types: [...addedTypes], ...answer };
-      ownLines.push((await request("POST", "answers", body)).line);
-    } catch (error) {
+  const [before, { question }] = [screen(), shown];
+  if ("new" in byId("question").dataset) return;
+  attempt("Your answer was not saved.", async () => {
+    const body = { kind: question.kind, text: question.text, replaces: question.line, ...answer };
+    const { line } = await request("POST", "answers", body).catch((error) => {
       if (error.status === 409) question.line = error.line;
-      say(byId("saved"), "Not saved");
-      throw error;
-    }
-    say(byId("saved"), "Saved");
-    show(await nextQuestion().catch(() => null)); // Polling asks again.
-    if (question.fromList) location.hash = "answers";
-    refresh();
-  });
-}
-
-function undo() {
-  const line = ownLines.at(-1) ?? state.last_line;
-  if (busy || shown?.undo() || !line) return;
-  return attempt("Nothing was undone.", async () => {
-    const forget = () => ownLines.pop();
-    const { question } = await request("DELETE", `answers/${line}`).catch((error) => {
-      if (error.status === 400) forget();
       throw error;
     });
-    forget();
-    say(byId("saved"), "Answer taken back");
-    show(question);
+    // An unchanged answer has no line of its own to undo.
+    steps.add({ before, after: await moveOn(before), line: line === question.line ? null : line });
+  });
+}
+
+function cancel() {
+  const before = screen();
+  attempt("That did not work.", async () => {
+    const after = await moveOn(before);
+    if (before.view.edited) steps.add({ before, after });
+  });
+}
+
+function open(kind, text) {
+  attempt("It could not be opened.", async () => {
+    const { question } = await request("POST", "question", { kind, text });
+    const waiting = shown?.back && !shown.edited ? shown.back.view : shown;
+    show({ view: viewOf(question, { view: waiting, page: page() }), page: "review" });
+  });
+}
+
+/** The server changes the saved answers, and this the marks on the screen. */
+function changeType({ old_type: old = null, new_type: name = null }) {
+  return attempt("The types were not changed.", async () => {
+    const { line } = await request("POST", "types", { old_type: old, new_type: name });
+    const changed = (spans) => spans.map((span) => (span[2] === old ? span.with(2, name) : span)).filter((span) => span[2]);
+    const marks = openViews().filter((view) => old && view.spans).map((view) => [view, view.spans]);
+    const apply = () => marks.forEach(([view, spans]) => view.set(changed(spans)));
+    const revert = () => marks.forEach(([view, spans]) => view.set(spans));
+    steps.add({ before: screen(), after: screen(), line, apply, revert });
     await refresh();
+    show(screen());
   });
 }
 
-const next = () => attempt("No question could be loaded.", async () => show(await nextQuestion()));
-
-function drawHistory() {
-  const wanted = byId("filter").value.trim().toLowerCase();
-  const searched = (it) => [it.text, it.type ?? "", ...it.spans.map((span) => span[2])].join("\n").toLowerCase();
-  const found = history.filter((it) => searched(it).includes(wanted));
-  const row = (it) =>
-    h("li", {},
-      h("span", { class: "quiet" }, KINDS[it.kind], it.skipped && ", skipped"),
-      it.kind === "term"
-        ? h("p", {}, h("q", {}, h("bdi", {}, it.text)), " ", !it.skipped && answerText(it.type, state.types))
-        : h("p", { class: "marked", dir: "auto" }, marked(it, state.types)),
-      button("Change", null, () => change(it.line)));
-  const note = !history.length ? "You have given no answer yet." : !found.length ? "No answer has that text."
-    : found.length > LISTED && `These are the latest ${LISTED} of ${found.length}. Search to find the others.`;
-  fill(byId("history"), found.slice(0, LISTED).map(row), note && h("li", { class: "empty" }, note));
-}
-
-function change(line) {
-  if (shown?.earlier.length && !confirm("The sentence under Review has edits that are not saved. Leave them?")) return;
-  return attempt("The answer could not be opened.", async () => {
-    show({ ...(await request("GET", `answers/${line}`)).question, fromList: true });
-    say(byId("saved"), null);
-    location.hash = "review";
+/** Beyond this tab's own steps, it goes back through the saved answers. */
+function undo() {
+  if (byId("undo").disabled) return;
+  attempt("Nothing was undone.", async () => {
+    if (steps.done.length) return arrive(await steps.undo());
+    const line = state.last_line;
+    const { question } = await request("POST", `undo/${line}`);
+    const before = question ? { view: viewOf(question), page: "review" } : screen();
+    steps.undone.push({ before, after: screen(), line });
+    await arrive(before);
   });
 }
 
-let typing;
-async function tag() {
-  const text = byId("tried").value;
-  let result = null;
-  try {
-    if (text.trim()) {
-      const tagged = await request("POST", "tag", { text });
-      result = [h("p", { class: "sentence marked", dir: "auto" }, marked(tagged, state.types)), !tagged.spans.length && h("p", { class: "quiet" }, "No entity was found.")];
-    }
-  } catch (error) {
-    result = h("p", { class: "notice" }, error.message);
-  }
-  if (text === byId("tried").value) fill(byId("tagged"), result);
+const redo = () => steps.undone.length && attempt("Nothing was redone.", async () => arrive(await steps.redo()));
+
+async function arrive(at) {
+  show(at);
+  await refresh();
 }
 
-function openView() {
-  for (const name of VIEWS) {
-    byId(`${name}-view`).hidden = name !== view();
-    document.querySelector(`nav [href="#${name}"]`).ariaCurrent = name === view() ? "page" : null;
+function openPage() {
+  for (const name of Object.keys(PAGES)) {
+    byId(`${name}-view`).hidden = name !== page();
+    document.querySelector(`nav [href="#${name}"]`).ariaCurrent = name === page() ? "page" : null;
   }
-  if (view() === "review") byId("question").focus({ preventScroll: true });
-  if (view() === "review") scrollTo(0, 0); // The list of answers may have been scrolled far down.
-  if (view() === "try") byId("tried").focus();
-  if (view() === "answers" && state) loadHistory();
-}
-
-async function loadHistory() {
-  try {
-    history = (await request("GET", "answers")).answers;
-    drawHistory();
-  } catch (error) {
-    fill(byId("history"), h("li", { class: "empty" }, error.message));
-  }
+  if (page() === "review") scrollTo(0, 0); // A list may have been scrolled far down.
+  byId(`${page()}-view`).querySelector("[data-first]")?.focus({ preventScroll: true });
+  if (state) PAGES[page()]?.();
 }
 
 const order = (path) => attempt("That did not work.", () => request("POST", path).then(refresh));
 
-let lastAsked = 0;
+let [lastAsked, lastTaken] = [0, 0];
 async function refresh() {
   const asked = ++lastAsked;
   const received = await request("GET", "state").catch(() => null);
-  if (asked !== lastAsked) return; // A newer state is on its way.
+  if (asked < lastTaken) return; // A newer state has overtaken it.
+  lastTaken = asked;
   byId("offline").hidden = Boolean(received);
   byId("status").classList.toggle("stale", !received);
   if (!received) return;
-  const before = state;
+  const shaping = (it) => JSON.stringify(it && [it.last_line, it.answers, it.rounds, it.work.job === "finish"]);
+  const outdated = shaping(state) !== shaping(received);
   state = received;
+  if (setTypes(state.types)) shown?.draw();
+  redraw(byId("type-list"), state.types, () => typeList(changeType));
   drawState(state, () => order("retry"));
-  drawNothing();
-  drawUndo();
-  if (view() === "answers" && before?.last_line !== state.last_line) loadHistory();
-  if (before?.work.job !== state.work.job && !state.work.job && view() === "try") tag();
+  drawSteps();
+  if (outdated) PAGES[page()]?.();
+}
+
+/** A language model's suggestions may come after their question. They never replace what the user has begun. */
+async function takeSuggestions(view) {
+  const { kind, text } = view.question;
+  const { question } = await request("POST", "question", { kind, text }).catch(() => view);
+  if (question.waiting) return;
+  if (view === shown && !busy && !view.edited && !view.range && !view.back) return show({ view: viewOf(question) });
+  view.question.waiting = false;
+  view.draw();
 }
 
 async function keepRefreshing() {
   await refresh();
   if (byId("offline").hidden && !shown && !busy) {
-    const question = await nextQuestion().catch(() => null);
-    if (!shown && (question || !byId("nothing"))) show(question);
-  }
+    const view = await nextView().catch(() => shown);
+    if (!shown && view !== shown) show({ view });
+  } else if (shown?.question.waiting) await takeSuggestions(shown);
   setTimeout(keepRefreshing, REFRESH_MS);
 }
 
@@ -209,32 +216,33 @@ document.addEventListener("keydown", (event) => {
   const name = keyName(event);
   const arrow = name.startsWith("arrow");
   const command = event.ctrlKey || event.metaKey;
-  if (view() !== "review" || !state || event.altKey || event.target.matches("input, select, textarea")) return;
+  if (!state || event.altKey || event.target.matches("input, textarea")) return;
   if (name === "enter" && event.target.matches("button, a, summary")) return;
   if (busy || (event.repeat && !arrow)) return; // A key that is held down must not answer unseen questions.
-  if (command ? name === "z" : name === "u") undo();
-  else if ((command && !arrow) || !shown?.key(name, event)) return;
+  if (command ? name === "z" && !event.shiftKey : name === "u") undo();
+  else if (command ? name === "z" || name === "y" : name === "r") redo();
+  else if (page() !== "review" || (command && !arrow) || !shown?.key(name, event)) return;
   event.preventDefault();
 });
 
 // After a click, Enter accepts the sentence and does not press that button again.
-byId("review-view").addEventListener("click", (event) => {
-  if (event.detail && event.target.closest("button, summary") && !event.target.closest("form, [data-keeps-focus]")) byId("question").focus({ preventScroll: true });
+document.addEventListener("click", (event) => {
+  const pressed = event.detail && event.target.closest("button, summary") && !document.activeElement.matches("input");
+  if (pressed && page() === "review") byId("question").focus({ preventScroll: true });
 });
-// The second half of a double click must not answer the question that has just appeared.
-byId("question").addEventListener("click", (event) => {
-  if (event.detail > 1 && performance.now() - shownAt < DOUBLE_CLICK_MS) event.stopPropagation();
-}, { capture: true });
-byId("undo").addEventListener("click", undo);
-byId("ask").addEventListener("change", () => (shown?.earlier.length ? byId("question").focus() : next()));
-byId("filter").addEventListener("input", drawHistory);
+for (const [id, action] of Object.entries({ undo, redo })) {
+  byId(id).addEventListener("click", (event) => event.detail !== 2 && action()); // A double click is one step.
+}
+let typing;
+for (const id of ["term-search", "filter", "tried"]) {
+  byId(id).addEventListener("input", () => {
+    clearTimeout(typing);
+    typing = setTimeout(() => PAGES[page()]?.(), TYPING_MS);
+  });
+}
 byId("train").addEventListener("click", () => order("finish"));
-byId("tried").addEventListener("input", () => {
-  clearTimeout(typing);
-  typing = setTimeout(tag, TYPING_MS);
-});
-addEventListener("hashchange", openView);
-addEventListener("beforeunload", (event) => shown?.earlier.length && event.preventDefault());
+addEventListener("hashchange", openPage);
+addEventListener("beforeunload", (event) => openViews().some((view) => view.edited) && event.preventDefault());
 
-openView();
+openPage();
 keepRefreshing();

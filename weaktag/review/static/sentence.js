@@ -1,105 +1,158 @@
 // A question about a sentence: its spans, and how keys and the mouse change them.
 
 import { button, fill, h } from "./dom.js";
-import { TypePicker, marked } from "./marks.js";
+import { contains, crosses, inCodePoints, inOrder, marked, overlap, sameWords, textOf } from "./marks.js";
+import { followPointer } from "./pointer.js";
+import { TypePicker, typeNamed } from "./types.js";
 
 const ABOUT = {
   sentence: ["Sentence", "Mark every entity, and only those."],
-  scoring: ["Scoring sentence", "Mark every entity. This random sentence measures F1, and is not trained on."],
+  scoring: ["Scoring sentence", "Mark every entity. This one only measures the tagger."],
+};
+const WARNINGS = {
+  part: "The tagger marks whole words, so whole words are selected.",
+  outside: "An entity cannot go beyond its sentence. If the sentence ends in mid-name, skip it, or add the name to your dictionary.",
+  unfinished: "The selected words have no type yet. Choose one, or clear the selection.",
 };
 
 export class SentenceQuestion {
-  constructor(question, types, { reply, edited, added }) {
-    Object.assign(this, { question, types, reply, edited, spans: question.spans, earlier: [] });
-    // The selection runs from the word `anchor` to the word `focus`. Both are null until something is selected.
-    this.anchor = this.focus = null;
-    this.dragging = false;
-    this.picker = new TypePicker(types, (type) => this.label(type), added);
-    this.tools = h("div", { class: "tools", "aria-live": "polite" });
-    this.text = h("p", {
-      class: "sentence marked",
-      dir: "auto",
-      onpointerdown: (event) => this.press(event),
-      onpointermove: (event) => this.drag(event),
-      onpointerup: () => this.release(),
-      onpointercancel: () => (this.dragging = false),
-    });
-    const [title, hint] = ABOUT[question.kind];
-    this.element = h(
-      "div",
-      {},
-      h("div", { class: "heading" }, h("h2", {}, title), h("span", { class: "quiet" }, question.answered ? "You are changing an earlier answer." : hint)),
-      question.before ? h("p", { class: "context", dir: "auto" }, question.before) : null,
-      this.text,
-      question.after ? h("p", { class: "context", dir: "auto" }, question.after) : null,
-      h("div", { class: "controls" }, this.picker.element, this.tools,
+  constructor(question, { reply, leave, edit, changeType }) {
+    Object.assign(this, { question, reply, leave, edit, spans: question.spans });
+    // The selection runs from the word `anchor` to the word `focus`. If it is `chosen`, it stands for the entity there.
+    this.anchor = this.focus = this.warning = null;
+    this.chosen = false;
+    this.picker = new TypePicker((type) => this.label(type), changeType);
+    this.text = h("p", { class: "sentence marked", dir: "auto" });
+    this.hint = h("p", { class: "hint", "aria-live": "polite" });
+    this.remove = button("Remove", "Del", () => this.removeEntity());
+    this.fit = button("Use these edges", "E", () => this.fitEntity());
+    this.clear = button("Clear", "Esc", () => this.select(null, null));
+    this.tools = h("div", { class: "tools" }, this.edgeButtons("Start", 0), this.edgeButtons("End", 1), this.remove, this.fit, this.clear);
+    const context = (text) => (text ? h("p", { class: "context", dir: "auto" }, text) : null);
+    const area = h("div", { class: "passage" }, context(question.before), this.text, context(question.after));
+    followPointer(area, this.text, { dragged: (...range) => this.dragged(...range), clicked: (...click) => this.clicked(...click) });
+    const [title, about] = ABOUT[question.kind];
+    this.element = h("div", {},
+      h("div", { class: "heading" }, h("h2", {}, title), h("span", { class: "quiet" }, question.answered ? "You are changing an earlier answer." : about)),
+      area,
+      h("div", { class: "controls" }, this.picker.element, h("div", { class: "selection" }, this.tools, this.hint),
         h("div", { class: "actions" },
           button("Accept", "Enter", () => this.accept(), { class: "primary" }),
-          button("Skip", "S", () => reply({ skipped: true })))),
-    );
-    this.draw();
+          leave && button("Cancel", "Esc", leave),
+          button(question.answered ? "Withdraw the answer" : "Skip", !question.answered && "S", () => reply({ skipped: true })))));
+  }
+
+  get edited() {
+    return JSON.stringify(this.spans) !== JSON.stringify(this.question.spans);
   }
 
   get range() {
     return this.anchor === null ? null : [Math.min(this.anchor, this.focus), Math.max(this.anchor, this.focus) + 1];
   }
 
-  /** The entity that is selected, all of it and nothing else. */
   get entity() {
-    const [start, end] = this.range ?? [];
-    return this.spans.find((span) => span[0] === start && span[1] === end);
+    return this.chosen ? this.spans.find((span) => sameWords(span, this.range)) : undefined;
   }
 
-  touched([start, end]) {
-    return this.spans.filter((span) => span[0] < end && start < span[1]);
+  /** The innermost entity that selected words touch. It can be given their edges. */
+  get neighbour() {
+    const touched = this.range && !this.entity ? this.spans.filter((span) => overlap(span, this.range)) : [];
+    return touched.every((span) => contains(span, touched.at(-1))) ? touched.at(-1) : undefined;
   }
 
   accept() {
-    this.reply({ spans: this.spans });
+    if (this.range && !this.spans.some((span) => sameWords(span, this.range))) return this.warn("unfinished");
+    this.reply({ spans: this.spans.map((span) => inCodePoints(this.question, span)) });
   }
 
-  select(anchor, focus) {
-    Object.assign(this, { anchor, focus });
+  select(anchor, focus, chosen = false) {
+    Object.assign(this, { anchor, focus, chosen, warning: null });
     this.drawSelection();
   }
 
-  /** Selects a word, or the whole entity that it is in. */
-  goTo(word) {
-    const [[start, end] = [word, word + 1]] = this.touched([word, word + 1]);
-    this.select(start, end - 1);
+  choose([start, end]) {
+    this.select(start, end - 1, true);
   }
 
-  change(spans) {
-    this.earlier.push(this.spans);
-    this.spans = spans.sort((a, b) => a[0] - b[0]);
+  warn(warning) {
+    this.warning = warning;
+    this.drawSelection();
+  }
+
+  /** Undo and redo also come through here. */
+  set(spans) {
+    this.spans = inOrder(spans);
+    if (!this.entity) this.anchor = this.focus = null;
+    this.chosen = this.anchor !== null;
     this.draw();
-    this.edited();
   }
 
-  undo() {
-    if (!this.earlier.length) return false;
-    this.spans = this.earlier.pop();
-    this.draw();
-    this.edited();
-    return true;
+  /** Puts a span in place of the `old` ones, and of any that it cannot lie inside or around. */
+  put(span, old) {
+    const kept = this.spans.filter((it) => !old.includes(it) && !sameWords(it, span) && !crosses(it, span));
+    this.edit([...kept, span]);
+    this.choose(span);
   }
 
-  /** Makes the selection an entity, in place of those that it touches. With no type, they only go. */
+  /** A suggestion of the same type inside the selection was too short. All other entities inside or around it stay. */
   label(type) {
-    if (!this.range) return;
-    const touched = this.touched(this.range);
-    if (!type && !touched.length) return;
-    this.change([...this.spans.filter((span) => !touched.includes(span)), ...(type ? [[...this.range, type]] : [])]);
+    if (!this.range || this.entity?.[2] === type) return;
+    const suggested = this.question.suggested && !this.entity ? this.spans.filter((it) => this.question.spans.includes(it)) : [];
+    this.put([...this.range, type], suggested.filter((it) => it[2] === type && contains(this.range, it)));
   }
 
-  /** `side` is 0 for the start and 1 for the end. An edge stops at the next entity. */
+  removeEntity() {
+    const entity = this.range && this.spans.find((span) => sameWords(span, this.range));
+    if (entity ?? this.neighbour) this.edit(this.spans.filter((span) => span !== (entity ?? this.neighbour)));
+  }
+
+  fitEntity() {
+    if (this.neighbour) this.put([...this.range, this.neighbour[2]], [this.neighbour]);
+  }
+
+  /** `side` is 0 for the start and 1 for the end. An entity's edge stops where it would run into another. */
   moveEdge(side, step) {
     const entity = this.entity;
-    const moved = entity.with(side, entity[side] + step);
-    const [start, end] = moved;
-    if (start < 0 || start >= end || end > this.question.words.length || this.touched(moved).length > 1) return;
-    Object.assign(this, { anchor: start, focus: end - 1 });
-    this.change(this.spans.map((span) => (span === entity ? moved : span)));
+    const moved = (entity ?? this.range).with(side, this.range[side] + step);
+    if (moved[0] < 0 || moved[1] > this.question.words.length) return this.warn("outside");
+    if (moved[0] >= moved[1]) return;
+    if (!entity) return this.select(moved[0], moved[1] - 1);
+    if (!this.spans.some((span) => span !== entity && (sameWords(span, moved) || crosses(span, moved)))) this.put(moved, [entity]);
+  }
+
+  /** Selects the outermost entity at a word, unless the selection is already inside that. */
+  goTo(word) {
+    const inside = (span) => this.range && contains(span, this.range) && span !== this.entity;
+    const entity = this.spans.find((span) => contains(span, [word, word + 1]) && !inside(span));
+    this.chooseOrSelect(entity, word);
+  }
+
+  /** Selects the next smaller entity at a word, and last the word itself. */
+  goInside(word) {
+    const around = this.spans.filter((span) => contains(span, [word, word + 1]));
+    this.chooseOrSelect(around[around.indexOf(this.entity) + 1], word);
+  }
+
+  chooseOrSelect(entity, word) {
+    if (entity) this.choose(entity);
+    else this.select(word, word);
+  }
+
+  clicked(element, { shiftKey }) {
+    const { word } = element.dataset;
+    const edges = element.closest("mark")?.dataset.span;
+    if (element.closest(".context")) this.warn("outside");
+    else if (word && shiftKey && this.range) this.select(this.anchor, Number(word));
+    else if (word && edges && edges === String(this.entity?.slice(0, 2))) this.goInside(Number(word));
+    else if (edges) this.choose(edges.split(",").map(Number));
+    else if (word) this.select(Number(word), Number(word));
+    else this.select(null, null);
+  }
+
+  dragged(start, end, oddity) {
+    if (start < end) this.select(start, end - 1, this.spans.some((span) => sameWords(span, [start, end])));
+    else this.select(null, null);
+    this.warn(oddity);
   }
 
   arrow(step, { shiftKey, ctrlKey, metaKey }) {
@@ -108,13 +161,15 @@ export class SentenceQuestion {
     if (!this.range) this.goTo(step > 0 ? 0 : last);
     else if (!shiftKey) this.goTo(within(step > 0 ? this.range[1] : this.range[0] - 1));
     else if (this.entity) this.moveEdge(ctrlKey || metaKey ? 0 : 1, step);
-    else this.select(this.anchor, within(this.focus + step));
+    else if (within(this.focus + step) === this.focus) this.warn("outside");
+    else this.select(this.anchor, this.focus + step);
   }
 
   jump(step) {
     const from = this.range?.[0] ?? (step > 0 ? -1 : Infinity);
-    const span = step > 0 ? this.spans.find(([start]) => start > from) : this.spans.findLast(([start]) => start < from);
-    if (span) this.goTo(span[0]);
+    const nearest = step > 0 ? this.spans.find(([start]) => start > from) : this.spans.findLast(([start]) => start < from);
+    const span = this.entity ? this.spans[this.spans.indexOf(this.entity) + step] : nearest;
+    if (span) this.choose(span);
   }
 
   get forward() {
@@ -130,11 +185,13 @@ export class SentenceQuestion {
       arrowup: () => this.jump(-1),
       home: () => this.goTo(0),
       end: () => this.goTo(this.question.words.length - 1),
-      escape: () => this.select(null, null),
-      delete: () => this.label(null),
-      backspace: () => this.label(null),
+      i: () => this.entity && this.goInside(this.range[0]),
+      e: () => this.fitEntity(),
+      escape: () => (this.leave && (!this.range || this.entity) ? this.leave() : this.select(null, null)),
+      delete: () => this.removeEntity(),
+      backspace: () => this.removeEntity(),
       enter: () => this.accept(),
-      s: () => this.reply({ skipped: true }),
+      s: () => this.question.answered || this.reply({ skipped: true }),
     };
     if (!Object.hasOwn(actions, name)) return this.picker.key(name);
     actions[name]();
@@ -142,39 +199,9 @@ export class SentenceQuestion {
     return true;
   }
 
-  wordAt({ clientX, clientY }) {
-    const found = document.elementFromPoint(clientX, clientY)?.closest("[data-word], mark");
-    if (!found || !this.text.contains(found)) return null;
-    if (found.dataset.word) return Number(found.dataset.word);
-    // On an entity's label or between its words, a drag keeps the word that it had reached.
-    return this.dragging ? null : Number(found.dataset.start);
-  }
-
-  press(event) {
-    const word = this.wordAt(event);
-    if (event.button !== 0) return;
-    if (word === null) return this.select(null, null);
-    this.dragging = true;
-    this.text.setPointerCapture(event.pointerId);
-    this.select(event.shiftKey && this.range ? this.anchor : word, word);
-  }
-
-  drag(event) {
-    const word = this.dragging ? this.wordAt(event) : null;
-    if (word !== null && word !== this.focus) this.select(this.anchor, word);
-  }
-
-  /** A click selects. A drag that touches one entity gives it those edges. */
-  release() {
-    if (!this.dragging) return;
-    this.dragging = false;
-    const touched = this.touched(this.range);
-    if (this.anchor === this.focus) this.goTo(this.focus);
-    else if (touched.length === 1 && !this.entity) this.label(touched[0][2]);
-  }
-
   draw() {
-    fill(this.text, marked({ ...this.question, spans: this.spans }, this.types));
+    fill(this.text, marked({ ...this.question, spans: this.spans }));
+    this.picker.draw();
     this.drawSelection();
   }
 
@@ -183,21 +210,39 @@ export class SentenceQuestion {
     const entity = this.entity;
     for (const part of this.text.querySelectorAll("[data-word], [data-gap]")) {
       const { word, gap } = part.dataset;
-      part.classList.toggle("selected", !entity && (word ? start <= word && word < end : start <= gap && gap < end - 1));
+      part.classList.toggle("selected", !entity && (word ? start <= word : start < gap) && (word ?? gap) < end);
     }
     for (const mark of this.text.querySelectorAll("mark")) {
-      mark.classList.toggle("chosen", Number(mark.dataset.start) === entity?.[0]);
+      mark.classList.toggle("chosen", mark.dataset.span === String(entity?.slice(0, 2)));
     }
-    if (entity) return fill(this.tools, this.edgeButtons("Start", 0), this.edgeButtons("End", 1), button("Remove", "Del", () => this.label(null)));
-    const words = this.question.words.slice(start, end);
-    const selected = words.map((word, index) => (index ? this.question.gaps[start + index - 1] : "") + word).join("");
-    fill(this.tools, h("span", { class: "quiet hint" },
-      this.range ? ["Choose a type for “", h("bdi", {}, selected), "”."] : "Select words with the mouse or the arrow keys, then choose a type."));
+    // The buttons are never made again, so one that has the focus keeps it.
+    this.tools.hidden = !this.range;
+    this.remove.hidden = !entity;
+    this.clear.hidden = Boolean(entity);
+    this.fit.hidden = !this.neighbour;
+    const warning = WARNINGS[this.warning] ?? this.unlearnt();
+    this.hint.classList.toggle("notice", Boolean(warning));
+    fill(this.hint, warning ?? this.advice());
+  }
+
+  unlearnt() {
+    const type = this.question.kind === "scoring" && this.spans.find((span) => typeNamed(span[2])?.learnt === false)?.[2];
+    return type ? `This sentence is not trained on, so the tagger misses ${type} until you mark it in others too.` : null;
+  }
+
+  advice() {
+    if (!this.range && this.question.waiting) return "The language model's suggestions are on their way.";
+    if (!this.range) return "Select words by dragging or with the arrow keys, then choose a type.";
+    if (this.entity) return null;
+    const quoted = (span) => h("q", {}, h("bdi", {}, textOf(this.question, span)));
+    const crossed = this.spans.find((span) => crosses(span, this.range));
+    const around = this.spans.findLast((span) => contains(span, this.range) && !sameWords(span, this.range));
+    return ["Choose a type for ", quoted(this.range), crossed ? [", in place of ", quoted(crossed)] : around && [", inside ", quoted(around)], "."];
   }
 
   edgeButtons(name, side) {
     const arrow = (sign, step) =>
-      button(sign, null, () => this.moveEdge(side, step), { "aria-label": `${name} ${step < 0 ? "earlier" : "later"}` });
-    return h("span", { class: "edge" }, name, arrow("←", -this.forward), arrow("→", this.forward));
+      button(sign, null, () => this.moveEdge(side, step * this.forward), { "aria-label": `${name} to the ${step < 0 ? "left" : "right"}` });
+    return h("span", { class: "edge" }, name, arrow("←", -1), arrow("→", 1));
   }
 }

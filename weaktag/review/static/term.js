@@ -1,50 +1,53 @@
-// A question about a term. One answer goes for all of its occurrences.
+// A question about a term. One answer goes for all the spellings and the kinds of occurrence that it shows.
 
-import { button, counted, h } from "./dom.js";
-import { TypePicker, chip } from "./marks.js";
+import { button, counted, fill, h } from "./dom.js";
+import { mark } from "./marks.js";
+import { TypePicker, chip, typeNamed } from "./types.js";
 
 const NO_ENTITY = "O";
 
-export function answerText(type, types) {
-  return type === null ? "It depends" : type === NO_ENTITY ? "No entity" : chip(type, types);
-}
+export const answerText = (type) => (type === null ? "It depends" : type === NO_ENTITY ? "No entity" : chip(type));
 
 export class TermQuestion {
-  constructor(question, types, { reply, added }) {
-    const { text, type, matches, labelled, examples } = question;
+  constructor(question, { reply, leave, changeType }) {
+    const { spellings, labelled, examples, answered } = question;
     this.question = question;
-    this.earlier = [];
-    this.picker = new TypePicker(types, (chosen) => reply({ type: chosen }), added);
+    this.picker = new TypePicker((type) => reply({ type }), changeType);
     this.actions = {
-      y: () => reply({ type }),
+      y: () => typeNamed(question.type) && reply({ type: question.type }),
       n: () => reply({ type: NO_ENTITY }),
       d: () => reply({ type: null }),
-      s: () => reply({ skipped: true }),
+      s: () => answered || reply({ skipped: true }),
+      escape: () => leave?.(),
     };
+    const matches = spellings.reduce((total, [, count]) => total + count, 0);
     const share = labelled === matches ? "all" : labelled || "none";
-    const hint = question.answered
-      ? ["You answered: ", answerText(question.answer, types)]
-      : `${counted(matches, "occurrence")}, ${share} labelled. Your answer goes for all of them.`;
-    const example = (it) => h("li", { dir: "auto" }, it.before, h("b", {}, it.text), it.after);
-    this.element = h(
-      "div",
-      {},
-      h("div", { class: "heading" }, h("h2", {}, "Term"), h("span", { class: "quiet" }, hint)),
-      h("p", { class: "asked" }, "Is ", h("q", {}, h("bdi", {}, text)), /^[aeiou]/i.test(type) ? " an " : " a ", chip(type, types), "?"),
+    const spelt = spellings.map(([text, count], index) => [index > 0 && ", ", h("q", {}, h("bdi", {}, text)), ` (${count})`]);
+    const example = ({ before, pieces, after }) =>
+      h("li", { dir: "auto" }, before, h("b", {}, pieces.map(([text, type]) => (type ? mark(type, text) : text))), after);
+    this.asked = h("p", { class: "asked" });
+    this.yes = button("Yes", "Y", this.actions.y, { class: "primary" });
+    this.element = h("div", {},
+      h("div", { class: "heading" }, h("h2", {}, "Term"),
+        h("span", { class: "quiet" }, answered ? ["You answered: ", answerText(question.answer)] : `${counted(matches, "occurrence")}, ${share} labelled.`)),
+      this.asked,
+      h("p", { class: "quiet spellings" }, "Your answer goes for every ", spelt, ", in place of the labels shown."),
       h("ul", { class: "examples" }, examples.map(example)),
       h("div", { class: "controls" },
-        h("p", { class: "quiet" }, "If it has another type:"),
         this.picker.element,
         h("div", { class: "actions" },
-          button("Yes", "Y", this.actions.y, { class: "primary" }),
+          this.yes,
           button("No entity", "N", this.actions.n),
-          button("It depends", "D", this.actions.d),
-          button("Skip", "S", this.actions.s))),
-    );
+          button("It depends", "D", this.actions.d, { title: "Leaves the labels as they are" }),
+          leave ? button("Cancel", "Esc", leave) : button("Skip", "S", this.actions.s))));
   }
 
-  undo() {
-    return false;
+  draw() {
+    const { text, type } = this.question;
+    const term = h("q", {}, h("bdi", {}, text));
+    this.yes.hidden = !typeNamed(type);
+    fill(this.asked, this.yes.hidden ? ["Which type is ", term] : ["Is ", term, /^[aeiou]/i.test(type) ? " an " : " a ", chip(type)], "?");
+    this.picker.draw();
   }
 
   /** Whether the key was one of its own. Enter is not, so that a run of sentences cannot say yes by accident. */
