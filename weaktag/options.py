@@ -284,6 +284,14 @@ def _pair(option: str, given: str, form: str) -> tuple[str, str]:
     return name.strip(), value
 
 
+class LinkingOptions(Options):
+    """The sources of labels"""
+
+    id_threshold: Annotated[float, Field(ge=0, le=1)] | None = option(
+        None, "P", "A span needs a higher score to get the nearest term's id: 0.5 by default, and 1 for terms alone."
+    )
+
+
 class AnnotatedOptions(Options):
     """Annotated text"""
 

@@ -7,6 +7,7 @@ from weaktag.evaluation.audit import examine
 from weaktag.evaluation.excerpts import Excerpts
 from weaktag.evaluation.reports import audit_page
 from weaktag.sources.dictionaries.dictionary import Dictionary, read_dictionary, write_dictionary
+from weaktag.sources.dictionaries.linking import Linker
 
 TERMS = Dictionary.of([("Oslo", "LOC"), ("the", "LOC"), ("Atlantis", "LOC"), ("Zed", "UNUSED")])
 ROWS = [
@@ -41,6 +42,19 @@ def test_what_the_user_kept_or_removed_is_not_asked_again(votes, tmp_path):
     assert (again.advice.harmful, [term.term for term in again.advice.new]) == ([], ["=SUM(A1)"])  # Left undecided.
     assert edited.decisions == {("the", "LOC"): "keep", ("Bergen", "LOC"): "remove"}
     assert read_dictionary(written(again, tmp_path / "next.tsv")).decisions == edited.decisions
+
+
+def test_a_new_term_comes_with_the_id_of_the_nearest_term_or_of_its_long_form(votes, tmp_path):
+    (tmp_path / "in.tsv").write_text("term\ttype\tid\nOslo\tLOC\tQ1\nBergen City\tLOC\tQ2\nNew Delhi\tLOC\tQ3\n")
+    terms = read_dictionary(tmp_path / "in.tsv")
+    made = votes(ROWS[0], ROWS[2], ROWS[3], ("in New Delhi ( ND )", "in New Delhi ( [ND]LOC )"))
+    findings = examine(made, 1, dictionary=terms, linker=Linker([(terms, {})]))
+    suggested = {term["term"]: (term["id"], term["id_score"]) for term in findings.as_json()["new_terms"]}
+    assert suggested == {"Bergen": ("Q2", 0.6667), "ND": ("Q3", 1), "=SUM(A1)": (None, None)}
+    file = written(findings, tmp_path / "terms.tsv")
+    assert read_dictionary(file).ids == terms.ids
+    file.write_text(file.read_text().replace("\tproposed\t", "\tadd\t"))
+    assert read_dictionary(file).ids == {**terms.ids, "Bergen": "Q2", "ND": "Q3"}
 
 
 def test_voters_that_failed_recommend_no_change(votes):

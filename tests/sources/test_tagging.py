@@ -9,7 +9,6 @@ from weaktag.datasets.spans import Span
 from weaktag.datasets.words import segment
 from weaktag.options import SourceOptions
 from weaktag.sources.catalogue import SourceSet
-from weaktag.sources.tagging import tag_with_sources
 
 TYPES = ("LOC", "ORG")
 METHODS = ["estimate", "vote", "union"]
@@ -25,8 +24,8 @@ def tagged(text, *entities, **fields):
 RECORD = tagged(TEXT, ("New York Times", "ORG", 0.9), ("Oslo", "LOC", 0.7), ("Lima", "LOC", 0.3))
 
 
-def run(records, threshold=0.0, **options):
-    return list(tag_with_sources(records, SourceSet(SourceOptions.of(**options)), TYPES, threshold))
+def run(records, threshold=0.0, nested=False, **options):
+    return list(SourceSet(SourceOptions.of(**options)).overrides().applied(records, TYPES, threshold, nested))
 
 
 def entities(threshold=0.0, **options):
@@ -77,6 +76,30 @@ def test_the_tagger_chooses_among_a_terms_types_and_gets_its_id():
     assert set(bank.labels) == {"LOC", "ORG"}
 
 
+NESTED = tagged(
+    TEXT, ("New York Times", "ORG", 0.9), ("New York", "LOC", 0.8), ("Oslo", "LOC", 0.7), ("Oslo", "ORG", 0.6)
+)
+OWN = {("New York Times", "ORG"), ("New York", "LOC"), ("Oslo", "LOC"), ("Oslo", "ORG")}
+
+
+@pytest.mark.parametrize("trust", [(), "<dictionary>"])
+@pytest.mark.parametrize(
+    ("terms", "won", "lost"),
+    [
+        ({"LOC": ["New York", "Oslo"]}, [], []),
+        ({"ORG": ["New York Times"]}, [], []),
+        ({"DAY": ["Times"]}, [("Times", "DAY")], []),
+        ({"LOC": ["Oslo for Lima"]}, [("Oslo for Lima", "LOC")], [("Oslo", "LOC"), ("Oslo", "ORG")]),
+        ({"LAW": ["The New York Times"]}, [("The New York Times", "LAW")], []),
+        ({"LAW": ["Times left Oslo for"]}, [("Times left Oslo for", "LAW")], [("New York Times", "ORG")]),
+        ({"O": ["New York"]}, [], [("New York", "LOC")]),
+    ],
+)
+def test_with_a_nested_tagger_only_spans_that_cross_or_share_a_type_compete(terms, won, lost, trust):
+    [record] = run([NESTED], nested=True, dictionary=terms, trust=trust)
+    assert sorted((TEXT[it.start : it.end], it.label) for it in record.spans) == sorted({*OWN, *won} - {*lost})
+
+
 def test_map_renames_a_sources_types_and_not_the_taggers():
     found = entities(pattern=["GPE=bank", "LOC=left", "MISC=The"], map={"gpe": "ORG", "LOC": "X", "MISC": "O"})
     assert found == {"New York Times": "ORG", "left": "X", "Oslo": "LOC", "Lima": "LOC", "bank": "ORG"}
@@ -120,7 +143,7 @@ def test_the_text_is_streamed():
     numbers = count()
     endless = (RECORD for _ in numbers)
     sources = SourceSet(SourceOptions.of(dictionary={"ORG": ["bank"]}, pattern="X=left"))
-    assert len(list(islice(tag_with_sources(endless, sources, TYPES), 3))) == 3 == next(numbers)
+    assert len(list(islice(sources.overrides().applied(endless, TYPES), 3))) == 3 == next(numbers)
 
 
 def test_the_command_adds_a_dictionary_to_a_run_and_a_run_is_a_source(command, toy_run, tmp_path):

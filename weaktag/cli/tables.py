@@ -65,6 +65,19 @@ def print_sources(sources: Sequence[Mapping[str, Any]]) -> None:
 
 
 def print_scores(scores: Mapping[str, Any]) -> None:
+    _print_span_scores(scores)
+    if (ids := scores.get("ids")) and not ids["predicted"]:
+        say("The gold has ids, and no predicted entity has one. A --dictionary with ids gives them.")
+    elif ids:
+        right = _percent(ids["accuracy"], 2)
+        say(f"Of the entities that have an id, {ids['found']:,} were found, and {right}% of those got the right id.")
+        measures = ", ".join(
+            f"{name} {_percent(ids[m], 2)}" for name, m in zip(_HEADINGS, _MEASURES, strict=True) if m in ids
+        )
+        say(f"With the span, the type and the id all right: {measures}.")
+
+
+def _print_span_scores(scores: Mapping[str, Any]) -> None:
     if "known" in scores:
         named = [("known spans", scores["known"]), *scores["types"].items()]
         rows = [[name, _percent(part["recall"]), f"{part['support']:,}"] for name, part in named]

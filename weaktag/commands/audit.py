@@ -109,6 +109,7 @@ def audit(input: Texts, output: str | Path, **options: Any) -> Audit:
             annotated=annotated,
             trusted=not warnings,
             tuned=tuned,
+            linker=chosen.overrides().linker,
         )
         described = {
             "name": given.name,

@@ -11,6 +11,7 @@ from weaktag.options import (
     Column,
     DataOptions,
     LanguageModelOptions,
+    LinkingOptions,
     Name,
     Names,
     Options,
@@ -113,7 +114,7 @@ class _LargeInputOptions(WritingOptions):
         return self
 
 
-class LabelOptions(DataOptions, _LargeInputOptions):
+class LabelOptions(DataOptions, LinkingOptions, _LargeInputOptions):
     """Options"""
 
     LLM_SENTENCES = None
@@ -132,7 +133,7 @@ class LabelOptions(DataOptions, _LargeInputOptions):
     keep_labels: bool = option(False, None, "Keep the input's own labels, as `train` does, and add to them.")
 
 
-class TagOptions(ReadingOptions, SourceOptions, _LargeInputOptions):
+class TagOptions(ReadingOptions, SourceOptions, LinkingOptions, _LargeInputOptions):
     """Options"""
 
     ARGUMENTS = ("run", "input")

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -29,7 +30,6 @@ from weaktag.platform.run_folder import RESULT, load, model_folder
 from weaktag.sources.catalogue import SourceSet
 from weaktag.sources.labelling import Labels
 from weaktag.sources.preparation import incomplete_copy, options_for, read_scoring_set, reading_gold
-from weaktag.sources.tagging import tag_with_sources
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +77,7 @@ def write_labels(options: LabelOptions) -> list[dict[str, Any]]:
         options.reading,
         to=options.to,
         case=options.case,
+        id_threshold=options.id_threshold,
         keep_labels=options.keep_labels,
         dictionary_files=list(map(str, options.dictionary)),
     )
@@ -89,7 +90,7 @@ def _labelled(options: LabelOptions, sources: list[dict[str, Any]]) -> Iterator[
     chosen, clean = SourceSet(options, options.reading.splitter), read_scoring_set(options, "clean", options.clean)
     records = read_records(options.input, options.reading, labels=options.keep_labels)
     labels = Labels(records, chosen, keep_labels=options.keep_labels, clean=clean)
-    yield from labels.records()
+    yield from chosen.overrides(options.id_threshold).linker.linked(labels.records())
     sources += labels.sources
 
 
@@ -102,11 +103,17 @@ def tag(options: TagOptions) -> None:
         records = read_records(options.input, reading, labels=False)
         records = chain(list(islice(records, 1)), records)  # A wrong input is refused before the model loads.
         chosen, tagger = SourceSet(options, reading.splitter), load(folder)
+        overrides, found, kept = chosen.overrides(options.id_threshold), False, Counter[str]()
         records = tagger.tag_records(records, options.threshold)
-        found = False
-        for record in tag_with_sources(records, chosen, tagger.types, options.threshold) if chosen else records:
+        for record in overrides.applied(records, tagger.types, options.threshold):
             found = found or bool(record.spans)
+            kept.update(name for span in record.spans for name in span.sources)
             yield record
+        for named in chosen:
+            named.finish()
+            name, given = named.name, overrides.found[named.name]
+            level = logging.INFO if given else logging.WARNING
+            log.log(level, "%s: spans found: %d; among the entities: %d.", name, given, kept[name])
         if options.threshold and not found:
             log.warning("No entity has a score of %g or more. Leave out --threshold to see all.", options.threshold)
 

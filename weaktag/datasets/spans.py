@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, groupby
+from typing import Any
 
 import numpy as np
 
@@ -132,6 +133,27 @@ def are_apart(spans: Iterable[Span]) -> bool:
             return False
         reached = span.end
     return True
+
+
+def joined_ids(known: str | None, added: str) -> str:
+    """The ids of both, sorted and joined by bars."""
+    return added if known in (None, added) else "|".join(sorted({*f"{known}|{added}".split("|")}))
+
+
+def span_json(span: Span, text: str) -> dict[str, Any]:
+    row: dict[str, Any] = {"start": span.start, "end": span.end, "label": span.label}
+    row["text"] = text[span.start : span.end]
+    if span.alternatives:
+        row["alternatives"] = list(span.alternatives)
+    if span.score is not None:
+        row["score"] = float(span.score)
+    if span.id is not None:
+        row["id"] = span.id
+    if span.id_score is not None:
+        row["id_score"] = span.id_score
+    if span.sources:
+        row["sources"] = list(span.sources)
+    return row
 
 
 def warn_left_out(count: int, consumer: str, conflict: str = "overlap") -> None:

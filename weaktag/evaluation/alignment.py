@@ -14,6 +14,7 @@ from weaktag.datasets.record import Record, in_words
 from weaktag.datasets.spans import Spans
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter, fitted_words
 from weaktag.errors import WeaktagError
+from weaktag.evaluation.id_scores import id_scores
 from weaktag.evaluation.scores import by_threshold, span_scores
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,8 @@ def score_files(gold: Labelled, predicted: Labelled) -> dict[str, Any]:
     scores = span_scores(known, found, gold.complete) | {"entity_rate": predicted.entity_rate()}
     if thresholds := by_threshold(known, found, gold.complete):
         scores["thresholds"] = thresholds
+    if any(span.id for span in known):
+        scores["ids"] = id_scores(known, found, gold.complete)
     return scores
 
 

@@ -2,16 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Record, Sentences
+from weaktag.datasets.corpus import Corpus, Record, Sentences, attach
 from weaktag.datasets.spans import Span
 from weaktag.evaluation.excerpts import Excerpts
 from weaktag.evaluation.votes import Suspect, Votes, choose_sentences, missed_entities, pre_annotations, suspect_labels
 from weaktag.sources.dictionaries.dictionary import PROPOSED, Dictionary
+from weaktag.sources.dictionaries.linking import NO_LINK, Link, Linker
 from weaktag.sources.dictionaries.matching import Matcher
 from weaktag.sources.dictionaries.spelling import folded_spelling
 
@@ -40,6 +41,8 @@ class Term:
     example: Span
     rather: str | None = None
     """The type that the voters prefer, if they prefer one to O."""
+    link: Link = NO_LINK
+    """The id that is suggested for a new term."""
 
     @property
     def matches(self) -> int:
@@ -70,9 +73,8 @@ class Advice:
 
     def rows(self, excerpts: Excerpts) -> Iterator[dict[str, Any]]:
         """The whole dictionary for `write_dictionary`, with the rows that need a decision first."""
-        ids = self.dictionary.ids
         for row in self._term_rows(excerpts):
-            yield row | ({"id": ids[row["term"]]} if row["term"] in ids else {})
+            yield row | ({"id": own} if (own := self.dictionary.id_of(row["term"], row["type"])) else {})
         yield from self.dictionary.pattern_rows()
 
     def _term_rows(self, excerpts: Excerpts) -> Iterator[dict[str, Any]]:
@@ -85,6 +87,7 @@ class Advice:
                 "matches": term.matches,
                 "support": f"{term.support:.0%}",
                 "example": "{before}[{text}]{after}".format_map(excerpts.describe(term.example, reach=8)),
+                **({"id": term.link.id, "id_score": f"{term.link.score:.0%}"} if term.link.id else {}),
             }
         listed = {(term.term, term.type) for term in self.harmful}
         decided = self.dictionary.decisions
@@ -222,6 +225,8 @@ class Findings:
             "matches": term.matches,
             "support": round(term.support, 4),
             "rather": term.rather,
+            "id": term.link.id,
+            "id_score": term.link.score or None,
             "example": self.excerpts.describe(term.example, reach=12),
         }
 
@@ -235,19 +240,37 @@ def examine(
     annotated: Sentences | None = None,
     trusted: bool = True,
     tuned: Votes | None = None,
+    linker: Linker | None = None,
 ) -> Findings:
     """Turn the votes into findings, with a number of `sentences` to annotate that are not among the `annotated`.
 
     Unless the voters are `trusted`, no change to the dictionary is recommended. `tuned` are the votes after
-    training on clean sentences. If given, they choose the sentences and pre-annotate them.
+    training on clean sentences. If given, they choose the sentences and pre-annotate them. `linker` suggests ids.
     """
     excerpts = Excerpts(votes.corpus)
     suspects, missed = suspect_labels(votes), missed_entities(votes)
     corrected = [suspect.suggestion for suspect in suspects if suspect.suggestion]
     advice = advise(votes, excerpts, dictionary, case, [*missed, *corrected], trusted=trusted)
+    if linker and advice.dictionary.ids:
+        advice = replace(advice, new=_with_ids(advice.new, votes.corpus, linker))
     chosen = choose_sentences(tuned or votes, sentences, annotated)
     spans = pre_annotations(tuned or votes, [suspect.span for suspect in suspects])
     return Findings(excerpts, suspects, missed, advice, chosen, [excerpts.record(number, spans) for number in chosen])
+
+
+def _with_ids(terms: Sequence[Term], corpus: Corpus, linker: Linker) -> list[Term]:
+    """Each with the id that most of its matches get in their documents, which may define it as an abbreviation."""
+    matches = sorted(
+        ((span, number) for number, it in enumerate(terms) for span in it.spans), key=lambda it: it[0].edges
+    )
+    records = linker.linked(attach(corpus.records(), (span for span, _ in matches)))
+    links = [Counter[Link]() for _ in terms]
+    for (_, number), span in zip(matches, (span for record in records for span in record.spans), strict=True):
+        if span.id:
+            links[number][Link(span.id, span.id_score or 0.0)] += 1
+    return [
+        replace(it, link=max(own, key=own.__getitem__, default=NO_LINK)) for it, own in zip(terms, links, strict=True)
+    ]
 
 
 def _sentence(record: Record) -> dict[str, Any]:

@@ -19,8 +19,11 @@ from weaktag.errors import WeaktagError, counted, unknown_name
 from weaktag.extensions import find_class
 from weaktag.options import SourceOptions
 from weaktag.sources.dictionaries.dictionary import Dictionary, merged
-from weaktag.sources.rules import DictionarySource
-from weaktag.sources.source import INPUT, LABELS, LLM, MODEL, RULES, TAGGER, Doubt, Found, Source, SourceContext
+from weaktag.sources.found import MODEL
+from weaktag.sources.overrides import Overrides
+from weaktag.sources.rules import DictionarySource, PackableSource
+from weaktag.sources.source import INPUT, LABELS, LLM, RULES, TAGGER, Doubt, Found, Source, SourceContext
+from weaktag.sources.tagging import Override
 
 if TYPE_CHECKING:
     from weaktag.sources.llm.source import LanguageModel
@@ -119,6 +122,24 @@ class SourceSet(list[NamedSource]):
         """All the dictionaries as one."""
         by_path = {str(source.argument): source.dictionary for source in self.dictionary_sources}
         return merged(by_path) if by_path else None
+
+    @property
+    def can_be_packed(self) -> bool:
+        return all(isinstance(named.source, PackableSource) for named in self)
+
+    def overrides(self, id_threshold: float | None = None) -> Overrides:
+        """The sources as a tagger takes them."""
+        sources = [
+            Override(
+                named.name,
+                named.source.finder if isinstance(named.source, PackableSource) else named.label,
+                self.options.mapped,
+                named.trusted,
+                is_rule=named.source.kind in RULES,
+            )
+            for named in self
+        ]
+        return Overrides(sources, self.options.combine == "vote", id_threshold)
 
     @property
     def only_terms(self) -> bool:

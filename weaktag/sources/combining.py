@@ -131,13 +131,15 @@ def _entities(
             score = votes[0][1].score if len(votes) == 1 else None
             if scored:  # A trusted span is certain, even if it competes with another from its own source.
                 score = 1.0 if standing[kept[0]] > 0 else round(min(1.0, sum(weight[it] for it in kept)), 4)
+            linked = next((span for _, span in votes if span.id), votes[0][1])
             entities.append(
                 Span(
                     *place,
                     label,
                     tuple(alternatives),
                     score,
-                    id=next((span.id for _, span in votes if span.id), None),
+                    id=linked.id,
+                    id_score=linked.id_score,
                     sources=tuple(dict.fromkeys(name for name, _ in votes)),
                 )
             )

@@ -17,6 +17,7 @@ from weaktag.datasets.record import Record, in_words
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.datasets.words import DEFAULT_SPLITTER, Splitter, add_spans
 from weaktag.options import SourceOptions
+from weaktag.sources.found import Found
 
 if TYPE_CHECKING:
     from weaktag.datasets.corpus import Corpus, Sentences
@@ -28,18 +29,6 @@ INPUT, DICTIONARY, PATTERN, RULE, LABELS, TAGGER = "input", "dictionary", "patte
 """The kinds of sources. `INPUT` is the input's own labels."""
 LLM = "llm"
 RULES = (DICTIONARY, PATTERN, RULE)
-MODEL = "model"
-"""The name under which `weaktag tag` lists its tagger among a span's sources."""
-
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    """What a source found in one record. Offsets count the characters of `record.text`."""
-
-    spans: Sequence[Span] = ()
-    """They may overlap, and may have a `score` from 0 to 1 and an `id`. Each is widened to whole words."""
-    unseen: Sequence[tuple[int, int]] = ()
-    """The start and end of each part that the source did not look at. Its silence there is no vote."""
 
 
 @dataclass(frozen=True)

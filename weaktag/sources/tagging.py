@@ -1,4 +1,4 @@
-"""Add sources to a trained tagger's entities, as `weaktag tag` does.
+"""The rule by which sources override a trained tagger's entities.
 
 Nothing is estimated here, so a record's entities never depend on other records, and the text is streamed. A span of the
 tagger's that no source touches stays exactly as it is. Elsewhere:
@@ -8,23 +8,45 @@ tagger's that no source touches stays exactly as it is. Elsewhere:
 3. With `--combine vote`, a source's span needs half of the votes, and more votes beat a greater length.
 4. Of overlapping spans the longest wins. On the same words, the type that most give wins, and then the best score.
 
+Spans that the tagger gave never displace each other. If it finds nested entities, nor do spans of different types of
+which one lies inside the other.
+
 A span's score is the best that any of its sources gives it. A span that has no score, or is trusted, has the score 1.
 """
 
-import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import tee
+from functools import cached_property
 
-from weaktag.datasets.corpus import Record
+from weaktag.datasets.record import Record
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
-from weaktag.datasets.words import add_spans
-from weaktag.sources.catalogue import NamedSource, SourceSet
+from weaktag.sources.dictionaries.finder import Finder
 from weaktag.sources.dictionaries.spelling import type_key
-from weaktag.sources.source import MODEL, RULES, Found, in_words
+from weaktag.sources.found import MODEL, Found
 
-log = logging.getLogger(__name__)
+
+@dataclass(frozen=True, eq=False)
+class Override:
+    """One source that is added to a tagger."""
+
+    name: str
+    finder: Finder | Callable[[Iterable[Record]], Iterable[Found]]
+    """Terms and patterns, or any other source's way of labelling records. Spans count words."""
+    mapped: Mapping[str, str]
+    """The new names of its types, as `--map` gives them."""
+    trusted: bool = False
+    is_rule: bool = True
+    """A rule's silence is no vote, and its spans of the type O remove others."""
+
+    def label(self, records: Iterable[Record]) -> Iterable[Found]:
+        if isinstance(self.finder, Finder):
+            return map(Found, map(self.finder.find, records))
+        return self.finder(records)
+
+    @cached_property
+    def new_names(self) -> dict[str, str]:
+        return {type_key(old): new for old, new in self.mapped.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,42 +58,23 @@ class _Vote:
     trusted: bool = False
 
 
-def tag_with_sources(
-    tagged: Iterable[Record], sources: SourceSet, types: Sequence[str], threshold: float = 0.0
-) -> Iterator[Record]:
-    """The records that a tagger has tagged, with the spans of `sources` added.
+class Rule:
+    """Combines the spans of one record. All count its words.
 
     Args:
-        tagged: The tagger's records.
-        sources: At least one source.
-        types: The tagger's types. A source's `loc` is read as its `LOC`.
+        sources: In the order of their precedence.
+        types: The tagger's. A source's `loc` is read as its `LOC`.
         threshold: A span with a lower score is left out before it can displace another.
+        by_vote: Whether step 3 applies.
+        nested: Whether the tagger finds nested entities.
     """
-    rule = _Rule(sources, types, threshold)
-    records, *copies = tee(tagged, 1 + len(sources))
-    found = [named.label(map(_without_spans, copy)) for named, copy in zip(sources, copies, strict=True)]
-    given, kept = Counter[str](), Counter[str]()
-    for record, *each in zip(records, *found, strict=True):
-        given.update({named.name: len(it.spans) for named, it in zip(sources, each, strict=True)})
-        spans = rule.entities(in_words(record, record.spans), each)
-        kept.update(name for span in spans for name in span.sources)
-        yield add_spans(_without_spans(record), spans)
-    for named in sources:
-        named.finish()
-        level = logging.INFO if given[named.name] else logging.WARNING
-        log.log(level, "%s: spans found: %d; among the entities: %d.", named.name, given[named.name], kept[named.name])
 
-
-class _Rule:
-    """Combines the spans of one record. All count its words."""
-
-    def __init__(self, sources: SourceSet, types: Sequence[str], threshold: float) -> None:
+    def __init__(
+        self, sources: Sequence[Override], types: Sequence[str], threshold: float, *, by_vote: bool, nested: bool
+    ) -> None:
         self._sources, self._types, self._threshold = sources, types, threshold
-        self._by_vote = sources.options.combine == "vote"
+        self._by_vote, self._nested = by_vote, nested
         self._names = {type_key(name): name for name in types}
-        self._names |= {
-            type_key(old): self._names.get(type_key(new), new) for old, new in sources.options.mapped.items()
-        }
 
     def entities(self, own: Sequence[Span], found: Sequence[Found]) -> Spans:
         own = [span for span in own if (span.score or 0.0) >= self._threshold]
@@ -86,27 +89,37 @@ class _Rule:
         proposed = [self._best_type(same) for same in by_edges.values()]
         if self._by_vote:
             proposed = [same for same in proposed if self._has_half(same, votes, found)]
-        kept: list[Sequence[_Vote]] = []
-        # For each word of a kept span, whether a source gave it. The tagger's own spans do not displace each other.
-        taken: dict[int, bool] = {}
+        kept: list[Span] = []
+        at_word: dict[int, list[Sequence[_Vote]]] = defaultdict(list)
         for same in sorted(proposed, key=self._rank):
-            words, added = range(*same[0].span.edges), same[-1].source != MODEL
-            if not any(word in taken and (added or taken[word]) for word in words):
-                taken |= dict.fromkeys(words, added)
-                kept.append(same)
-        return Spans(map(_entity, kept))
+            words = range(*same[0].span.edges)
+            if all(self._may_overlap(same, other) for word in words for other in at_word[word]):
+                for word in words:
+                    at_word[word].append(same)
+                kept.append(entity := _entity(same))
+                if same[0].source == MODEL:  # The tagger may give the same words a second type.
+                    rivals = (vote.span for vote in by_edges[entity.edges] if vote.source == MODEL)
+                    kept += [span for span in rivals if span.label not in entity.labels]
+        return Spans(kept)
 
-    def _votes(self, named: NamedSource, spans: Sequence[Span]) -> Iterator[_Vote]:
+    def _may_overlap(self, one: Sequence[_Vote], other: Sequence[_Vote]) -> bool:
+        if one[0].source == other[0].source == MODEL:
+            return True
+        outer, inner = Spans([one[0].span, other[0].span])
+        return self._nested and inner.end <= outer.end and inner.label != outer.label
+
+    def _votes(self, source: Override, spans: Sequence[Span]) -> Iterator[_Vote]:
         for span in spans:
-            score = 1.0 if named.trusted or span.score is None or not 0 <= span.score <= 1 else span.score
+            score = 1.0 if source.trusted or span.score is None or not 0 <= span.score <= 1 else span.score
             if span.label == NOT_AN_ENTITY:
-                if named.trusted or named.source.kind in RULES:
-                    yield _Vote(named.name, span)
+                if source.trusted or source.is_rule:
+                    yield _Vote(source.name, span)
             elif score >= self._threshold:
-                for label in dict.fromkeys(self._names.get(type_key(label), label) for label in span.labels):
+                renamed = (source.new_names.get(type_key(label), label) for label in span.labels)
+                for label in dict.fromkeys(self._names.get(type_key(label), label) for label in renamed):
                     if label != NOT_AN_ENTITY:
                         typed = replace(span, label=label, alternatives=(), score=score)
-                        yield _Vote(named.name, typed, named.trusted)
+                        yield _Vote(source.name, typed, source.trusted)
 
     def _best_type(self, same: Sequence[_Vote]) -> list[_Vote]:
         """Of the votes for the same words, those for the best type, or for each of the types that tie."""
@@ -132,7 +145,7 @@ class _Rule:
             voters |= {MODEL} | {
                 named.name
                 for named, it in zip(self._sources, found, strict=True)
-                if named.source.kind not in RULES and not any(start <= span.start < end for start, end in it.unseen)
+                if not named.is_rule and not any(start <= span.start < end for start, end in it.unseen)
             }
         return 2 * len(names) >= len(voters)
 
@@ -158,19 +171,17 @@ def _entity(votes: Sequence[_Vote]) -> Span:
     for vote in votes:
         spellings.setdefault(type_key(vote.span.label), vote.span.label)
     label, *alternatives = spellings.values()
+    linked = max(votes, key=lambda vote: (vote.span.id is not None, vote.trusted)).span
     return Span(
         *votes[0].span.edges,
         label,
         tuple(alternatives),
         max(vote.span.score or 0.0 for vote in votes),
-        id=next((vote.span.id for vote in votes if vote.span.id), None),
+        id=linked.id,
+        id_score=linked.id_score,
         sources=tuple(dict.fromkeys(vote.source for vote in votes)),
     )
 
 
 def _lies_within(span: Span, others: Spans) -> bool:
     return any(other.start <= span.start and span.end <= other.end for other in others.overlapping(*span.edges))
-
-
-def _without_spans(record: Record) -> Record:
-    return replace(record, spans=()) if record.spans else record

@@ -24,7 +24,7 @@ from weaktag.datasets.formats.input_file import suffix_of
 from weaktag.datasets.formats.labels import label_path
 from weaktag.datasets.formats.offsets import to_utf16
 from weaktag.datasets.formats.records import UTF16_MARK
-from weaktag.datasets.spans import Span, Spans
+from weaktag.datasets.spans import Span, Spans, span_json
 from weaktag.datasets.tags import flat_records, tags_of
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
@@ -71,22 +71,6 @@ def _for_annotation(record: Record) -> dict[str, Any]:
     row = record_json(replace(record, unknown=()))
     stale = [name for name in keys_named(tuple(row), LABEL_FIELDS) if label_path(name, row.get(name), record.text)]
     return {name: value for name, value in row.items() if name not in ("spans", *stale)}
-
-
-def span_json(span: Span, text: str) -> dict[str, Any]:
-    row: dict[str, Any] = {"start": span.start, "end": span.end, "label": span.label}
-    row["text"] = text[span.start : span.end]
-    if span.alternatives:
-        row["alternatives"] = list(span.alternatives)
-    if span.score is not None:
-        row["score"] = float(span.score)
-    if span.id is not None:
-        row["id"] = span.id
-    if span.id_score is not None:
-        row["id_score"] = span.id_score
-    if span.sources:
-        row["sources"] = list(span.sources)
-    return row
 
 
 def write_lines(row_of: RowOf, records: Iterable[Record], output: IO[str]) -> None:

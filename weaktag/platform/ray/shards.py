@@ -29,6 +29,7 @@ from weaktag.datasets.formats.catalogue import format_of, named_format
 from weaktag.datasets.formats.input_file import InputFile
 from weaktag.errors import WeaktagError
 from weaktag.platform.location import Location
+from weaktag.sources.dictionaries.abbreviations import Abbreviations
 
 SHARD_WORDS = 32_768
 _COMMAND = ".weaktag/command"
@@ -56,6 +57,8 @@ class Shard:
     name: str
     number: int
     records: list[Record]
+    earlier: tuple[Record, ...] = ()
+    """To be labelled first and not written: the abbreviations of a document that began in an earlier shard."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,7 @@ class LargeInput:
 
     def shards(self, file: UnfinishedFile) -> Iterator[Shard | FileEnd]:
         """The shards that are not yet written, and then how the file ended."""
-        end, first = FileEnd(file.name), file.first_document or 0
+        end, first, abbreviations = FileEnd(file.name), file.first_document or 0, Abbreviations()
         try:
             with self._records(end) as records:
                 named = as_part_of_folder(records, end.name, first) if self.is_folder else records
@@ -126,7 +129,11 @@ class LargeInput:
                     end.documents = max([end.documents, *numbers]) if self.is_folder else 0
                     unnumbered = end.documents and file.first_document is None
                     if end.shards not in file.written and not unnumbered:
-                        yield Shard(end.name, end.shards, block)
+                        earlier = (abbreviations.as_record(),) if abbreviations.long_forms else ()
+                        yield Shard(end.name, end.shards, block, earlier)
+                    for record in block:
+                        if record.document is not None or abbreviations.long_forms:
+                            abbreviations.read(record)
                     end.shards += 1
         except WeaktagError as error:
             end.error = str(error)

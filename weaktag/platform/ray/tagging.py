@@ -26,6 +26,7 @@ from weaktag.platform.location import Location
 from weaktag.platform.ray.session import ATTEMPTS, Capacity, on_this_node, ray_session
 from weaktag.platform.ray.shards import EncodedShard, FileEnd, LargeInput, Shard, ShardFolder, UnfinishedFile
 from weaktag.sources.dictionaries.dictionary import Dictionary
+from weaktag.sources.dictionaries.linking import Linker
 from weaktag.sources.dictionaries.matching import Matcher
 from weaktag.throttle import Throttle
 
@@ -76,13 +77,21 @@ def label_to_shards(
     *,
     to: str | None = None,
     case: str = "smart",
+    id_threshold: float | None = None,
     keep_labels: bool = False,
     dictionary_files: Sequence[str | Path] = (),
 ) -> None:
     """As `tag_to_shards`, with a dictionary of terms that was read from `dictionary_files`."""
-    identity = {"model or dictionary": terms.digest, "--case": case}
-    labeller = _Labeller(load=lambda: Matcher(terms, case).label, identity=identity, files=dictionary_files)
+    identity = {"model or dictionary": terms.digest, "--case": case, "--id-threshold": id_threshold}
+    labeller = _Labeller(
+        load=partial(_load_terms, terms, case, id_threshold), identity=identity, files=dictionary_files
+    )
     _write_shards(labeller, source, output, options, to, keep_labels)
+
+
+def _load_terms(terms: Dictionary, case: str, id_threshold: float | None) -> _Label:
+    matcher, linker = Matcher(terms, case), Linker([(terms, {})], id_threshold)
+    return lambda records: linker.linked(matcher.label(records))
 
 
 def _load_tagger(content: Mapping[Path, bytes], threshold: float) -> _Label:
@@ -201,7 +210,8 @@ class _Worker:
         if isinstance(item, FileEnd):
             return item
         try:
-            encoded = self._folder.encode(Shard(item.name, item.number, list(self._load()(item.records))))
+            records = list(self._load()([*item.earlier, *item.records]))[len(item.earlier) :]
+            encoded = self._folder.encode(Shard(item.name, item.number, records))
             # Only the driver is sure to see a local folder.
             return encoded if self._folder.place.local else self._folder.add_shard(encoded)
         except WeaktagError as error:

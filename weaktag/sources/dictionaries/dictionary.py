@@ -15,7 +15,7 @@ from weaktag.datasets import benchmarks
 from weaktag.datasets.formats.delimited import protect
 from weaktag.datasets.formats.input_file import InputFile, ReadOptions
 from weaktag.datasets.in_memory import InMemory, Input
-from weaktag.datasets.spans import NOT_AN_ENTITY
+from weaktag.datasets.spans import NOT_AN_ENTITY, joined_ids
 from weaktag.errors import WeaktagError, counted
 from weaktag.outputs import written
 from weaktag.sources.dictionaries import term_formats, term_tables
@@ -41,12 +41,9 @@ class _Entries:
 
     pairs: list[tuple[str, str]] = field(default_factory=list)
     decisions: dict[tuple[str, str], str] = field(default_factory=dict)
-    ids: dict[str, str] = field(default_factory=dict)
+    ids: list[str | None] = field(default_factory=list)
+    """One for each pair."""
     patterns: list[Pattern] = field(default_factory=list)
-
-    def add_id(self, term: str, identifier: str) -> None:
-        if identifier and (known := self.ids.setdefault(term, identifier)) != identifier:
-            self.ids[term] = "|".join(sorted({*known.split("|"), *identifier.split("|")}))
 
     def dictionary(self, place: str) -> Dictionary:
         """`LOC` and `Loc` become one type, spelt in its most frequent way."""
@@ -56,10 +53,20 @@ class _Entries:
         for name, chosen in names.items():
             if name != chosen:
                 log.warning("%s: read the type %r as %r.", place, name, chosen)
+        dictionary = Dictionary.of((term, names[name]) for term, name in self.pairs)
+        ids: dict[str, str] = {}
+        typed_ids: dict[str, dict[str, str]] = {}
+        for (term, name), identifier in zip(self.pairs, self.ids, strict=True):
+            if identifier:
+                ids[term] = joined_ids(ids.get(term), identifier)
+                if len(dictionary.terms[term]) > 1:
+                    own = typed_ids.setdefault(term, {})
+                    own[names[name]] = joined_ids(own.get(names[name]), identifier)
         return replace(
-            Dictionary.of((term, names[name]) for term, name in self.pairs),
+            dictionary,
             decisions={(term, names.get(name, name)): action for (term, name), action in self.decisions.items()},
-            ids=self.ids,
+            ids=ids,
+            typed_ids=typed_ids,
             patterns=tuple(replace(pattern, label=names[pattern.label]) for pattern in self.patterns),
         )
 
@@ -102,8 +109,7 @@ def merged(dictionaries: Mapping[str, Dictionary]) -> Dictionary:
         read.pairs += [(term, name) for term, types in dictionary.terms.items() for name in types]
         read.decisions |= dictionary.decisions
         read.patterns += dictionary.patterns
-        for term, identifier in dictionary.ids.items():
-            read.add_id(term, identifier)
+        read.ids += [dictionary.id_of(term, name) for term, types in dictionary.terms.items() for name in types]
     return read.dictionary(" and ".join(dictionaries))
 
 
@@ -217,7 +223,7 @@ def _add(read: _Entries, entries: Iterable[Term], path: Path, label: str | None,
             read.patterns.append(Pattern(entry.term, name, place, entry.regex == TOKENS, entry.id.strip() or None))
         else:
             read.pairs.append((term, name))
-            read.add_id(term, entry.id.strip())
+            read.ids.append(entry.id.strip())
     for what, count in counts.items():
         log.warning("%s: %s (%s in all).", first[what], what, counted(count, "row"))
 

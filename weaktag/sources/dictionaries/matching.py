@@ -7,16 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from statistics import median
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from weaktag.datasets.corpus import Corpus, Record, Sentences
+from weaktag.datasets.record import Record, in_words, join_words
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span, covered
-from weaktag.datasets.tags import join_words
 from weaktag.datasets.words import add_spans
 from weaktag.errors import counted
 from weaktag.sources.dictionaries.spelling import Reading, folded_word_spelling, readings, vowels_differ, word_spelling
 from weaktag.sources.dictionaries.terms import Dictionary
-from weaktag.sources.source import in_words
+
+if TYPE_CHECKING:  # An export carries this module, and has no pyarrow.
+    from weaktag.datasets.corpus import Corpus, Sentences
 
 _SHORT = 6
 """Under `smart`, a term of at most this many letters keeps its capitals: `US`, `Will` and `Amazon` are also words."""
@@ -152,11 +153,11 @@ class Matcher:
         self.summary.sentences += len(record.sentence_ends)
         return list(self._match(record))
 
-    def find(self, corpus: Corpus) -> list[Span]:
+    def find(self, corpus: "Corpus") -> list[Span]:
         """What `label` finds in the corpus's text, counted in words as in `Corpus.entities`."""
         return self._find(corpus.records())
 
-    def entities(self, sentences: Sentences) -> list[Span]:
+    def entities(self, sentences: "Sentences") -> list[Span]:
         """As `find`, for words without their text."""
         each = (sentences[index] for index in range(len(sentences)))
         return self._find(Record(*join_words(words), (len(words),)) for words in each)
@@ -208,7 +209,8 @@ class Matcher:
 
     def _span(self, start: int, end: int, variant: _Variant) -> Span:
         types = (NOT_AN_ENTITY,) if NOT_AN_ENTITY in variant[1] else variant[1]
-        return Span(start, end, types[0], types[1:], id=self._ids.get(variant[0]))
+        identifier = self._ids.get(variant[0])
+        return Span(start, end, types[0], types[1:], id=identifier, id_score=1.0 if identifier else None)
 
     def _candidates(self, reading: Reading) -> Iterator[tuple[int, int, int]]:
         """Every occurrence of a key as whole words: its first word, the word after its last, and its first row.
@@ -254,7 +256,7 @@ class Lookup:
     otherwise match everywhere. The bar is relative, because incomplete annotations skip every string at times.
     """
 
-    def __init__(self, corpus: Corpus) -> None:
+    def __init__(self, corpus: "Corpus") -> None:
         words = corpus.sentences.words.to_pylist()
 
         def string(span: Span) -> str:
@@ -271,7 +273,7 @@ class Lookup:
         regular = Dictionary.of(entry for entry in terms.items() if shares[entry[0]] >= least)
         self.entities = Matcher(regular, "exact").entities
 
-    def find(self, corpus: Corpus) -> list[Span]:
+    def find(self, corpus: "Corpus") -> list[Span]:
         """The matches within sentences, counted in words as in `Corpus.entities`."""
         return self.entities(corpus.sentences)
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import regex
 
-from weaktag.datasets.corpus import Record
-from weaktag.datasets.record import touched_words
+from weaktag.datasets.record import Record, touched_words
 from weaktag.datasets.spans import Span
 from weaktag.errors import WeaktagError
 

@@ -14,7 +14,7 @@ from functools import lru_cache
 
 import regex
 
-from weaktag.datasets.corpus import Record
+from weaktag.datasets.record import Record
 from weaktag.datasets.word_patterns import FOOTNOTE_CHARACTERS, HTML_ENTITY, UNSPACED
 from weaktag.datasets.words import FIRST_SPLITTER
 

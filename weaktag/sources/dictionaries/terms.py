@@ -22,6 +22,8 @@ class Dictionary:
     ids: Mapping[str, str] = field(default_factory=dict)
     """For the terms that have one. Several are sorted and joined by `|`."""
     patterns: Sequence[Pattern] = ()
+    typed_ids: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """For those of `ids` that have several types: the id of each type that has one."""
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[str, str]]) -> "Dictionary":
@@ -32,6 +34,10 @@ class Dictionary:
             types = tuple(sorted({label, *terms[term]})) if term in terms else (label,)
             terms[term] = shared.setdefault(types, types)
         return cls({term: terms[term] for term in sorted(terms)})
+
+    def id_of(self, term: str, label: str) -> str | None:
+        """The id that a term has as an entity of one type: `cold` may be both a disease and a temperature."""
+        return self.typed_ids[term].get(label) if term in self.typed_ids else self.ids.get(term)
 
     @cached_property
     def digest(self) -> str:
