@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from weaktag.commands.audit import audit
     from weaktag.commands.compare import compare
     from weaktag.commands.export import export
+    from weaktag.commands.load import load
     from weaktag.commands.records import label, score
     from weaktag.commands.sweep import sweep
     from weaktag.commands.train import train
-    from weaktag.platform.run_folder import load
 
 __version__ = "0.1.0"
 __all__ = ["WeaktagError", "audit", "compare", "export", "label", "load", "score", "sweep", "train"]
@@ -27,7 +27,7 @@ _MODULES = {
     "compare": "weaktag.commands.compare",
     "export": "weaktag.commands.export",
     "label": "weaktag.commands.records",
-    "load": "weaktag.platform.run_folder",
+    "load": "weaktag.commands.load",
     "score": "weaktag.commands.records",
     "sweep": "weaktag.commands.sweep",
     "train": "weaktag.commands.train",

@@ -172,7 +172,7 @@ def upgraded_weights(weights: Mapping[str, Any]) -> Content:
 
 
 def _export_2(export: Content) -> Content:
-    rules: Content = {"language": "en", "scripts": {}, "window": None, "inside_words": True}
+    rules: Content = {"language": "en", "scripts": {}, "opening": 0, "window": None, "inside_words": True}
     return {**export, "sentences": rules}
 
 
@@ -206,6 +206,8 @@ TAGGER = Format("weaktag-tagger", (_tagger_2, _tagger_3), "format", "version")
 """`tagger.json`."""
 EXPORT = Format("weaktag-onnx", (_export_2, _export_3, _with_its_old_scores), "format", "version")
 """`tagging.json` of an ONNX export."""
+DICTIONARIES = Format("weaktag-dictionaries", (), "format", "version")
+"""`dictionaries.json` of a tagger or an export."""
 STUDENT_REPORT = Format("weaktag-student", (), "format", "version")
 """`student.json`."""
 RUN = Format("weaktag run", (_run_2,))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from weaktag.models.loading import TextTagger
 
 Span.set_extension("weaktag_score", default=None, force=True)
+Span.set_extension("weaktag_id_score", default=None, force=True)
 
 
 class Component:
@@ -57,9 +58,9 @@ class Component:
         owners: dict[int, list[dict[str, Any]]] = defaultdict(list)
         # Two that were apart may grow into one token: the surer stays.
         for each in sorted(found, key=lambda it: -it["score"]):
-            span = doc.char_span(each["start"], each["end"], each["label"], alignment_mode="expand")
+            span = doc.char_span(each["start"], each["end"], each["label"], each.get("id", ""), alignment_mode="expand")
             if span is not None and all(_overlap(each, other) for token in _tokens(span) for other in owners[token]):
-                span._.weaktag_score = each["score"]
+                span._.weaktag_score, span._.weaktag_id_score = each["score"], each.get("id_score")
                 spans.append(span)
                 for token in _tokens(span):
                     owners[token].append(each)
@@ -89,7 +90,7 @@ class Component:
 @Language.factory(
     "weaktag",
     default_config={"path": None, "threshold": 0.0, "overwrite_ents": False},
-    assigns=["doc.ents", "doc.spans", "token.ent_iob", "token.ent_type"],
+    assigns=["doc.ents", "doc.spans", "token.ent_iob", "token.ent_type", "token.ent_kb_id"],
     default_score_weights={"ents_f": 1.0, "ents_p": 0.0, "ents_r": 0.0, "ents_per_type": None},
 )
 def make_component(nlp: Language, name: str, path: str | None, threshold: float, overwrite_ents: bool) -> Component:

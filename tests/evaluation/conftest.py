@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from weaktag.datasets.corpus import Corpus
-from weaktag.datasets.record import join_words
-from weaktag.datasets.tags import parse_tag, tagged_record
+from weaktag.datasets.tags import join_words, parse_tag, tagged_record
 from weaktag.evaluation.votes import Votes
 
 

@@ -13,9 +13,8 @@ from seqeval.metrics.sequence_labeling import precision_recall_fscore_support
 import weaktag
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.files import ReadOptions, read_corpus, record_json
-from weaktag.datasets.record import join_words
 from weaktag.datasets.spans import Span
-from weaktag.datasets.tags import parse_tag, tagged_record
+from weaktag.datasets.tags import join_words, parse_tag, tagged_record
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.alignment import Labelled, score_files

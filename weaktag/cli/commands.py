@@ -15,6 +15,7 @@ from weaktag.outputs import relative
 
 _HOW_TO_USE = {
     "onnx": "python {folder}/tag.py < texts.txt",
+    "mlflow": "mlflow models serve -m {folder} --env-manager local",
     "huggingface": 'pipeline("token-classification", "{folder}", aggregation_strategy="first")',
 }
 
@@ -131,7 +132,7 @@ def audit(**options: Any) -> None:
 
 @with_options(models.ExportOptions)
 def export(**options: Any) -> None:
-    """Write a tagger, or a faster student of it, as ONNX or as a Hugging Face folder."""
+    """Write a tagger, or a faster student of it, as ONNX, an MLflow model or a Hugging Face folder."""
     for name, folder in weaktag.export(**options).items():
         print(f"{name}: {_HOW_TO_USE[name].format(folder=relative(folder))}")
 

@@ -14,9 +14,11 @@ from weaktag.datasets.files import ReadOptions, read_corpus
 from weaktag.datasets.in_memory import Input
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError
-from weaktag.models.loading import STUDENT_REPORT, Description, ExportedTagger, is_export
+from weaktag.models.loading import STUDENT_REPORT, Description, ExportedTagger, is_export, pack, packed_in
 from weaktag.outputs import lasting, replaced, reserved
-from weaktag.platform.run_folder import MODEL, TEXT, model_folder, read_run
+from weaktag.platform.run_folder import MODEL, TAGGER_FOLDER, TEXT, model_folder, read_run
+from weaktag.sources.catalogue import SourceSet
+from weaktag.sources.overrides import Overrides
 
 if TYPE_CHECKING:
     from weaktag.commands.distillation import Distillation
@@ -29,13 +31,14 @@ FORMATS = ("onnx", "huggingface")
 
 
 def export(run: str | Path, output: str | Path, **options: Any) -> dict[str, Path]:
-    """Write `output/onnx` and `output/huggingface`, or only the one that `format` names.
+    """Write `output/onnx` and `output/huggingface`, or only the one that `format` names, which may be `mlflow` too.
 
     Args:
         run: The folder of a run or of a sweep.
         output: The folder to write in.
         options: Those of `weaktag export`. Without `format`, one that cannot express the model is left out with a
             warning. With `format="huggingface"`, such a model is distilled into the `small` student.
+            Each `dictionary` is packed with the model, which a Hugging Face folder cannot do.
 
     Returns:
         The folder of each format that was written. A student's has `student.json`, with its agreement, size and speed.
@@ -45,13 +48,19 @@ def export(run: str | Path, output: str | Path, **options: Any) -> dict[str, Pat
             text.
     """
     given = ExportOptions.of(run, output=output, **options)
-    names = (given.format,) if given.format else ("onnx",) if given.small or given.tiny else FORMATS
     source, parent = model_folder(given.run), lasting(given.output, "export").resolve()
     if is_export(source):
         raise WeaktagError(f"{run} is an export already. Give the folder that `weaktag train -o` wrote.")
+    Description.read(source)
+    overrides = SourceSet(given).overrides(given.id_threshold).over(packed_in(source))
+    if overrides.sources and given.format == "huggingface":
+        raise WeaktagError("A Hugging Face pipeline cannot apply dictionaries. Use --format onnx or --format mlflow.")
+    names = (
+        (given.format,) if given.format else ("onnx",) if given.small or given.tiny or overrides.sources else FORMATS
+    )
     more = [] if given.text is None else [given.text]
     folders = {name: parent / name for name in names}
-    check_apart([source, *more], *folders.values())
+    check_apart([source, *more, *given.files], *folders.values())
     with ExitStack() as stack:
         for folder in folders.values():
             if folder.is_file() or parent.is_file():
@@ -59,10 +68,12 @@ def export(run: str | Path, output: str | Path, **options: Any) -> dict[str, Pat
             stack.enter_context(reserved(folder))
             if folder.exists() and not given.overwrite:
                 raise WeaktagError(f"{folder} exists. Replace it with --overwrite, or choose another place with -o.")
-        return _write(source, folders, more, given)
+        return _write(source, folders, more, overrides, given)
 
 
-def _write(source: Path, folders: Mapping[str, Path], more: Sequence[Input], given: ExportOptions) -> dict[str, Path]:
+def _write(
+    source: Path, folders: Mapping[str, Path], more: Sequence[Input], overrides: Overrides, given: ExportOptions
+) -> dict[str, Path]:
     reading = ReadOptions(splitter=Description.read(source).splitter)
     texts = [read_corpus(text, reading, complete=False, labels=False).sentences for text in more]
 
@@ -75,10 +86,10 @@ def _write(source: Path, folders: Mapping[str, Path], more: Sequence[Input], giv
     student = TINY if given.tiny else SMALL if given.small or needs_student else None
     if texts and student is None:
         raise WeaktagError("--text is for a student, and this export trains none. Add --small, or leave out --text.")
-    exporter, written, refusals = _Exporter(source, tagger, student, texts), {}, []
+    exporter, written, refusals = _Exporter(source, tagger, student, texts, overrides), {}, []
     for name, folder in folders.items():
         try:
-            (exporter.onnx if name == "onnx" else exporter.huggingface)(folder)
+            getattr(exporter, name)(folder)
             written[name] = folder
         except WeaktagError as error:
             refusals.append(str(error) + (f" {folder} is still the earlier export." if folder.exists() else ""))
@@ -97,18 +108,33 @@ class _Exporter:
     tagger: "Tagger"
     student: "Student | None"
     more_text: Sequence[Sentences]
+    overrides: Overrides
 
-    def onnx(self, folder: Path) -> None:
+    def onnx(self, folder: Path, shown: Path | None = None) -> None:
         from weaktag.models.exports import onnx
 
         onnx.check(self.tagger)
         distillation = self._distillation()
         tagger = distillation.train(bio=False) if distillation else self.tagger
-        log.info(f"Writing {folder}.")
+        log.info(f"Writing {shown or folder}.")
         with replaced(folder, own=(*onnx.FILES, STUDENT_REPORT)) as staged:
             onnx.write(tagger, staged, int8=distillation is not None)
             if distillation:
                 distillation.report(ExportedTagger(staged).entities, staged)
+            pack(staged, self.overrides)
+
+    def mlflow(self, folder: Path) -> None:
+        """The run's own tagger, or a student as ONNX."""
+        from weaktag.platform.tracking.saved_model import FILES, save_model
+
+        with replaced(folder, own=FILES) as staged:
+            save_model(staged, {}, onnx=self.student is not None)
+            if self.student:
+                self.onnx(staged / TAGGER_FOLDER, shown=folder)
+            else:
+                log.info(f"Writing {folder}.")
+                self.tagger.save(staged / TAGGER_FOLDER)
+                pack(staged / TAGGER_FOLDER, self.overrides)
 
     def huggingface(self, folder: Path) -> None:
         from weaktag.models.exports import huggingface

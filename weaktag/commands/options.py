@@ -181,14 +181,20 @@ class CompareOptions(ReadingOptions):
     gold_column: Column = option(None, "COLUMN", "INPUT's column of tags, or none to do without gold.")
 
 
-class ExportOptions(Options):
+class PackingOptions(SourceOptions, LinkingOptions):
+    """The sources that a tagger can carry"""
+
+    UNUSED = ("dictionary_share", "labels", "tagger", "source", "combine", *LanguageModelOptions.model_fields)
+
+
+class ExportOptions(PackingOptions):
     """Options"""
 
     ARGUMENTS = ("run",)
 
     run: Place = option(..., "RUN", "The folder of a run or of a sweep.")
     output: Place = option(..., "DIR", "Gets a folder for each format.", *_OUTPUT)
-    format: Annotated[Literal["onnx", "huggingface"] | None, _LOWER] = option(
+    format: Annotated[Literal["onnx", "huggingface", "mlflow"] | None, _LOWER] = option(
         None, None, "Write only this format.", "--format", "--to"
     )
     small: bool = option(False, None, "Train a student with a third of the layers, in int8.")

@@ -33,9 +33,7 @@ from weaktag.sources.preparation import incomplete_copy, options_for, read_scori
 
 log = logging.getLogger(__name__)
 
-_ONLY_LOCAL = (
-    "--runner ray takes one tagger, or dictionaries of terms. Other sources run in one process: leave out --runner ray."
-)
+_ONLY_LOCAL = "Here --runner ray takes only {}. Other sources run in one process: leave out --runner ray."
 
 
 def label(input: Texts, **options: Any) -> Records:
@@ -67,7 +65,7 @@ def write_labels(options: LabelOptions) -> list[dict[str, Any]]:
         raise WeaktagError("--clean checks the sources in one process. Leave out --clean or --runner ray.")
     chosen = SourceSet(options)
     if not (chosen.only_terms and (terms := chosen.dictionary)):
-        raise WeaktagError(_ONLY_LOCAL)
+        raise WeaktagError(_ONLY_LOCAL.format("dictionaries of terms"))
     from weaktag.platform.ray.tagging import label_to_shards
 
     label_to_shards(
@@ -104,8 +102,8 @@ def tag(options: TagOptions) -> None:
         records = chain(list(islice(records, 1)), records)  # A wrong input is refused before the model loads.
         chosen, tagger = SourceSet(options, reading.splitter), load(folder)
         overrides, found, kept = chosen.overrides(options.id_threshold), False, Counter[str]()
-        records = tagger.tag_records(records, options.threshold)
-        for record in overrides.applied(records, tagger.types, options.threshold):
+        tagger.add(overrides)
+        for record in tagger.tag_records(records, options.threshold):
             found = found or bool(record.spans)
             kept.update(name for span in record.spans for name in span.sources)
             yield record
@@ -121,12 +119,22 @@ def tag(options: TagOptions) -> None:
         _write(tagged(), options, [options.input, folder, folder.parent / RESULT, *options.files])
         return
     check_system("--runner ray")
-    if options.given:
-        raise WeaktagError(_ONLY_LOCAL)
+    if options.labels or options.tagger or options.source:
+        raise WeaktagError(_ONLY_LOCAL.format("dictionaries and patterns"))
     from weaktag.platform.ray.tagging import tag_to_shards
 
     reading = _reading_for(folder, options)
-    tag_to_shards(folder, str(options.input), str(options.output), reading, to=options.to, threshold=options.threshold)
+    changed = options.given or options.id_threshold is not None
+    tag_to_shards(
+        folder,
+        str(options.input),
+        str(options.output),
+        reading,
+        to=options.to,
+        threshold=options.threshold,
+        overrides=SourceSet(options).overrides(options.id_threshold) if changed else None,
+        dictionary_files=list(map(str, options.dictionary)),
+    )
 
 
 def _reading_for(tagger: Path, options: TagOptions) -> ReadOptions:

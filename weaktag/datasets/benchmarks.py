@@ -16,8 +16,8 @@ from weaktag.datasets.formats import conll
 from weaktag.datasets.formats.catalogue import FORMATS, format_of
 from weaktag.datasets.formats.input_file import InputFile, ReadOptions
 from weaktag.datasets.in_memory import Input
-from weaktag.datasets.record import join_words
 from weaktag.datasets.spans import Span
+from weaktag.datasets.tags import join_words
 from weaktag.datasets.words import assemble, segment
 from weaktag.errors import WeaktagError, unknown_name
 from weaktag.home import home

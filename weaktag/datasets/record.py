@@ -69,13 +69,3 @@ def in_words(record: Record, spans: Iterable[Span]) -> list[Span]:
 def in_characters(record: Record, spans: Iterable[Span]) -> list[Span]:
     """Spans that count the record's words, as characters."""
     return [span.moved(record.words[span.start][0], record.words[span.end - 1][1]) for span in spans]
-
-
-def join_words(words: Sequence[str]) -> tuple[str, tuple[tuple[int, int], ...]]:
-    """The words joined by single spaces, and their offsets."""
-    offsets = []
-    start = 0
-    for word in words:
-        offsets.append((start, start + len(word)))
-        start += len(word) + 1
-    return " ".join(words), tuple(offsets)

@@ -79,6 +79,16 @@ def contradictions(tags: Sequence[Tag]) -> int:
     )
 
 
+def join_words(words: Sequence[str]) -> tuple[str, tuple[tuple[int, int], ...]]:
+    """The words joined by single spaces, and their offsets."""
+    offsets = []
+    start = 0
+    for word in words:
+        offsets.append((start, start + len(word)))
+        start += len(word) + 1
+    return " ".join(words), tuple(offsets)
+
+
 def tagged_record(
     text: str, words: Sequence[tuple[int, int]], tags: Sequence[Tag], document: int | None = None
 ) -> Record:

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from itertools import chain, pairwise, repeat
 from numbers import Real
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from safetensors import SafetensorError, safe_open
 
@@ -24,13 +24,19 @@ from weaktag.datasets.spans import Span
 from weaktag.datasets.word_patterns import WORD_PATTERNS
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
-from weaktag.migrations import EXPORT, TAGGER, Format
+from weaktag.migrations import DICTIONARIES, EXPORT, TAGGER, Format
 from weaktag.models.architecture import BILSTM, Architecture, Decoder, Precision
+from weaktag.models.exports.standalone import PACKAGE, script, write_package
 from weaktag.models.inference import Calibration
+
+if TYPE_CHECKING:
+    from weaktag.sources.overrides import Overrides
 
 DESCRIPTION = "tagger.json"
 SETTINGS, STUDENT_REPORT = "tagging.json", "student.json"
 EXPORT_FILES = ("model.onnx", "model.onnx.data", "tokenizer.json", SETTINGS, "tag.py")
+PACKED = "dictionaries.json"
+PACKED_FILES = (PACKED, PACKAGE)
 _ENCODER_FILES = ("config.json", "tokenizer_config.json")
 
 
@@ -50,6 +56,10 @@ class Description:
     @property
     def types(self) -> tuple[str, ...]:
         return self.architecture.types
+
+    @property
+    def nested(self) -> bool:
+        return self.architecture.nested
 
     def write(self, folder: Path) -> None:
         """Write it beside the weights, with their checksums."""
@@ -167,6 +177,10 @@ class ExportDescription:
     splitter: Splitter
     content: dict[str, Any]
 
+    @property
+    def nested(self) -> bool:
+        return bool(self.content.get("spans", {}).get("nested"))
+
     @classmethod
     def read(cls, folder: Path) -> "ExportDescription":
         try:
@@ -187,6 +201,8 @@ class TextTagger:
     """What `weaktag.load` returns."""
 
     description: Description | ExportDescription
+    overrides: "Overrides | None" = None
+    """The dictionaries that it carries."""
 
     @property
     def types(self) -> tuple[str, ...]:
@@ -197,15 +213,23 @@ class TextTagger:
         return self.description.splitter
 
     def entities(self, sentences: Sentences) -> list[Span]:
-        """Spans counted in words."""
+        """The network's own spans, without the dictionaries, counted in words."""
         raise NotImplementedError
 
-    def block_sizes(self) -> Iterator[int]:
+    def block_sizes(self, streamed: bool) -> Iterator[int]:
         """How many words to tag at a time, without end: enough to fill batches of like lengths, in bounded memory."""
         raise NotImplementedError
 
-    def save(self, folder: Path) -> None:
-        """Write a folder that `weaktag.load` reads."""
+    def add(self, overrides: "Overrides") -> None:
+        """Apply these too, ahead of those that it carries."""
+        self.overrides = overrides.over(self.overrides)
+
+    def save(self, folder: str | Path) -> None:
+        """Write a folder that `weaktag.load` reads, with the tagger's dictionaries."""
+        self._save_network(Path(folder))
+        pack(Path(folder), self.overrides)
+
+    def _save_network(self, folder: Path) -> None:
         raise NotImplementedError
 
     def tag(self, texts: str | Iterable[Any], threshold: float = 0.0) -> Records:
@@ -227,10 +251,17 @@ class TextTagger:
             records = read_records(texts_input("texts", texts), ReadOptions(splitter=self.splitter), labels=False)
         else:
             records = map(self.splitter.segment, _texts(texts))
-        return Records(map(record_json, self.tag_records(records, float(threshold))))
+        return Records(map(record_json, self.tag_records(records, float(threshold), streamed=False)))
 
-    def tag_records(self, records: Iterable[Record], threshold: float = 0.0) -> Iterator[Record]:
-        for block in in_blocks(records, self.block_sizes()):
+    def tag_records(self, records: Iterable[Record], threshold: float = 0.0, streamed: bool = True) -> Iterator[Record]:
+        """The records with their final spans. If `streamed`, the first come as early as they can."""
+        tagged = self._predicted(records, threshold, streamed)
+        return (
+            self.overrides.applied(tagged, self.types, threshold, self.description.nested) if self.overrides else tagged
+        )
+
+    def _predicted(self, records: Iterable[Record], threshold: float, streamed: bool) -> Iterator[Record]:
+        for block in in_blocks(records, self.block_sizes(streamed)):
             found = self.entities(Sentences.of_records(block))
             yield from attach(block, (span for span in found if (span.score or 0.0) >= threshold))
 
@@ -275,16 +306,15 @@ class ExportedTagger(TextTagger):
         except Exception as error:  # onnxruntime's errors share no other class, and tokenizers raises this one.
             raise damaged(folder, error) from error
 
-    def block_sizes(self) -> Iterator[int]:
-        """The first are small, so that the first records come at once."""
-        return chain([1, 256, 2048], repeat(16_384))
+    def block_sizes(self, streamed: bool) -> Iterator[int]:
+        return chain([1, 256, 2048] if streamed else [], repeat(16_384))
 
     def entities(self, sentences: Sentences) -> list[Span]:
         words = sentences.words.to_pylist()
         found = self._model.entities([words[start:end] for start, end in pairwise(sentences.bounds.tolist())])
         return [Span(start, end, label, score=score) for start, end, label, score in found]
 
-    def save(self, folder: Path) -> None:
+    def _save_network(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name in EXPORT_FILES:
             if (self._folder / name).exists():
@@ -292,8 +322,40 @@ class ExportedTagger(TextTagger):
 
 
 def load_tagger(folder: Path) -> TextTagger:
+    tagger: TextTagger
     if is_export(folder):
-        return ExportedTagger(folder)
-    from weaktag.models.tagger import Tagger
+        tagger = ExportedTagger(folder)
+    else:
+        from weaktag.models.tagger import Tagger
 
-    return Tagger.load(folder)
+        tagger = Tagger.load(folder)
+    tagger.overrides = packed_in(folder)
+    return tagger
+
+
+def pack(folder: Path, overrides: "Overrides | None") -> None:
+    """Add dictionaries to a saved tagger or export. Its description says so, so that their loss is noticed."""
+    if overrides is None or not overrides.sources:
+        return
+    (folder / PACKED).write_text(json.dumps(DICTIONARIES.stamp(overrides.as_json())), encoding="utf-8")
+    kind, path = _described_in(folder)
+    path.write_text(json.dumps(_upgraded(kind, path) | {"dictionaries": True}), encoding="utf-8")
+    if is_export(folder):
+        (folder / "tag.py").write_text(script(), encoding="utf-8")
+        write_package(folder)
+
+
+def packed_in(folder: Path) -> "Overrides | None":
+    """The dictionaries of a saved tagger or export, if it has any."""
+    try:
+        if not _upgraded(*_described_in(folder)).get("dictionaries"):
+            return None
+        from weaktag.sources.overrides import Overrides
+
+        return Overrides.of_json(_upgraded(DICTIONARIES, folder / PACKED))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise damaged(folder, ValueError(f"{PACKED} is missing, cut short or altered")) from error
+
+
+def _described_in(folder: Path) -> tuple[Format, Path]:
+    return (EXPORT, folder / SETTINGS) if is_export(folder) else (TAGGER, folder / DESCRIPTION)

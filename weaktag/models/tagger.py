@@ -68,7 +68,7 @@ class Tagger(TextTagger):
         )
         return cls(description, shared(architecture.encoder, architecture.revision, device), members)
 
-    def block_sizes(self) -> Iterator[int]:
+    def block_sizes(self, streamed: bool) -> Iterator[int]:
         return repeat(_BLOCK_WORDS[self.pretrained.device])
 
     def entities(self, sentences: Sentences, cache: bool = False) -> list[Span]:
@@ -82,7 +82,7 @@ class Tagger(TextTagger):
         feed = self.networks[0].feed(sentences, cache)
         return [network.predict(feed) for network in self.networks]
 
-    def save(self, folder: Path) -> None:
+    def _save_network(self, folder: Path) -> None:
         """The folder needs nothing outside it. `encoder/` is the first member's, as transformers saves it."""
         folder.mkdir(parents=True, exist_ok=True)
         first = self.networks[0]

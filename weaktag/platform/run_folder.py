@@ -39,6 +39,8 @@ BEST = "best"
 """The run inside a sweep's folder."""
 ONNX = "onnx"
 """The tagger inside an export's folder."""
+TAGGER_FOLDER = "artifacts/tagger"
+"""The tagger inside an MLflow model."""
 _MOST_WORDS_KEPT = 1_000_000
 
 
@@ -116,19 +118,10 @@ def model_folder(path: str | Path) -> Path:
     for run in (folder, folder / BEST):
         if (run / MODEL).is_dir():
             return run / MODEL
-    return folder / ONNX if is_export(folder / ONNX) else folder
+    if is_export(folder / ONNX):
+        return folder / ONNX
+    return next((it / TAGGER_FOLDER for it in (folder, folder / "mlflow") if (it / TAGGER_FOLDER).is_dir()), folder)
 
 
 def load(path: str | Path) -> TextTagger:
-    """Load a trained tagger.
-
-    Args:
-        path: The folder of a run or of a sweep, a run's `model` folder, or an ONNX export, which needs no torch.
-
-    Returns:
-        The tagger, with its `types` and the method `tag`.
-
-    Raises:
-        WeaktagError: The folder holds no tagger, or a damaged one.
-    """
     return load_tagger(model_folder(path))

@@ -123,10 +123,6 @@ class SourceSet(list[NamedSource]):
         by_path = {str(source.argument): source.dictionary for source in self.dictionary_sources}
         return merged(by_path) if by_path else None
 
-    @property
-    def can_be_packed(self) -> bool:
-        return all(isinstance(named.source, PackableSource) for named in self)
-
     def overrides(self, id_threshold: float | None = None) -> Overrides:
         """The sources as a tagger takes them."""
         sources = [

@@ -8,16 +8,21 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import tee
+from itertools import accumulate, tee
 from typing import Any
 
 from weaktag.datasets.record import Record, in_words
+from weaktag.datasets.spans import Span, span_json
 from weaktag.datasets.words import add_spans
 from weaktag.sources.dictionaries.finder import Finder
 from weaktag.sources.dictionaries.linking import Linker
 from weaktag.sources.dictionaries.patterns import Pattern, check_patterns
 from weaktag.sources.dictionaries.terms import Dictionary
 from weaktag.sources.tagging import Override, Rule
+
+Json = dict[str, Any]
+_Sentences = Sequence[Sequence[tuple[str, tuple[int, int]]]]
+"""Each word with its offsets."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +41,10 @@ class Overrides:
         dictionaries = [(it.finder.dictionary, it.mapped) for it in ranked if isinstance(it.finder, Finder)]
         return Linker(dictionaries, self.id_threshold)
 
-    def over(self, carried: "Overrides") -> "Overrides":
+    def over(self, carried: "Overrides | None") -> "Overrides":
         """These, and after them those that a tagger carries already."""
+        if carried is None:
+            return self
         sources = list(self.sources)
         for source in carried.sources:
             while any(source.name == other.name for other in sources):
@@ -53,6 +60,13 @@ class Overrides:
         rule = Rule(self.sources, types, threshold, by_vote=self.by_vote, nested=nested)
         return self.linker.linked(self._combined(tagged, rule)) if self.sources else iter(tagged)
 
+    def applied_to_json(
+        self, tagged: Sequence[Json], split: Sequence[_Sentences], types: Sequence[str], threshold: float, nested: bool
+    ) -> list[Json]:
+        """`applied` for an export's `tag.py`, which has records as JSON, and each one's sentences."""
+        records = self.applied(map(_record, tagged, split), types, threshold, nested)
+        return [{"text": it.text, "spans": [span_json(span, it.text) for span in it.spans]} for it in records]
+
     def _combined(self, tagged: Iterable[Record], rule: Rule) -> Iterator[Record]:
         records, *copies = tee(tagged, 1 + len(self.sources))
         found = [source.label(map(_without_spans, copy)) for source, copy in zip(self.sources, copies, strict=True)]
@@ -61,7 +75,7 @@ class Overrides:
                 self.found[source.name] += len(it.spans)
             yield add_spans(_without_spans(record), rule.entities(in_words(record, record.spans), each))
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> Json:
         """The content of `dictionaries.json`. Every source must be terms and patterns."""
         sources = list(map(_source_json, self.sources))
         return {"sources": sources, "by_vote": self.by_vote, "id_threshold": self.id_threshold}
@@ -71,7 +85,7 @@ class Overrides:
         return cls(list(map(_source_of, content["sources"])), content["by_vote"], content["id_threshold"])
 
 
-def _source_json(source: Override) -> dict[str, Any]:
+def _source_json(source: Override) -> Json:
     """Only what tagging needs: not the rows that were removed or proposed, nor the file's path."""
     assert isinstance(source.finder, Finder)
     dictionary, terms = source.finder.dictionary, defaultdict(list)
@@ -84,7 +98,7 @@ def _source_json(source: Override) -> dict[str, Any]:
         "case": source.finder.case,
         "map": source.mapped,
         "terms": terms,
-        "ids": dict(dictionary.ids),
+        "ids": dict(dictionary.ids.items()),
         "ids_by_type": dict(dictionary.typed_ids),
         "patterns": [
             {"expression": it.expression, "label": it.label, "tokens": it.tokens, "id": it.id}
@@ -99,6 +113,12 @@ def _source_of(content: Mapping[str, Any]) -> Override:
     terms = Dictionary.of((term, label) for label, own in content["terms"].items() for term in own)
     dictionary = replace(terms, ids=content["ids"], typed_ids=content["ids_by_type"], patterns=patterns)
     return Override(content["name"], Finder(dictionary, content["case"]), content["map"], content["trusted"])
+
+
+def _record(tagged: Json, sentences: _Sentences) -> Record:
+    words = [offsets for sentence in sentences for _, offsets in sentence]
+    spans = [Span(it["start"], it["end"], it["label"], score=it["score"]) for it in tagged["spans"]]
+    return Record(tagged["text"], words, list(accumulate(map(len, sentences))), spans)
 
 
 def _without_spans(record: Record) -> Record:

@@ -68,7 +68,7 @@ class TaggerSource(Source):
             self._cached += len(block)
             return spans
         found = self._tagger.tag(block)
-        rows = [[(span.start, span.end, span.label, span.score) for span in own] for own in found]
+        rows = [[(it.start, it.end, it.label, it.score, it.id, it.id_score) for it in own] for own in found]
         with suppress(OSError):  # A full disk costs only the cache.
             path.parent.mkdir(parents=True, exist_ok=True)
             write_text(path, json.dumps(rows))
@@ -79,7 +79,7 @@ def _read_cached(path: Path, records: int) -> list[list[Span]] | None:
     """None if the file is missing or damaged."""
     try:
         rows = json.loads(path.read_bytes())
-        spans = [[Span(start, end, label, score=score) for start, end, label, score in own] for own in rows]
+        spans = [[Span(*place, score=score, id=it, id_score=near) for *place, score, it, near in own] for own in rows]
     except (OSError, ValueError, TypeError):
         return None
     return spans if len(spans) == records else None
@@ -134,7 +134,7 @@ def _run(folder: Path) -> _Tagger:
     load = cache(lambda: load_tagger(folder))
 
     def tag(records: Sequence[Record]) -> list[Sequence[Span]]:
-        return _by_record(records, load().entities(Sentences.of_records(records)))
+        return [record.spans for record in load().tag_records(records, streamed=False)]
 
     return _Tagger("a weaktag run", _digest(folder), tag)
 

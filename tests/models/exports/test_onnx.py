@@ -13,7 +13,7 @@ from weaktag.datasets.files import read_corpus
 from weaktag.datasets.in_memory import InMemory
 from weaktag.datasets.spans import Span, Spans
 from weaktag.errors import WeaktagError
-from weaktag.models.exports import onnx, tag
+from weaktag.models.exports import onnx, standalone, tag
 from weaktag.models.inference import FORBIDDEN, Calibration
 from weaktag.models.tagger import Tagger
 
@@ -116,5 +116,5 @@ sys.meta_path.insert(0, Finder())
 )
 def test_telemetry_is_off_before_onnx_runtime_is_imported(route, monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
-    Path("tag.py").write_text(onnx.script(), encoding="utf-8")
+    Path("tag.py").write_text(standalone.script(), encoding="utf-8")
     assert subprocess.check_output([sys.executable, "-c", STOP_AT_ONNX_RUNTIME + route], text=True) == "1\n"

@@ -66,6 +66,25 @@ def records():
     return [json.loads(line) for name in sorted(times()) for line in Path("out", name).read_text().splitlines()]
 
 
+def test_an_abbreviation_holds_in_the_later_shards_of_its_document(pipeline, command):
+    Path("terms.tsv").write_text("term\ttype\tid\nNew York\tLOC\tQ60\nNY\tLOC\tQ1384\n")
+    uses = "NY O\nslept O\n\n" * 50
+    Path("in/a.txt").unlink()
+    Path("in/a.conll").write_text(f"-DOCSTART- O\n\nNew O\nYork O\n( O\nNY O\n) O\n\n{uses}-DOCSTART- O\n\n{uses}")
+    assert command(*ON_RAY).code == 0
+    assert len(times()) > 2
+    assert records() == command(*LABEL, "in").records
+    assert [span["id"] for record in records() for span in record["spans"]] == ["Q60"] * 52 + ["Q1384"] * 50
+
+
+def test_tag_sends_its_dictionaries_to_the_workers_and_does_not_resume_with_others(pipeline, command, refusal, stored):
+    tag = ("tag", stored / "export-crf", "in", "--dictionary", "terms.tsv", "--pattern", "TIME=that night")
+    assert command(*tag, *RAY, "-o", "out").code == 0
+    assert [span["label"] for span in records()[-1]["spans"][-3:]] == ["FOOD", "LOC", "TIME"]
+    Path("terms.tsv").write_text("Oslo\tO\n")
+    assert "--dictionary" in refusal(*tag, *RAY, "-o", "out")
+
+
 def test_tag_from_s3_to_s3_gives_the_local_records(ray_cluster, command, stored, toy, s3_uri):
     model = stored / "export-crf"
     write_records(toy.dev.records(), "in/b.parquet")

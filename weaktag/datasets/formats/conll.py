@@ -20,12 +20,12 @@ from weaktag.datasets.formats.dialects import (
     column_of,
 )
 from weaktag.datasets.formats.input_file import MAX_DOCUMENT, InputFile, ReadOptions, shown
-from weaktag.datasets.record import join_words
 from weaktag.datasets.tags import (
     CONTRADICTED,
     OUTSIDE,
     Tag,
     contradictions,
+    join_words,
     parse_tag,
     tagged_record,
 )

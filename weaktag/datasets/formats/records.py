@@ -16,12 +16,12 @@ from weaktag.datasets.formats.jsonl import Placed, is_pair
 from weaktag.datasets.formats.labels import Labels, annotations_of, are_tags, find_labels, refuse_unread_labels
 from weaktag.datasets.formats.offsets import Annotation, checked_spans, whole_number
 from weaktag.datasets.formats.replies import answer_of
-from weaktag.datasets.record import join_words
 from weaktag.datasets.tags import (
     CONTRADICTED,
     UNKNOWN,
     Tag,
     contradictions,
+    join_words,
     parse_tag,
     tagged_record,
     with_unknown,

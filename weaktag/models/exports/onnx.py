@@ -1,9 +1,7 @@
 """A folder with the network as an ONNX graph, and all that is needed around it."""
 
-import inspect
 import json
 import logging
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,16 +18,15 @@ from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.words import OPENING, SCRIPTS, WINDOW, Splitter
 from weaktag.errors import WeaktagError
 from weaktag.migrations import EXPORT
-from weaktag.models import inference
 from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
-from weaktag.models.exports import tag
+from weaktag.models.exports.standalone import script
 from weaktag.models.exports.tokenizer import for_words, word_pattern
 from weaktag.models.inference import EDGE
-from weaktag.models.loading import EXPORT_FILES, SETTINGS
+from weaktag.models.loading import EXPORT_FILES, PACKED_FILES, SETTINGS
 from weaktag.models.networks.transformer import FrozenNetwork
 from weaktag.models.tagger import Tagger
 
-FILES = (*EXPORT_FILES, "__pycache__")
+FILES = (*EXPORT_FILES, *PACKED_FILES, "__pycache__")
 _INPUTS = ("input_ids", "attention_mask", "word_pieces")
 _CANNOT = "The model cannot be written as ONNX"
 _OTHER_ENCODER = f"For one that can, train with --encoder {DEFAULT_ENCODER}."
@@ -68,12 +65,6 @@ def write(tagger: Tagger, folder: Path, int8: bool = False) -> None:
     for_words(tagger.pretrained.tokenizer).save(str(folder / "tokenizer.json"), pretty=False)
     (folder / SETTINGS).write_text(json.dumps(_description(tagger)), encoding="utf-8")
     (folder / "tag.py").write_text(script(), encoding="utf-8")
-
-
-def script() -> str:
-    """`tag.py` as one file that needs no weaktag: the code of `inference.py` stands in place of its import."""
-    own, shared = (Path(inspect.getfile(module)).read_text(encoding="utf-8") for module in (tag, inference))
-    return re.sub(rf"(?m)^from {inference.__name__} import .*$", lambda _: shared, own)
 
 
 class _Graph(nn.Module):

@@ -1,6 +1,6 @@
 """Tags text with the ONNX model in this folder, without weaktag or torch.
 
-pip install numpy onnxruntime sentencex tokenizers
+pip install numpy onnxruntime sentencex tokenizers  # And regex, if the folder has dictionaries.json.
 python tag.py < texts.txt
 """
 
@@ -118,22 +118,34 @@ class Tagger(Model):
         self.splitter = finder(self.settings["word_pattern"])
         self.letters = finder(r"[\p{L}\p{M}]")
         self.scripts = {code: finder(script) for code, script in self.settings["sentences"]["scripts"].items()}
+        self.overrides = None
+        if self.settings.get("dictionaries"):
+            if (code := str(Path(folder).resolve())) not in sys.path:
+                sys.path.append(code)
+            from weaktag.sources.overrides import Overrides
 
-    def tag(self, text: str) -> dict[str, Any]:
-        return self.tag_many([text])[0]
+            self.overrides = Overrides.of_json(json.loads(Path(folder, "dictionaries.json").read_bytes()))
 
-    def tag_many(self, texts: Iterable[str]) -> list[dict[str, Any]]:
-        """A record for each text. This is much faster than one text at a time."""
+    def tag(self, text: str, threshold: float = 0.0) -> dict[str, Any]:
+        return self.tag_many([text], threshold)[0]
+
+    def tag_many(self, texts: Iterable[str], threshold: float = 0.0) -> list[dict[str, Any]]:
+        """A record for each text, without the spans below `threshold`. This is much faster than one text at a time."""
         records: list[dict[str, Any]] = [{"text": text, "spans": []} for text in texts]
+        split = [self.sentences(record["text"]) for record in records]
         sentences, places = [], []
-        for record in records:
-            for sentence in self.sentences(record["text"]):
+        for record, own in zip(records, split, strict=True):
+            for sentence in own:
                 sentences.append([word for word, _ in sentence])
                 places += [(record, *offsets) for _, offsets in sentence]
         for first, after, label, score in self.entities(sentences):
-            (record, start, _), end = places[first], places[after - 1][2]
-            text = record["text"][start:end]
-            record["spans"].append({"start": start, "end": end, "label": label, "text": text, "score": score})
+            if score >= threshold:
+                (record, start, _), end = places[first], places[after - 1][2]
+                text = record["text"][start:end]
+                record["spans"].append({"start": start, "end": end, "label": label, "text": text, "score": score})
+        if self.overrides:
+            nested = bool(self.spans and self.spans.nested)
+            return self.overrides.applied_to_json(records, split, self.tags.types, threshold, nested)
         return records
 
     def sentences(self, text: str) -> list[list[tuple[str, tuple[int, int]]]]:

@@ -4,6 +4,7 @@ Ray Data's own readers and writers will not do. Its readers know none of weaktag
 and its writers cannot say which part of the input a file holds, which resuming needs.
 """
 
+import json
 import logging
 import os
 import pickle
@@ -12,6 +13,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,7 @@ from weaktag.platform.ray.shards import EncodedShard, FileEnd, LargeInput, Shard
 from weaktag.sources.dictionaries.dictionary import Dictionary
 from weaktag.sources.dictionaries.linking import Linker
 from weaktag.sources.dictionaries.matching import Matcher
+from weaktag.sources.overrides import Overrides
 from weaktag.throttle import Throttle
 
 _WORKER_BYTES = 700_000_000
@@ -51,19 +54,33 @@ class _Labeller:
 
 
 def tag_to_shards(
-    model: Path, source: str, output: str, options: ReadOptions, *, to: str | None = None, threshold: float = 0.0
+    model: Path,
+    source: str,
+    output: str,
+    options: ReadOptions,
+    *,
+    to: str | None = None,
+    threshold: float = 0.0,
+    overrides: Overrides | None = None,
+    dictionary_files: Sequence[str | Path] = (),
 ) -> None:
     """Tag a file, folder or S3 prefix with the tagger or export in `model`. Called again, it does what is missing.
 
     `output` is a folder or an S3 prefix, and `to` the format of its shards: `jsonl`, as by default, or `parquet`.
+    `overrides` are terms and patterns, read from `dictionary_files`, to add to those that the model carries.
     """
-    paths = [path for path in model.rglob("*") if path.is_file()]
+    paths = [path for path in model.rglob("*") if path.is_file() and path.suffix != ".pyc"]
     content = {path.relative_to(model): path.read_bytes() for path in paths}
+    added = json.dumps(overrides.as_json()) if overrides else ""
     labeller = _Labeller(
-        load=partial(_load_tagger, content, threshold),
-        identity={"model or dictionary": digest_of_files(paths), "--threshold": threshold},
-        files=[model],
-        model_bytes=sum(map(len, content.values())),
+        load=partial(_load_tagger, content, added, threshold),
+        identity={
+            "model or dictionary": digest_of_files(paths),
+            "--threshold": threshold,
+            "--dictionary, --pattern or an option of theirs": sha256(added.encode()).hexdigest() if added else None,
+        },
+        files=[model, *dictionary_files],
+        model_bytes=sum(map(len, content.values())) + len(added),
         can_use_gpu=not is_export(model),
     )
     _write_shards(labeller, source, output, options, to, keep_labels=False)
@@ -94,13 +111,15 @@ def _load_terms(terms: Dictionary, case: str, id_threshold: float | None) -> _La
     return lambda records: linker.linked(matcher.label(records))
 
 
-def _load_tagger(content: Mapping[Path, bytes], threshold: float) -> _Label:
+def _load_tagger(content: Mapping[Path, bytes], added: str, threshold: float) -> _Label:
     with tempfile.TemporaryDirectory() as folder:
         for name, data in content.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
         tagger = load_tagger(Path(folder))
-    return lambda records: tagger.tag_records(records, threshold)
+    if added:
+        tagger.add(Overrides.of_json(json.loads(added)))
+    return lambda records: tagger.tag_records(records, threshold, streamed=False)
 
 
 def _write_shards(

@@ -14,14 +14,14 @@ class TaggerModel(PythonModel):
     _skip_type_hint_validation = True
 
     def load_context(self, context: PythonModelContext) -> None:
-        from weaktag.models.tagger import Tagger
+        from weaktag.models.loading import load_tagger
 
         with tempfile.TemporaryDirectory() as scratch:
             folder = shutil.copytree(context.artifacts["tagger"], Path(scratch, "tagger"))
             # A frozen encoder is kept once for all the runs that use it.
             for uri in context.model_config["encoder_weights"].values():
                 download_artifacts(uri, dst_path=str(folder / "encoder"))
-            self._tagger = Tagger.load(folder)
+            self._tagger = load_tagger(folder)
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN201
         """A record with spans for each text: one string, a list or array of them, or a table with a `text` column."""

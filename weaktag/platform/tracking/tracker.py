@@ -12,22 +12,21 @@ import os
 import re
 import sqlite3
 import tempfile
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-import weaktag
 from weaktag.home import home
 from weaktag.models.loading import Description
 from weaktag.outputs import write_text
 from weaktag.platform import MLFLOW_SETTINGS, environment
+from weaktag.platform.run_folder import TAGGER_FOLDER
 from weaktag.platform.tracking.entries import RunContent, entries_of, flat, note_run
+from weaktag.platform.tracking.saved_model import save_model
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -40,8 +39,6 @@ _TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 _IDENTITY, _UPLOADED, _PARENT = "weaktag.identity", "weaktag.uploaded", "mlflow.parentRunId"
 _MOST_COMPARED = 50
 _COLUMNS = ("metrics.`dev/f1`", "metrics.`test/f1`", "attributes.`Dataset`", "params.`algorithm`", "params.`seed`")
-_TAGGER_NEEDS = ("torch", "transformers", "numpy", "pyarrow", "sentencex", "regex", "filelock")
-_OUTPUT = [{"text": "Oslo", "spans": [{"start": 0, "end": 4, "label": "LOC", "text": "Oslo", "score": 0.9}]}]
 log = logging.getLogger(__name__)
 
 
@@ -242,30 +239,15 @@ class Experiment:
         self.client.set_tag(run_id, _UPLOADED, entry.revision, synchronous=True)
 
     def _upload_model(self, run_id: str, tagger: Path) -> None:
-        import mlflow.pyfunc
-        from mlflow.models import infer_signature
-
         frozen = Description.read(tagger).architecture.layers == 0
         shared = {path: self._share(path) for path in tagger.glob("encoder/*.safetensors") if frozen}
         # From where they are. Given to `save_model`, the weights would first be copied twice.
         for path in sorted(tagger.rglob("*")):
             if path.is_file() and path not in shared:
-                place = Path("model/artifacts/tagger", path.parent.relative_to(tagger))
+                place = Path("model", TAGGER_FOLDER, path.parent.relative_to(tagger))
                 self.client.log_artifact(run_id, str(path), place.as_posix())
-        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-            # With an example, MLflow would load the whole tagger to try it.
-            warnings.filterwarnings("ignore", ".*An input example was not provided")
-            Path(scratch, "tagger").mkdir()
-            mlflow.pyfunc.save_model(
-                f"{scratch}/model",
-                python_model=str(Path(__file__).with_name("pyfunc_model.py")),
-                artifacts={"tagger": f"{scratch}/tagger"},
-                code_paths=[str(Path(weaktag.__file__).parent)],
-                # MLflow enforces a schema of the input, and none admits both a list of strings and a table.
-                signature=infer_signature(None, _OUTPUT, {"threshold": 0.0}),
-                model_config={"encoder_weights": {path.name: uri for path, uri in shared.items()}},
-                pip_requirements=[f"{name}=={version(name).split('+')[0]}" for name in _TAGGER_NEEDS],
-            )
+        with tempfile.TemporaryDirectory() as scratch:
+            save_model(Path(scratch, "model"), {path.name: uri for path, uri in shared.items()})
             self.client.log_artifacts(run_id, f"{scratch}/model", "model")
 
     def _share(self, weights: Path) -> str:

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache, partial
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
-from weaktag.datasets.record import Record, in_words, join_words
+from weaktag.datasets.record import Record, in_words
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span, covered
 from weaktag.datasets.words import add_spans
 from weaktag.errors import counted
@@ -159,6 +159,8 @@ class Matcher:
 
     def entities(self, sentences: "Sentences") -> list[Span]:
         """As `find`, for words without their text."""
+        from weaktag.datasets.tags import join_words  # Here, since an export does without that module.
+
         each = (sentences[index] for index in range(len(sentences)))
         return self._find(Record(*join_words(words), (len(words),)) for words in each)
 
