@@ -24,9 +24,7 @@ def test_export_writes_a_folder_and_replaces_it_only_when_told(command, refusal,
 def test_mistakes_get_one_message(refusal):
     Path("empty").mkdir()
     Path("file").touch()
-    assert "--format is 'onx'. It should be 'onnx', " in refusal(
-        "export", "empty", "-o", "exported", "--format", "onx"
-    )
+    assert "--format is 'onx'. It should be 'onnx', " in refusal("export", "empty", "-o", "exported", "--format", "onx")
     assert "does not exist" in refusal("export", "missing", "-o", "exported")
     assert "holds no tagger" in refusal("export", "empty", "-o", "exported")
     assert "A file is in the way" in refusal("export", "empty", "-o", "file")
