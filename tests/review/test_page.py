@@ -258,9 +258,9 @@ def test_any_term_can_be_found_and_a_full_disk_another_tab_or_a_stopped_server_l
     session = review()
     with serving(session, Background(session)) as server:
         page.goto(server.address + "#terms")
-        expect(page.locator("#terms q").first).to_have_text(session.text.terms.labelled.most_common(1)[0][0])
+        expect(page.locator("#term-list q").first).to_have_text(session.text.terms.labelled.most_common(1)[0][0])
         page.get_by_label("Search the terms").fill("PLOTS")
-        page.locator("#terms li", has_text="plots").first.get_by_role("button", name="Open").click()
+        page.locator("#term-list li", has_text="plots").first.get_by_role("button", name="Open").click()
         settled(page)
         expect(page.locator(".asked")).to_have_text("Which type is plots?")
         with monkeypatch.context() as patch:
@@ -271,7 +271,7 @@ def test_any_term_can_be_found_and_a_full_disk_another_tab_or_a_stopped_server_l
         press(page, "n")
         expect(page.get_by_role("alert")).to_contain_text("another tab")
         press(page, "n")
-        expect(page.locator("#terms li").first).to_contain_text("you answered No entity")
+        expect(page.locator("#term-list li").first).to_contain_text("you answered No entity")
         click(page, "Undo")
         assert session.history()[0]["type"] is None
         settled(page)
@@ -318,7 +318,7 @@ def test_a_review_goes_from_the_first_question_to_a_tagger(
         accept(session, 30, "scoring")
         accept(session, 13, "sentence")
         expect(page.locator("#score circle").last).to_contain_text("after 13", timeout=TRAINING_MS)
-        expect(page.locator("#advice")).to_contain_text("37 to go")
+        expect(page.locator("#advice")).to_contain_text("It has 13")
         page.get_by_role("link", name="Try it").click()
         expect(page.locator("#tagged mark")).to_have_text(["maizeCROP"])
 

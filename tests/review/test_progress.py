@@ -33,7 +33,7 @@ def test_the_advice_changes_only_at_a_goal_however_f1_swings(tmp_path, at_100, f
         made.add(sentences, ENTITIES[: {50: 30, 100: at_100, 150: at_100}.get(sentences, swing)])
         advised.append(made.advice(sentences, SCORED)[0])
     assert advised == [sentences >= finish_from for sentences in range(0, 220, 5)]
-    assert "50 sentences to learn from: 38 to go" in made.advice(12, SCORED)[1]
+    assert "50 sentences to learn from. It has 12" in made.advice(12, SCORED)[1]
 
 
 @pytest.mark.parametrize(("entities", "asked"), [(5, 10), (1, 45), (0, 23)])

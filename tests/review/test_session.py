@@ -58,7 +58,7 @@ def test_it_asks_about_sentences_and_about_a_term_only_if_that_changes_many_labe
 def test_an_answer_about_a_term_corrects_every_occurrence_and_the_dictionary_gives_the_same_labels(review, tmp_path):
     session = review(TEXT + "Bank on it.\n", TERMS)
     assert session.question("term", "bank")["spellings"] == [("bank", 2), ("Bank", 1)]
-    assert session.question("term", "New York")["examples"][0]["pieces"] == [("New ", None), ("York", "LOC")]
+    assert session.question("term", "New York")["examples"][0]["spans"] == [(1, 2, "LOC")]
     for term, label in (("bank", "O"), ("Accra", "LOC"), ("New York", "LOC"), ("York", None)):
         session.answer(Reply("term", term, type=label))
     corrected = session.answered_data().train

@@ -85,7 +85,7 @@ class Curve:
             if reached > GOAL and gain is not None and gain < _WORTH_GOING_ON:
                 return True, "Train the tagger under Finish. More sentences show no clear gain."
         goal = (sentences // GOAL + 1) * GOAL
-        return False, f"Go on until the tagger has {goal} sentences to learn from: {goal - sentences} to go."
+        return False, f"Give the tagger {goal} sentences to learn from. It has {sentences}."
 
     def _gain(self, reached: int, scored: Scored) -> float | None:
         """In F1, from the `GOAL` sentences up to `reached`. It is None until they are learnt, and 0 without an F1."""

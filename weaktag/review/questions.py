@@ -109,12 +109,12 @@ class Questions:
 
     def guessed(self, number: int, model: Model | None, types: Types, suggested: Sequence[Span] | None) -> Record:
         """A sentence with the `suggested` spans or else the tagger's. An answer about a term shows in them at once."""
-        guesses = model.guesses if model else self.text.corpus.entities.flat()
+        guesses = model.guesses if model else self.text.corpus.entities
         sentence = self.text.sentence(number)
         if suggested is not None:
             guesses = Spans(it.moved(sentence.start + it.start, sentence.start + it.end) for it in suggested)
         corrected = self._terms.corrected(guesses, types, within=sentence)
-        return self.text.record(number, without_outside(corrected))
+        return self.text.record(number, Spans(without_outside(corrected)).uncrossed())
 
     def term(self, term: str, model: Model | None, types: Types) -> dict[str, Any]:
         """All that an answer would change: each spelling, and an example of each way in which it is labelled now."""
@@ -139,11 +139,20 @@ class Questions:
         }
 
     def _example(self, match: Span) -> dict[str, Any]:
-        described = self._terms.excerpts.describe(match, _EXAMPLE_REACH)
-        inside = self.text.corpus.entities.overlapping(*match.edges)
-        pieces = self._terms.excerpts.marked(match, inside, reach=0)
-        pieces = [(text, label) for text, label in pieces if label or text not in ("…\u00a0", "\u00a0…")]
-        return {"before": described["before"], "pieces": pieces, "after": described["after"]}
+        """The match with its labels, as `in_words` gives a sentence, and the words around it."""
+        excerpts, labels = self._terms.excerpts, self.text.corpus.entities
+        around = excerpts.describe(match, _EXAMPLE_REACH)
+        number = excerpts.sentence_of(match.start)
+        sentence, first = in_words(excerpts.record(number)), self.text.sentence(number).start
+        start, end = match.start - first, match.end - first
+        inside = Spans(labels.overlapping(*match.edges)).uncrossed()
+        return {
+            "before": around["before"],
+            "words": sentence["words"][start:end],
+            "gaps": sentence["gaps"][start:end],
+            "spans": [(it.start - match.start, it.end - match.start, " or ".join(it.labels)) for it in inside],
+            "after": around["after"],
+        }
 
     def search(self, wanted: str, model: Model | None, types: Types) -> list[dict[str, Any]]:
         """The wanted string in each of its spellings, and the doubtful and the labelled terms that contain it."""

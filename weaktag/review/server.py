@@ -58,7 +58,9 @@ class Server(uvicorn.Server):
         guard = Guard("weaktag review", listener)
         self.address, app = guard.address, _application(session, background, guard)
         super().__init__(
-            uvicorn.Config(app, log_level="warning", ws="none", proxy_headers=False, timeout_graceful_shutdown=3)
+            uvicorn.Config(
+                app, log_level="warning", ws="none", lifespan="off", proxy_headers=False, timeout_graceful_shutdown=3
+            )
         )
         self._background = background
 

@@ -6,7 +6,7 @@ from queue import LifoQueue
 
 from weaktag.datasets.corpus import Record
 from weaktag.datasets.record import in_words
-from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
+from weaktag.datasets.spans import NOT_AN_ENTITY, Span
 from weaktag.errors import WeaktagError
 from weaktag.options import DataOptions, LanguageModelOptions, SourceOptions
 from weaktag.sources.catalogue import SourceSet
@@ -46,7 +46,7 @@ class Suggestions:
         spelt = {type_key(name): name for name in types}
         return [
             Span(span.start, span.end, spelt[type_key(label)])
-            for span in Spans(in_words(record, found)).flat()
+            for span in in_words(record, found)
             if (label := self._mapped.get(type_key(span.label), span.label)) != NOT_AN_ENTITY
             if type_key(label) in spelt and span.start < span.end
         ]

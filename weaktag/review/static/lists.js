@@ -29,7 +29,7 @@ export function drawTerms(open) {
         ? [it.labels.map((type) => [chip(type), " "]), h("span", { class: "quiet" }, it.labels.length ? it.doubtful && "may be wrong" : "not labelled")]
         : [h("span", { class: "quiet" }, "you answered "), answerText(it.answer)]),
       button("Open", null, () => open("term", it.text)));
-  return load(byId("terms"), async () => {
+  return load(byId("term-list"), async () => {
     const search = byId("term-search").value.trim();
     const { terms } = await request("GET", `terms?${new URLSearchParams({ search })}`);
     return terms.length ? terms.map(row) : note(search ? "The text that is being reviewed does not have that term." : "Type any word or name.");

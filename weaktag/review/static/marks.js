@@ -10,7 +10,7 @@ export const overlap = (a, b) => a[0] < b[1] && b[0] < a[1];
 export const crosses = (a, b) => overlap(a, b) && !contains(a, b) && !contains(b, a);
 export const sameWords = (a, b) => a[0] === b[0] && a[1] === b[1];
 
-export const mark = (type, content, attributes = {}) =>
+const mark = (type, content, attributes) =>
   h("mark", { class: colour(type), ...attributes }, content, h("small", {}, h("bdi", {}, type)));
 
 /** Each word, and the gap before it, is an element that knows the word's number. */

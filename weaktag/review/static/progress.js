@@ -21,7 +21,8 @@ export function drawState(state, retry) {
 function score({ progress, answers }) {
   if (!progress?.points.length) {
     const given = [counted(answers.sentence + answers.scoring, "sentence"), answers.term && counted(answers.term, "term")];
-    return h("p", {}, `You have answered ${given.filter(Boolean).join(" and ")}.`);
+    const told = `You have answered ${given.filter(Boolean).join(" and ")}.`;
+    return h("p", {}, answers.sentence + answers.scoring + answers.term ? told : "You have given no answer yet.");
   }
   const { f1, interval: [low, high] } = progress.points.at(-1);
   return [

@@ -1,7 +1,7 @@
 // A question about a term. One answer goes for all the spellings and the kinds of occurrence that it shows.
 
 import { button, counted, fill, h } from "./dom.js";
-import { mark } from "./marks.js";
+import { marked } from "./marks.js";
 import { TypePicker, chip, typeNamed } from "./types.js";
 
 const NO_ENTITY = "O";
@@ -23,8 +23,7 @@ export class TermQuestion {
     const matches = spellings.reduce((total, [, count]) => total + count, 0);
     const share = labelled === matches ? "all" : labelled || "none";
     const spelt = spellings.map(([text, count], index) => [index > 0 && ", ", h("q", {}, h("bdi", {}, text)), ` (${count})`]);
-    const example = ({ before, pieces, after }) =>
-      h("li", { dir: "auto" }, before, h("b", {}, pieces.map(([text, type]) => (type ? mark(type, text) : text))), after);
+    const example = (it) => h("li", { dir: "auto" }, it.before, h("b", {}, marked(it)), it.after);
     this.asked = h("p", { class: "asked" });
     this.yes = button("Yes", "Y", this.actions.y, { class: "primary" });
     this.element = h("div", {},
