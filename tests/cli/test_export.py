@@ -21,12 +21,13 @@ def test_export_writes_a_folder_and_replaces_it_only_when_told(command, refusal,
     assert "I-LOC" in Path("exported/huggingface/config.json").read_text()
 
 
-def test_mistakes_get_one_message(refusal):
+def test_mistakes_get_one_message(refusal, released):
+    released("e37006e")
     Path("empty").mkdir()
     Path("file").touch()
     assert "--format is 'onx'. It should be 'onnx', " in refusal("export", "empty", "-o", "exported", "--format", "onx")
     assert "does not exist" in refusal("export", "missing", "-o", "exported")
     assert "holds no tagger" in refusal("export", "empty", "-o", "exported")
-    assert "A file is in the way" in refusal("export", "empty", "-o", "file")
+    assert "A file is in the way" in refusal("export", "run", "-o", "file")
     assert "Give one of them" in refusal("export", "empty", "-o", "exported", "--small", "--tiny")
     assert "Use --small" in refusal("export", "empty", "-o", "exported", "--tiny", "--format", "huggingface")
