@@ -54,7 +54,7 @@ def test_the_difference_is_paired_and_two_sided(changes):
     up, down, same = (changes(gold, *pair).scores(True) for pair in ((worse, gold), (gold, worse), (worse, worse)))
     assert (up["f1_a"], up["f1_b"], up["difference"]) == pytest.approx((6 / 7, 1, 1 / 7))
     assert 0 < up["interval"][0] < 1 / 7 < up["interval"][1] == -down["interval"][0]
-    assert up["p_value"] == down["p_value"] < 0.01
+    assert up["p_value"] == down["p_value"] == 2 / 2001  # No resample of 2,000 disagrees, on either side.
     assert (same["interval"], same["p_value"]) == ([0, 0], 1)
     assert changes(gold, worse, gold).scores(complete=False)["f1_a"] is None
 
