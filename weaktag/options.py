@@ -323,7 +323,7 @@ class SimulationOptions(Options):
 class DataOptions(ReadingOptions, AnnotatedOptions, SimulationOptions, SourceOptions):
     """Options"""
 
-    ARGUMENTS = ("input",)
+    ARGUMENTS: ClassVar[tuple[str, ...]] = ("input",)
 
     input: TextInput = option(..., "INPUT", "A file, a folder, a benchmark's name, or - for standard input.")
     more_inputs: Names = option((), "MORE", "Further files or folders, which are read like INPUT.")

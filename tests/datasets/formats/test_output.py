@@ -61,8 +61,8 @@ def test_a_format_without_ids_says_so(round_trip, format, caplog):
     assert "has no place for a span's id, so 1 was left out" in caplog.text
 
 
-def test_a_notebook_says_how_many_spans_it_does_not_show():
-    assert "(and 4 overlapping)" in Records([record_json(segment(TEXT, OVERLAPPING))])._repr_html_()
+def test_a_notebook_marks_every_span():
+    assert Records([record_json(segment(TEXT, OVERLAPPING))])._repr_html_().count("<mark") == len(OVERLAPPING)
 
 
 def test_every_row_has_the_same_keys_and_no_null(tmp_path):

@@ -24,7 +24,8 @@ from weaktag.datasets.formats.input_file import suffix_of
 from weaktag.datasets.formats.labels import label_path
 from weaktag.datasets.formats.offsets import to_utf16
 from weaktag.datasets.formats.records import UTF16_MARK
-from weaktag.datasets.spans import Span, Spans, span_json
+from weaktag.datasets.pieces import Piece, pieces_of
+from weaktag.datasets.spans import Span, span_json
 from weaktag.datasets.tags import flat_records, tags_of
 from weaktag.datasets.words import segment
 from weaktag.errors import WeaktagError
@@ -210,21 +211,22 @@ class Records(list[dict[str, Any]]):
 
 
 def _highlighted(record: Mapping[str, Any], fills: Mapping[str, str]) -> str:
-    """The opening of a record's text as HTML, with its flattened spans marked."""
-    text, html, reached = record["text"], "", 0
-    spans = Spans(Span(span["start"], span["end"], span["label"], score=span.get("score")) for span in record["spans"])
-    flat = spans.flat()
-    for span in flat.overlapping(0, _SHOWN_CHARACTERS):
-        title = "" if span.score is None else f' title="score {span.score:.2f}"'
-        html += (
-            f'{escape(text[reached : span.start])}<mark style="{_MARK}; background: {fills[span.label]}"{title}>'
-            f'{escape(text[span.start : span.end])}<small style="{_TYPE}"><bdi>{escape("|".join(span.labels))}</bdi>'
-            "</small></mark>"
-        )
-        reached = span.end
-    end = max(reached, _SHOWN_CHARACTERS)
-    html += escape(text[reached:end]) + "…" * (len(text) > end)
-    return html if flat is spans else f"{html} <i>(and {len(spans) - len(flat)} overlapping)</i>"
+    """The opening of a record's text as HTML, with its spans marked."""
+    text = record["text"]
+    spans = (Span(span["start"], span["end"], span["label"], score=span.get("score")) for span in record["spans"])
+    end = min(len(text), _SHOWN_CHARACTERS)
+    return "".join(_html(piece, fills) for piece in pieces_of(text, spans, end=end)) + "…" * (len(text) > end)
+
+
+def _html(piece: Piece, fills: Mapping[str, str]) -> str:
+    inside, span = piece
+    if span is None:
+        return escape(inside)
+    title = "" if span.score is None else f' title="score {span.score:.2f}"'
+    return (
+        f'<mark style="{_MARK}; background: {fills[span.label]}"{title}>{"".join(_html(it, fills) for it in inside)}'
+        f'<small style="{_TYPE}"><bdi>{escape(span.label)}</bdi></small></mark>'
+    )
 
 
 @contextmanager
