@@ -76,8 +76,10 @@ class ConfidentRisk:
 class ConfMPU(Algorithm):
     """`steps` or `epochs` is the length of each of the two fits."""
 
-    gamma: float | None = setting(None, above=0, search={"low": 1.0, "high": 30.0, "log": True})
-    """γ, the weight of the labelled words."""
+    gamma: float = setting(15.0, above=0, search={"low": 1.0, "high": 30.0, "log": True})
+    """γ, the weight of the labelled words: the authors' for CoNLL03. With much less, rare types are lost to O."""
+    confidence_gamma: float | None = setting(None, above=0)
+    """The same for the first model."""
     threshold: float = setting(0.5, above=0, most=1)
     """τ."""
     entity_rate: float = setting(0.16, above=0, below=1)
@@ -87,19 +89,20 @@ class ConfMPU(Algorithm):
     LENGTHS: ClassVar = {**Algorithm.LENGTHS, "frozen": Length(1, 150, 2000)}
 
     def resolved(self, task: Task) -> dict[str, Any]:
-        # 15 is the authors' for CoNLL03. On a frozen encoder it marked too much of the validation sentences.
-        return super().resolved(task) | {"gamma": self.gamma or (15.0 if task.architecture.layers else 2.5)}
+        # On a frozen encoder, a first model with the tagger's γ takes too many words for entities.
+        derived = self.gamma if task.architecture.layers else 2.5
+        return super().resolved(task) | {"confidence_gamma": self.confidence_gamma or derived}
 
     def first_fits(self, task: Task) -> Sequence[Fit]:
         prior = float(type_priors(task, self.priors, self.entity_rate).sum())
-        risk = BinaryRisk(known_types(task) > 0, prior, self.resolved(task)["gamma"])
+        risk = BinaryRisk(known_types(task) > 0, prior, self.resolved(task)["confidence_gamma"])
         return [self.fit(task, "confidence", Stage("confidence", risk, self.length(task)), predict=task.all_sentences)]
 
     def train(self, task: Task, runner: Runner) -> Outcome:
         [binary] = runner.run(self.first_fits(task))
         confidence = 1 - marginals(binary.predicted, task.corpus.sentences)[:, 0]
         types, priors = known_types(task), tuple(type_priors(task, self.priors, self.entity_rate).tolist())
-        risk = ConfidentRisk(known_tags(task), types, confidence, priors, self.resolved(task)["gamma"], self.threshold)
+        risk = ConfidentRisk(known_tags(task), types, confidence, priors, self.gamma, self.threshold)
         left_out = int((confidence[types == 0] > self.threshold).sum())
         return Outcome(
             members=runner.run([self.fit(task, "final", Stage("training", risk, self.length(task)))]),

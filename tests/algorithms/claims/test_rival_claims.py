@@ -33,12 +33,15 @@ def test_a_rival_imports_only_what_a_plugin_may(module):
     assert {name for name in names if name.split(".")[0] not in sys.stdlib_module_names} == {"torch", "weaktag.plugin"}
 
 
-@pytest.mark.parametrize(
-    ("name", "field", "values"), [("roster", "exponent", [0.7, 0.3, 1]), ("conf-mpu", "gamma", [15, 2.5, 1])]
-)
-def test_a_frozen_encoder_has_a_default_of_its_own(ask, name, field, values):
-    cases = [{"layers": "all"}, {"layers": 0}, {"layers": 0, field: 1}]
-    assert [getattr(ask(name, "A . B", **case).fits[0].stages[0].objective, field) for case in cases] == values
+def test_roster_has_a_lower_exponent_on_a_frozen_encoder(ask):
+    cases = [{"layers": "all"}, {"layers": 0}, {"layers": 0, "exponent": 1}]
+    assert [ask("roster", "A . B", **case).fits[0].stages[0].objective.exponent for case in cases] == [0.7, 0.3, 1]
+
+
+def test_only_conf_mpus_first_model_has_a_lower_gamma_on_a_frozen_encoder(ask):
+    cases = [{"layers": "all", "gamma": 28}, {"layers": 0}, {"layers": 0, "confidence_gamma": 1}]
+    gammas = [[fit.stages[0].objective.gamma for fit in ask("conf-mpu", "A . B", **case).fits] for case in cases]
+    assert gammas == [[28, 28], [2.5, 15], [1, 15]]
 
 
 def test_bond_squares_divides_by_frequency_and_keeps_the_confident_words():
