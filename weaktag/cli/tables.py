@@ -98,7 +98,8 @@ def print_run(run: "Run") -> None:
     result, scores = run.result, run.result["scores"]
     print_sources(sources := result.get("labels", {}).get("sources", []))
     alone = "sources alone" if any("agrees" in source for source in sources) else "dictionary alone"
-    alone = "lookup of the labels" if result["data"]["train"]["complete"] else alone
+    if result["data"]["train"]["complete"] or [source["kind"] for source in sources] == ["llm"]:
+        alone = "lookup of the labels"
     rows = []
     for split in ("dev", "test"):
         if split in scores:

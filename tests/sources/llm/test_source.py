@@ -158,6 +158,7 @@ def test_one_command_trains_from_descriptions_and_stores_no_key(
     assert "up to 16 requests" in ended.err
     assert "to choose the sentences that it doubts" in ended.err
     assert marked(weaktag.load("run").tag([TEXTS[7]])[0]) == "We ate [rice FOOD] in [Paris LOC] ."
+    assert "answered 16 of 16 sentences" in (tmp_path / "run" / "report.html").read_text()
     assert "already finished" in command(*arguments).err
     assert len(chat_server.requests) == 16
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and key.encode() in file.read_bytes()]

@@ -5,7 +5,7 @@ import json
 import logging
 import threading
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -87,15 +87,16 @@ class Asker:
             if not stopped.is_set() and self._in_a_row < _MOST_IN_A_ROW:
                 self.ask(text, again=again)
 
-        # After an error or Ctrl-C, the requests that are under way are paid for. So they end, and are cached.
-        with ThreadPoolExecutor(PARALLEL) as pool:
+        # Unlike an executor's threads, these do not work through their queue while the program is ending.
+        with ThreadPool(max(1, min(PARALLEL, len(texts)))) as pool:
             try:
-                for done, future in enumerate(as_completed([pool.submit(ask, text) for text in texts]), 1):
-                    future.result()
+                for done, _ in enumerate(pool.imap_unordered(ask, texts), 1):
                     if progress.due():
                         log.info("%s: %d of %d requests have ended.", self.server.model, done, len(texts))
-            finally:
+            finally:  # After an error or Ctrl-C, the requests under way are paid for. So they end, and are cached.
                 stopped.set()
+                pool.close()
+                pool.join()
 
 
 def read_cached(path: Path) -> list[Any] | None:
