@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import weaktag
 from weaktag.errors import WeaktagError
 from weaktag.sources.dictionaries.dictionary import read_dictionary
 from weaktag.sources.dictionaries.patterns import Pattern, check_patterns
@@ -52,3 +53,13 @@ def test_a_files_patterns_are_limited_alone_and_together(tmp_path, patterns, mes
     (tmp_path / "d.json").write_text(json.dumps([{"label": "X", **pattern} for pattern in patterns]))
     with pytest.raises(WeaktagError, match=message):
         read_dictionary(tmp_path / "d.json")
+
+
+def test_among_many_patterns_each_finds_its_own_and_a_slow_one_is_named(monkeypatch):
+    entries = [{"label": "CODE", "regex": rf"{letter}\d+"} for letter in "ABC"]
+    entries.append({"label": "ROOM", "pattern": [{"LOWER": {"REGEX": "^r.*m$"}}]})
+    found = weaktag.label(["C3 in Room A1", "", "Nothing"], dictionary=entries)
+    assert [[span["text"] for span in record["spans"]] for record in found] == [["C3", "Room", "A1"], [], []]
+    monkeypatch.setattr("weaktag.sources.dictionaries.patterns.FREE_SECONDS", 0.01)
+    with pytest.raises(WeaktagError, match=r"the pattern \(a\|aa\)\+\$ was stopped"):
+        weaktag.label(["a" * 60 + "!"], dictionary=[*entries, {"label": "SLOW", "regex": "(a|aa)+$"}])

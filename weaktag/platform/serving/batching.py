@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,7 @@ class Batcher:
 
     def __init__(self, tag: Tag) -> None:
         self._tag = tag
+        self._thread = ThreadPoolExecutor(1)  # Always the same one, since each keeps memory of its own.
         self._waiting: deque[_Job] = deque()
         self._worker: asyncio.Task[None] | None = None
 
@@ -42,7 +44,8 @@ class Batcher:
     async def _work(self) -> None:
         while self._waiting:
             batch = self._next_batch()
-            for job, outcome in zip(batch, await asyncio.to_thread(self._outcomes, batch), strict=True):
+            outcomes = await asyncio.get_running_loop().run_in_executor(self._thread, self._outcomes, batch)
+            for job, outcome in zip(batch, outcomes, strict=True):
                 if job.answer.cancelled():
                     continue
                 if isinstance(outcome, Exception):

@@ -5,8 +5,9 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from weaktag.datasets.spans import NOT_AN_ENTITY, joined_ids
 from weaktag.errors import WeaktagError, counted
 from weaktag.outputs import written
 from weaktag.sources.dictionaries import term_formats, term_tables
+from weaktag.sources.dictionaries.cache import cached
 from weaktag.sources.dictionaries.layouts import Term
 from weaktag.sources.dictionaries.patterns import TOKENS, Pattern, can_match_tokens, check_patterns
 from weaktag.sources.dictionaries.spelling import type_key
@@ -78,15 +80,25 @@ def read_dictionary(given: Input | Path, *, label: str | None = None) -> Diction
     """
     if label is not None and not label.strip():
         raise WeaktagError("--type is empty. Give the name of the terms' type, such as --type DRUG.")
-    read, types_needed = _Entries(), label is None
+    parts: Sequence[Path | str]
     if isinstance(given, InMemory):
-        # pandas holds whole numbers as floats once one is missing, and the id 7 must not become `7.0`.
-        path, text, whole = Path(given.name), json.dumps(given.content), methodcaller("removesuffix", ".0")
-        _add(read, term_formats.json_terms(text, given.name, types_needed=types_needed, number=whole), path, label)
+        path, parts = Path(given.name), [json.dumps(given.content)]
     else:
-        path = _locate(given)
-        for file in _files(path):
-            _add(read, _file_terms(file, types_needed, path.is_dir()), file, label, in_folder=path.is_dir())
+        parts = _files(path := _locate(given))
+    in_folder = not isinstance(given, InMemory) and path.is_dir()
+    return cached(partial(_parsed, path, parts, label, in_folder), parts, [str(path), label])
+
+
+def _parsed(path: Path, parts: Sequence[Path | str], label: str | None, in_folder: bool) -> Dictionary:
+    """Each part is a file, or the JSON of terms that a Python caller gave."""
+    read, types_needed = _Entries(), label is None
+    for part in parts:
+        if isinstance(part, Path):
+            _add(read, _file_terms(part, types_needed, in_folder), part, label, in_folder=in_folder)
+        else:
+            # pandas holds whole numbers as floats once one is missing, and the id 7 must not become `7.0`.
+            whole = methodcaller("removesuffix", ".0")
+            _add(read, term_formats.json_terms(part, str(path), types_needed=types_needed, number=whole), path, label)
     entries = read.pairs + [(pattern.expression, pattern.label) for pattern in read.patterns]
     if not entries:
         raise WeaktagError(f"{path} holds no terms. A dictionary has a term, a tab and its type on each line.")

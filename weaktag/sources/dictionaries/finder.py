@@ -8,7 +8,7 @@ from itertools import groupby
 from weaktag.datasets.record import Record
 from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
 from weaktag.sources.dictionaries.matching import Matcher
-from weaktag.sources.dictionaries.patterns import Search
+from weaktag.sources.dictionaries.patterns import Search, worth_running
 from weaktag.sources.dictionaries.terms import Dictionary
 
 
@@ -24,7 +24,7 @@ class Finder:
     def find(self, record: Record) -> list[Span]:
         """The matches, counted in words, with those of the type O."""
         terms = self.matcher.proposals(record) if self.dictionary.terms else []
-        patterns = [span for search in self.searches for span in search.find(record)]
+        patterns = [span for search in worth_running(self.searches, record.text) for span in search.find(record)]
         return list(_outermost([*terms, *patterns])) if patterns else terms
 
 

@@ -104,5 +104,4 @@ def _terms(dictionary: Dictionary, key: str) -> Sequence[str]:
 def _type_keys(dictionary: Dictionary, mapped: Mapping[str, str]) -> dict[str, str]:
     """For each of the dictionary's types, the key of its new name."""
     new = {type_key(old): name for old, name in mapped.items()}
-    labels = {label for types in set(dictionary.terms.values()) for label in types}
-    return {label: type_key(new.get(type_key(label), label)) for label in labels}
+    return {label: type_key(new.get(type_key(label), label)) for label in dictionary.labels}

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -17,6 +18,8 @@ REGEX, TOKENS = "true", "tokens"
 """What the column `regex` says of a regular expression, and of a spaCy token pattern as JSON."""
 FREE_SECONDS, SECONDS_PER_CHARACTER = 2.0, 2e-5
 """A pattern may search for the first, and for the second more with each character that it is given."""
+_MOST_SAVED_SECONDS = 10.0
+"""Of what earlier texts left unused. Otherwise one text could hold up an old server for hours."""
 _MOST_REPEATS = 9_999
 _MOST_GROWTH, _MOST_GROWTH_IN_ALL = 100_000, 1_000_000
 """How many parts writing out their repetitions may add to one pattern, and to a file's. Each takes about 200 bytes."""
@@ -132,11 +135,12 @@ class Search:
         self._seconds = FREE_SECONDS
         self._tokens: list[dict[str, Any]] = json.loads(pattern.expression) if pattern.tokens else []
         self._compiled = {expression: self._compile(expression) for expression in pattern.expressions}
+        self.over_text = None if pattern.tokens else self._compiled[pattern.expression]
         self._passes = lru_cache(maxsize=1 << 16)(self._test)
 
     def find(self, record: Record) -> list[Span]:
         """The matches that are whole words, counted in words."""
-        self._seconds += SECONDS_PER_CHARACTER * len(record.text)
+        self._seconds = min(self._seconds, _MOST_SAVED_SECONDS) + SECONDS_PER_CHARACTER * len(record.text)
         began = time.process_time()
         try:
             places = list(self._in_words(record, began) if self._tokens else self._in_text(record))
@@ -220,3 +224,20 @@ class Search:
 
         tests = [(key, wanted) for key, wanted in self._tokens[number].items() if key != "OP"]
         return all(holds(*test) for test in tests) if tests else not joined
+
+
+def worth_running(searches: Sequence[Search], text: str) -> Sequence[Search]:
+    """Without the searches that are sure to find nothing in the text, as most are.
+
+    Timing each search takes longer than the search itself, so here they are timed together. If that shows any to be
+    slow, all are returned, and each answers for its own time.
+    """
+    if len(searches) < 2:
+        return searches
+    allowed, began = SECONDS_PER_CHARACTER * len(text), time.process_time()
+    with suppress(TimeoutError, MemoryError):
+        # The last argument is the timeout. By name, it would take half as long again.
+        left = [it for it in searches if not it.over_text or it.over_text.search(text, 0, None, False, False, allowed)]
+        if time.process_time() - began <= allowed * len(searches):
+            return left
+    return searches

@@ -53,8 +53,13 @@ class Dictionary:
         return [keys[row] for row in order], [terms[row] for row in order]
 
     @cached_property
+    def labels(self) -> set[str]:
+        """The types that the terms have."""
+        return set().union(*set(self.terms.values()))
+
+    @property
     def has_non_entities(self) -> bool:
-        return any(NOT_AN_ENTITY in types for types in set(self.terms.values()))
+        return NOT_AN_ENTITY in self.labels
 
     def pattern_rows(self) -> Iterator[dict[str, Any]]:
         """The patterns as rows for `write_dictionary`."""
