@@ -43,7 +43,13 @@ def votes():
     def make(*rows):
         rows = [[row] if isinstance(row, str) else list(row) for row in rows]
         labelled, seen, unseen = (_corpus(*(row[min(i, len(row) - 1)] for row in rows)) for i in range(3))
-        return Votes(labelled, _probabilities(labelled, seen), _probabilities(labelled, unseen), list(seen.entities))
+        return Votes(
+            labelled,
+            labelled.types,
+            _probabilities(labelled, seen),
+            _probabilities(labelled, unseen),
+            list(seen.entities),
+        )
 
     return make
 

@@ -1,10 +1,9 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from weaktag.evaluation.excerpts import Excerpts
-from weaktag.evaluation.votes import missed_entities, string_folds, suspect_labels
+from weaktag.evaluation.votes import missed_entities, suspect_labels
 
 RIGHT = "[Ada]PER lives in [Oslo]LOC"
 
@@ -54,11 +53,3 @@ def test_a_span_of_either_type_is_right_if_the_voters_choose_one(votes):
 def test_a_word_that_is_an_entity_everywhere_outranks_one_that_seldom_is(votes):
     made = votes(RIGHT, ("They left", "[They]PER left"), "so they say", ("to Bergen now", "to [Bergen]LOC now"))
     assert [Excerpts(made.corpus).text(span) for span in missed_entities(made)] == ["Bergen", "They"]
-
-
-def test_all_labels_of_a_string_share_a_fold_and_a_rare_type_is_in_none(corpus):
-    places = [f"to [Place{number}]LOC" for number in range(12)]
-    folds = string_folds(corpus(*places, "to [PLACE5]LOC", "to [Ada]PER"), 3)
-    assert np.all(folds[::2] == -1)
-    assert np.bincount(folds[1:24:2]).tolist() == [4, 4, 4]
-    assert (folds[25], folds[27]) == (folds[11], -1)

@@ -55,14 +55,14 @@ def test_another_dev_set_trains_nothing_and_gets_true_scores(name, settings, uns
     assert [notice.split(".")[0] for notice in notices] == [f"There is no dev score for: {unscored}"] * bool(unscored)
 
 
-def test_auto_reuses_its_voters_and_judges_them_on_the_new_dev_set(data, tiny_encoder, tmp_path):
+def test_auto_reuses_its_voters_and_tunes_them_on_the_new_dev_set(data, tiny_encoder, tmp_path):
     algorithm = make_algorithm("auto", {"encoder": tiny_encoder, "steps": 8, "voters": 1, "layers": 0})
     store = Store(tmp_path / "shared")
     result_of(algorithm, with_dev(data, 0), store)
     reused, fresh = (result_of(algorithm, data, each) for each in (store, Store(tmp_path / "fresh")))
     assert [fit["reused"] for fit in reused["fits"] if fit["role"] == "voter"] == [True]
-    assert reused["details"] == fresh["details"]
-    assert "cross_validated_f1" in fresh["details"]
+    assert [fit["curve"] for fit in reused["fits"]] == [fit["curve"] for fit in fresh["fits"]]
+    assert fresh["details"]["dev_use"] == "mixed"
 
 
 @dataclass(frozen=True, kw_only=True)

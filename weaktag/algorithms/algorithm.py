@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 Mode = Literal["frozen", "top", "full", "bilstm"]
 MOST_TYPES = 200
 MULTILINGUAL_ENCODER = "FacebookAI/xlm-roberta-base"
+_BATCH_WORDS, _LEAST_BATCH = 600, 4
 _PASSAGES, _PASSAGE_WORDS = 60, 70
 _UNLIKELY = 1e-3
 """A passage is foreign below this probability of English. Lists of names or chemicals are ambiguous, and stay above."""
@@ -61,7 +62,7 @@ class Algorithm:
     decoder: Decoder | None = "softmax"
     epochs: float | None = setting(None, above=0, most=10_000)
     steps: int | None = setting(None, least=1, most=10_000_000)
-    batch_size: int = setting(32, least=1, most=65_536)
+    batch_size: int | None = setting(32, least=1, most=65_536)
     learning_rate: float | None = setting(None, above=0, most=1)
     device: Device | None = None
     precision: Precision | None = None
@@ -77,6 +78,8 @@ class Algorithm:
         "full": Length(3, 150, 10_000),
         "bilstm": Length(12, 600, 20_000),
     }
+    FROZEN_NETWORK: ClassVar[Mapping[str, Any]] = {}
+    """Fields of `Architecture` that differ from the usual ones."""
     uses_gold: ClassVar[bool] = False
     """Whether it is an upper bound, to be given the complete training labels where they are known."""
     learns_spans: ClassVar[bool] = False
@@ -111,9 +114,9 @@ class Algorithm:
         """Settle the network, and with `announce` tell the user. `device` is the best that the runner offers."""
         if not corpus.entities:
             raise WeaktagError("The training text has no labelled entity. Label some, or give a --dictionary.")
-        if len(corpus.types) > MOST_TYPES:
+        if len(types := self.types_for(corpus, dev)) > MOST_TYPES:
             raise WeaktagError(
-                f"The labels have {len(corpus.types)} types, such as {', '.join(corpus.types[:3])}; the limit is "
+                f"The labels have {len(types)} types, such as {', '.join(types[:3])}; the limit is "
                 f"{MOST_TYPES}. Is the right column read as the type?"
             )
         clean = dev if self.uses_dev else None
@@ -143,12 +146,13 @@ class Algorithm:
             depth=located.depth,
             layers=self._layers(located, corpus, dev, device),
             decoder=decoder,
-            types=corpus.types,
+            types=types,
             vectors=self.vectors and str(Path(self.vectors).expanduser().resolve()),
             train_embeddings=fully if self.train_embeddings is None else self.train_embeddings,
             attention_dropout=fully if self.attention_dropout is None else self.attention_dropout,
             longest=longest_span([corpus, clean] if clean else [corpus]) if decoder == "spans" else 0,
             nested=nested,
+            **self.FROZEN_NETWORK,
         )
         precision = "float32" if located.encoder == BILSTM else self.precision
         words = corpus.sentences.word_count if architecture.layers == 0 else 0
@@ -164,6 +168,9 @@ class Algorithm:
             precision=precision,
             notices=notices,
         )
+
+    def types_for(self, corpus: Corpus, dev: Corpus | None) -> tuple[str, ...]:
+        return corpus.types
 
     def decoder_for(self, corpus: Corpus, dev: Corpus | None) -> Decoder:
         """The user's decoder, or else `spans` if the annotations or the clean sentences nest."""
@@ -218,11 +225,16 @@ class Algorithm:
         """A rough forecast for this machine, if the algorithm can give one."""
         return None
 
+    def batch_of(self, task: Task) -> int:
+        """The sentences in a batch: `batch_size`, or else as many as have about 600 words."""
+        text = task.corpus.sentences
+        return self.batch_size or max(_LEAST_BATCH, round(_BATCH_WORDS * len(text) / text.word_count))
+
     def length(self, task: Task, sentences: int | None = None) -> int:
         """The steps of a fit on that many sentences, or on the whole corpus."""
         if self.steps is not None:
             return self.steps
-        epoch = math.ceil((sentences or len(task.corpus.sentences)) / self.batch_size)
+        epoch = math.ceil((sentences or len(task.corpus.sentences)) / self.batch_of(task))
         if self.epochs is not None:
             return math.ceil(self.epochs * epoch)
         length = self.LENGTHS[mode_of(task.architecture)]
@@ -234,6 +246,7 @@ class Algorithm:
         return asdict(self) | {
             **{name: getattr(task.architecture, name) for name in network},
             "steps": self.length(task),
+            "batch_size": self.batch_of(task),
             "learning_rate": self._learning_rate(task),
             "device": task.device,
             "precision": task.precision,
@@ -249,7 +262,7 @@ class Algorithm:
             "device": task.device,
             "precision": task.precision,
             "text": task.corpus.sentences,
-            "batch_size": self.batch_size,
+            "batch_size": self.batch_of(task),
             "learning_rate": self._learning_rate(task),
             "seed": derive_seed(task.seed, role, index),
             "evaluate_on": None if task.dev is None else task.dev.sentences,

@@ -1,250 +1,189 @@
-"""One recipe that needs no tuning: voters on a frozen encoder teach a student.
+"""One recipe that needs no tuning. docs/algorithms.md has the same steps as `Auto.train`.
 
-How many entities the voters mark follows from the labels' estimated coverage, or from clean sentences where those help.
+Its constants were chosen by the mean validation F1 of experiments/suite.yaml, which is how to judge a change.
 """
 
 import math
-import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
-from typing import ClassVar, Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-import torch
 
+from weaktag.algorithms import forecast
 from weaktag.algorithms.algorithm import LEARNING_RATES, Algorithm, Length, Mode, mode_of
 from weaktag.algorithms.catalogue import setting
-from weaktag.algorithms.corrections import with_corrected_spans, with_open_edges
-from weaktag.algorithms.cupul import MANY_TYPES, CuPUL
-from weaktag.algorithms.risks import ClassRisk
-from weaktag.algorithms.task import Outcome, Runner, Task, WeightedPaths, complete_labels
-from weaktag.algorithms.voters import STRING_FOLDS, DevUse, Validation, Voters, enough, tuning_fits
+from weaktag.algorithms.corrections import with_corrected_spans
+from weaktag.algorithms.forgiving import forgiving_loss
+from weaktag.algorithms.task import Outcome, Runner, Task, WeightedPaths, complete_labels, labels_as_given
+from weaktag.algorithms.voters import LEAST_ENTITIES, DevUse, Voters, tuning_fits, usual_use
 from weaktag.datasets.corpus import Corpus, Sentences
-from weaktag.datasets.spans import Span
-from weaktag.evaluation.coverage import coverage_notice
-from weaktag.evaluation.scores import fit_calibration, judged
+from weaktag.evaluation.coverage import coverage_notices, string_folds
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers
-from weaktag.models.features import cache_folder, identity_of, tapped_layers
 from weaktag.models.inference import Calibration
 from weaktag.models.networks.pretrained import Located
-from weaktag.models.networks.transformer import HEAD_UNITS
-from weaktag.models.training.fit import Fit, FitResult, Stage
+from weaktag.models.training.fit import Fit, FitResult, Objective, Stage
 
-SMALL_CORPUS = 30_000
-"""Up to this many words there is a student. On more text it has mostly scored below its voters."""
+_ENTITY_RATE = 0.16
+"""The share of entity words that `gamma` assumes, as in CuPUL."""
+_LABELLED_WEIGHT = 0.5
+"""Of all labelled words together, as a share of the unlabelled ones'."""
+_OPEN_EDGES_AFTER = 0.3
+"""The share of a voter's steps after which its doubts about a label's edges are heeded."""
 _CLEAN_SHARE = 0.1
 _STUDENT_BATCH = 16
-_WEIGHT, _MANY_TYPES_WEIGHT = 0.5, 0.25
-"""γ Σπ. Half of CuPUL's and less, since the voters predict too many entities at CuPUL's."""
 _STUDENT_RATES: Mapping[Mode, float] = {**LEARNING_RATES, "full": 5e-5}
-_CALIBRATIONS: Mapping[DevUse, Calibration] = {
-    "none": Calibration(0.45, -0.6),
-    "mixed": Calibration(0.45, -0.45),
-    "tuned": Calibration(0.45, -0.3),
-}
-"""Where a calibration starts: typical of Webpage's, Wikigold's and Twitter's validation text. `mixed` is midway."""
-_PIECES_PER_WORD = 1.3
-_HEAD_COST = 1.5
-"""A frozen encoder's head is so small that dropout, the CRF and the optimiser add to its time."""
-_EFFICIENCY = 0.5
-"""The share of the speed of one large matrix product that a whole network reaches."""
+_CALIBRATION = Calibration(0.45, -0.6)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Algorithm):
     """`layers`, `decoder` and `learning_rate` are the student's. With `layers=0` the voters are the tagger."""
 
-    decoder: Decoder = "crf"
+    decoder: Decoder | None = None
+    batch_size: int | None = setting(None, least=1, most=65_536)
     student_batch_size: int | None = setting(None, least=1, most=65_536)
     voters: int = setting(3, least=1, most=100)
     gamma: float | None = setting(None, above=0, search={"choices": [1.5, 3.0, 6.0]})
     dev_use: DevUse | None = None
-    """By default, cross-validation within the dev set decides."""
     effort: Literal["quick", "normal", "best"] = "normal"
-    """Decides `layers`, unless that is set: no student, one where that takes minutes, or always one."""
+    """Only `best` has a student, unless `layers` is set."""
     outside_bias: float | None = setting(None, least=-50, most=50)
     """Added to the voters' score of O. By default it follows from the estimated coverage, unless `gamma` is set."""
     mend_labels: bool = True
     """Whether to label defined abbreviations, and to doubt ordinary words that open a sentence and spans' edges."""
 
+    learns_spans: ClassVar[bool] = True
+    flat_decoder: ClassVar[Decoder] = "bioes"
+    FROZEN_NETWORK: ClassVar[Mapping[str, Any]] = {"hidden_units": 128, "feature_dropout": 0.5}
+    """Small, and with much dropout, so that a voter learns what the terms are like and not the terms by heart."""
     LENGTHS: ClassVar[Mapping[Mode, Length]] = {
-        "frozen": Length(1, 120, 300),
+        "frozen": Length(3, 120, 600),
         "top": Length(1, 150, 4000),
         "full": Length(2, 150, 10_000),
         "bilstm": Length(10, 600, 20_000),
     }
 
+    def train(self, task: Task, runner: Runner) -> Outcome:
+        task, notices = self._corrected(task)
+        voters = self._voters(task, runner)
+        if (use := self.use_of(task.dev)) != "none":
+            assert task.dev is not None
+            voters = voters.tuned_on(task.dev, use)
+        elif task.dev is not None and self.uses_dev:
+            notices.append(f"Clean sentences are trained on if they are complete and have {LEAST_ENTITIES} entities.")
+        has_student = len(self.networks_for(task)) > 1
+        details = {"dev_use": use, "gamma": self._gamma, "outside_bias": voters.bias, "gold_priors": False}
+        return Outcome(
+            members=self._student(task, runner, voters) if has_student else voters.members(),
+            outside_bias=0.0 if has_student else voters.bias,
+            details=details | {"calibration": asdict(_CALIBRATION)},
+            trained_on_dev=use != "none",
+            notices=[*notices, *coverage_notices(task.corpus, voters.coverage)],
+            coverage=voters.coverage,
+            calibration=_CALIBRATION,
+        )
+
+    def train_voters(self, task: Task, runner: Runner) -> Voters:
+        """The first half of `train`: the voters, before they see any clean sentence."""
+        return self._voters(self._corrected(task)[0], runner)
+
+    def first_fits(self, task: Task) -> Sequence[Fit]:
+        return self._voting(self._corrected(task)[0])[1]
+
     @property
     def uses_dev(self) -> bool:
         return self.dev_use != "none"
+
+    def use_of(self, clean: Corpus | None) -> DevUse:
+        """Which voters tag, given these clean sentences. Partial ones are never trained on."""
+        return self.dev_use if self.dev_use and clean is not None and clean.complete else usual_use(clean)
+
+    def types_for(self, corpus: Corpus, dev: Corpus | None) -> tuple[str, ...]:
+        """A type that only the clean sentences have is learnt from them."""
+        taught = dev.types if dev is not None and self.use_of(dev) != "none" else ()
+        return tuple(sorted({*corpus.types, *taught}))
 
     def fine_tunes_fully(self, device: Device) -> bool:
         """The recipe is the same on every device."""
         return False
 
     def default_layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
-        if self.effort == "quick":
-            return 0
-        if self.effort == "best":
-            return "all"
-        if not located.packable or corpus.sentences.word_count > SMALL_CORPUS:
-            return 0
-        return "all" if self.uses_dev and dev is not None and dev.complete and enough(dev) else located.depth // 3
+        return "all" if self.effort == "best" else 0
 
     def networks_for(self, task: Task) -> Sequence[Architecture]:
         """The voters', and then the student's if there is one."""
         student = task.architecture
         if mode_of(student) not in ("top", "full"):
             return [student]
-        return [replace(student, layers=0, decoder="crf"), student]
+        return [replace(student, layers=0, decoder="spans" if student.decoder == "spans" else "bioes"), student]
 
     def expected_seconds(self, task: Task) -> float | None:
-        voters, *students = self.networks_for(task)
-        if task.device != "cpu" or mode_of(voters) != "frozen":
+        network, *students = self.networks_for(task)
+        if task.device != "cpu" or mode_of(network) != "frozen":
             return None
-        rounds = 2 if self._corrects(task) else 1
-        steps = self.length(replace(task, architecture=voters)) * (rounds * self.voters + STRING_FOLDS)
-        work = _feature_operations(task, voters) + _training_operations(task, voters, steps * self.batch_size)
-        for student in students:
-            sized = self._sized()
-            work += _feature_operations(task, student)
-            work += _training_operations(task, student, sized.length(task) * sized.batch_size)
-        return _seconds_for(work, task)
+        voting, student = replace(task, architecture=network), self._sized()
+        work = forecast.operations(voting, self.voters * self.length(voting) * self.batch_of(voting))
+        if students:
+            work += forecast.operations(task, student.length(task) * student.batch_of(task))
+        return forecast.seconds_for(work, task)
 
-    def train(self, task: Task, runner: Runner) -> Outcome:
-        task, notices = self._corrected(task)
-        validation = self._validated(self._voters(task, runner))
-        voters, has_student = validation.voters, len(self.networks_for(task)) > 1
-        calibration = _CALIBRATIONS[voters.use]
-        if task.dev is not None and validation.entities:
-            calibration = fit_calibration(*judged(task.dev, validation.entities), calibration)
-        details = {
-            **({"cross_validated_f1": validation.f1} if validation.f1 else {}),
-            "dev_use": voters.use,
-            "gamma": self._gamma(task),
-            "outside_bias": voters.bias,
-            "gold_priors": False,
-            "calibration": asdict(calibration),
-        }
-        return Outcome(
-            members=self._distilled(task, runner, voters) if has_student else voters.members(),
-            outside_bias=0.0 if has_student else voters.bias,
-            details=details,
-            trained_on_dev=voters.use != "none",
-            notices=[*notices, *validation.notices, coverage_notice(voters.coverage)],
-            coverage=voters.coverage,
-            calibration=calibration,
-        )
-
-    def first_fits(self, task: Task) -> Sequence[Fit]:
-        return Voters.first_fits(*self._voting(self._corrected(task)[0]))
-
-    def train_voters(self, task: Task, runner: Runner) -> Voters:
-        """The first half of `train`: the voters, before they see any clean sentence."""
-        return self._voters(self._corrected(task)[0], runner)
-
-    def relabel_voters(self, voters: Voters, corpus: Corpus) -> Voters:
-        """A quick stand-in for `train_voters` after a few of the labels have changed, for the review."""
-        task = self._corrected(replace(voters.task, corpus=corpus))[0]
-        return voters.relabelled(task, self._open_edges(task, voters) or voters.settings.voters_risk(task))
+    def _corrected(self, task: Task) -> tuple[Task, list[str]]:
+        return with_corrected_spans(task) if self._corrects(task) else (task, [])
 
     def _corrects(self, task: Task) -> bool:
         """Soft labels already say how far each span is to be doubted."""
         return self.mend_labels and not task.corpus.complete and not task.corpus.soft
 
-    def _corrected(self, task: Task) -> tuple[Task, list[str]]:
-        return with_corrected_spans(task) if self._corrects(task) else (task, [])
-
-    def _gamma(self, task: Task) -> float:
-        weight = _MANY_TYPES_WEIGHT if len(task.architecture.types) > MANY_TYPES else _WEIGHT
-        return self.gamma or weight / CuPUL.entity_rate
-
-    def _voting(self, task: Task) -> tuple[CuPUL, Task]:
-        """The voters' settings and task. `learning_rate` is theirs only where there is no student."""
-        network, *students = self.networks_for(task)
-        task = replace(task, architecture=network)
-        shared = {each.name: getattr(self, each.name) for each in fields(Algorithm)}
-        shared |= {
-            "steps": self.length(task),
-            "epochs": None,
-            "learning_rate": None if students else self.learning_rate,
-        }
-        return CuPUL(**shared, voters=self.voters, ensemble=True, gamma=self._gamma(task)), task
+    @property
+    def _gamma(self) -> float:
+        return self.gamma or _LABELLED_WEIGHT / _ENTITY_RATE
 
     def _voters(self, task: Task, runner: Runner) -> Voters:
+        voting, fits, folds = self._voting(task)
         bias = self.outside_bias if self.gamma is None else self.outside_bias or 0.0
-        voters = Voters.train(*self._voting(task), runner, bias=bias)
-        risk = self._open_edges(voters.task, voters)
-        return voters if risk is None else voters.retrained(risk)
+        return Voters.train(voting, runner, fits, len(fits), folds, bias)
 
-    def _open_edges(self, task: Task, voters: Voters) -> ClassRisk | None:
-        if not self._corrects(task):
-            return None
-        return with_open_edges(task, voters.settings.voters_risk(task), 1 - voters.probabilities[:, 0])
+    def _voting(self, task: Task) -> tuple[Task, list[Fit], list[np.ndarray]]:
+        """The voters' task, their fits, and the words that each holds out."""
+        network, *students = self.networks_for(task)
+        own = replace(self, learning_rate=None) if students else self
+        task = replace(task, architecture=network)
+        steps, folds = self.length(task), string_folds(task.corpus, self.voters)
 
-    def _validated(self, voters: Voters) -> Validation:
-        dev = voters.task.dev
-        if dev is None or self.dev_use == "none":
-            return Validation(voters)
-        if not dev.complete:
-            return Validation(voters, notices=["The dev set is partial, so it is not trained on."])
-        return voters.validated() if self.dev_use is None else Validation(voters.tuned_on(dev, self.dev_use))
+        def voter(index: int) -> Fit:
+            objective: Objective = WeightedPaths(labels_as_given(task))
+            if not task.corpus.complete:
+                opening = round(_OPEN_EDGES_AFTER * steps) if self._corrects(task) else None
+                objective = forgiving_loss(task, self._gamma * _ENTITY_RATE, folds[index] if folds else None, opening)
+            stage = Stage("training", objective, steps)
+            return own.fit(task, "voter", stage, index=index, predict=task.all_sentences, keep_weights=True)
 
-    def _distilled(self, task: Task, runner: Runner, voters: Voters) -> Sequence[FitResult]:
-        """The student, which learns the voters' entities."""
-        outside, clean = task.corpus.known_outside, None if voters.use == "none" else task.dev
-        entities = [span for span in voters.entities() if not outside[span.start : span.end].all()]
-        student = self._student(task, entities, clean)
-        results = runner.run([student])
-        if clean is None or voters.use != "tuned":
-            return results
-        [last] = tuning_fits(task, clean, [student], results)
-        return runner.run([replace(last, role="final", keep_weights=True)])
+        return task, [voter(index) for index in range(self.voters)], folds
 
     def _sized(self) -> "Auto":
         """With the student's batches."""
-        return replace(self, batch_size=self.student_batch_size or min(self.batch_size, _STUDENT_BATCH))
+        return replace(
+            self, batch_size=self.student_batch_size or min(self.batch_size or _STUDENT_BATCH, _STUDENT_BATCH)
+        )
 
-    def _student(self, task: Task, entities: Sequence[Span], clean: Corpus | None) -> Fit:
-        """Learns the voters' entities, with the clean sentences repeated among them."""
-        sized, text = self._sized(), task.corpus.sentences
-        subset = np.arange(len(text))
+    def _student(self, task: Task, runner: Runner, voters: Voters) -> Sequence[FitResult]:
+        """It learns the voters' entities, with the clean sentences repeated among them, and then those alone."""
+        corpus, clean = task.corpus, None if voters.use == "none" else task.dev
+        text, subset = corpus.sentences, task.all_sentences
+        entities = corpus.entities if corpus.complete else voters.entities()
+        entities = [span for span in entities if not corpus.known_outside[span.start : span.end].all()]
         if clean is not None:
             repeats = math.ceil(_CLEAN_SHARE * len(text) / len(clean.sentences))
             subset = np.append(subset, np.tile(len(text) + np.arange(len(clean.sentences)), repeats))
             shift = text.word_count
-            entities = [*entities, *(replace(s, start=s.start + shift, end=s.end + shift) for s in clean.gold)]
+            entities += [replace(span, start=span.start + shift, end=span.end + shift) for span in clean.gold]
             text = Sentences.joined([text, clean.sentences])
-        rate = self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
+        sized, rate = self._sized(), self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
         stage = Stage("student", WeightedPaths(complete_labels(task, entities, text)), sized.length(task))
-        return sized.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
-
-
-def _feature_operations(task: Task, network: Architecture) -> float:
-    """Of the frozen layers, over the training text. Nothing if the cache has begun on them."""
-    text = task.corpus.sentences
-    if network.layers == "all" or cache_folder(identity_of(network, task.device, task.precision, text)).exists():
-        return 0.0
-    layers = network.depth - network.layers if network.layers else tapped_layers(network)[1]
-    return 2 * _weights_per_word(network, layers) * text.word_count / (2 if task.precision == "int8" else 1)
-
-
-def _training_operations(task: Task, network: Architecture, sentences: int) -> float:
-    """Of the forward and backward passes over that many sentences."""
-    text, layers = task.corpus.sentences, network.depth if network.layers == "all" else network.layers
-    weights = _weights_per_word(network, layers) or (2 * network.width + 3 * HEAD_UNITS) * HEAD_UNITS * _HEAD_COST
-    return 6 * weights * sentences * text.word_count / len(text)
-
-
-def _seconds_for(operations: float, task: Task) -> float:
-    """A rough forecast for this CPU, from a short test of its speed."""
-    matrix, times = torch.ones(768, 768, dtype=torch.bfloat16 if task.precision == "bfloat16" else torch.float32), []
-    for _ in range(5):
-        began = time.perf_counter()
-        matrix @ matrix
-        times.append(time.perf_counter() - began)
-    return operations * min(times) / (2 * 768**3) / _EFFICIENCY
-
-
-def _weights_per_word(network: Architecture, layers: int) -> float:
-    return _PIECES_PER_WORD * layers * 12 * network.width**2
+        student = sized.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
+        results = runner.run([student])
+        if clean is None:
+            return results
+        [last] = tuning_fits(task, clean, [student], results)
+        return runner.run([replace(last, role="final", learning_rate=rate / 3)])

@@ -1,4 +1,4 @@
-"""Corrections of weak labels from the text itself: "The" taken for a name, a missed abbreviation, half of a name."""
+"""Corrections of weak labels from the text itself: "The" taken for a name, and a missed abbreviation."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,16 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import torch
 
-from weaktag.algorithms.risks import ClassRisk
 from weaktag.algorithms.task import Task
 from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Span, covered
-from weaktag.models.objectives import SparseRows
 
 _CAPITALISED = 0.8
-_DOUBT = 0.3
 _LONGEST_ABBREVIATION = 10
 
 
@@ -116,27 +112,3 @@ def _with_spans(corpus: Corpus, spans: Sequence[Span]) -> Corpus:
 def _commonest(corpus: Corpus, spans: Sequence[Span]) -> str:
     words = Counter(corpus.sentences.words.take([span.start for span in spans]).to_pylist())
     return ", ".join(repr(word) for word, _ in words.most_common(3))
-
-
-def with_open_edges(task: Task, risk: ClassRisk, entity: np.ndarray) -> ClassRisk | None:
-    """Where a labelled span's neighbours may belong to it, they leave the loss, and the span says only its type.
-
-    `entity` is [words]: the probability that earlier voters give each word of being in any entity.
-    None if there is no such neighbour.
-    """
-    labelled = risk.group.numpy() > 0
-    doubtful = (entity > _DOUBT) & ~labelled & ~task.corpus.known_outside
-    breaks = ~(labelled | doubtful)
-    breaks[1:] |= breaks[:-1].copy()
-    breaks[task.corpus.sentences.bounds[:-1]] = True
-    run = np.cumsum(breaks)
-    opened = np.isin(run, np.intersect1d(run[labelled], run[doubtful]))
-    if not opened.any():
-        return None
-
-    assert isinstance(risk.target, SparseRows)
-    rows, classes = risk.target.rows.numpy(), task.head.classes
-    any_position = task.head.by_class(rows)[:, classes] > 0
-    codes = risk.target.codes.numpy().astype(np.int32) + len(rows) * (opened & labelled)
-    target = SparseRows.of(np.vstack([rows, any_position]), codes)
-    return replace(risk, target=target, weight=risk.weight * torch.from_numpy(~(opened & doubtful)))

@@ -28,7 +28,7 @@ from weaktag.algorithms.task import (
 )
 from weaktag.algorithms.voters import Voters, usual_use
 from weaktag.errors import OptionError
-from weaktag.evaluation.coverage import coverage_notice
+from weaktag.evaluation.coverage import coverage_notices, string_folds
 from weaktag.evaluation.votes import Votes
 from weaktag.models.architecture import BILSTM, Device
 from weaktag.models.digests import derive_seed
@@ -38,8 +38,9 @@ from weaktag.sources.preparation import Data
 
 log = logging.getLogger(__name__)
 
-MANY_TYPES = 5
+_MANY_TYPES = 5
 """With more types than this, a bounded loss lets every word become O."""
+_STRING_FOLDS = 3
 _REFRESH_STEPS = 100
 _CONTESTED = 0.1
 _POSITIVE_WEIGHT: Mapping[Mode, float] = {"frozen": 0.8, "top": 1.2, "full": 1.6, "bilstm": 0.8}
@@ -146,7 +147,7 @@ class CuPUL(Algorithm):
     def train(self, task: Task, runner: Runner) -> Outcome:
         risk = self.voters_risk(task)
         estimates = self.given_bias is None
-        ensemble = Voters.train(self, task, runner, bias=self.given_bias, hold_out=estimates)
+        ensemble = self.train_voters(task, runner, hold_out=estimates)
         voters, coverage = ensemble.results, ensemble.coverage
         details: dict[str, Any] = {
             "gamma": self._gamma(task),
@@ -154,7 +155,7 @@ class CuPUL(Algorithm):
             "gold_priors": self.priors in GOLD_PRIORS,
         }
         notices = ["The priors are frequencies of gold labels."] if details["gold_priors"] else []
-        notices += [coverage_notice(coverage)] if estimates else []
+        notices += coverage_notices(task.corpus, coverage) if estimates else []
 
         def outcome(members: Sequence[FitResult], bias: float, steps: Mapping[str, Sequence[FitResult]]) -> Outcome:
             described = details | {"outside_bias": bias}
@@ -183,7 +184,21 @@ class CuPUL(Algorithm):
         return outcome([model], ensemble.bias_for(model), steps)
 
     def first_fits(self, task: Task) -> Sequence[Fit]:
-        return Voters.first_fits(self, task, hold_out=self.given_bias is None)
+        return self._voting(task, hold_out=self.given_bias is None)[0]
+
+    def train_voters(self, task: Task, runner: Runner, *, hold_out: bool = True) -> Voters:
+        """With `hold_out`, further voters each go without the labels of a fold of the strings, to estimate coverage."""
+        fits, folds = self._voting(task, hold_out=hold_out)
+        return Voters.train(task, runner, fits, self.voters, folds, self.given_bias)
+
+    def _voting(self, task: Task, *, hold_out: bool) -> tuple[list[Fit], list[np.ndarray]]:
+        risk, folds = self.voters_risk(task), string_folds(task.corpus, _STRING_FOLDS) if hold_out else []
+        fits = [self.voter(task, risk, index) for index in range(self.voters)]
+        for index, words in enumerate(folds):
+            # A held-out word leaves the loss. Were it trained as O, the voter would learn that instead.
+            without = replace(risk, weight=risk.weight * torch.from_numpy(~words))
+            fits.append(replace(self.voter(task, without, index), keep_weights=False))
+        return fits, folds
 
     @property
     def given_bias(self) -> float | None:
@@ -196,7 +211,7 @@ class CuPUL(Algorithm):
         target = soft_tags(task) or sparse_known_tags(task).map(unknown_as_outside)
         group, priors = known_types(task), self._priors(task)
         weights = torch.cat([1 - priors.sum(0, keepdim=True), self._gamma(task) * priors])
-        many = len(task.architecture.types) > MANY_TYPES
+        many = len(task.architecture.types) > _MANY_TYPES
         derived = 0.0 if many or _is_contested(task) else 1.0 if mode_of(task.architecture) == "full" else 0.7
         weight = weights[group]
         if task.corpus.outside:  # Each of those words counts as much as a labelled one, unless they are more.
@@ -262,7 +277,7 @@ class CuPUL(Algorithm):
     def _gamma(self, task: Task) -> float:
         if self.gamma is not None:
             return self.gamma
-        share = _MANY_TYPES_WEIGHT if len(task.architecture.types) > MANY_TYPES else 1.0
+        share = _MANY_TYPES_WEIGHT if len(task.architecture.types) > _MANY_TYPES else 1.0
         total = self.entity_rate if self.priors is None else float(self._priors(task).sum())
         return round(share * _POSITIVE_WEIGHT[mode_of(task.architecture)] / total, 6)
 
@@ -334,9 +349,9 @@ def audit_votes(settings: Mapping[str, Any], data: Data, seed: int, runner: Runn
     if algorithm.layers is None and (algorithm.encoder or "").lower() != BILSTM:
         algorithm = replace(algorithm, layers=0)
     task = algorithm.task(data.train, data.dev, seed, device)
-    voters = Voters.train(algorithm, task, runner, bias=algorithm.given_bias)
+    voters = algorithm.train_voters(task, runner)
     tuned = None
-    if data.clean is not None and (use := usual_use(data.clean)) != "none" and voters.fits[0].leaves_weights:
-        further = voters.tuned_on(data.clean, use)
+    if data.clean is not None and usual_use(data.clean) != "none" and voters.fits[0].leaves_weights:
+        further = voters.tuned_on(data.clean, "tuned")
         tuned = further.votes(further.predictions())
     return AuditVotes(algorithm, task, voters.votes(voters.predictions()), tuned)

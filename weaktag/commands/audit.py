@@ -21,7 +21,7 @@ from weaktag.datasets.in_memory import Texts
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError
 from weaktag.evaluation.audit import Findings, examine
-from weaktag.evaluation.coverage import coverage_json, coverage_notice
+from weaktag.evaluation.coverage import coverage_json, coverage_notices
 from weaktag.evaluation.reports import audit_page
 from weaktag.migrations import AUDIT
 from weaktag.outputs import digest_of_path, earlier_output, output_folder, replaced, reserved
@@ -117,9 +117,9 @@ def audit(input: Texts, output: str | Path, **options: Any) -> Audit:
             "seed": seed,
             "model": {**asdict(task.architecture), "device": task.device, "precision": task.precision},
             "data": data.as_json(),
-            "labels": {**coverage_json(votes.coverage), "sources": list(data.labelled_by)},
+            "labels": {**coverage_json(task.corpus, votes.coverage), "sources": list(data.labelled_by)},
             "warnings": [*source_warnings(data.labelled_by), *warnings],
-            "notices": [*task.notices, *([] if warnings else [coverage_notice(votes.coverage)])],
+            "notices": [*task.notices, *([] if warnings else coverage_notices(task.corpus, votes.coverage))],
             "fits_trained": len(fits.trained),
             "fits_reused": len(fits.reused),
         }

@@ -171,7 +171,7 @@ def _judged(votes: Votes, entry: TypedTerm, spans: Sequence[Span]) -> Term:
     """A dictionary's term with its support from voters that never saw it. The others have learnt it by heart."""
     rows = np.array([votes.unseen[span.start : span.end].mean(0) for span in spans])
     own, best = votes.classes[entry[1]], int(rows.sum(0).argmax())
-    rather = votes.corpus.types[best - 1] if best not in (0, own) else None
+    rather = votes.types[best - 1] if best not in (0, own) else None
     return Term(*entry, spans, float(rows[:, own].mean()), spans[int(rows[:, own].argmin())], rather)
 
 

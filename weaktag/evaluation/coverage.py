@@ -1,20 +1,29 @@
 """How many entities the labels miss, estimated without gold, and the bias at which a model finds that many.
 
-A voter that never saw a string's labels treats it as it treats an entity that the labels miss. So about half of the
-missed words score above the median of the held-out ones, and the missed are twice the unlabelled words above it.
-This counts only entities that resemble the labelled ones. Those are also the ones that a model can learn to find.
+A voter that never saw a string's labels treats it much as it treats an entity that the labels miss. Take the score
+that 85% of such held-out words reach. About 85% of the missed words reach it too, so they can be counted.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.corpus import Corpus, ranges
+from weaktag.datasets.spans import covered
+from weaktag.sources.dictionaries.spelling import folded_word_spelling
 
-_MARGIN = 1.5
-"""A tagger marks this many words for each missed one: the estimate leaves out entities unlike the labelled ones."""
+_RECALL = 0.85
+_RECALL_RANGE = (0.95, 0.7)
+"""A higher recall counts more entities that are unlike the labelled ones, and more words that are none."""
+_LOWEST_BIAS = -6.0
+"""Below this, a model marks words at random."""
+_FEW_STRINGS = 12
+"""Fewer say little about their type. With fewer in all, none is held out."""
+_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -23,66 +32,130 @@ class HeldOut:
 
     words: np.ndarray
     """[words]: whether the word's label was held out."""
+    outside: np.ndarray
+    """[words]: the probability of O."""
+    likeliest: np.ndarray
+    """[words]: the index of the likeliest type."""
     probabilities: np.ndarray
-    """[words, 1 + types], with O first."""
+    """[held-out words, 1 + types], with O first."""
+
+    @classmethod
+    def of(cls, words: np.ndarray, probabilities: np.ndarray) -> "HeldOut":
+        """From the voter's [words, 1 + types]."""
+        return cls(words, probabilities[:, 0].copy(), probabilities[:, 1:].argmax(1), probabilities[words])
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """Counts of words, for each of `types`."""
-
     types: tuple[str, ...]
     labelled: np.ndarray
     missed: np.ndarray
+    """Counts of words, for each of `types`."""
+    range: tuple[float, float]
+    """In which `share` probably lies."""
 
     @property
     def share(self) -> float:
         return float(self.labelled.sum() / (self.labelled.sum() + self.missed.sum()))
 
     @property
-    def words_to_mark(self) -> float:
-        return float(self.labelled.sum() + _MARGIN * self.missed.sum())
+    def by_type(self) -> dict[str, float]:
+        counts = zip(self.types, self.labelled.tolist(), self.missed.tolist(), strict=True)
+        return {name: labelled / (labelled + missed) for name, labelled, missed in counts if labelled}
 
 
-def estimate_coverage(corpus: Corpus, voters: Sequence[HeldOut]) -> Coverage | None:
-    """None without a voter. The types share one median, since a rare type's own is too noisy."""
+def string_folds(corpus: Corpus, count: int) -> list[np.ndarray]:
+    """[words] for each fold of the labelled strings: whether the word is in it. Each type is spread over all folds.
+
+    There are none if the labels are complete, or have too few strings. A type's only string is in no fold.
+    """
+    if corpus.complete or count < 2:
+        return []
+    strings, fold_of = _strings(corpus), {}
+    for first, ranked in enumerate(_by_type(corpus, strings).values()):
+        if len(ranked) > 1:
+            fold_of |= {string: rank % count for rank, string in enumerate(ranked, first) if string not in fold_of}
+    if len(fold_of) < _FEW_STRINGS:
+        return []
+    words = np.full(corpus.sentences.word_count, -1)
+    for span, string in zip(corpus.entities, strings, strict=True):
+        words[span.start : span.end] = fold_of.get(string, -1)
+    return [words == fold for fold in range(count)]
+
+
+def types_with_few_strings(corpus: Corpus) -> list[str]:
+    """Of weak labels. More terms for these types would help."""
+    ranked = {} if corpus.complete else _by_type(corpus, _strings(corpus))
+    return sorted(name for name in ranked if len(ranked[name]) < _FEW_STRINGS)
+
+
+def _strings(corpus: Corpus) -> list[str]:
+    """Each entity's, whatever its case."""
+    starts, ends = np.array([span.edges for span in corpus.entities], dtype=np.int64).reshape(-1, 2).T
+    keys = map(folded_word_spelling, corpus.sentences.words.take(ranges(starts, ends - starts)).to_pylist())
+    return ["".join(islice(keys, length)) for length in (ends - starts).tolist()]
+
+
+def _by_type(corpus: Corpus, strings: Sequence[str]) -> dict[str, list[str]]:
+    """Each type's distinct strings, the most frequent first."""
+    ranked = defaultdict(list)
+    for (string, label), _ in Counter(zip(strings, (it.label for it in corpus.entities), strict=True)).most_common():
+        ranked[label].append(string)
+    return ranked
+
+
+def estimate_coverage(corpus: Corpus, types: tuple[str, ...], voters: Sequence[HeldOut]) -> Coverage | None:
+    """None without a voter. The types share one threshold, since a rare type's own is too noisy."""
     if not voters:
         return None
-    types = corpus.types
-    classes = np.zeros(corpus.sentences.word_count, dtype=np.int64)
-    for span in corpus.entities:
-        classes[span.start : span.end] = 1 + types.index(span.label)
-    missed = np.zeros(len(types))
-    for voter in voters:
-        outside = voter.probabilities[:, 0]
-        above = (classes == 0) & ~corpus.known_outside & (outside < np.median(outside[voter.words]))
-        missed += 2 * np.bincount(voter.probabilities[above, 1:].argmax(1), minlength=len(types))
-    return Coverage(types, np.bincount(classes, minlength=1 + len(types))[1:], missed / len(voters))
+    unlabelled = ~covered(corpus.entities, corpus.sentences.word_count)
+    labelled = np.zeros(len(types))
+    for span in corpus.entities.flat():
+        labelled[types.index(span.label)] += span.end - span.start
+    held_out = np.concatenate([voter.outside[voter.words] for voter in voters])
+
+    def missed(recall: float) -> np.ndarray:
+        threshold = np.quantile(held_out, recall)
+        found = [voter.likeliest[unlabelled & (voter.outside < threshold)] for voter in voters]
+        return np.bincount(np.concatenate(found), minlength=len(types)) / len(voters) / recall
+
+    counts = [missed(recall) for recall in (_RECALL, *_RECALL_RANGE)]
+    shares = [float(labelled.sum() / (labelled.sum() + each.sum())) for each in counts]
+    return Coverage(types, labelled, counts[0], (min(shares), max(shares)))
 
 
-def estimated_bias(coverage: Coverage, probabilities: np.ndarray) -> float:
-    """The bias towards O at which a model with these [words, 1 + types] marks as many words as the coverage asks for.
+def estimated_bias(coverage: Coverage, outside: np.ndarray) -> float:
+    """The bias towards O at which a model marks as many words as are labelled and missed together.
 
-    It is never negative. The training loss already favours entities, and more of that marks words at random.
+    `outside` is [words]: the model's probability of O in the training text.
     """
-    logs = np.log(probabilities.clip(min=1e-30))
-    margins = np.sort(logs[:, 1:].max(1) - logs[:, 0])[::-1]
-    return round(max(0.0, float(margins[min(int(coverage.words_to_mark), len(margins) - 1)])), 2)
+    outside = np.sort(outside).astype(float).clip(1e-30, 1 - 1e-7)
+    last = outside[min(int(coverage.labelled.sum() + coverage.missed.sum()), len(outside) - 1)]
+    return round(max(_LOWEST_BIAS, float(np.log((1 - last) / last))), 2)
 
 
-def coverage_json(coverage: Coverage | None) -> dict[str, Any]:
+def coverage_json(corpus: Corpus, coverage: Coverage | None) -> dict[str, Any]:
     """`labels` in `result.json` and `audit.json`."""
+    few = {"few_terms": types_with_few_strings(corpus)}
     if coverage is None:
-        return {"coverage": None, "coverage_by_type": {}}
-    counts = zip(coverage.types, coverage.labelled.tolist(), coverage.missed.tolist(), strict=True)
-    by_type = {name: labelled / (labelled + missed) for name, labelled, missed in counts if labelled}
-    return {"coverage": coverage.share, "coverage_by_type": by_type}
+        return {"coverage": None, "coverage_range": None, "coverage_by_type": {}} | few
+    return {
+        "coverage": coverage.share,
+        "coverage_range": list(coverage.range),
+        "coverage_by_type": coverage.by_type,
+    } | few
 
 
-def coverage_notice(coverage: Coverage | None) -> str:
-    if coverage is None:
-        return "No type has enough different strings to estimate how many entities your labels miss."
-    by_type = coverage_json(coverage)["coverage_by_type"]
-    least = sorted(by_type, key=by_type.__getitem__)[:5] if len(by_type) > 1 else []
-    types = ", ".join(f"{name} {by_type[name]:.0%}" for name in least) + (", ..." if len(by_type) > 5 else "")
-    return f"Your labels cover about {coverage.share:.0%} of the entities like them{f' ({types})' if least else ''}."
+def coverage_notices(corpus: Corpus, coverage: Coverage | None) -> list[str]:
+    notices = []
+    if coverage is not None:
+        low, high = (f"{share:.0%}" for share in coverage.range)
+        by_type = coverage.by_type
+        least = f", and least of {min(by_type, key=by_type.__getitem__)}" if len(by_type) > 1 else ""
+        notices.append(
+            f"Your labels probably cover {low if low == high else f'{low} to {high}'} of the entities{least}."
+        )
+    if few := types_with_few_strings(corpus):
+        named = ", ".join(few[:_NAMED]) + (f" and {len(few) - _NAMED} more" if len(few) > _NAMED else "")
+        notices.append(f"Fewer than {_FEW_STRINGS} different strings are labelled as {named}. More terms would help.")
+    return notices

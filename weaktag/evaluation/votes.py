@@ -3,7 +3,7 @@ sentences most worth annotating. Spans count words, as in `Corpus.entities`.
 """
 
 import heapq
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,9 +15,6 @@ from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Span, Spans
 from weaktag.evaluation.coverage import Coverage
 from weaktag.sources.dictionaries.spelling import folded_word_spelling
-
-_LEAST_STRINGS = 12
-"""A type with fewer distinct strings has none held out, since the rest would be too few to learn it from."""
 
 Reason = Literal["no entity", "other type", "other boundary", "unsure"]
 _LEAST_DOUBT = 0.5
@@ -36,9 +33,10 @@ _SETTLED = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Votes:
-    """The voters' predictions for a corpus with flat labels. Class 0 is O, and class `i` is `corpus.types[i - 1]`."""
+    """The voters' predictions for a corpus with flat labels. Class 0 is O, and class `i` is `types[i - 1]`."""
 
     corpus: Corpus
+    types: tuple[str, ...]
     probabilities: np.ndarray
     """[words, classes]: the voters' mean."""
     unseen: np.ndarray
@@ -68,7 +66,7 @@ class Votes:
 
     @cached_property
     def classes(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.corpus.types, 1)}
+        return {name: number for number, name in enumerate(self.types, 1)}
 
     @cached_property
     def _usually_entity(self) -> np.ndarray:
@@ -113,24 +111,6 @@ class Votes:
 def word_keys(corpus: Corpus) -> list[str]:
     """Each word in the form in which dictionaries compare it when they ignore case."""
     return [folded_word_spelling(word) for word in corpus.sentences.words.to_pylist()]
-
-
-def string_folds(corpus: Corpus, folds: int) -> np.ndarray:
-    """[words]: a labelled word's fold, or -1. All labels of a string share a fold, and each type is spread over all."""
-    keys = word_keys(corpus)
-    strings = ["".join(keys[span.start : span.end]) for span in corpus.entities]
-    counts = Counter(zip(strings, (span.label for span in corpus.entities), strict=True))
-    of_type: dict[str, list[str]] = defaultdict(list)
-    for (string, label), _ in counts.most_common():
-        of_type[label].append(string)
-    fold_of: dict[str, int] = {}
-    for ranked in of_type.values():
-        if len(ranked) >= _LEAST_STRINGS:
-            fold_of |= {string: rank % folds for rank, string in enumerate(ranked) if string not in fold_of}
-    words = np.full(len(keys), -1)
-    for span, string in zip(corpus.entities, strings, strict=True):
-        words[span.start : span.end] = fold_of.get(string, -1)
-    return words
 
 
 def pooled(values: np.ndarray, groups: list[str]) -> np.ndarray:
@@ -186,7 +166,7 @@ def _explained(votes: Votes, span: Span) -> Suspect:
     if not kind:
         return Suspect(span, "no entity", None)
     agreeing = [word for word in range(span.start, span.end) if opinion(word, word + 1)] or [span.start, span.end - 1]
-    better = Span(agreeing[0], agreeing[-1] + 1, votes.corpus.types[kind - 1])
+    better = Span(agreeing[0], agreeing[-1] + 1, votes.types[kind - 1])
     # A label right beside it is another entity. One beyond an unlabelled word is its other half: [Ada] van [Dam].
     apart = [word for word in votes.neighbours(span) if votes.labelled[word]]
     for _ in range(_MOST_GROWTH):

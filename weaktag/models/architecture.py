@@ -6,7 +6,7 @@ from typing import Literal
 BILSTM = "bilstm"
 DEFAULT_ENCODER = "FacebookAI/roberta-base"
 
-Decoder = Literal["softmax", "crf", "spans"]
+Decoder = Literal["softmax", "bioes", "crf", "spans"]
 Layers = int | Literal["all"]
 Device = Literal["cpu", "cuda", "mps"]
 Precision = Literal["bfloat16", "float32", "int8"]
@@ -34,6 +34,9 @@ class Architecture:
     longest: int = 0
     nested: bool = False
     """For `decoder=spans`: the most words that an entity has, and whether one may lie within another."""
+    hidden_units: int = 256
+    feature_dropout: float = 0.3
+    """For `layers=0`: the size of the network on the frozen features, and the share of them that a step hides."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -206,10 +206,9 @@ class SoftmaxHead(Head):
         return entity * (1 - before), entity * before
 
 
-class ChainHead(Head):
-    """`decoder=crf`: a linear-chain CRF over BIOES tags, with learnt transitions."""
+class _FourTags(Head):
+    """What the heads with BIOES tags share. An export has a `crf` for either, so its readers need only know one."""
 
-    by_sentence = True
     onnx_output = "emissions"
 
     @cached_property
@@ -220,6 +219,52 @@ class ChainHead(Head):
         parts = [SINGLE] if length == 1 else [BEGIN, *[INSIDE] * (length - 2), END]
         first = 1 + 4 * self.types.index(label)
         return [first + part for part in parts]
+
+    def _chain_settings(self, transitions: Sequence[Any], outside_bias: float) -> dict[str, Any]:
+        crf = {name: it.tolist() for name, it in zip(("start", "end", "legal"), self.tags.constraints, strict=True)}
+        crf |= {"transitions": [moves.tolist() for moves in transitions], "outside_bias": outside_bias}
+        return {"labels": self.tags.labels, "crf": crf}
+
+    def _begins_and_continues(self, entity: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return entity[:, BEGIN::4] + entity[:, SINGLE::4], entity[:, INSIDE::4] + entity[:, END::4]
+
+
+class BioesHead(_FourTags):
+    """`decoder=bioes`: a softmax over BIOES tags for each word, decoded over the legal paths.
+
+    A tag's score is its type's plus its position's, so all types share what they learn of entities' edges.
+    """
+
+    by_sentence = False
+
+    def layer(self, width: int) -> nn.Module:
+        return nn.Linear(width, 1 + len(self.types) + 4)
+
+    def emissions(self, layer: Any, words: Tensor, batch: Batch) -> Tensor:
+        outside, types, positions = layer(words).float().split([1, len(self.types), 4], dim=1)
+        return torch.cat([outside, (types[:, :, None] + positions[:, None]).flatten(1)], dim=1)
+
+    def scores(self, layer: Any, emissions: Tensor, batch: Batch, step: Tensor) -> Scores:
+        return Scores(emissions, batch["real"], step)
+
+    def prediction(self, layer: Any, emissions: np.ndarray) -> Prediction:
+        return Prediction(emissions, None)
+
+    def add_bias(self, layer: Any, outside_bias: float) -> None:
+        layer.bias.data[OUTSIDE] += outside_bias
+
+    def exported(self, emissions: Tensor, outside_bias: float) -> Tensor:
+        """The ensemble as one member."""
+        return emissions.softmax(3).mean(0, keepdim=True).clamp(min=1e-30).log()
+
+    def export_settings(self, layers: Sequence[Any], outside_bias: float) -> dict[str, Any]:
+        return self._chain_settings([self.tags.constraints[2]], outside_bias)
+
+
+class ChainHead(_FourTags):
+    """`decoder=crf`: a linear-chain CRF over BIOES tags, with learnt transitions."""
+
+    by_sentence = True
 
     def layer(self, width: int) -> nn.Module:
         return _ChainLayer(width, self.tags)
@@ -236,12 +281,7 @@ class ChainHead(Head):
         return emissions
 
     def export_settings(self, layers: Sequence[Any], outside_bias: float) -> dict[str, Any]:
-        crf = {name: it.tolist() for name, it in zip(("start", "end", "legal"), self.tags.constraints, strict=True)}
-        crf |= {"transitions": [layer.moves().tolist() for layer in layers], "outside_bias": outside_bias}
-        return super().export_settings(layers, outside_bias) | {"crf": crf}
-
-    def _begins_and_continues(self, entity: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return entity[:, BEGIN::4] + entity[:, SINGLE::4], entity[:, INSIDE::4] + entity[:, END::4]
+        return self._chain_settings([layer.moves() for layer in layers], outside_bias)
 
 
 class _ChainLayer(nn.Linear):
@@ -365,7 +405,7 @@ def _distinct_rows(
     return rows, codes
 
 
-HEADS: Mapping[Decoder, type[Head]] = {"softmax": SoftmaxHead, "crf": ChainHead, "spans": SpanHead}
+HEADS: Mapping[Decoder, type[Head]] = {"softmax": SoftmaxHead, "bioes": BioesHead, "crf": ChainHead, "spans": SpanHead}
 
 
 def head_of(architecture: Architecture) -> Head:

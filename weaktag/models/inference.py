@@ -88,7 +88,7 @@ class Prediction:
 
     def plus(self, bias: np.ndarray | float) -> "Prediction":
         """With `bias` added to the emissions."""
-        return Prediction((self.emissions + bias).astype(np.float32, copy=False), self.transitions)
+        return type(self)((self.emissions + bias).astype(np.float32, copy=False), self.transitions)
 
     def marginals(self, bounds: np.ndarray) -> np.ndarray:
         """[words, tags]: each tag's probability. For a CRF this is forward-backward, as products of matrices."""
@@ -122,16 +122,30 @@ class Prediction:
         for words, steps in _by_position(bounds):
             best = np.ascontiguousarray(scores[words].T)  # [tags, words], so that numpy's inner loops are long.
             for previous, current in steps:
-                best[:, current] += (best[:, None, previous] + moves[:, :, None]).max(0)
+                best[:, current] += self._best_before(best[:, previous], moves)
             tags = best.argmax(0)
             for previous, current in reversed(steps):
                 tags[previous] = (best[:, previous] + moves[:, tags[current]]).argmax(0)
             path[words] = tags
         return path
 
+    def _best_before(self, best: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """[tags, sentences]: the best score with which each tag can be reached, from those of the previous word."""
+        return (best[:, None] + moves[:, :, None]).max(0)
+
     def _centred(self) -> np.ndarray:
         """A constant for each word changes no result, and keeps the sums small in a very long sentence."""
         return self.emissions - self.emissions.max(1, keepdims=True)
+
+
+class _LegalPaths(Prediction):
+    """BIOES tags whose transitions only rule out the illegal moves. Viterbi's algorithm is then linear in the types."""
+
+    def _best_before(self, best: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        closed = np.maximum(best[OUTSIDE], np.maximum(best[1 + END :: 4], best[1 + SINGLE :: 4]).max(0))
+        before = np.repeat(closed[None], len(best), axis=0)
+        before[1 + INSIDE :: 4] = before[1 + END :: 4] = np.maximum(best[1 + BEGIN :: 4], best[1 + INSIDE :: 4])
+        return before
 
 
 def _unscaled_marginals(scores: np.ndarray, moves: np.ndarray, bounds: np.ndarray) -> np.ndarray | None:
@@ -239,12 +253,12 @@ class TagSet:
     def of_probabilities(self, probabilities: np.ndarray, bounds: np.ndarray) -> Prediction:
         """A prediction that follows each word's probabilities, with only the illegal paths ruled out."""
         emissions = self.constrained(np.log(probabilities.clip(min=1e-30)), bounds)
-        return Prediction(emissions, self.constraints[2] if self.bioes else None)
+        return _LegalPaths(emissions, self.constraints[2]) if self.bioes else Prediction(emissions, None)
 
     def combined(self, predictions: Sequence[Prediction], bounds: np.ndarray, outside_bias: float) -> Prediction:
         """An ensemble as one prediction: its members' mean probabilities, and then the bias towards O."""
         one = predictions[0]
-        if len(predictions) > 1:
+        if len(predictions) > 1 or (self.bioes and one.transitions is None):
             one = self.of_probabilities(mean_marginals(predictions, bounds), bounds)
         return one.plus(self.towards_outside(outside_bias)) if outside_bias else one
 

@@ -108,7 +108,7 @@ class Attempt:
             "versions": versions(),
             "data": self.data.as_json(),
             "sample": None if task.sample is None else task.sample.as_json(),
-            "labels": {**coverage_json(self.outcome.coverage), "sources": list(self.data.labelled_by)},
+            "labels": {**coverage_json(task.corpus, self.outcome.coverage), "sources": list(self.data.labelled_by)},
             "scores": scores,
             "trained_on_dev": self.outcome.trained_on_dev and self._evaluated_on is not None,
             "seen_in_training": [

@@ -75,7 +75,7 @@ class Learner:
         else:
             rows = tagger.head.type_probabilities(predictions, pool.corpus.sentences)
             found = tagger.head.decode(predictions, pool.corpus.sentences, voters.bias)
-            votes = Votes(pool.corpus, rows, rows, found, tuned=True)
+            votes = Votes(pool.corpus, tagger.architecture.types, rows, rows, found, tuned=True)
         suspects = suspect_labels(votes) if learnt_pool else []
         barred = np.flatnonzero(np.isin(pool.sentences, list(lessons.barred))).tolist()
         chosen = choose_sentences(votes, _QUEUED_SENTENCES, clean.sentences if len(clean) else None, barred=barred)

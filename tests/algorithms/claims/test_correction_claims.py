@@ -6,18 +6,18 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+import torch
 
 from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.algorithms.corrections import (
     ordinary_openers,
     unlabelled_abbreviations,
     with_corrected_spans,
-    with_open_edges,
 )
+from weaktag.algorithms.forgiving import half_labelled
 from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span
 from weaktag.models.architecture import Architecture
-from weaktag.models.inference import SINGLE
 from weaktag.plugin import Task
 
 NAMES = ["We met Acme/ORG", "We met Zenith/ORG"]
@@ -103,52 +103,27 @@ def test_abbreviations_keep_a_terms_other_types_yield_to_o_terms_and_are_announc
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_open_edges_agree_with_a_walk_through_each_sentence(seed):
+def test_half_labelled_words_agree_with_a_walk_through_each_sentence(seed):
     random = np.random.default_rng(seed)
-    parts = ["w", "w", "w", "w/A", "w_w/A", "w/B"]
-    corpus = written("w/A w w/B", *(" ".join(random.choice(parts, random.integers(1, 6))) for _ in range(8)))
-    text = corpus.sentences
-    label = {word: span.label for span in corpus.entities for word in range(span.start, span.end)}
-    outside = [word for word in range(2, text.word_count) if word not in label and random.random() < 0.2]
-    task = task_of(replace(corpus, outside=tuple(Span(word, word + 1, "O") for word in outside)))
-    entity = random.choice([0.29, 0.31], text.word_count)
-    entity[1] = 0.31
-    risk = make_algorithm("cupul").voters_risk(task)
-
-    target, weight = risk.target[:].numpy().copy(), risk.weight.numpy().copy()
-    for words in np.split(np.arange(text.word_count), text.bounds[1:-1]):
-        for inside, run in groupby(words, lambda w: w in label or (entity[w] > 0.3 and w not in outside)):
+    kinds, first = random.choice(["labelled", "doubted", "other"], 40), random.random(40) < 0.2
+    first[0], expected = True, []
+    for sentence in np.split(kinds, np.flatnonzero(first)[1:]):
+        for _, run in groupby(sentence, lambda kind: kind == "other"):
             run = list(run)
-            if inside and len({word in label for word in run}) == 2:
-                for word in run:
-                    if word in label:
-                        target[word] = task.head.classes == 1 + task.head.types.index(label[word])
-                    else:
-                        weight[word] = 0
-    opened = with_open_edges(task, risk, entity)
-    assert (opened.target[:].tolist(), opened.weight.tolist()) == (target.tolist(), weight.tolist())
+            expected += [len(set(run)) == 2] * len(run)
+    found = half_labelled(*map(torch.from_numpy, (kinds == "labelled", kinds == "doubted", first)))
+    assert found.tolist() == expected
 
 
-def suspecting(*words):
-    def answer(number, fit, text):
-        emissions = np.zeros((text.word_count, 5))
-        emissions[:, 0] = 8
-        emissions[list(words), 1 + SINGLE] = 16
-        return emissions
-
-    return answer
-
-
-def test_a_second_round_of_voters_goes_without_the_suspected_neighbours_and_is_the_tagger(ask):
-    asked = ask("auto", "A . . . | . A", suspecting(1, 3), layers=0, voters=2)
-    left_out = [np.flatnonzero(fit.stages[0].objective.weight == 0).tolist() for fit in asked.fits]
-    assert left_out == [[], [], [1], [1]]
-    assert [member.checkpoint.key for member in asked.outcome.members] == ["2", "3"]
-
-
-@pytest.mark.parametrize(("word", "settings"), [(3, {}), (1, {"mend_labels": False})])
-def test_there_is_one_round_without_such_neighbours_or_when_asked(ask, word, settings):
-    assert len(ask("auto", "A . . . | . A", suspecting(word), layers=0, voters=2, **settings).fits) == 2
+@pytest.mark.parametrize(
+    ("step", "settings", "left_out"), [(35, {}, []), (36, {}, [0, 1]), (36, {"mend_labels": False}, [])]
+)
+def test_later_in_a_fit_a_label_leaves_the_loss_with_a_neighbour_that_seems_part_of_it(ask, step, settings, left_out):
+    emissions = torch.zeros(6, 5)
+    emissions[[2, 4], 0] = 3  # The other unlabelled words, 1 and 3, look like entities.
+    emissions.requires_grad_()
+    loss = ask("auto", "A . . . | . A", **settings).loss(emissions, step=step)
+    assert np.flatnonzero(torch.autograd.grad(loss, emissions)[0].abs().sum(1) == 0).tolist() == left_out
 
 
 @pytest.mark.parametrize(
@@ -162,7 +137,6 @@ def test_there_is_one_round_without_such_neighbours_or_when_asked(ask, word, set
 )
 def test_complete_labels_and_combined_ones_are_left_as_they_are(scripted, changes, settings, corrected):
     corpus = replace(written("The/ORG end", "at the end of the day", *NAMES), **changes)
-    runner = scripted(suspecting(9))
-    outcome = make_algorithm("auto", {"layers": 0, "voters": 1, **settings}).train(task_of(corpus), runner)
-    assert (len(runner.fits), "left out" in outcome.notices[0]) == (1 + corrected, corrected)
-    assert (runner.fits[-1].stages[0].objective.group[0] == 0) == corrected
+    outcome = make_algorithm("auto", settings).train(task_of(corpus), runner := scripted(None))
+    assert any("left out" in notice for notice in outcome.notices) == corrected
+    assert (runner.fits[-1].stages[0].objective.log_q[:][0].argmax() == 0) == corrected

@@ -38,6 +38,7 @@ def obstacles(tagger: Tagger) -> list[str]:
     causes = {
         "its frozen encoder has a deeper head than transformers' single linear layer": tagger.architecture.layers == 0,
         "the pipeline cannot decode with a CRF": tagger.architecture.decoder == "crf",
+        "the pipeline cannot rule out illegal sequences of tags": tagger.architecture.decoder == "bioes",
         "the pipeline scores words, and not spans": tagger.architecture.decoder == "spans",
         f"it is an ensemble of {len(tagger.networks)} networks": len(tagger.networks) > 1,
     }

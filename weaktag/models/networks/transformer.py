@@ -19,8 +19,6 @@ from weaktag.models.networks.network import PREDICTION_BATCH, Network, silent
 from weaktag.models.networks.packed import hidden_states
 from weaktag.models.networks.pretrained import Pretrained, can_pack, layers_of
 
-HEAD_UNITS = 256
-_INPUT_DROPOUT = 0.3
 _WORDS_FOR_STATISTICS = 8192
 _HEAD_DROPOUT = 0.1
 _DILATIONS = (1, 2, 4)
@@ -56,9 +54,10 @@ class FrozenNetwork(Network):
         self.width = len(self.taps) * architecture.width
         self.register_buffer("mean", torch.zeros(self.width))
         self.register_buffer("scale", torch.ones(self.width))
-        self.word = nn.Linear(self.width, HEAD_UNITS)
-        self.window = nn.Linear(3 * HEAD_UNITS, HEAD_UNITS)
-        self.output = self.head.layer(HEAD_UNITS)
+        units = architecture.hidden_units
+        self.word = nn.Linear(self.width, units)
+        self.window = nn.Linear(3 * units, units)
+        self.output = self.head.layer(units)
 
     def feed(self, sentences: Sentences, cache: bool, report: Report = silent) -> Feed:
         def bounds() -> np.ndarray:
@@ -100,7 +99,7 @@ class FrozenNetwork(Network):
 
     def encode(self, batch: Batch) -> Tensor:
         features = (batch["features"] - self.mean) * self.scale
-        words = functional.gelu(self.word(dropout(features, _INPUT_DROPOUT, self.training)))
+        words = functional.gelu(self.word(dropout(features, self.architecture.feature_dropout, self.training)))
         linked = batch["linked"].unsqueeze(1)
         window = torch.cat([words.roll(1, 0) * linked, words, (words * linked).roll(-1, 0)], dim=1)
         return words + functional.gelu(self.window(window))
