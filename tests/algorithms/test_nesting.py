@@ -12,7 +12,6 @@ from weaktag.datasets.corpus import Corpus, Record
 from weaktag.datasets.spans import Span
 from weaktag.datasets.tags import join_words
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.scores import score
 from weaktag.options import DataOptions
 from weaktag.sources.preparation import prepare
 
@@ -122,9 +121,3 @@ def test_the_spans_of_several_sources_nest_whichever_wins_their_vote(tmp_path):
     assert labels(**sources) == labels(**sources, trust="places.tsv") == ALL_DEPTHS
     soft = task(prepare(DataOptions.of(TEXT, **sources)).train, decoder="spans").corpus.soft
     assert [(*span.edges, span.label) for span in soft if span.score == 1 and span.start < 5] == ALL_DEPTHS[:3]
-
-
-def test_inner_recall_counts_the_gold_entities_within_another():
-    gold = corpus([*NEST, Span(0, 1, "LOC"), Span(5, 6, "LOC")])
-    assert score(gold, [*NEST, Span(0, 1, "ORG"), Span(5, 6, "LOC")])["inner"] == {"recall": 0.5, "support": 2}
-    assert "inner" not in score(corpus(NEST[:1]), NEST)

@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import shutil
@@ -275,3 +276,11 @@ def test_sentences_count_as_seen_however_they_are_split_once_they_are_more_than_
     assert shared_sentences(Sentences.of([known, *fresh]), [toy.train]) == 1
     assert not was_seen(Sentences.of([known, *fresh]), [toy.train])
     assert was_seen(Sentences.of([known, fresh[0]]), [toy.train])
+
+
+def test_inner_recall_counts_the_gold_entities_within_another(command):
+    nest = [[0, 13, "ORG"], [8, 13, "LOC"]]
+    for name, spans in (("gold", [[0, 4, "ORG"], *nest]), ("found", [[0, 4, "LOC"], *nest]), ("flat", nest[:1])):
+        Path(f"{name}.jsonl").write_text(json.dumps({"text": "Bank of Ghana", "spans": spans}))
+    assert "within another: 50.0% of 2." in command("score", "gold.jsonl", "found.jsonl").out
+    assert "within another" not in command("score", "flat.jsonl", "found.jsonl").out

@@ -66,6 +66,7 @@ def print_sources(sources: Sequence[Mapping[str, Any]]) -> None:
 
 def print_scores(scores: Mapping[str, Any]) -> None:
     _print_span_scores(scores)
+    _print_inner_recall(scores, "gold")
     if (ids := scores.get("ids")) and not ids["predicted"]:
         say("The gold has ids, and no predicted entity has one. A --dictionary with ids gives them.")
     elif ids:
@@ -75,6 +76,11 @@ def print_scores(scores: Mapping[str, Any]) -> None:
             f"{name} {_percent(ids[m], 2)}" for name, m in zip(_HEADINGS, _MEASURES, strict=True) if m in ids
         )
         say(f"With the span, the type and the id all right: {measures}.")
+
+
+def _print_inner_recall(scores: Mapping[str, Any], name: str) -> None:
+    if inner := scores.get("inner"):
+        say(f"Recall of the {name} entities within another: {_percent(inner['recall'])}% of {inner['support']:,}.")
 
 
 def _print_span_scores(scores: Mapping[str, Any]) -> None:
@@ -113,6 +119,8 @@ def print_run(run: "Run") -> None:
         say("The tagger was not scored: --dev or --test gives it annotated text to be scored on.")
     if any(_f1(scores[split]) < _f1(scores["dictionary"][split]) for split in ("dev", "test") if split in scores):
         say(f"The tagger is behind the {alone}.")
+    for split in ("dev", "test"):
+        _print_inner_recall(scores.get(split, {}), split)
     if any("known" in scores.get(split, ()) for split in ("dev", "test")):
         say("On a partial set, recall is that of the known spans, and precision cannot be measured.")
     if result["trained_on_dev"]:

@@ -321,8 +321,9 @@ class SpanSet:
         """[tags]: what a bias towards O adds to each word's scores."""
         return (bias * (self.classes == OUTSIDE)).astype(np.float32)
 
-    def conflict(self, start: Any, end: Any, other_start: Any, other_end: Any) -> Any:
-        """Whether two spans cannot both be entities. The edges are numbers, or arrays of them."""
+    def conflict(self, one: Sequence[Any], other: Sequence[Any]) -> Any:
+        """Whether two spans cannot both be entities. Each is a start and an end: numbers, or arrays of them."""
+        (start, end), (other_start, other_end) = one, other
         within = (other_start <= start) & (end <= other_end)
         around = (start <= other_start) & (other_end <= end)
         return (start < other_end) & (other_start < end) & ((within == around) | (not self.nested))
@@ -365,7 +366,7 @@ class SpanSet:
         taken: dict[int, list[int]] = {}
         for number in np.argsort(-confidence, kind="stable").tolist():
             words = range(*edges[number])
-            if not any(self.conflict(*edges[number], *edges[other]) for word in words for other in taken.get(word, ())):
+            if not any(self.conflict(edges[number], edges[other]) for word in words for other in taken.get(word, ())):
                 for word in words:
                     taken.setdefault(word, []).append(number)
         chosen = sorted(set().union(*taken.values()), key=lambda number: (edges[number][0], -edges[number][1]))

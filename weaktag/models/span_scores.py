@@ -20,7 +20,7 @@ _LARGEST_SCORE = 30
 
 
 class SpanLayer(nn.Module):
-    """Scores a span from its first word, its last word, the mean of its words and its width.
+    """A span's score is the mean of its words' own, plus a small network's for its two ends and its width.
 
     A span then competes with those that it conflicts with: its odds are divided by 1 plus the sum of theirs. Without
     that, the parts of an entity outscore the whole when the labels are weak.
@@ -35,12 +35,13 @@ class SpanLayer(nn.Module):
     def __init__(self, inputs: int, spans: SpanSet) -> None:
         super().__init__()
         self.spans = spans
-        self.parts = nn.Linear(inputs, 3 * _UNITS)
+        self.first, self.last = nn.Linear(inputs, _UNITS), nn.Linear(inputs, _UNITS)
+        self.each = nn.Linear(inputs, 1 + len(spans.types))
         self.width = nn.Parameter(torch.zeros(spans.longest, _UNITS))
         self.types = nn.Linear(_UNITS, 1 + len(spans.types))
         widths, starts = torch.arange(1, 1 + spans.longest), torch.arange(1 - spans.longest, spans.longest)
         width, other_width, start = torch.meshgrid(widths, widths, starts, indexing="ij")
-        rivals = spans.conflict(0, width, start, start + other_width) & ((start != 0) | (other_width != width))
+        rivals = spans.conflict((0, width), (start, start + other_width)) & ((start != 0) | (other_width != width))
         self.register_buffer("bias", torch.zeros(len(spans.labels)))
         self.register_buffer("widths", widths[:, None].float(), persistent=False)
         self.register_buffer("rivals", rivals.float(), persistent=False)
@@ -60,10 +61,10 @@ class SpanLayer(nn.Module):
 
     def own_scores(self, words: Tensor) -> Tensor:
         """[words, widths, types], before the spans compete. The types share one output, and so what edges look like."""
-        first, last, each = self.parts(words).chunk(3, dim=1)
-        mean = _ahead(each, self.spans.longest).cumsum(1) / self.widths.to(first.dtype)
-        hidden = first[:, None] + _ahead(last, self.spans.longest) + mean + self.width.to(first.dtype)
-        outputs = self.types(functional.gelu(hidden)).float()
+        first, longest = self.first(words), self.spans.longest
+        hidden = first[:, None] + _ahead(self.last(words), longest) + self.width.to(first.dtype)
+        mean = _ahead(self.each(words).float(), longest).cumsum(1) / self.widths
+        outputs = self.types(functional.gelu(hidden)).float() + mean
         return _PRIOR + outputs[:, :, :1] + outputs[:, :, 1:]
 
 
