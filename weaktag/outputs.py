@@ -11,8 +11,6 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from weaktag.errors import WeaktagError, check_system
 from weaktag.home import home
 from weaktag.migrations import Content, Format
@@ -87,6 +85,8 @@ def _is_cut_short(path: Path, format: Format) -> bool:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Keep other commands from writing there. The lock is the operating system's, so it ends with this process."""
+    from filelock import FileLock, Timeout  # Here, so that the commands that lock nothing start sooner.
+
     lock = FileLock(home() / "locks" / hashlib.sha256(os.fsencode(path)).hexdigest(), blocking=False)
     try:
         lock.acquire()

@@ -10,6 +10,7 @@ from weaktag.errors import WeaktagError
 from weaktag.models.distillation import SMALL, TINY, transfer_set, variations
 from weaktag.models.heads import ChainHead, SoftmaxHead
 from weaktag.models.networks import build
+from weaktag.models.networks.transformer import _neighbours
 
 
 def listed(text):
@@ -74,3 +75,11 @@ def test_convolutions_stay_within_a_sentence_and_a_table_gives_the_same_scores(t
     for index in range(3):
         alone = network.predict(network.feed(text.select(np.array([index])), cache=False)).emissions
         np.testing.assert_allclose(alone, together[text.positions(np.array([index]))], atol=1e-4)
+
+
+def test_a_convolution_reads_the_words_at_its_reach_within_the_sentence():
+    sentence = [0, 0, 0, 1, 2, 2, 2, 2, 2]
+    linked = torch.tensor([word > 0 and sentence[word - 1] == sentence[word] for word in range(9)])
+    for reach, rows in zip((1, 4), _neighbours(linked, [1, 4]).tolist(), strict=True):
+        pairs = [(word, word + step) for word in range(9) for step in (-reach, 0, reach)]
+        assert rows == [near + 1 if 0 <= near < 9 and sentence[near] == sentence[word] else 0 for word, near in pairs]

@@ -62,11 +62,7 @@ class Sentences:
 
     @classmethod
     def of_records(cls, records: Iterable[Record]) -> "Sentences":
-        return cls.of(
-            [record.text[start:end] for start, end in record.words[first:last]]
-            for record in records
-            for first, last in zip((0, *record.sentence_ends), record.sentence_ends, strict=False)
-        )
+        return cls.of(sentence for record in records for sentence in record.sentences())
 
     @classmethod
     def joined(cls, texts: Sequence["Sentences"]) -> "Sentences":

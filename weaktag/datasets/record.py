@@ -46,6 +46,11 @@ class Record:
         last = {end: index for index, (_, end) in enumerate(self.words)}
         return [range(first[span.start], last[span.end] + 1) for span in self.spans]
 
+    def sentences(self) -> list[list[str]]:
+        """The words of each."""
+        words = [self.text[start:end] for start, end in self.words]
+        return [words[first:last] for first, last in zip((0, *self.sentence_ends), self.sentence_ends, strict=False)]
+
     def sentence_breaks(self) -> list[int]:
         """The offsets at which the sentences after the first begin."""
         return [self.words[end][0] for end in self.sentence_ends[:-1]]

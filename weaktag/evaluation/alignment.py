@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, zip_longest
 from typing import Any
 
-from weaktag.datasets.corpus import Sentences
 from weaktag.datasets.files import ReadOptions, checked_records, may_be_complete
 from weaktag.datasets.in_memory import Input
 from weaktag.datasets.record import Record, in_words
@@ -115,7 +114,6 @@ def _difference(gold: Sequence[Record], predicted: Sequence[Record]) -> WeaktagE
 
 
 def _placed_words(records: Sequence[Record]) -> Iterator[tuple[str, str]]:
-    sentences = Sentences.of_records(records)
-    for number in range(len(sentences)):
-        for at, word in enumerate(sentences[number], 1):
-            yield f"has {word!r}", f"sentence {number + 1}, word {at}"
+    for number, sentence in enumerate((it for record in records for it in record.sentences()), 1):
+        for at, word in enumerate(sentence, 1):
+            yield f"has {word!r}", f"sentence {number}, word {at}"

@@ -24,6 +24,7 @@ from weaktag.datasets.spans import Span
 from weaktag.datasets.word_patterns import WORD_PATTERNS
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
+from weaktag.garbage import collecting_garbage_seldom
 from weaktag.migrations import DICTIONARIES, EXPORT, TAGGER, Format
 from weaktag.models.architecture import BILSTM, Architecture, Decoder, Precision
 from weaktag.models.exports.standalone import PACKAGE, script, write_package
@@ -216,6 +217,9 @@ class TextTagger:
         """The network's own spans, without the dictionaries, counted in words."""
         raise NotImplementedError
 
+    def entities_of_words(self, sentences: Sequence[Sequence[str]]) -> list[Span]:
+        return self.entities(Sentences.of(sentences))
+
     def block_sizes(self, streamed: bool) -> Iterator[int]:
         """How many words to tag at a time, without end: enough to fill batches of like lengths, in bounded memory."""
         raise NotImplementedError
@@ -262,7 +266,7 @@ class TextTagger:
 
     def _predicted(self, records: Iterable[Record], threshold: float, streamed: bool) -> Iterator[Record]:
         for block in in_blocks(records, self.block_sizes(streamed)):
-            found = self.entities(Sentences.of_records(block))
+            found = self.entities_of_words([sentence for record in block for sentence in record.sentences()])
             yield from attach(block, (span for span in found if (span.score or 0.0) >= threshold))
 
 
@@ -311,8 +315,10 @@ class ExportedTagger(TextTagger):
 
     def entities(self, sentences: Sentences) -> list[Span]:
         words = sentences.words.to_pylist()
-        found = self._model.entities([words[start:end] for start, end in pairwise(sentences.bounds.tolist())])
-        return [Span(start, end, label, score=score) for start, end, label, score in found]
+        return self.entities_of_words([words[start:end] for start, end in pairwise(sentences.bounds.tolist())])
+
+    def entities_of_words(self, sentences: Sequence[Sequence[str]]) -> list[Span]:
+        return [Span(start, end, label, score=score) for start, end, label, score in self._model.entities(sentences)]
 
     def _save_network(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -321,6 +327,7 @@ class ExportedTagger(TextTagger):
                 shutil.copyfile(self._folder / name, folder / name)
 
 
+@collecting_garbage_seldom()  # A quarter of the time of importing torch and transformers.
 def load_tagger(folder: Path) -> TextTagger:
     tagger: TextTagger
     if is_export(folder):

@@ -1,6 +1,7 @@
 """The networks that are built on a pretrained transformer: frozen, tuned, or reduced to its embeddings."""
 
 import copy
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -269,17 +270,21 @@ class ConvolutionalNetwork(Network):
         places = (first, torch.minimum(first + 1, last), torch.maximum(last - 1, first), last)
         opening, second, penultimate, ending = (pieces.index_select(0, place) for place in places)
         words = self.word(torch.cat([opening, second + penultimate, ending], dim=1))
-        sentence = (~batch["linked"]).long().cumsum(0).unsqueeze(1)
-        for index, (norm, window) in enumerate(zip(self.norms, self.windows, strict=False)):
-            hidden, reach = (
-                dropout(norm(words), _CONVOLUTION_DROPOUT, self.training),
-                _DILATIONS[index % len(_DILATIONS)],
-            )
-            before, after = (_shifted(hidden, by) * (_shifted(sentence, by) == sentence) for by in (reach, -reach))
-            words = words + functional.relu(window(torch.cat([before, hidden, after], dim=1)))
+        neighbours = _neighbours(batch["linked"], list(islice(cycle(_DILATIONS), len(self.windows))))
+        for norm, window, rows in zip(self.norms, self.windows, neighbours, strict=False):
+            hidden = functional.pad(dropout(norm(words), _CONVOLUTION_DROPOUT, self.training), (0, 0, 1, 0))
+            words = words + functional.relu(window(hidden.index_select(0, rows).view(-1, window.in_features)))
         return self.norms[-1](words)
 
 
-def _shifted(rows: Tensor, by: int) -> Tensor:
-    """Row i of the result is row i - `by`, or zeros."""
-    return functional.pad(rows, (0, 0, by, 0))[:-by] if by > 0 else functional.pad(rows, (0, 0, 0, -by))[-by:]
+def _neighbours(linked: Tensor, reaches: list[int]) -> Tensor:
+    """[reaches, words * 3]: the word so far before each word, itself, and the one after, counted from 1.
+
+    It is 0 for one outside the sentence. On a single sentence an export's time goes by its number of operations, so
+    all layers are served at once.
+    """
+    sentence, furthest = (~linked).long().cumsum(0), max(reaches)
+    steps = torch.stack([torch.arange(-reach, reach + 1, reach, device=linked.device) for reach in reaches])
+    near = torch.arange(linked.shape[0], device=linked.device)[:, None] + (steps[:, None] + furthest)
+    inside = functional.pad(sentence, (furthest, furthest), value=-1)[near] == sentence[:, None]
+    return torch.where(inside, near + (1 - furthest), 0).flatten(1)
