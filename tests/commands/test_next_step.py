@@ -18,7 +18,6 @@ from weaktag.sources.preparation import prepare
     [
         ({"clean": 0, "scored": False, "few_terms": ["A"]}, "annotate", 50),
         ({"clean": 21}, "annotate", 30),
-        ({"clean": 21, "unlearnt_types": ["A"]}, "types", 0),
         ({"clean": 48, "scored": False}, "score", 100),
         ({"clean": 50, "f1": 0.6, "clean_alone_f1": 0.65, "few_terms": ["A"]}, "clean_alone", 0),
         ({"clean": 50, "f1": 0.6, "clean_alone_f1": 0.61, "few_terms": ["A"]}, "terms", 0),
@@ -54,7 +53,7 @@ def advised(command, toy, monkeypatch):
             **{"seen_in_training": [], "trained_on_dev": bool(given.dev and data.dev), "trained_on_gold": False},
             "scores": scores if given.test else {},
             "labels": {"few_terms": few_terms},
-            "model": {"types": data.train.types, "layers": 0},
+            "model": {"layers": 0},
         }
         line = advice_for(result, data, given, Path("run").resolve())["command"]
         if "--tagger" not in line:

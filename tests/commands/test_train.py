@@ -102,7 +102,7 @@ def test_an_audit_needs_more_than_clean_sentences():
 def test_a_run_shows_what_its_clean_sentences_give_alone(command, quick):
     shared = ["--clean", "clean.jsonl", "--test", "test.jsonl", *quick]
     ended = command("train", "text.txt", "--dictionary", "terms.tsv", *shared, "-o", "run")
-    command("train", *shared, "-o", "alone")
+    command("train", *shared, "--set", "voters=1", "-o", "alone")
     alone = result()["scores"]["clean_alone"]["test"]
     assert alone == result("alone")["scores"]["test"] != result()["scores"]["test"]
     row = " ".join(f"{100 * alone['strict'][name]:.1f}" for name in ("precision", "recall", "f1"))

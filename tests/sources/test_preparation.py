@@ -48,6 +48,10 @@ def test_a_type_that_only_dev_has_gets_a_warning():
     assert "ORG is in the dev set but not in the training labels" in warning
 
 
+def test_a_type_that_the_clean_sentences_teach_gets_no_warning():
+    assert not prepare(DataOptions.of("text.txt", dictionary="terms.tsv", clean="dev.conll", test="dev.conll")).warnings
+
+
 def test_the_inputs_column_of_weak_labels_is_never_taken_for_gold():
     with pytest.raises(WeaktagError, match="--gold-column"):
         prepare(DataOptions.of("two.conll", tag_column=3, dev="two.conll"))

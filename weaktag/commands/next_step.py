@@ -27,9 +27,6 @@ def advice_for(result: Mapping[str, Any], data: Data, options: TrainingOptions, 
         clean=clean,
         scored=split is not None,
         few_terms=result["labels"].get("few_terms", ()) if data.distant else (),
-        unlearnt_types=[
-            name for name in (data.clean.types if data.clean else ()) if name not in result["model"]["types"]
-        ],
         f1=f1,
         clean_alone_f1=alone,
         frozen=result["model"]["layers"] == 0,
@@ -72,8 +69,6 @@ def _command(step: Step, clean: int, data: Data, given: dict[str, Any], run: str
         return _line("review", given, run), ""
     if step.kind == "fine_tune":
         return _line("train", given, f"{run}-tuned"), ""
-    if step.kind == "types":
-        return _line("train", given | {"overwrite": True}, run), "Then train again."
     if step.kind == "score":
         return _line("train", given | {"test": "ANNOTATED", "overwrite": True}, run), "Give their file as ANNOTATED."
     if step.kind == "annotate" and any(given[name] for name in ("keep_share", *SimulationOptions.model_fields)):

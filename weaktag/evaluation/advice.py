@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["types", "annotate", "score", "clean_alone", "terms", "fine_tune", "ship"]
+Kind = Literal["annotate", "score", "clean_alone", "terms", "fine_tune", "ship"]
 
 _FIRST_SENTENCES, _ENOUGH_SENTENCES, _SCORING_SENTENCES = 50, 200, 100
 _ROUND = 10
@@ -32,7 +32,6 @@ def next_step(
     clean: int,
     scored: bool,
     few_terms: Sequence[str] = (),
-    unlearnt_types: Sequence[str] = (),
     f1: float | None = None,
     clean_alone_f1: float | None = None,
     frozen: bool = False,
@@ -43,13 +42,10 @@ def next_step(
         clean: How many fully annotated sentences the tagger has learnt from.
         scored: Whether it has a score on other annotated sentences.
         few_terms: The types that have too few terms.
-        unlearnt_types: The types of the clean sentences that the tagger does not have.
         f1: Its score.
         clean_alone_f1: The score of a tagger that has learnt only the clean sentences.
         frozen: Whether fine-tuning the encoder is still to be tried.
     """
-    if unlearnt_types:
-        return Step("types", f"Add terms for {_listed(unlearnt_types)}. The tagger learns only types that have some.")
     if clean <= _FIRST_SENTENCES - _ROUND:
         return _annotate(clean, _FIRST_SENTENCES, f"The first {_FIRST_SENTENCES} usually help more than any setting.")
     if not scored:

@@ -14,6 +14,7 @@ from typing import Any, cast
 
 import weaktag
 from weaktag.algorithms.algorithm import Algorithm, mode_of, predictions_of, within_feature_limit
+from weaktag.algorithms.auto import Auto
 from weaktag.algorithms.checks import collapse_warnings, sentences_to_check
 from weaktag.algorithms.task import Outcome, Task
 from weaktag.datasets.corpus import Corpus, Sentences
@@ -131,7 +132,7 @@ class Attempt:
     def clean_alone_scores(self) -> dict[str, Any]:
         """On each scored set, the same algorithm's score from the clean sentences alone. Empty without either.
 
-        To cost little beside the run, that tagger has a frozen encoder.
+        To cost little beside the run, that tagger has a frozen encoder, and `auto` has one voter.
         """
         data = self.data
         if self._evaluated_on is not None and self.outcome.trained_on_dev and self.algorithm.uses_dev:
@@ -157,7 +158,7 @@ class Attempt:
             changes |= {"layers": 0, "learning_rate": None, "steps": None, "epochs": None}
         elif mode_of(self.task.architecture) == "frozen":
             changes["layers"] = 0
-        return replace(self.algorithm, **changes)
+        return replace(self.algorithm, **changes | ({"voters": 1} if isinstance(self.algorithm, Auto) else {}))
 
     @property
     def clean(self) -> Corpus | None:

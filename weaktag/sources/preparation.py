@@ -329,14 +329,12 @@ def _hidden(gold: Corpus | None, train: Corpus) -> Sequence[Span] | None:
 
 
 def _scoring_warnings(train: Corpus, scored: Mapping[str, Corpus], clean: Corpus | None) -> Iterator[str]:
-    """About the annotated entities that a tagger trained on `train` cannot find."""
-    lacking = f"but not in the training labels ({', '.join(train.types)})"
+    """About the annotated entities that a tagger trained on `train` and `clean` cannot find."""
+    known = sorted({*train.types, *(clean.types if clean else ())})
     for name, corpus in scored.items():
-        for label in sorted(set(corpus.types) - set(train.types)):
-            yield f"The type {label} is in the {name} set {lacking}, so its recall is 0."
+        for label in sorted(set(corpus.types) - set(known)):
+            yield (
+                f"The type {label} is in the {name} set but not in the training labels ({', '.join(known)}), so only "
+                "clean sentences can teach it."
+            )
         yield from corpus.misfit_warnings(name)
-    for label in sorted(set(clean.types if clean else ()) - set(train.types)):
-        yield (
-            f"The type {label} is in the clean sentences {lacking}, so it is not learnt. "
-            "Give the text some labels of that type."
-        )
