@@ -42,7 +42,7 @@ def test_a_run_holds_its_settings_data_scores_and_times(toy_run, toy):
     assert scores["dev"]["types"].keys() == {"FOOD", "LOC"}
     assert [stage["name"] for stage in scores["stages"]] == ["curriculum 1", "curriculum 2", "curriculum 3"]
     assert scores["steps"].keys() == {"voters"}
-    assert [fit["role"] for fit in saved["fits"]] == ["voter", "voter", "final"]
+    assert [fit["role"] for fit in saved["fits"]] == [*["voter"] * 5, "final"]  # Three hold out strings.
     assert saved["train_seconds"] >= sum(stage["seconds"] for stage in saved["fits"][-1]["stages"]) * 0.99 > 0
     assert saved["warnings"] == []
 

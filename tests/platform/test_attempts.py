@@ -130,7 +130,7 @@ def test_on_ray_only_fits_use_a_gpu(data, store, tiny_encoder, unreserved_gpu):
     made = attempt("name", algorithm, task_for(algorithm, data, 0, "cuda"), data, runner, store)
     result = made.result()
     assert set(workers.asked) == {("voter", "cuda", "float32"), ("scoring", "cuda", "float32")}
-    assert "tagger" not in vars(made) and (result["fits_trained"], result["fits_reused"]) == (2, 0)
+    assert "tagger" not in vars(made) and (result["fits_trained"], result["fits_reused"]) == (5, 0)
     assert made.tagger.pretrained.device == "cpu"
     assert made.test_entities == made.tagger.entities(data.test.sentences) != []
 

@@ -1,4 +1,4 @@
-"""The one step that would help a tagger most. The end of a run and the review's page both take it from here.
+"""The one step that would help a tagger most, chosen from a few plain facts about it.
 
 The order follows what each step added on the quick suite: the first 50 clean sentences add more than anything else,
 and each doubling after them less.
