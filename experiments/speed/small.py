@@ -25,7 +25,7 @@ import psutil
 import weaktag
 from weaktag.commands.distillation import Distillation
 from weaktag.datasets.benchmarks import load
-from weaktag.datasets.corpus import Corpus
+from weaktag.datasets.corpus import Corpus, Sentences
 from weaktag.datasets.spans import Span
 from weaktag.evaluation.scores import calibration_error, judged, score
 from weaktag.models.distillation import SMALL, TINY
@@ -56,9 +56,9 @@ def run_in(precision: Any, corpus: str, options: argparse.Namespace) -> Tagger:
     return tagger
 
 
-def quantised(tagger: Tagger, work: Path) -> ExportedTagger:
+def quantised(tagger: Tagger, text: Sentences, work: Path) -> ExportedTagger:
     with tempfile.TemporaryDirectory(dir=work) as folder:
-        onnx.write(tagger, Path(folder), int8=True)
+        onnx.write(tagger, Path(folder), int8_on=text)
         return ExportedTagger(Path(folder))
 
 
@@ -115,7 +115,7 @@ def choose(corpus: str, options: argparse.Namespace) -> Rows:
         row = {"model": name, "student": asdict(student), "seconds": round(time.process_time() - began)}
         row |= measured(gold, tagger.entities(gold.sentences))
         if options.int8:
-            row["int8"] = measured(gold, quantised(tagger, options.work).entities(gold.sentences))
+            row["int8"] = measured(gold, quantised(tagger, text, options.work).entities(gold.sentences))
         yield row
 
 

@@ -63,6 +63,8 @@ def test_the_tiny_student_works_in_spacy_and_outlives_its_folder(run, caplog):
     weaktag.export("review", "out", tiny=True)
     assert "too few entities" in caplog.text
     assert entities(weaktag.load("out").tag(["", TEXT, "Oslo"])[1]) == FOUND
+    student, texts = weaktag.load("out"), [TEXT, "Zürich cheese !", "Rome", "They sell Qqq and beans in Accra ."]
+    assert student.tag(texts) == [student.tag(text)[0] for text in texts]  # In int8 too, a batch changes no score.
     nlp = spacy.blank("en")
     nlp.add_pipe("weaktag", config={"path": "out"})
     nlp.to_disk("pipeline")

@@ -22,11 +22,10 @@ from weaktag.models.architecture import BILSTM, DEFAULT_ENCODER
 from weaktag.models.exports.standalone import script
 from weaktag.models.exports.tokenizer import for_words, word_pattern
 from weaktag.models.inference import EDGE
-from weaktag.models.loading import EXPORT_FILES, PACKED_FILES, SETTINGS
+from weaktag.models.loading import SETTINGS
 from weaktag.models.networks.transformer import FrozenNetwork
 from weaktag.models.tagger import Tagger
 
-FILES = (*EXPORT_FILES, *PACKED_FILES, "__pycache__")
 _INPUTS = ("input_ids", "attention_mask", "word_pieces")
 _CANNOT = "The model cannot be written as ONNX"
 _OTHER_ENCODER = f"For one that can, train with --encoder {DEFAULT_ENCODER}."
@@ -39,7 +38,8 @@ def check(tagger: Tagger) -> None:
         raise WeaktagError(f"Writing ONNX needs {', '.join(missing)}. In weaktag's checkout: pip install '.[onnx]'.")
 
 
-def write(tagger: Tagger, folder: Path, int8: bool = False) -> None:
+def write(tagger: Tagger, folder: Path, int8_on: Sentences | None = None) -> None:
+    """With `int8_on`, the graph is quantised for such text."""
     graph = _Graph(tagger).eval()
     batch, pieces, words = (torch.export.Dim(name) for name in ("batch", "pieces", "words"))
     try:
@@ -60,11 +60,13 @@ def write(tagger: Tagger, folder: Path, int8: bool = False) -> None:
         node.metadata_props.clear()
     program.save(folder / "model.onnx", external_data=False)  # Past ONNX's 2 GB, it writes model.onnx.data anyway.
     _compare(graph, folder / "model.onnx", _inputs(tagger, ["A sentence of another length than the traced one ."]))
-    if int8:
-        _quantise(folder / "model.onnx")
     for_words(tagger.pretrained.tokenizer).save(str(folder / "tokenizer.json"), pretty=False)
     (folder / SETTINGS).write_text(json.dumps(_description(tagger)), encoding="utf-8")
     (folder / "tag.py").write_text(script(), encoding="utf-8")
+    if int8_on is not None:
+        from weaktag.models.exports.quantisation import quantise
+
+        quantise(folder, int8_on)
 
 
 class _Graph(nn.Module):
@@ -116,23 +118,6 @@ def _compare(graph: _Graph, path: Path, inputs: tuple[Tensor, ...]) -> None:
             np.testing.assert_allclose(found, graph(*inputs).numpy(), atol=1e-2)
     except Exception as error:  # onnxruntime's errors share no other class.
         raise WeaktagError(f"{_CANNOT}: the traced graph does not give its scores. {_OTHER_ENCODER}") from error
-
-
-def _quantise(path: Path) -> None:
-    """Weights and embeddings become int8. Weights use 7 of the bits, or sums would saturate on a CPU without VNNI."""
-    import onnx
-    from onnxruntime.quantization import quantize_dynamic
-
-    model = onnx.load(path)
-    del model.graph.value_info[:]  # The quantiser transposes weights, and then trips over their recorded shapes.
-    path.with_name("model.onnx.data").unlink(missing_ok=True)
-    # It advises a step that the exporter has taken, through the root logger, which it would set up in doing so.
-    root = logging.getLogger()
-    handlers, root.handlers = root.handlers, [logging.NullHandler()]
-    try:
-        quantize_dynamic(model, path, op_types_to_quantize=["MatMul", "Gather"], per_channel=True, reduce_range=True)
-    finally:
-        root.handlers = handlers
 
 
 def _description(tagger: Tagger) -> dict[str, Any]:
