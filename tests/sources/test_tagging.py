@@ -68,6 +68,11 @@ def test_an_o_term_removes_what_lies_within_it_unless_that_is_trusted():
     assert "bank" in entities(dictionary=terms, pattern="ORG=bank", trust="ORG=bank")
 
 
+def test_a_trusted_o_term_removes_the_span_of_a_later_trusted_source():
+    both = {"dictionary": {"O": ["bank"]}, "pattern": "ORG=bank", "trust": ["<dictionary>", "ORG=bank"]}
+    assert "bank" not in entities(**both)
+
+
 def test_the_tagger_chooses_among_a_terms_types_and_gets_its_id():
     terms = [{"term": term, "type": label, "id": term.upper()} for term in ("Oslo", "bank") for label in ("loc", "ORG")]
     [record] = run([RECORD], dictionary=terms)

@@ -1,8 +1,8 @@
 """`weaktag.export`: a run's tagger, or a student of it, for programs that have no weaktag."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,9 +14,20 @@ from weaktag.datasets.files import ReadOptions, read_corpus
 from weaktag.datasets.in_memory import Input
 from weaktag.datasets.overwriting import check_apart
 from weaktag.errors import WeaktagError
-from weaktag.models.loading import STUDENT_REPORT, Description, ExportedTagger, is_export, pack, packed_in
+from weaktag.models.loading import (
+    EXPORT_FILES,
+    PACKED_FILES,
+    STUDENT_REPORT,
+    Description,
+    ExportedTagger,
+    description_of,
+    is_export,
+    pack,
+    packed_in,
+)
 from weaktag.outputs import lasting, replaced, reserved
 from weaktag.platform.run_folder import MODEL, TAGGER_FOLDER, TEXT, model_folder, read_run
+from weaktag.platform.tracking import saved_model
 from weaktag.sources.catalogue import SourceSet
 from weaktag.sources.overrides import Overrides
 
@@ -28,13 +39,14 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 FORMATS = ("onnx", "huggingface")
+_ONNX_FILES = (*EXPORT_FILES, *PACKED_FILES, STUDENT_REPORT, "__pycache__")
 
 
 def export(run: str | Path, output: str | Path, **options: Any) -> dict[str, Path]:
     """Write `output/onnx` and `output/huggingface`, or only the one that `format` names, which may be `mlflow` too.
 
     Args:
-        run: The folder of a run or of a sweep.
+        run: The folder of a run or of a sweep, or an ONNX export that is to take dictionaries.
         output: The folder to write in.
         options: Those of `weaktag export`. Without `format`, one that cannot express the model is left out with a
             warning. With `format="huggingface"`, such a model is distilled into the `small` student.
@@ -49,15 +61,17 @@ def export(run: str | Path, output: str | Path, **options: Any) -> dict[str, Pat
     """
     given = ExportOptions.of(run, output=output, **options)
     source, parent = model_folder(given.run), lasting(given.output, "export").resolve()
-    if is_export(source):
-        raise WeaktagError(f"{run} is an export already. Give the folder that `weaktag train -o` wrote.")
-    Description.read(source)
+    student, repacks = given.small or given.tiny, given.given or given.format == "mlflow"
+    if is_export(source) and (student or given.text or given.format == "huggingface" or not repacks):
+        raise WeaktagError(
+            f"{run} is an export already, which can only take dictionaries or become an MLflow model. Give the folder "
+            "that `weaktag train -o` wrote."
+        )
+    description_of(source)  # It refuses a folder that holds no tagger.
     overrides = SourceSet(given).overrides(given.id_threshold).over(packed_in(source))
     if overrides.sources and given.format == "huggingface":
         raise WeaktagError("A Hugging Face pipeline cannot apply dictionaries. Use --format onnx or --format mlflow.")
-    names = (
-        (given.format,) if given.format else ("onnx",) if given.small or given.tiny or overrides.sources else FORMATS
-    )
+    names = (given.format,) if given.format else ("onnx",) if student or overrides.sources else FORMATS
     more = [] if given.text is None else [given.text]
     folders = {name: parent / name for name in names}
     check_apart([source, *more, *given.files], *folders.values())
@@ -68,7 +82,26 @@ def export(run: str | Path, output: str | Path, **options: Any) -> dict[str, Pat
             stack.enter_context(reserved(folder))
             if folder.exists() and not given.overwrite:
                 raise WeaktagError(f"{folder} exists. Replace it with --overwrite, or choose another place with -o.")
+        if is_export(source):
+            return {name: _repack(source, name, folder, overrides) for name, folder in folders.items()}
         return _write(source, folders, more, overrides, given)
+
+
+def _repack(source: Path, name: str, folder: Path, overrides: Overrides) -> Path:
+    """A copy of an ONNX export with these dictionaries. It needs no torch."""
+    tagger = ExportedTagger(source)
+    tagger.overrides = overrides
+    with _mlflow_model(folder, onnx=True) if name == "mlflow" else replaced(folder, own=_ONNX_FILES) as staged:
+        tagger.save(staged)
+    return folder
+
+
+@contextmanager
+def _mlflow_model(folder: Path, onnx: bool) -> Iterator[Path]:
+    """The place for the tagger in a model that replaces `folder` once the block has filled it."""
+    with replaced(folder, own=saved_model.FILES) as staged:
+        saved_model.save_model(staged, {}, onnx)
+        yield staged / TAGGER_FOLDER
 
 
 def _write(
@@ -117,24 +150,21 @@ class _Exporter:
         distillation = self._distillation()
         tagger = distillation.train(bio=False) if distillation else self.tagger
         log.info(f"Writing {shown or folder}.")
-        with replaced(folder, own=(*onnx.FILES, STUDENT_REPORT)) as staged:
-            onnx.write(tagger, staged, int8=distillation is not None)
+        with replaced(folder, own=_ONNX_FILES) as staged:
+            onnx.write(tagger, staged, int8_on=distillation.text.sentences if distillation else None)
             if distillation:
                 distillation.report(ExportedTagger(staged).entities, staged)
             pack(staged, self.overrides)
 
     def mlflow(self, folder: Path) -> None:
         """The run's own tagger, or a student as ONNX."""
-        from weaktag.platform.tracking.saved_model import FILES, save_model
-
-        with replaced(folder, own=FILES) as staged:
-            save_model(staged, {}, onnx=self.student is not None)
+        with _mlflow_model(folder, onnx=self.student is not None) as place:
             if self.student:
-                self.onnx(staged / TAGGER_FOLDER, shown=folder)
+                self.onnx(place, shown=folder)
             else:
                 log.info(f"Writing {folder}.")
-                self.tagger.save(staged / TAGGER_FOLDER)
-                pack(staged / TAGGER_FOLDER, self.overrides)
+                self.tagger.save(place)
+                pack(place, self.overrides)
 
     def huggingface(self, folder: Path) -> None:
         from weaktag.models.exports import huggingface

@@ -79,7 +79,10 @@ def _read_cached(path: Path, records: int) -> list[list[Span]] | None:
     """None if the file is missing or damaged."""
     try:
         rows = json.loads(path.read_bytes())
-        spans = [[Span(*place, score=score, id=it, id_score=near) for *place, score, it, near in own] for own in rows]
+        spans = [
+            [Span(start, end, label, (), score, id=it, id_score=near) for start, end, label, score, it, near in own]
+            for own in rows
+        ]
     except (OSError, ValueError, TypeError):
         return None
     return spans if len(spans) == records else None

@@ -15,7 +15,7 @@ A span's score is the best that any of its sources gives it. A span that has no 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -81,10 +81,10 @@ class Rule:
         votes = [vote for named, it in zip(self._sources, found, strict=True) for vote in self._votes(named, it.spans)]
         if not votes:
             return Spans(own)
-        vetoes = Spans(vote.span for vote in votes if vote.span.label == NOT_AN_ENTITY)
         by_edges: dict[tuple[int, int], list[_Vote]] = defaultdict(list)
+        outside = Spans(replace(it.span, sources=(it.source,)) for it in votes if it.span.label == NOT_AN_ENTITY)
         for vote in (*(_Vote(MODEL, span) for span in own), *votes):
-            if vote.span.label != NOT_AN_ENTITY and (vote.trusted or not _lies_within(vote.span, vetoes)):
+            if vote.span.label != NOT_AN_ENTITY and not self._is_vetoed(vote, outside):
                 by_edges[vote.span.edges].append(vote)
         proposed = [self._best_type(same) for same in by_edges.values()]
         if self._by_vote:
@@ -101,6 +101,18 @@ class Rule:
                     rivals = (vote.span for vote in by_edges[entity.edges] if vote.source == MODEL)
                     kept += [span for span in rivals if span.label not in entity.labels]
         return Spans(kept)
+
+    def _is_vetoed(self, vote: _Vote, outside: Spans) -> bool:
+        """Whether it lies within a span of the type O. Only an earlier trusted source removes a trusted span."""
+        return any(
+            veto.start <= vote.span.start and vote.span.end <= veto.end
+            for veto in outside.overlapping(*vote.span.edges)
+            if not vote.trusted or self._trust(veto.sources) < self._trust([vote.source])
+        )
+
+    def _trust(self, names: Collection[str]) -> int:
+        """The place of the first of these sources that is trusted."""
+        return next((at for at, it in enumerate(self._sources) if it.trusted and it.name in names), len(self._sources))
 
     def _may_overlap(self, one: Sequence[_Vote], other: Sequence[_Vote]) -> bool:
         if one[0].source == other[0].source == MODEL:
@@ -151,10 +163,9 @@ class Rule:
 
     def _rank(self, same: Sequence[_Vote]) -> tuple[float, ...]:
         span, names = same[0].span, {vote.source for vote in same}
-        trust = next((at for at, it in enumerate(self._sources) if it.trusted and it.name in names), len(self._sources))
         score = max(vote.span.score or 0.0 for vote in same)
         return (
-            trust,
+            self._trust(names),
             -len(names) * self._by_vote,
             span.start - span.end,
             -len(names),
@@ -181,7 +192,3 @@ def _entity(votes: Sequence[_Vote]) -> Span:
         id_score=linked.id_score,
         sources=tuple(dict.fromkeys(vote.source for vote in votes)),
     )
-
-
-def _lies_within(span: Span, others: Spans) -> bool:
-    return any(other.start <= span.start and span.end <= other.end for other in others.overlapping(*span.edges))

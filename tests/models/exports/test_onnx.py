@@ -84,6 +84,13 @@ def test_a_tuned_ensemble_with_the_span_head_finds_the_same_spans_across_windows
     assert Spans(Span(span["start"], span["end"], span["label"]) for span in records[2]["spans"]).inner()
     assert_same(exported.tag_many(texts), records)
 
+    terms = {"LOC": ["New York"], "WORD": ["Bank"]}
+    overridden = weaktag.load("run", dictionary=terms).tag(texts)
+    before, after = ({span["text"] for span in each[0]["spans"]} for each in (records, overridden))
+    assert after == before | {"Bank", "New York"}
+    packed = weaktag.export("exported", "packed", dictionary=terms)["onnx"]
+    assert_same(tag.Tagger(packed).tag_many(texts), overridden)
+
     [prediction] = tagger.predictions(Sentences.of([texts[2].split()]))[:1]
     assert (prediction.emissions[:-7, -1] > FORBIDDEN / 2).all()  # The widest span fits at every window's end too.
 

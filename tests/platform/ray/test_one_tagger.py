@@ -107,6 +107,15 @@ def test_a_stored_tagger_takes_dictionaries_and_later_ones_go_first(released, re
     assert "dictionaries.json is missing" in refusal("tag", "packed", tmp_path / "in.jsonl")
 
 
+def test_an_export_of_the_first_release_takes_dictionaries_and_its_script_applies_them(released, command):
+    released("9bd89fe")
+    assert (
+        command("export", "export-crf", "--pattern", "WORD=Xyzzy", "--trust", "WORD=Xyzzy", "-o", "exported").code == 0
+    )
+    printed = subprocess.check_output([sys.executable, "-c", ONLY_ITS_OWN_LIBRARIES], input="Xyzzy", text=True)
+    assert [span["label"] for span in json.loads(printed)["spans"]] == ["WORD"]
+
+
 def test_a_hugging_face_folder_is_refused_dictionaries(refusal, toy_run):
     message = refusal("export", toy_run.folder, *FLAGS, "--format", "huggingface", "-o", "exported")
     assert "cannot apply dictionaries" in message

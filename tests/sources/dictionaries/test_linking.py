@@ -52,6 +52,8 @@ def ids(*records, **options):
         ("acute myocardial infarction", "D1"),
         ("myocardal infarction", "D1"),
         ("anaemia", "D2"),
+        ("anémia", "D2"),
+        ("Sanfilippo", "D13"),
         ("Alzheimer's disease", "D5"),
         ("renal cancer", "D8"),
         ("hepatitis", "D3"),
@@ -128,6 +130,7 @@ def test_a_definition_holds_for_the_later_records_of_its_document_only(tmp_path)
         ("the WHO (World Health Organization) said", {"WHO": "World Health Organization"}),
         ("type 2 diabetes [T2D]", {"T2D": "type 2 diabetes"}),
         ("in Oslo (Norway), for one week (n = 3), as others (see above) (2019) (a)", {}),
+        pytest.param("a form (" + " " * 100_000, {}, id="a bracket before much white space"),
         ("It was acute. Renal failure (ARF)", {}),
     ],
 )

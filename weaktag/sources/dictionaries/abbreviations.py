@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from weaktag.datasets.record import Record
 
 _SHORT = r"[^\W_][\w.&/+-]{1,9}"
-_BRACKET = re.compile(r"[(\[（]\s*([^()\[\]（）;,]{2,150}?)\s*[)\]）;,]")
+_BRACKET = re.compile(r"[(\[（]([^()\[\]（）;,]{2,150}+)[)\]）;,]")
 _SHORT_FORM, _LAST_WORD = re.compile(_SHORT), re.compile(rf"(?<!\S){_SHORT}(?=\s*$)")
 _WORD = re.compile(r"[^\W_]+")
 _SENTENCE_END = re.compile(r"[.!?;:]\s")
@@ -43,11 +43,11 @@ class Abbreviations:
 def _definitions(text: str) -> Iterator[tuple[str, str]]:
     """Each short form with its long form. Either may be the one in brackets."""
     for bracket in _BRACKET.finditer(text):
-        inside, before = bracket[1], text[max(0, bracket.start() - _REACH) : bracket.start()]
+        inside, before = " ".join(bracket[1].split()), text[max(0, bracket.start() - _REACH) : bracket.start()]
         if _SHORT_FORM.fullmatch(inside) and (long := _long_form(inside, _SENTENCE_END.split(before)[-1])):
             yield _key(inside), long
-        elif (short := _LAST_WORD.search(before)) and _long_form(short[0], inside) == " ".join(inside.split()):
-            yield _key(short[0]), " ".join(inside.split())
+        elif (short := _LAST_WORD.search(before)) and _long_form(short[0], inside) == inside:
+            yield _key(short[0]), inside
 
 
 def _long_form(short: str, text: str) -> str | None:

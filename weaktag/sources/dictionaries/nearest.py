@@ -8,6 +8,7 @@ and `kidney failure` with one id, and `renal stone` and `kidney stone` with anot
 """
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
@@ -30,6 +31,8 @@ _LONGEST = 30
 """The most words in a name, and the most letters in a compound's first part."""
 
 _IGNORED = re.compile(r"' s |[-,.'\"()\[\]/:;_] ")
+_ACCENT = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
+_GAP = re.compile(r" (?!\d)")
 _RUN = re.compile(r"\d+|[^\d ]+")
 _NUMBER = re.compile(r"\d+|[a-z+#]|[ivx]+")
 """What tells the members of a series apart: `BRCA1` is not `BRCA2`, nor `hepatitis B` `hepatitis C`."""
@@ -44,8 +47,11 @@ class NearestTerms:
 
     def __init__(self, terms: Iterable[tuple[str, str]]) -> None:
         by_id: dict[str, list[_Words]] = defaultdict(list)
+        self._run_together: dict[str, str] = {}
         for spelling, identifier in terms:
-            by_id[identifier].append(_words(spelling))
+            plain = _plain(spelling)
+            by_id[identifier].append(_words(plain))
+            self._run_together.setdefault(_GAP.sub("", plain), identifier)
         # A tie goes to the earlier row, and an id with many terms is likely to be a common one.
         names = {it: list(dict.fromkeys(by_id[it])) for it in sorted(by_id, key=lambda it: (-len(by_id[it]), it))}
         self._names = list(chain.from_iterable(names.values()))
@@ -63,7 +69,10 @@ class NearestTerms:
 
     def nearest(self, spelling: str) -> tuple[str, float] | None:
         """The id and the score of the term that is most like a folded spelling, if any is at all."""
-        words = sorted({part for word in _words(spelling) for part in self._parts(word)})
+        plain = _plain(spelling)
+        if plain and (identifier := self._run_together.get(_GAP.sub("", plain))):  # `Walmart` is `Wal-Mart`.
+            return identifier, 1.0
+        words = sorted({part for word in _words(plain) for part in self._parts(word)})
         if len(words) > _LONGEST or not any(similar := list(map(self._similar, words))):
             return None
         weights = [self._weights.get(word, self._rarest) for word in words]
@@ -115,8 +124,15 @@ class NearestTerms:
         return dict(sorted(similar.items(), key=lambda item: (item[1], item[0])))
 
 
-def _words(spelling: str) -> _Words:
-    return frozenset(map(_stem, _RUN.findall(_IGNORED.sub("", spelling))))
+def _plain(spelling: str) -> str:
+    """Without punctuation, and without the accents of Latin letters."""
+    if not spelling.isascii():
+        spelling = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", spelling)))
+    return _IGNORED.sub("", spelling)
+
+
+def _words(plain: str) -> _Words:
+    return frozenset(map(_stem, _RUN.findall(plain)))
 
 
 @lru_cache(1 << 16)
