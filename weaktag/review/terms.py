@@ -114,7 +114,8 @@ def dictionary_rows(dictionary: Dictionary) -> Iterator[dict[str, Any]]:
     entries = [(term, label) for term, labels in dictionary.terms.items() for label in labels]
     for term, label in dict.fromkeys([*dictionary.decisions, *entries]):
         row = {"term": term, "type": label, "action": dictionary.decisions.get((term, label), "")}
-        yield row | ({"id": dictionary.ids[term]} if term in dictionary.ids else {})
+        identifier = dictionary.id_of(term, label) or dictionary.ids.get(term)
+        yield row | ({"id": identifier} if identifier else {})
     yield from dictionary.pattern_rows()
 
 
