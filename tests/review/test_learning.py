@@ -6,7 +6,9 @@ import pytest
 import weaktag
 from weaktag.errors import WeaktagError
 from weaktag.options import TrainingOptions
+from weaktag.review.answers import TypeChange
 from weaktag.review.process import Cancelled, LearnerProcess
+from weaktag.review.session import Reply
 
 
 @pytest.fixture
@@ -17,7 +19,7 @@ def session(review, tiny_encoder):
     return session
 
 
-@pytest.mark.parametrize(("sentences", "use"), [(2, "none"), (15, "tuned")])
+@pytest.mark.parametrize(("sentences", "use"), [(2, "none"), (15, "mixed")])
 def test_finish_trains_the_tagger_that_the_last_round_plotted(session, accept, sentences, use):
     session.retrain()
     accept(session, sentences, "sentence")
@@ -40,9 +42,8 @@ def test_the_training_process_can_be_cancelled_and_its_death_is_explained(sessio
     def kill(changes):
         os.kill(learner._process.pid, signal.SIGKILL)
 
-    session.learner = learner = LearnerProcess(
-        session.text.corpus, "smart", session.recipe, session.options.reading.splitter
-    )
+    recipe = session.recipe.model_copy(update={"seed": 1})  # So that the store has none of its fits.
+    session.learner = learner = LearnerProcess(session.text.corpus, "smart", recipe, session.options.reading.splitter)
     try:
         with pytest.raises(Cancelled):
             session.retrain(cancel)
@@ -77,3 +78,21 @@ def test_a_finished_tagger_is_scored_on_a_test_set_that_comes_later_and_progress
         True,
         False,
     )
+
+
+@pytest.mark.parametrize("weak", [True, False])
+def test_an_entity_inside_another_and_a_new_type_are_learnt_with_or_without_weak_labels(review, tiny_encoder, weak):
+    towns = ["Oslo", "Paris", "Lima", "Rome", "Accra", "Berlin"]
+    text = "".join(f"The Bank of {town} opened on day {day}.\n" for day in range(10) for town in towns)
+    settings = {"encoder": tiny_encoder, "voters": 1, "steps": 30, "learning_rate": 0.01, "dev_use": "tuned"}
+    sources = {} if weak else {"dictionary": None, "guidelines": ["LOC"]}
+    session = review(text, "Oslo\tLOC\nLima\tLOC\n", settings=settings, **sources)
+    session.change_type(TypeChange(new_type="ORG"))
+    for _ in range(40):
+        text = session.next_question()["text"]
+        end = text.index(" opened")
+        session.answer(Reply("sentence", text, ((4, end, "ORG"), (12, end, "LOC"))))
+    session.retrain()
+    assert session.next_question()["spans"] == [(1, 4, "ORG"), (3, 4, "LOC")]
+    [record] = weaktag.load(session.finish().folder).tag("The Bank of Rome opened on day 12.")
+    assert [span["text"] for span in record["spans"]] == ["Bank of Rome", "Rome"]

@@ -314,6 +314,8 @@ def test_a_review_goes_from_the_first_question_to_a_tagger(
         assert "plots" in [term.text for term in session.model.terms[:5]]
         assert set(session.model.sentences).isdisjoint(session.text.scoring)
 
+        click(page, "Measure the tagger")
+        expect(page.get_by_role("heading", name="Scoring sentence")).to_be_visible()
         session.answer(Reply("term", "plots", type="O"))
         accept(session, 30, "scoring")
         accept(session, 13, "sentence")

@@ -38,20 +38,10 @@ def labels_from_the_dictionary(session, tmp_path):
 def test_it_asks_about_sentences_and_about_a_term_only_if_that_changes_many_labels(review, accept):
     session = review()
     terms = [DoubtfulTerm("maize", "CROP", 30), DoubtfulTerm("wheat", "CROP", 3)]
-    guesses = session.text.corpus.entities
-    session.model = Model(predicted=Spans(), guesses=guesses, tuned=False, sentences=[], terms=terms)
+    session.model = Model(pool=(), predicted=Spans(), tuned=False, sentences=[], terms=terms)
     asked = [accept(session) for _ in range(16)]
     kinds = [question["kind"] for question in asked]
-    assert kinds == [
-        *["sentence"] * 5,
-        "term",
-        *["sentence"] * 5,
-        "scoring",
-        "sentence",
-        "sentence",
-        "scoring",
-        "sentence",
-    ]
+    assert kinds == [*["sentence"] * 5, "term", *["sentence"] * 10]
     assert len({question["text"] for question in asked}) == 16
 
 

@@ -82,6 +82,8 @@ class Algorithm:
     """Fields of `Architecture` that differ from the usual ones."""
     uses_gold: ClassVar[bool] = False
     """Whether it is an upper bound, to be given the complete training labels where they are known."""
+    simulates_user: ClassVar[bool] = False
+    """Whether it is an experiment that answers questions from those labels. It gets them beside the weak ones."""
     learns_spans: ClassVar[bool] = False
     """Whether its losses work with `decoder=spans`, where a word has no single tag."""
     flat_decoder: ClassVar[Decoder] = "softmax"

@@ -21,7 +21,7 @@ from weaktag.models.training.fit import Fit, FitResult
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """All that an algorithm may know. Test labels and hidden gold are not here."""
+    """All that an algorithm may know. Test labels are not here."""
 
     corpus: Corpus
     """The training text with its known spans."""
@@ -30,6 +30,8 @@ class Task:
     architecture: Architecture
     device: Device
     precision: Precision
+    gold: Sequence[Span] | None = None
+    """The training text's gold entities, only for an algorithm that `simulates_user`."""
     sample: Sample | None = None
     """Set if `corpus` is only a sample of the training text."""
     notices: Sequence[str] = ()

@@ -224,7 +224,7 @@ class Attempt:
 
 
 def task_for(algorithm: Algorithm, data: Data, seed: int, device: Device) -> Task:
-    """All that the algorithm gets to see. Only one that declares itself an upper bound is given the hidden gold."""
+    """All that the algorithm gets to see. Only an upper bound or a simulated user is given the hidden gold."""
     corpus = data.train
     if algorithm.uses_gold and data.hidden is not None:
         corpus = corpus.with_entities(data.hidden, complete=True)
@@ -234,7 +234,8 @@ def task_for(algorithm: Algorithm, data: Data, seed: int, device: Device) -> Tas
             "Give fully annotated text, or use --algorithm simple."
         )
     annotated = data.clean if algorithm.uses_dev and data.dev_is_only_scored else data.dev
-    return within_feature_limit(algorithm, algorithm.task(corpus, annotated, seed, device))
+    task = algorithm.task(corpus, annotated, seed, device)
+    return replace(task, gold=data.hidden) if algorithm.simulates_user else within_feature_limit(algorithm, task)
 
 
 def attempt(name: str, algorithm: Algorithm, task: Task, data: Data, runner: StoreRunner, store: Store) -> Attempt:

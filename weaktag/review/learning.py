@@ -9,31 +9,29 @@ import numpy as np
 
 from weaktag.algorithms.auto import Auto
 from weaktag.algorithms.catalogue import make_algorithm
-from weaktag.algorithms.voters import DevUse, Voters, usual_use
+from weaktag.algorithms.voters import Voters
 from weaktag.commands.train import train_on
 from weaktag.datasets.corpus import Corpus, Record
+from weaktag.datasets.spans import Span, Spans
 from weaktag.datasets.words import Splitter
 from weaktag.errors import WeaktagError
-from weaktag.evaluation.audit import advise
-from weaktag.evaluation.excerpts import Excerpts
 from weaktag.evaluation.scores import score
-from weaktag.evaluation.votes import Votes, choose_sentences, missed_entities, pre_annotations, suspect_labels
 from weaktag.models.architecture import BILSTM
-from weaktag.models.features import Sample, examples_of_each_type
+from weaktag.models.features import Sample
 from weaktag.models.hardware import default_device
+from weaktag.models.networks.transformer import FeatureFeed
 from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Event, Fit, FitResult, Progress
 from weaktag.options import TrainingOptions
 from weaktag.platform.run_folder import MODEL, Run
 from weaktag.platform.runners import Observer, StoreRunner, open_runner
 from weaktag.platform.store import Store
+from weaktag.review.choice import choose, doubt_of, doubtful_terms
 from weaktag.review.questions import DoubtfulTerm, Lessons, Model, Report
-from weaktag.review.terms import Terms
+from weaktag.review.terms import Terms, Types
 from weaktag.sources.preparation import Data
 
-_QUEUED_SENTENCES = 30
-_WORTH_ASKING = 0.5
-"""A new term's least support. It is below an audit's, because here a wrong proposal costs one key."""
+_QUEUED_SENTENCES = 25
 
 
 class Learner:
@@ -49,43 +47,48 @@ class Learner:
         self._auto = replace(auto, cuda_graphs=auto.cuda_graphs and "cuda_graphs" in recipe.settings)
         if corpus.entities:
             auto.task(corpus, None, recipe.seed, default_device(), announce=False)
-        self._weak: tuple[object, Voters] | None = None
+        self._corrected: tuple[Types, Corpus] = {}, corpus
+        self._trained: tuple[object, Voters] | None = None
+        self._doubtful: tuple[Corpus, list[DoubtfulTerm]] | None = None
         self.tagger: Tagger | None = None
         """The latest round's."""
 
     def learn(self, lessons: Lessons, report: Report) -> Model:
         """Train a round, and choose the next questions from the pool."""
-        store, numbers = Store(), np.array(sorted(lessons.clean), dtype=np.int64)
-        clean = Corpus.of((self._terms.excerpts.record(it, lessons.clean[it]) for it in numbers), complete=True)
-        corpus = self._terms.corrected_corpus(lessons.types)
-        weak = corpus if lessons.seen is None else Sample(corpus, lessons.seen).corpus
-        if not (weak.entities or clean.entities):
-            raise WeaktagError("Your answers leave no labelled entity to learn from. Mark some in a sentence.")
+        store, corpus = Store(), self._corpus(lessons.types)
         with open_runner("local", store, observer=_Progress(report)) as runner:
-            voters = self._voters(weak if weak.entities else clean, runner)
-            if weak.entities and (use := self._dev_use(clean)) != "none":
-                voters = voters.tuned_on(clean, use, places=numbers if weak is corpus else None)
+            voters = self.voters(lessons, runner)
             tagger = voters.tagger(store.weights, self._splitter)
-        tagger.tag("Ready.")  # Loads the encoder now: in another thread, that could draw on a fit's random numbers.
-        pool = Sample(corpus, np.union1d(lessons.pool, examples_of_each_type(corpus)).astype(np.int64))
+        tuned = voters.use != "none" or voters.task.corpus.complete
+
+        numbers, head = lessons.pool, tagger.head
+        pool, words = corpus.sentences.select(numbers), corpus.sentences.positions(numbers)
         feed = tagger.networks[0].feed(corpus.sentences, cache=True)
-        predictions = [network.predict(feed, pool.sentences) for network in tagger.networks]
-        if learnt_pool := bool(weak is corpus and corpus.entities):
-            votes = voters.votes(predictions, pool)
-        else:
-            rows = tagger.head.type_probabilities(predictions, pool.corpus.sentences)
-            found = tagger.head.decode(predictions, pool.corpus.sentences, voters.bias)
-            votes = Votes(pool.corpus, tagger.architecture.types, rows, rows, found, tuned=True)
-        suspects = suspect_labels(votes) if learnt_pool else []
-        barred = np.flatnonzero(np.isin(pool.sentences, list(lessons.barred))).tolist()
-        chosen = choose_sentences(votes, _QUEUED_SENTENCES, clean.sentences if len(clean) else None, barred=barred)
+        assert isinstance(feed, FeatureFeed)
+        predictions = [network.predict(feed, numbers) for network in tagger.networks]
+        found = head.decode(predictions, pool, voters.bias)
+        chosen = choose(
+            pool,
+            doubt_of(head.as_bio(head.probabilities(predictions, pool), pool.bounds)),
+            lambda positions: feed.features[words[positions]],
+            _QUEUED_SENTENCES,
+            answered=np.flatnonzero(np.isin(numbers, list(lessons.clean))).tolist(),
+            barred=np.flatnonzero(np.isin(numbers, list(lessons.barred))).tolist(),
+            seed=self._recipe.seed + len(lessons.clean),
+        )
+        has_learnt_pool = (
+            voters.task.corpus.sentences.digest == corpus.sentences.digest and not voters.task.corpus.complete
+        )
+        if has_learnt_pool and (self._doubtful is None or self._doubtful[0] is not corpus):
+            votes = voters.votes(predictions, Sample(corpus, numbers))
+            self._doubtful = corpus, doubtful_terms(votes, corpus.sentences.word_count)
         self.tagger = tagger
         return Model(
-            predicted=pool.in_whole(votes.predicted),
-            guesses=pool.in_whole(pre_annotations(votes, [suspect.span for suspect in suspects])),
-            tuned=voters.use != "none" or not weak.entities,
-            sentences=pool.sentences[chosen].tolist(),
-            terms=self._doubtful_terms(votes, suspects) if learnt_pool else [],
+            pool=frozenset(numbers.tolist()),
+            predicted=Spans(Span(int(words[it.start]), int(words[it.end - 1]) + 1, it.label) for it in found),
+            tuned=tuned,
+            sentences=numbers[chosen].tolist(),
+            terms=self._doubtful[1] if self._doubtful else [],
         )
 
     def tag(self, text: str) -> Record:
@@ -96,7 +99,8 @@ class Learner:
 
     def finish(self, data: Data, folder: Path, extra: Mapping[str, Any], report: Report) -> Run:
         """Train the run `folder` on `data`, whose dev set is only scored. `extra` goes into its `result.json`."""
-        settings = {**self._recipe.settings, "dev_use": self._dev_use(data.clean)}
+        # Without clean sentences, `auto` would train on the dev set.
+        settings = self._recipe.settings | ({"dev_use": "none"} if data.clean is None else {})
         recipe = TrainingOptions.of(settings=settings, seed=self._recipe.seed, runner="local")
         auto = make_algorithm("auto", recipe.settings)
         if data.train.entities:
@@ -110,27 +114,25 @@ class Learner:
         """A finished tagger's F1."""
         return score(test, Tagger.load(run / MODEL).entities(test.sentences))["strict"]["f1"]
 
-    def _dev_use(self, clean: Corpus | None) -> DevUse:
-        """The user's `dev_use` counts only once there are enough clean sentences."""
-        use = usual_use(clean)
-        return use if use == "none" else self._auto.dev_use or use
+    def _corpus(self, types: Types) -> Corpus:
+        if list(self._corrected[0].items()) != list(types.items()):
+            self._corrected = types, self._terms.corrected_corpus(types)
+        return self._corrected[1]
 
-    def _voters(self, corpus: Corpus, runner: StoreRunner) -> Voters:
-        """They are kept while the labels stay the same."""
-        if self._weak is None or self._weak[0] != corpus.digest:
-            task = self._auto.task(corpus, None, self._recipe.seed, runner.device, announce=False)
-            self._weak = corpus.digest, self._auto.train_voters(task, runner)
-        return replace(self._weak[1], runner=runner)
-
-    def _doubtful_terms(self, votes: Votes, suspects: Any) -> list[DoubtfulTerm]:
-        """By the number of labels that an answer is expected to change."""
-        found = [*missed_entities(votes), *(suspect.suggestion for suspect in suspects if suspect.suggestion)]
-        excerpts, case = Excerpts(votes.corpus), self._terms.case
-        advice = advise(votes, excerpts, None, case, found, trusted=True, least_support=_WORTH_ASKING)
-        scale = self._terms.corpus.sentences.word_count / votes.corpus.sentences.word_count
-        terms = [DoubtfulTerm(it.term, it.type, scale * it.matches * (1 - it.support)) for it in advice.harmful]
-        terms += [DoubtfulTerm(it.term, it.type, scale * it.matches * it.support) for it in advice.new]
-        return sorted(terms, key=lambda term: -term.changes)
+    def voters(self, lessons: Lessons, runner: StoreRunner) -> Voters:
+        """The steps of `Auto.train`. The untuned voters are kept while their labels and their network stay the same."""
+        corpus, numbers = self._corpus(lessons.types), np.array(sorted(lessons.clean), dtype=np.int64)
+        clean = Corpus.of((self._terms.excerpts.record(it, lessons.clean[it]) for it in numbers), complete=True)
+        weak = corpus if lessons.seen is None else Sample(corpus, lessons.seen).corpus
+        if not (weak.entities or clean.entities):
+            raise WeaktagError("Your answers leave no labelled entity to learn from. Mark some in a sentence.")
+        text, tuning = (weak, clean if clean.entities else None) if weak.entities else (clean, None)
+        task = self._auto.task(text, tuning, self._recipe.seed, runner.device, announce=False)
+        identity = text.digest, task.architecture
+        if self._trained is None or self._trained[0] != identity:
+            self._trained = identity, self._auto.train_voters(replace(task, dev=None), runner)
+        voters, use = replace(self._trained[1], runner=runner), self._auto.use_of(tuning)
+        return voters if use == "none" else voters.tuned_on(clean, use, places=numbers if text is corpus else None)
 
 
 class _Progress(Observer):

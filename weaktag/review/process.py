@@ -155,7 +155,10 @@ class _Worker:
             return None
         if method == "tag":
             return self._learner.tag(*arguments)
-        return getattr(self._learner, method)(*arguments, self._report)
+        result = getattr(self._learner, method)(*arguments, self._report)
+        if method == "learn":  # This loads the encoder. In the other thread, that could draw on a fit's random numbers.
+            self._learner.tag("Ready.")
+        return result
 
     def _serve(self, pipe: Connection, send: Callable[[tuple[str, Any]], None]) -> None:
         with suppress(EOFError, OSError):

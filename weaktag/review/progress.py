@@ -16,24 +16,28 @@ from weaktag.review.answers import Answer
 
 GOAL = 50
 """The advice is renewed after this many sentences. Between those points it stays, whatever F1 does."""
-LEAST_ENTITIES, _ENOUGH_ENTITIES = 20, 50
+LEAST_ENTITIES, _ENOUGH_ENTITIES = 20, 40
 """Of the scoring sentences: with fewer no F1 is shown, and with enough no more are asked about."""
-_FIRST_SCORING, _MOST_SCORING = 10, 45
+_MOST_SCORING, _ENOUGH_UNSCORED = 50, 200
 _WORTH_GOING_ON = 0.02
 
 Scored = Mapping[Span, Sequence[Span]]
 """Each answered scoring sentence with its entities, in the order of answering."""
 
 
-def wants_scoring(sentences: int, scored: Sequence[Answer]) -> bool:
-    """Whether a scoring sentence is due after that many to learn from. None is where entities are too rare for F1."""
+def wants_scoring(sentences: int, scored: Sequence[Answer], measuring: bool = False) -> bool:
+    """Whether a scoring sentence is due after that many to learn from, or because the user is `measuring`.
+
+    The advice needs no F1 before the second goal, so none is due before the first. Nor is any where entities are rare.
+    """
     entities = sum(len(answer.spans) for answer in scored)
     futile = 2 * len(scored) > _MOST_SCORING and entities * _MOST_SCORING < LEAST_ENTITIES * len(scored)
-    return len(scored) < _scoring_due(sentences) and entities < _ENOUGH_ENTITIES and not futile
+    due = len(scored) < _scoring_due(sentences) and entities < _ENOUGH_ENTITIES
+    return not futile and (due or (measuring and entities < LEAST_ENTITIES))
 
 
 def _scoring_due(sentences: int) -> int:
-    return min(_MOST_SCORING, max(0, sentences - _FIRST_SCORING + 2) // 2)
+    return min(_MOST_SCORING, max(0, sentences - GOAL + 1) // 2)
 
 
 @dataclass(frozen=True)
@@ -80,21 +84,28 @@ class Curve:
 
     def advice(self, sentences: int, scored: Scored) -> tuple[bool, str]:
         """Whether to finish, and the advice in words. It rests on what was known at each multiple of `GOAL`."""
-        for reached in range(GOAL, sentences + 1, GOAL):
-            gain = self._gain(reached, dict(islice(scored.items(), _scoring_due(reached))))
-            if reached > GOAL and gain is not None and gain < _WORTH_GOING_ON:
-                return True, "Train the tagger under Finish. More sentences show no clear gain."
+        for reached in range(2 * GOAL, sentences + 1, GOAL):
+            known = dict(islice(scored.items(), _scoring_due(reached)))
+            if sum(map(len, known.values())) < LEAST_ENTITIES:
+                if reached >= _ENOUGH_UNSCORED:
+                    return (
+                        True,
+                        "Train the tagger under Finish. Entities are too rare here to measure any further gain.",
+                    )
+            elif (gain := self._gain(reached, known)) is not None and gain < _WORTH_GOING_ON:
+                return (
+                    True,
+                    f"Train the tagger under Finish. Sentences {reached - GOAL + 1} to {reached} showed no clear gain.",
+                )
         goal = (sentences // GOAL + 1) * GOAL
         return False, f"Give the tagger {goal} sentences to learn from. It has {sentences}."
 
     def _gain(self, reached: int, scored: Scored) -> float | None:
-        """In F1, from the `GOAL` sentences up to `reached`. It is None until they are learnt, and 0 without an F1."""
+        """In F1, from the `GOAL` sentences up to `reached`. It is None until they are learnt."""
         marks = (reached - GOAL, reached)
         before, now = (next((it for it in self.rounds if it.answers >= mark), None) for mark in marks)
         if before is None or now is None or before is now:
             return None
-        if sum(map(len, scored.values())) < LEAST_ENTITIES:
-            return 0.0
         return total_f1(_counts(now, scored)) - total_f1(_counts(before, scored))
 
 

@@ -17,7 +17,7 @@ from weaktag.review.terms import Types, labels_of, term_key, without_outside
 from weaktag.review.text import ReviewText
 
 _SENTENCES_FOR_A_TERM = 5
-_MANY_LABELS, _MANY_LABELS_SHARE = 10, 0.01
+_MANY_LABELS, _MANY_LABELS_SHARE = 10, 0.02
 """A term is asked about only if its answer is expected to change that many labels, and that share of all."""
 _EXAMPLES, _EXAMPLE_REACH = 5, 8
 _LISTED_TERMS = 50
@@ -42,6 +42,7 @@ class Lessons:
     """The sentences whose labels are trained on, unless that is all of them."""
     pool: np.ndarray
     """The sentences to tag and to choose from."""
+    scoring: Collection[int]
     barred: Collection[int]
     """The sentences that are not to be chosen."""
 
@@ -57,11 +58,11 @@ class DoubtfulTerm(NamedTuple):
 class Model:
     """What the questions and the plot need of a round's tagger."""
 
+    pool: Collection[int]
     predicted: Spans
-    """Its entities in the pool."""
-    guesses: Spans
-    """What the page marks. Until the tagger has learnt from sentences, the labels that it does not doubt come first."""
+    """Its entities in the sentences of the pool."""
     tuned: bool
+    """Whether it has learnt from the user's sentences."""
     sentences: Sequence[int]
     """To ask about, the most useful first."""
     terms: Sequence[DoubtfulTerm]
@@ -72,15 +73,18 @@ class Questions:
     def __init__(self, text: ReviewText) -> None:
         self.text, self._terms = text, text.terms
 
-    def coming(self, answers: Answers, model: Model | None) -> Iterator[tuple[Kind, str]]:
-        """The questions that are due, the next one first. Sentences teach most, so they are the rule."""
+    def coming(self, answers: Answers, model: Model | None, measuring: bool = False) -> Iterator[tuple[Kind, str]]:
+        """The questions that are due, the next one first. Sentences teach most, so they are the rule.
+
+        `measuring` says that the user wants an F1 now.
+        """
         for saved in sorted(answers.taken_back.values(), key=lambda saved: saved.line):
             yield saved.answer.kind, saved.answer.text
         counts = Counter(saved.answer.kind for saved in answers.current.values())
         terms = self._worth_asking(answers, model)
         if (counts["term"] + 1) * _SENTENCES_FOR_A_TERM <= counts["sentence"]:
             yield from islice(terms, 1)
-        if wants_scoring(len(answers.given("sentence")), answers.given("scoring")):
+        if wants_scoring(len(answers.given("sentence")), answers.given("scoring"), measuring):
             yield from islice(self._unanswered("scoring", self.text.scoring, answers), 1)
         yield from self._unanswered("sentence", chain(model.sentences if model else (), self._unchosen), answers)
         yield from terms
@@ -109,7 +113,7 @@ class Questions:
 
     def guessed(self, number: int, model: Model | None, types: Types, suggested: Sequence[Span] | None) -> Record:
         """A sentence with the `suggested` spans or else the tagger's. An answer about a term shows in them at once."""
-        guesses = model.guesses if model else self.text.corpus.entities
+        guesses = model.predicted if model and number in model.pool else self.text.corpus.entities
         sentence = self.text.sentence(number)
         if suggested is not None:
             guesses = Spans(it.moved(sentence.start + it.start, sentence.start + it.end) for it in suggested)

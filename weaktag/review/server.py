@@ -156,6 +156,10 @@ def _routes(session: Session, background: Background) -> APIRouter:
             raise WeaktagError("The full tagger is being trained. Your text is tagged here afterwards.")
         return session.tag(text)
 
+    @api.post("/measure")
+    def measure() -> None:
+        session.measuring = True
+
     @api.post("/retry")
     def retry() -> None:
         background.retry()

@@ -28,7 +28,7 @@ from weaktag.review.answers import Answer, AnswerLog, Answers, Kind, Subject, Ty
 from weaktag.review.folder import ANSWERS, CLEAN, DICTIONARY, FILES, ROUNDS, RUN, SCORING, ReviewFolder, locked
 from weaktag.review.opening import read_opening
 from weaktag.review.outcome import describe_run, shortage
-from weaktag.review.progress import Curve, Scored
+from weaktag.review.progress import Curve, Scored, wants_scoring
 from weaktag.review.questions import Lessons, Model, Questions, Report, clashes, in_words, unreported
 from weaktag.review.suggestions import AHEAD, Suggestions
 from weaktag.review.terms import Types, dictionary_rows, labels_of
@@ -116,6 +116,8 @@ class Session:
         self.model: Model | None = None
         self.run = read_run(folder.path / RUN)
         self.notices: list[str] = []
+        self.measuring = False
+        """Whether the user has asked for an F1, so that scoring sentences come first until they give one."""
         self._lock = threading.RLock()
         self._opening: ReviewText | None = None
         self._learnt: Mapping[Subject, Answer] = {}
@@ -173,7 +175,7 @@ class Session:
         return [changed + missing * bool(lost)] if before else []
 
     def next_question(self) -> dict[str, Any] | None:
-        coming = self.questions.coming(self.log.answers, self.model)
+        coming = self.questions.coming(self.log.answers, self.model, self.measuring)
         first = next(coming, None)
         if first and (suggestions := self._first_suggestions):
             suggestions.prefetch([text for kind, text in (first, *islice(coming, AHEAD)) if kind != "term"])
@@ -299,19 +301,25 @@ class Session:
 
         return Learner(self.text.corpus, self.options.case, self.recipe, self.options.reading.splitter)
 
+    def lessons(self, answers: Answers) -> Lessons:
+        text = self.text
+        asked = {
+            text.numbers[it]: saved.answer.kind
+            for (is_term, it), saved in answers.current.items()
+            if not is_term and it in text.numbers
+        }
+        clean = dict(filter(None, map(text.placed, answers.given("sentence"))))
+        scoring = {*text.scoring, *(number for number, kind in asked.items() if kind == "scoring")}
+        pool = text.pool([*scoring, *clean], len(clean))
+        return Lessons(
+            types=answers.terms, clean=clean, seen=text.seen, pool=pool, scoring=scoring, barred={*scoring, *asked}
+        )
+
     def retrain(self, report: Report = unreported) -> Model:
         """Train on the answers so far, and choose the questions afresh."""
-        answers, text = self.log.answers, self.text
-        asked = [text.numbers[it] for is_term, it in answers.current if not is_term and it in text.numbers]
-        clean = dict(filter(None, map(text.placed, answers.given("sentence"))))
-        scoring = [
-            *text.scoring,
-            *(it for it in asked if answers.current[False, text.texts[it]].answer.kind == "scoring"),
-        ]
-        pool = text.pool(scoring, len(clean))
-        lessons = Lessons(types=answers.terms, clean=clean, seen=text.seen, pool=pool, barred=[*scoring, *asked])
-        model = self.learner.learn(lessons, report)
-        self._curve.add(len(answers.given("sentence")), text.within(set(scoring), model.predicted))
+        answers = self.log.answers
+        model = self.learner.learn(lessons := self.lessons(answers), report)
+        self._curve.add(len(answers.given("sentence")), self.text.within(lessons.scoring, model.predicted))
         self.model, self._learnt, self._rounds = model, _teaching(answers), self._rounds + 1
         return model
 
@@ -335,10 +343,15 @@ class Session:
             "rounds": self._rounds,
             "unlearnt": self.unlearnt,
             "can_train": self.can_train,
+            "can_measure": not self.measuring and self._can_measure(answers),
             "notices": self.notices,
             "progress": self._cached_progress(answers),
             "finished": run and describe_run(run, self._digest(answers) if self.data else None, self._test_f1),
         }
+
+    def _can_measure(self, answers: Answers) -> bool:
+        left = any((False, self.text.texts[number]) not in answers.current for number in self.text.scoring)
+        return left and self.model is not None and wants_scoring(0, answers.given("scoring"), measuring=True)
 
     def _cached_progress(self, answers: Answers) -> dict[str, Any] | None:
         if self.data is None:

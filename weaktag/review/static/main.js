@@ -168,6 +168,12 @@ function openPage() {
 
 const order = (path) => attempt("That did not work.", () => request("POST", path).then(refresh));
 
+/** Scoring sentences come next, but a question with edits is finished first. */
+async function measure() {
+  await order("measure");
+  await attempt("That did not work.", async () => show({ view: shown?.edited || shown?.back ? shown : await nextView(), page: "review" }));
+}
+
 let [lastAsked, lastTaken] = [0, 0];
 async function refresh() {
   const asked = ++lastAsked;
@@ -182,7 +188,7 @@ async function refresh() {
   state = received;
   if (setTypes(state.types)) shown?.draw();
   redraw(byId("type-list"), state.types, () => typeList(changeType));
-  drawState(state, () => order("retry"));
+  drawState(state, { retry: () => order("retry"), measure });
   drawSteps();
   if (outdated) PAGES[page()]?.();
 }

@@ -4,12 +4,12 @@ import { button, byId, counted, h, percent, redraw, say, svg } from "./dom.js";
 
 const POOR_F1 = 0.5;
 
-export function drawState(state, retry) {
+export function drawState(state, { retry, measure }) {
   const { work, answers, progress, finished } = state;
   document.title = `${state.name} · weaktag review`;
   say(byId("name"), state.name);
   say(byId("files-error"), work.errors.files && `${work.errors.files} Saved answers are safe, and weaktag keeps trying.`);
-  redraw(byId("score"), [progress?.points, answers], () => score(state));
+  redraw(byId("score"), [progress?.points, answers, state.can_measure], () => score(state, measure));
   say(byId("advice"), advice(state));
   redraw(byId("work"), [work, state.unlearnt, state.rounds, state.can_train], () => training(state, retry));
   redraw(byId("notices"), state.notices, () => state.notices.map((notice) => h("p", { class: "quiet" }, notice)));
@@ -18,11 +18,14 @@ export function drawState(state, retry) {
   say(byId("train"), finished ? "Train it again" : "Train the tagger");
 }
 
-function score({ progress, answers }) {
+function score({ progress, answers, can_measure: canMeasure }, measure) {
   if (!progress?.points.length) {
     const given = [counted(answers.sentence + answers.scoring, "sentence"), answers.term && counted(answers.term, "term")];
     const told = `You have answered ${given.filter(Boolean).join(" and ")}.`;
-    return h("p", {}, answers.sentence + answers.scoring + answers.term ? told : "You have given no answer yet.");
+    return [
+      h("p", {}, answers.sentence + answers.scoring + answers.term ? told : "You have given no answer yet."),
+      canMeasure && button("Measure the tagger", null, measure, { title: "Asks about some random sentences, which give its F1" }),
+    ];
   }
   const { f1, interval: [low, high] } = progress.points.at(-1);
   return [
