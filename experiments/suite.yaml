@@ -5,7 +5,7 @@
 #
 # The samples of text leave room for the clean sentences. So all seeds and methods share their cached features.
 mode: table
-seeds: 1
+seeds: 3
 algorithms: [auto]
 set: {encoder: FacebookAI/roberta-base, layers: 0}
 data:

@@ -97,7 +97,7 @@ def test_a_setting_wins_over_the_estimate(trained, places, monkeypatch, name, se
 
 
 def test_without_clean_sentences_a_threshold_of_nine_tenths_keeps_the_surest_spans(trained, toy):
-    task, outcome, _ = trained("auto", dev_use="none", learning_rate=1e-3, **QUICK)
+    task, outcome, _ = trained("auto", dev_use="none", steps=20, **QUICK)
     predictions = [member.evaluated() for member in outcome.members]
     found = task.head.decode(predictions, toy.dev.sentences, outcome.outside_bias, outcome.calibration)
     sure = [replace(span, score=None) for span in found if span.score >= 0.9]

@@ -33,7 +33,6 @@ _OPEN_EDGES_AFTER = 0.3
 _CLEAN_SHARE = 0.1
 _STUDENT_BATCH = 16
 _STUDENT_RATES: Mapping[Mode, float] = {**LEARNING_RATES, "full": 5e-5}
-_CALIBRATION = Calibration(0.45, -0.6)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,15 +72,16 @@ class Auto(Algorithm):
         elif task.dev is not None and self.uses_dev:
             notices.append(f"Clean sentences are trained on if they are complete and have {LEAST_ENTITIES} entities.")
         has_student = len(self.networks_for(task)) > 1
+        calibration = _calibration(voters)
         details = {"dev_use": use, "gamma": self._gamma, "outside_bias": voters.bias, "gold_priors": False}
         return Outcome(
             members=self._student(task, runner, voters) if has_student else voters.members(),
             outside_bias=0.0 if has_student else voters.bias,
-            details=details | {"calibration": asdict(_CALIBRATION)},
+            details=details | {"calibration": asdict(calibration)},
             trained_on_dev=use != "none",
             notices=[*notices, *coverage_notices(task.corpus, voters.coverage)],
             coverage=voters.coverage,
-            calibration=_CALIBRATION,
+            calibration=calibration,
         )
 
     def train_voters(self, task: Task, runner: Runner) -> Voters:
@@ -132,8 +132,7 @@ class Auto(Algorithm):
         return with_corrected_spans(task) if self._corrects(task) else (task, [])
 
     def _corrects(self, task: Task) -> bool:
-        """Soft labels already say how far each span is to be doubted."""
-        return self.mend_labels and not task.corpus.complete and not task.corpus.soft
+        return self.mend_labels and not task.corpus.complete
 
     @property
     def _gamma(self) -> float:
@@ -152,8 +151,10 @@ class Auto(Algorithm):
         steps, folds = self.length(task), string_folds(task.corpus, self.voters)
 
         def voter(index: int) -> Fit:
-            objective: Objective = WeightedPaths(labels_as_given(task))
-            if not task.corpus.complete:
+            objective: Objective
+            if task.corpus.complete:
+                objective = WeightedPaths(labels_as_given(task))
+            else:
                 opening = round(_OPEN_EDGES_AFTER * steps) if self._corrects(task) else None
                 objective = forgiving_loss(task, self._gamma * _ENTITY_RATE, folds[index] if folds else None, opening)
             stage = Stage("training", objective, steps)
@@ -187,3 +188,9 @@ class Auto(Algorithm):
             return results
         [last] = tuning_fits(task, clean, [student], results)
         return runner.run([replace(last, role="final", learning_rate=rate / 3)])
+
+
+def _calibration(voters: Voters) -> Calibration:
+    """The less the labels cover, the more often a sure voter is wrong, unless it has seen complete labels too."""
+    coverage = voters.coverage if voters.use == "none" else None
+    return Calibration(0.5, round(coverage.share - 1, 2) if coverage else -0.5, rise=1e-4)

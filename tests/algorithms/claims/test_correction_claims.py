@@ -132,10 +132,10 @@ def test_later_in_a_fit_a_label_leaves_the_loss_with_a_neighbour_that_seems_part
         ({}, {}, True),
         ({}, {"mend_labels": False}, False),
         ({"complete": True}, {}, False),
-        ({"soft": (Span(0, 1, "ORG", score=0.9),)}, {}, False),
+        ({"soft": (Span(0, 1, "ORG", score=0.9),)}, {}, True),
     ],
 )
-def test_complete_labels_and_combined_ones_are_left_as_they_are(scripted, changes, settings, corrected):
+def test_complete_labels_are_left_as_they_are(scripted, changes, settings, corrected):
     corpus = replace(written("The/ORG end", "at the end of the day", *NAMES), **changes)
     outcome = make_algorithm("auto", settings).train(task_of(corpus), runner := scripted(None))
     assert any("left out" in notice for notice in outcome.notices) == corrected

@@ -40,5 +40,5 @@ def test_a_small_corpus_gets_more_steps_than_its_epochs(ask, name, floors):
 
 
 def test_a_larger_corpus_gets_its_epochs_up_to_a_ceiling(ask):
-    steps = [ask("auto", "|".join("A" * size), batch_size=1, voters=1).fits[0].steps for size in (200, 400)]
-    assert steps == [200, 300]
+    steps = [ask("auto", "|".join("A" * size), batch_size=1, voters=1).fits[0].steps for size in (100, 400)]
+    assert steps == [300, 600]
