@@ -23,7 +23,8 @@ def find_class(what: str, name: str, built_in: Mapping[str, str], group: str, ba
     else:
         installed = {point.name: point.value for point in entry_points(group=group)}
         if name not in installed:
-            raise unknown_name(what, name, [*built_in, *installed])
+            unknown = unknown_name(what, name, [*built_in, *installed])
+            raise WeaktagError(f"{unknown} For a plugin, give FILE:CLASS, as in mine.py:Mine.")
         reference = installed[name]
     found = _imported(what, reference)
     if not (isinstance(found, type) and issubclass(found, base)):

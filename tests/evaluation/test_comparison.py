@@ -180,6 +180,11 @@ def test_many_corpora_are_rows_with_a_mean_for_each_method_and_number_of_clean_s
     ]
 
 
+def test_the_points_of_a_curve_have_no_mean(command, saved):
+    points = [result("a", terms) | {"corpus": f"news gold_terms={terms}"} for terms in (5, 20)]
+    assert grid(command("table", saved(*points)).out)[1] == ["a", "5.0", "20.0"]
+
+
 def test_a_sweep_with_many_corpora_is_one_section_of_the_leaderboard(command, saved, tmp_path):
     results = [result("a", 5), *suite("a", 40, 0, 0), *suite("b", 60, 0, 0), *suite("a", 70, 50, 50)]
     command("leaderboard", saved(*results), "-o", ".")

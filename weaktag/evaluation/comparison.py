@@ -31,8 +31,8 @@ _MARKS = {
 }
 _MANY = 8
 """With more corpora than this, a table is too wide for a page."""
-_CLEAN = re.compile(r" clean_sentences=(\d+)$")
-"""In the name that a sweep gives a corpus."""
+_AMOUNTS, _CLEAN = re.compile(r"( \w+=\S+)+$"), re.compile(r" clean_sentences=(\d+)$")
+"""In the name that a sweep gives a corpus: all its shares and counts, and the last of them."""
 
 
 @dataclass(eq=False)
@@ -209,8 +209,9 @@ class Table:
         return [next((cell for cell in row if cell.column == column), None) for column in self.columns]
 
     def grid(self, ranked: bool = False) -> list[list[str]]:
-        """The headings and the rows. `ranked` orders the methods by their mean."""
-        means = [_mean(row) if len(row) == len(self.columns) > 1 else None for row in self.rows]
+        """The headings and the rows. `ranked` orders the methods by their mean. The points of a curve have none."""
+        several = len({(_AMOUNTS.sub("", corpus), scored_on) for corpus, scored_on in self.columns}) > 1
+        means = [_mean(row) if several and len(row) == len(self.columns) else None for row in self.rows]
         for rivals in _grouped(filter(None, means), lambda mean: mean.offered).values():
             _compare(rivals)
         rows = list(zip(self.rows, means, strict=True))
@@ -220,7 +221,7 @@ class Table:
             grid.append([*self._labels(row), *cells, mean.text() if mean else ""])
         alone = [_dictionary(cells) for cells in self.columns.values()]
         if known := [f1 for f1 in alone if f1 is not None]:
-            overall = statistics.fmean(known) if len(known) == len(alone) > 1 else None
+            overall = statistics.fmean(known) if several and len(known) == len(alone) else None
             grid.append(
                 ["The dictionary alone", *[""] * (len(self._headings()) - 1), *map(_percent, [*alone, overall])]
             )

@@ -156,7 +156,10 @@ def check_results(results: Mapping[str, Result]) -> None:
             raise WeaktagError(f"{place} has no counts, so it cannot be checked. Take the line that its sweep wrote.")
         benchmark, _, size = result.scored_on.partition(SAMPLE)
         if not benchmarks.find(benchmark) or (size and not size.isdecimal()):
-            raise WeaktagError(f"{place} was scored on {result.scored_on}, and only a benchmark can be checked.")
+            raise WeaktagError(
+                f"{place} agrees with its counts, but only a benchmark's gold entities can be checked, and it was "
+                f"scored on {result.scored_on}. To check it, run its sweep file on the author's data."
+            )
         if result.counts.gold != (gold := gold_counts(benchmark, int(size) if size else None)):
             raise WeaktagError(
                 f"{place} was not scored on {result.scored_on}: its {result.entities:,} gold entities in "

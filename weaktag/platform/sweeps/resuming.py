@@ -89,7 +89,7 @@ def _follow_file(folder: SweepFolder, tasks: Tasks, asked: dict[str, Any]) -> No
     for (label, change), count in again.items():
         log.warning("Running %s of %s again: %s.", counted(count, "trial"), label, change)
     if gone := sum(trial.status == "finished" for trials in stored.values() for trial in trials):
-        log.warning("Leaving out %s that the file no longer lists. The folder keeps them.", counted(gone, "trial"))
+        log.warning("Leaving out %s that the file no longer lists. Nothing is deleted.", counted(gone, "trial"))
     if folder.trials != before or folder.head["definition"] != asked:
         folder.head["summary"] = None
 
