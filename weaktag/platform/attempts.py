@@ -158,7 +158,9 @@ class Attempt:
             changes |= {"layers": 0, "learning_rate": None, "steps": None, "epochs": None}
         elif mode_of(self.task.architecture) == "frozen":
             changes["layers"] = 0
-        return replace(self.algorithm, **changes | ({"voters": 1} if isinstance(self.algorithm, Auto) else {}))
+        if isinstance(self.algorithm, Auto):
+            changes["voters"] = 1
+        return replace(self.algorithm, **changes)
 
     @property
     def clean(self) -> Corpus | None:
