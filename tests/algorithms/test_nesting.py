@@ -67,7 +67,7 @@ def test_of_crossing_spans_the_first_is_learnt(caplog):
 
 def test_the_width_holds_the_entities_of_a_rare_type_but_no_outlier_of_a_common_one(caplog):
     caplog.set_level(logging.INFO)
-    common = [[Span(0, 2, "LOC")]] * 200
+    common = [[Span(0, 2, "LOC")]] * 250
     assert task(corpus(*common, [Span(0, 14, "ADDRESS")]), decoder="spans").architecture.longest == 14
     assert task(corpus(*common, [Span(0, 14, "LOC")]), decoder="spans").architecture.longest == 8
     assert "finds up to 8 words, which is too few for 1 label" in caplog.text
@@ -121,3 +121,20 @@ def test_the_spans_of_several_sources_nest_whichever_wins_their_vote(tmp_path):
     assert labels(**sources) == labels(**sources, trust="places.tsv") == ALL_DEPTHS
     soft = task(prepare(DataOptions.of(TEXT, **sources)).train, decoder="spans").corpus.soft
     assert [(*span.edges, span.label) for span in soft if span.score == 1 and span.start < 5] == ALL_DEPTHS[:3]
+
+
+def test_auto_learns_from_clean_sentences_what_a_dictionary_lacks(nested_records, tiny_encoder, tmp_path):
+    terms = {"LOC": ["Oslo", "Paris", "Berlin", "New York"], "ORG": ["Bank of Oslo", "Paris City Council"]}
+    run = weaktag.train(
+        [record["text"] for record in nested_records(100)],
+        tmp_path / "run",
+        dictionary=terms,
+        clean=nested_records(80, seed=2),
+        test=nested_records(20, seed=1),
+        encoder=tiny_encoder,
+        settings={"steps": 40},
+        runner="local",
+    )
+    assert any("the decoder is spans" in notice for notice in run.result["notices"])
+    scores = run.result["scores"]["test"]
+    assert scores["strict"]["f1"] > 0.85 and scores["inner"]["recall"] > 0.7

@@ -14,7 +14,8 @@ log = logging.getLogger(__name__)
 
 LEAST_WIDTH, MOST_WIDTH = 8, 32
 """In words. A dictionary's terms are shorter than the entities like them, so the labels alone cannot set the least."""
-_COVERED = 0.99
+_OF_ALL, _OF_EACH_TYPE = 0.995, 0.95
+"""The shares of the entities that the width holds. Time grows with it, so a few outliers do not set it."""
 _LEAST_INNER, _LEAST_INNER_SHARE = 2, 0.02
 """Fewer inner entities than this are more likely slips than a scheme."""
 
@@ -31,7 +32,8 @@ def longest_span(corpora: Sequence[Corpus]) -> int:
     widths = defaultdict(list)
     for span in (span for corpus in corpora for span in corpus.entities):
         widths[span.label].append(span.end - span.start)
-    needed = max(np.quantile(each, _COVERED, method="inverted_cdf") for each in widths.values())
+    groups = [(np.concatenate(list(widths.values())), _OF_ALL), *((each, _OF_EACH_TYPE) for each in widths.values())]
+    needed = max(np.quantile(each, share, method="inverted_cdf") for each, share in groups)
     longest = int(np.clip(needed, LEAST_WIDTH, MOST_WIDTH))
     if longer := sum(width > longest for each in widths.values() for width in each):
         level = logging.WARNING if needed > longest else logging.INFO

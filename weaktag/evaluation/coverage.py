@@ -78,7 +78,7 @@ def string_folds(corpus: Corpus, count: int) -> list[np.ndarray]:
     if len(fold_of) < _FEW_STRINGS:
         return []
     words = np.full(corpus.sentences.word_count, -1)
-    for span, string in zip(corpus.entities, strings, strict=True):
+    for span, string in zip(corpus.entities[::-1], strings[::-1], strict=True):  # An outer entity's fold wins.
         words[span.start : span.end] = fold_of.get(string, -1)
     return [words == fold for fold in range(count)]
 

@@ -15,8 +15,8 @@ from weaktag.models.objectives import Scores
 _UNITS = 64
 _PRIOR = -4.0
 """Every span's score before training. Few spans are entities, and a robust loss learns nothing from a wild start."""
-_LARGEST_SCORE = 30
-"""So that sums of odds stay finite."""
+_SCORE_RANGE = 40
+"""Sums of odds are several times as fast as `logsumexp`. Within this range, their products stay in float32's."""
 
 
 class SpanLayer(nn.Module):
@@ -54,7 +54,7 @@ class SpanLayer(nn.Module):
         """From [words, inputs] to [words, tags]. A span that runs out of its window is `FORBIDDEN`."""
         longest, fits = self.spans.longest, fitting(linked, self.spans.longest)[:, :, None]
         scores = self.own_scores(words)
-        odds = (scores.clamp(max=_LARGEST_SCORE).exp() * fits).sum(2)
+        odds = _odds(scores).sum(2) * fits[:, :, 0]
         rivals = functional.conv1d(odds.T[None], self.rivals, padding=longest - 1)[0].T
         scores = torch.where(fits, scores - rivals.float().log1p()[:, :, None], FORBIDDEN)
         return functional.pad(scores.flatten(1), (1 + len(self.spans.types), 0)) + self.bias
@@ -66,6 +66,10 @@ class SpanLayer(nn.Module):
         mean = _ahead(self.each(words).float(), longest).cumsum(1) / self.widths
         outputs = self.types(functional.gelu(hidden)).float() + mean
         return _PRIOR + outputs[:, :, :1] + outputs[:, :, 1:]
+
+
+def _odds(scores: Tensor) -> Tensor:
+    return scores.clamp(-_SCORE_RANGE, _SCORE_RANGE).exp()
 
 
 def _ahead(rows: Tensor, count: int) -> Tensor:
@@ -97,9 +101,9 @@ class SpanScores(Scores):
 
         The weight that `bias` does not give to a span's types goes to "none". So does O's, if that is more.
         """
-        types = self.of_spans(bias)
-        none = torch.maximum(bias[:, OUTSIDE, None], (1 - types.exp().sum(2)).clamp(min=0).log())
-        return (self._log_shares() + torch.cat([none[:, :, None], types], dim=2)).logsumexp(2) * self.fits
+        weights, odds = _odds(self.of_spans(bias)), _odds(self._log_odds())
+        none = torch.maximum(bias[:, OUTSIDE, None].exp(), 1 - weights.sum(2))
+        return ((none + (weights * odds).sum(2)).log() - odds.sum(2).log1p()) * self.fits
 
     def word_log_likelihood(self, bias: Tensor) -> Tensor:
         """A word is labelled rightly if all the spans that it is in are."""
@@ -112,14 +116,13 @@ class SpanScores(Scores):
         return self.span_log_likelihood(bias).sum()
 
     def cross_entropy(self, probabilities: Tensor) -> Tensor:
-        types = self.of_spans(probabilities).float()
-        shares = torch.cat([(1 - types.sum(2, keepdim=True)).clamp(min=0), types], dim=2)
-        return -((shares * self._log_shares()).sum(2) * self.fits).sum(1)
+        log_odds = self._log_odds().clamp(max=_SCORE_RANGE)
+        spans = _odds(log_odds).sum(2).log1p() - (self.of_spans(probabilities) * log_odds).sum(2)
+        return (spans * self.fits).sum(1)
 
     def log_probabilities(self) -> Tensor:
         raise NotImplementedError("With decoder=spans a word has no single tag. Use word_log_likelihood.")
 
-    def _log_shares(self) -> Tensor:
-        """[words, widths, 1 + types], with "none" first."""
-        none = self.emissions[:, None, OUTSIDE, None].expand(-1, self.spans.longest, 1)
-        return torch.cat([none, self.of_spans(self.emissions)], dim=2).log_softmax(2)
+    def _log_odds(self) -> Tensor:
+        """[words, widths, types]: against "none"."""
+        return self.of_spans(self.emissions) - self.emissions[:, OUTSIDE, None, None]

@@ -1,0 +1,23 @@
+# The span head against the CRF on the flat sets of suite.yaml, with 50 clean sentences.
+mode: table
+seeds: 1
+algorithms:
+  - {name: auto, label: auto with the CRF, set: {decoder: crf}}
+  - {name: auto, label: auto with spans, set: {decoder: spans}}
+set: {encoder: FacebookAI/roberta-base, layers: 0}
+data:
+  - <<: &all {clean_sentences: [50], dev_sentences: 600, test: none}
+    label: Wikigold
+    input: wikigold
+    text_sentences: 1000
+  - {<<: *all, label: Twitter, input: twitter, text_sentences: 2200}
+  - {<<: *all, label: CoNLL03 KB, input: "conll03-ds:dictionary", text_sentences: 3000}
+  - {<<: *all, label: CoNLL03 ChatGPT, input: "conll03-ds:chatgpt", text_sentences: 3000}
+  - {<<: *all, label: BC5CDR, input: "bc5cdr-ds:dictionary", text_sentences: 1500}
+  - {<<: *all, label: BC5CDR, input: bc5cdr-ds, dictionary: bc5cdr, dictionary_share: 0.2, text_sentences: 1500}
+  - {<<: *all, label: Forum posts, input: forum-drugs, dictionary: forum-drugs, text_sentences: 2200, dev_sentences: 1500}
+  - {<<: *all, label: CrossNER AI, input: crossner-ai, gold_terms: 10, text_sentences: 290}
+  - {<<: *all, label: CrossNER literature, input: crossner-literature, gold_terms: 10, text_sentences: 340}
+  - {<<: *all, label: CrossNER music, input: crossner-music, gold_terms: 10, text_sentences: 320}
+  - {<<: *all, label: MIT Restaurant, input: mit-restaurant, gold_terms: 15, text_sentences: 2500}
+  - {<<: *all, label: MIT Restaurant UniNER, input: "mit-restaurant:uniner", text_sentences: 2500}
