@@ -1,4 +1,4 @@
-"""Time a real `weaktag review` over HTTP: its answers while a round trains, its rounds and its memory. Linux only.
+"""Time a real `weaktag review`: its first question, its answers during a round, its rounds and memory. Linux only.
 
 review_rounds.py bc5cdr --dictionary bc5cdr      any input and options of the command, but -o
 """
@@ -77,6 +77,9 @@ def peak_bytes(process: psutil.Process) -> int:
 
 
 def measure(client: Client, process: int) -> None:
+    client.ask("next")
+    first = time.time() - psutil.Process(process).create_time()
+    print(f"The first question came after {first:.1f} s, and {cpu_seconds(process):.1f} CPU s.", flush=True)
     waits: list[float] = []
 
     def change_a_scoring_answer() -> None:

@@ -25,17 +25,6 @@ def test_every_round_is_scored_on_the_answered_sentences_alone_and_outlives_the_
     assert Curve(tmp_path / "rounds.jsonl", "another text").rounds == []
 
 
-@pytest.mark.parametrize(("at_100", "finish_from"), [(10, 100), (20, 150)])
-def test_the_advice_changes_only_at_a_goal_however_f1_swings(tmp_path, at_100, finish_from):
-    made, advised = curve(tmp_path), []
-    for sentences in range(0, 220, 5):
-        swing = 45 if sentences % 10 else 5
-        made.add(sentences, ENTITIES[: {50: 10, 100: at_100, 150: at_100}.get(sentences, swing)])
-        advised.append(made.advice(sentences, SCORED)[0])
-    assert advised == [sentences >= finish_from for sentences in range(0, 220, 5)]
-    assert "50 sentences to learn from. It has 12" in made.advice(12, SCORED)[1]
-
-
 @pytest.mark.parametrize(("entities", "asked"), [(5, 8), (1, 40), (0, 26)])
 def test_scoring_sentences_are_asked_until_they_give_an_f1_or_plainly_cannot(entities, asked):
     scored, spans = [], tuple((at, at + 1, "LOC") for at in range(entities))

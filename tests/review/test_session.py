@@ -51,7 +51,7 @@ def test_an_answer_about_a_term_corrects_every_occurrence_and_the_dictionary_giv
     assert session.question("term", "New York")["examples"][0]["spans"] == [(1, 2, "LOC")]
     for term, label in (("bank", "O"), ("Accra", "LOC"), ("New York", "LOC"), ("York", None)):
         session.answer(Reply("term", term, type=label))
-    corrected = session.answered_data().train
+    corrected = session.derived().data(session.data).train
     expected = [("Bank of Ghana", "ORG"), ("Accra", "LOC"), ("Accra", "LOC"), ("New York", "LOC"), ("York", "LOC")]
     assert strings(corrected) == expected
     assert strings(corrected, corrected.outside) == [("bank", "O"), ("bank", "O"), ("Bank", "O")]
@@ -71,13 +71,17 @@ def test_an_answer_leaves_a_spelling_with_a_type_or_an_answer_of_its_own(review,
     for term, label in (("turkey", "ANIMAL"), ("Reading", "PLACE"), ("reading", "O")):
         session.answer(Reply("term", term, type=label))
     expected = [("turkey", "ANIMAL"), ("Turkey", "PLACE"), ("Reading", "PLACE")]
-    assert strings(session.answered_data().train) == strings(labels_from_the_dictionary(session, tmp_path)) == expected
+    assert (
+        strings(session.derived().data(session.data).train)
+        == strings(labels_from_the_dictionary(session, tmp_path))
+        == expected
+    )
 
 
 def test_an_answer_overrules_the_soft_labels_of_several_sources(review):
     session = review(TEXT, TERMS, pattern=["ORG=Accra", "LOC=New York|Accra"])
     session.answer(Reply("term", "Accra", type="LOC"))
-    corrected = session.answered_data().train
+    corrected = session.derived().data(session.data).train
     assert ("Accra", "ORG") in strings(corrected, session.text.corpus.soft)
     accra = [(span.label, span.score) for span in corrected.soft if strings(corrected, [span])[0][0] == "Accra"]
     assert accra == [("LOC", 1.0)] * 2
@@ -87,7 +91,7 @@ def test_a_mark_in_a_sentence_changes_no_other_label(review, tmp_path):
     session = review(TEXT, TERMS)
     session.change_type(TypeChange(new_type="BUILDING"))
     session.answer(Reply("sentence", "The bank is shut.", ((4, 8, "BUILDING"),)))
-    data = session.answered_data()
+    data = session.derived().data(session.data)
     assert strings(data.clean) == [("bank", "BUILDING")]
     assert data.train.digest == labels_from_the_dictionary(session, tmp_path).digest == session.data.train.digest
 
@@ -294,4 +298,12 @@ def test_a_language_models_answers_are_the_first_suggestions_and_a_slow_one_hold
     monkeypatch.setattr("weaktag.review.suggestions._PATIENCE_SECONDS", 60)
     assert session.next_question()["spans"] == [(2, 3, "FOOD"), (4, 5, "CITY")]
     session.read()
-    assert (len(session.text.texts), len(session.answered_data().train.sentences)) == (30, 5)
+    assert (len(session.text.texts), len(session.derived().data(session.data).train.sentences)) == (30, 5)
+
+
+def test_the_advice_is_a_goal_that_stays_until_it_is_reached_or_the_text_runs_out(review, accept):
+    session, advised = review("".join(f"We saw York on day {day}.\n" for day in range(75)), TERMS), []
+    for _ in range(60):
+        accept(session, kind="sentence")
+        advised.append(session.state()["progress"]["advice"].split(" sentences")[0])
+    assert advised == [*["Give the tagger 50"] * 49, *["Give the tagger 60"] * 10, "Train the tagger under Finish."]

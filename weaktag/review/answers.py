@@ -127,6 +127,14 @@ class Answers:
         """The answers of those kinds, without skips."""
         return [it.answer for it in self.current.values() if it.answer.kind in kinds and not it.answer.skipped]
 
+    def clash(self, kind: Kind, text: str) -> bool:
+        """Whether a sentence to learn from would share its text with a scoring sentence, or the reverse.
+
+        One may be part of the other, because a label across a sentence's end joins two sentences.
+        """
+        others = self.given("sentence" if kind == "scoring" else "scoring")
+        return any(it.text in text or text in it.text for it in others)
+
     @property
     def terms(self) -> dict[str, str]:
         """The answered terms, each with its type or O."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from weaktag.algorithms.auto import Auto
 from weaktag.algorithms.catalogue import make_algorithm
+from weaktag.algorithms.task import Runner
 from weaktag.algorithms.voters import Voters
 from weaktag.commands.train import train_on
 from weaktag.datasets.corpus import Corpus, Record
@@ -24,7 +25,7 @@ from weaktag.models.tagger import Tagger
 from weaktag.models.training.fit import Event, Fit, FitResult, Progress
 from weaktag.options import TrainingOptions
 from weaktag.platform.run_folder import MODEL, Run
-from weaktag.platform.runners import Observer, StoreRunner, open_runner
+from weaktag.platform.runners import Observer, open_runner
 from weaktag.platform.store import Store
 from weaktag.review.choice import choose, doubt_of, doubtful_terms
 from weaktag.review.questions import DoubtfulTerm, Lessons, Model, Report
@@ -119,7 +120,7 @@ class Learner:
             self._corrected = types, self._terms.corrected_corpus(types)
         return self._corrected[1]
 
-    def voters(self, lessons: Lessons, runner: StoreRunner) -> Voters:
+    def voters(self, lessons: Lessons, runner: Runner) -> Voters:
         """The steps of `Auto.train`. The untuned voters are kept while their labels and their network stay the same."""
         corpus, numbers = self._corpus(lessons.types), np.array(sorted(lessons.clean), dtype=np.int64)
         clean = Corpus.of((self._terms.excerpts.record(it, lessons.clean[it]) for it in numbers), complete=True)
@@ -127,7 +128,7 @@ class Learner:
         if not (weak.entities or clean.entities):
             raise WeaktagError("Your answers leave no labelled entity to learn from. Mark some in a sentence.")
         text, tuning = (weak, clean if clean.entities else None) if weak.entities else (clean, None)
-        task = self._auto.task(text, tuning, self._recipe.seed, runner.device, announce=False)
+        task = self._auto.task(text, tuning, self._recipe.seed, default_device(), announce=False)
         identity = text.digest, task.architecture
         if self._trained is None or self._trained[0] != identity:
             self._trained = identity, self._auto.train_voters(replace(task, dev=None), runner)

@@ -1,34 +1,58 @@
-"""What the page says under Finish: whether there is enough to train on, and how good the finished tagger is."""
+"""What the page says of the tagger: how good it is, whether it has enough to learn from, and what to do next."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
-from weaktag.datasets.spans import Span
+from weaktag.datasets.spans import Spans
 from weaktag.platform.run_folder import Run
-from weaktag.review.answers import Answer
-from weaktag.review.progress import GOAL, LEAST_ENTITIES
-from weaktag.review.terms import Terms
+from weaktag.review.derived import Derived
+from weaktag.review.progress import GOALS, LEAST_ENTITIES, Curve
+from weaktag.review.terms import Terms, labels_of, without_outside
 
 _LEAST_NAMES = 10
 """With fewer different ones, a tagger learns little more of a type than those names."""
 _LISTED_TYPES = 5
 
 
-def shortage(types: Sequence[str], terms: Terms, labels: Sequence[Span], sentences: Sequence[Answer]) -> str | None:
-    """A warning if the labels and the answered sentences have too few examples of some types."""
-    names = {(label, terms.written(span).lower()) for span in labels for label in span.labels}
-    names |= {(label, it.text[start:end].lower()) for it in sentences for start, end, label in it.spans}
-    counts = Counter(label for label, _ in names)
-    if not (few := [f"{name} ({counts[name]})" for name in types if counts[name] < _LEAST_NAMES]):
+def describe_progress(derived: Derived, curve: Curve, described: Collection[str]) -> dict[str, Any]:
+    """`described` are the types of the guidelines, which are wanted even if nothing has them yet."""
+    text, answers = derived.text, derived.answers
+    sentences, scored = answers.given("sentence"), {text.sentence(number): spans for number, spans in derived.scored}
+    entities = [span for spans in scored.values() for span in spans]
+    labels, names = _labels(text.terms, tuple(answers.terms.items()))
+    marked = {(label, it.text[start:end].lower()) for it in sentences for start, end, label in it.spans}
+    examples = Counter(dict.fromkeys(described, 0))
+    examples.update(label for label, _ in names | marked)
+    left = sum((False, text.texts[number]) not in answers.current for number in text.others)
+    # The advice does not follow F1, which on so few sentences swings by more than 50 further ones add.
+    goal = min(next((goal for goal in GOALS if goal > len(sentences)), 0), len(sentences) + left)
+    done = goal <= len(sentences)
+    go_on = f"Give the tagger {goal} sentences to learn from. It has {len(sentences)}."
+    return {
+        "points": curve.points(scored),
+        "entities": len(entities),
+        "labelled": sum(it.label in labels_of(it, labels) for it in entities) if labels else None,
+        "done": done,
+        "advice": "Train the tagger under Finish." if done else go_on,
+        "shortage": _shortage(examples, goal) if len(sentences) < GOALS[0] else None,
+    }
+
+
+@lru_cache(maxsize=1)
+def _labels(terms: Terms, answered: tuple[tuple[str, str], ...]) -> tuple[Spans, set[tuple[str, str]]]:
+    """The labels after the answers about terms, and their different types and strings."""
+    labels = Spans(without_outside(terms.corrected(terms.corpus.entities, dict(answered))))
+    return labels, {(label, terms.written(span).lower()) for span in labels for label in span.labels}
+
+
+def _shortage(examples: Counter[str], goal: int) -> str | None:
+    if not (few := [f"{name} ({count})" for name, count in examples.items() if count < _LEAST_NAMES]):
         return None
     listed = ", ".join(few[:_LISTED_TYPES]) + f" and {len(few) - _LISTED_TYPES} more" * (len(few) > _LISTED_TYPES)
-    if len(sentences) < GOAL:
-        return (
-            f"This is too little to learn from: there are few different examples of {listed}. "
-            f"Answer {GOAL} sentences under Review, and then train."
-        )
-    return f"There are few different examples of {listed}. Add some under Terms, or the tagger will miss most others."
+    action = f"Answer {goal} sentences under Review" if goal == GOALS[0] else "Start the review again with more text"
+    return f"This is too little to learn from: there are few different examples of {listed}. {action}, and then train."
 
 
 def describe_run(run: Run, digest: str | None, test_f1: float | None) -> dict[str, Any]:
@@ -43,5 +67,6 @@ def describe_run(run: Run, digest: str | None, test_f1: float | None) -> dict[st
     return {
         "current": digest in (None, result.get("review", {}).get("digest")),
         "f1": f1 | ({} if test_f1 is None else {"test": test_f1}),
-        "warnings": result["warnings"],
+        # The rest of a warning is advice on the command line's settings.
+        "warnings": [warning.partition(". ")[0].rstrip(".") + "." for warning in result["warnings"]],
     }

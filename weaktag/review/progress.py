@@ -1,10 +1,9 @@
-"""How good the tagger is on the scoring sentences, how many of those that takes, and what to do next."""
+"""How good the tagger is on the scoring sentences, and how many of those that takes."""
 
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,30 +13,25 @@ from weaktag.datasets.spans import Span
 from weaktag.evaluation.scores import interval, total_f1
 from weaktag.review.answers import Answer
 
-GOAL = 50
-"""The advice is renewed after this many sentences. Between those points it stays, whatever F1 does."""
+GOALS = (50, 100, 200)
+"""The numbers of sentences that the page asks for in turn. Each doubling adds less than the one before."""
 LEAST_ENTITIES, _ENOUGH_ENTITIES = 20, 40
 """Of the scoring sentences: with fewer no F1 is shown, and with enough no more are asked about."""
-_MOST_SCORING, _ENOUGH_UNSCORED = 50, 200
-_WORTH_GOING_ON = 0.02
+_MOST_SCORING = 50
 
 Scored = Mapping[Span, Sequence[Span]]
-"""Each answered scoring sentence with its entities, in the order of answering."""
+"""Each answered scoring sentence with its entities."""
 
 
 def wants_scoring(sentences: int, scored: Sequence[Answer], measuring: bool = False) -> bool:
     """Whether a scoring sentence is due after that many to learn from, or because the user is `measuring`.
 
-    The advice needs no F1 before the second goal, so none is due before the first. Nor is any where entities are rare.
+    They teach nothing, so none is due before the first goal. Nor is any where entities are too rare for an F1.
     """
     entities = sum(len(answer.spans) for answer in scored)
     futile = 2 * len(scored) > _MOST_SCORING and entities * _MOST_SCORING < LEAST_ENTITIES * len(scored)
-    due = len(scored) < _scoring_due(sentences) and entities < _ENOUGH_ENTITIES
+    due = len(scored) < min(_MOST_SCORING, (sentences - GOALS[0] + 1) // 2) and entities < _ENOUGH_ENTITIES
     return not futile and (due or (measuring and entities < LEAST_ENTITIES))
-
-
-def _scoring_due(sentences: int) -> int:
-    return min(_MOST_SCORING, max(0, sentences - GOAL + 1) // 2)
 
 
 @dataclass(frozen=True)
@@ -81,32 +75,6 @@ class Curve:
             return []
         counts = {each.answers: _counts(each, scored) for each in self.rounds}
         return [{"sentences": at, "f1": total_f1(it), "interval": interval(it)} for at, it in counts.items()]
-
-    def advice(self, sentences: int, scored: Scored) -> tuple[bool, str]:
-        """Whether to finish, and the advice in words. It rests on what was known at each multiple of `GOAL`."""
-        for reached in range(2 * GOAL, sentences + 1, GOAL):
-            known = dict(islice(scored.items(), _scoring_due(reached)))
-            if sum(map(len, known.values())) < LEAST_ENTITIES:
-                if reached >= _ENOUGH_UNSCORED:
-                    return (
-                        True,
-                        "Train the tagger under Finish. Entities are too rare here to measure any further gain.",
-                    )
-            elif (gain := self._gain(reached, known)) is not None and gain < _WORTH_GOING_ON:
-                return (
-                    True,
-                    f"Train the tagger under Finish. Sentences {reached - GOAL + 1} to {reached} showed no clear gain.",
-                )
-        goal = (sentences // GOAL + 1) * GOAL
-        return False, f"Give the tagger {goal} sentences to learn from. It has {sentences}."
-
-    def _gain(self, reached: int, scored: Scored) -> float | None:
-        """In F1, from the `GOAL` sentences up to `reached`. It is None until they are learnt."""
-        marks = (reached - GOAL, reached)
-        before, now = (next((it for it in self.rounds if it.answers >= mark), None) for mark in marks)
-        if before is None or now is None or before is now:
-            return None
-        return total_f1(_counts(now, scored)) - total_f1(_counts(before, scored))
 
 
 def _counts(model: _Round, scored: Scored) -> np.ndarray:

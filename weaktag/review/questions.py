@@ -91,7 +91,7 @@ class Questions:
 
     def _unanswered(self, kind: Kind, numbers: Iterable[int], answers: Answers) -> Iterator[tuple[Kind, str]]:
         texts = (self.text.texts[number] for number in numbers)
-        return ((kind, it) for it in texts if (False, it) not in answers.current and not clashes(kind, it, answers))
+        return ((kind, it) for it in texts if (False, it) not in answers.current and not answers.clash(kind, it))
 
     def _worth_asking(self, answers: Answers, model: Model | None) -> Iterator[tuple[Kind, str]]:
         asked = {term_key(text) for is_term, text in answers.current if is_term}
@@ -178,15 +178,6 @@ class Questions:
             if (matches := terms.matches(term, types))
         )
         return list(islice(listed, _LISTED_TERMS))
-
-
-def clashes(kind: Kind, text: str, answers: Answers) -> bool:
-    """Whether a sentence to learn from would share its text with a scoring sentence, or the reverse.
-
-    One may be part of the other, because a label across a sentence's end joins two sentences.
-    """
-    others = answers.given("sentence" if kind == "scoring" else "scoring")
-    return any(it.text in text or text in it.text for it in others)
 
 
 def in_words(record: Record) -> dict[str, Any]:

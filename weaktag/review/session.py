@@ -10,31 +10,30 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from weaktag.commands.options import ReviewOptions
-from weaktag.datasets.corpus import Corpus, Record
-from weaktag.datasets.files import write_records
+from weaktag.datasets.corpus import Corpus
 from weaktag.datasets.overwriting import check_apart
-from weaktag.datasets.spans import NOT_AN_ENTITY, Span, Spans
+from weaktag.datasets.spans import NOT_AN_ENTITY
 from weaktag.errors import WeaktagError
 from weaktag.models.digests import digest_of
 from weaktag.options import TrainingOptions
 from weaktag.outputs import output_folder
 from weaktag.platform.run_folder import Run, read_run
 from weaktag.review.answers import Answer, AnswerLog, Answers, Kind, Subject, TypeChange
-from weaktag.review.folder import ANSWERS, CLEAN, DICTIONARY, FILES, ROUNDS, RUN, SCORING, ReviewFolder, locked
+from weaktag.review.derived import Derived
+from weaktag.review.folder import ANSWERS, FILES, ROUNDS, RUN, ReviewFolder, locked
 from weaktag.review.opening import read_opening
-from weaktag.review.outcome import describe_run, shortage
-from weaktag.review.progress import Curve, Scored, wants_scoring
-from weaktag.review.questions import Lessons, Model, Questions, Report, clashes, in_words, unreported
+from weaktag.review.outcome import describe_progress, describe_run
+from weaktag.review.progress import Curve, wants_scoring
+from weaktag.review.questions import Lessons, Model, Questions, Report, in_words, unreported
 from weaktag.review.suggestions import AHEAD, Suggestions
-from weaktag.review.terms import Types, dictionary_rows, labels_of
+from weaktag.review.terms import Types
 from weaktag.review.text import ReviewText
 from weaktag.review.type_list import TypeList
-from weaktag.sources.dictionaries.dictionary import Dictionary, write_dictionary
 from weaktag.sources.dictionaries.spelling import type_key
 from weaktag.sources.guidelines import read_guidelines
 from weaktag.sources.preparation import Data, prepare
@@ -152,7 +151,8 @@ class Session:
         with self._lock:
             self._curve, self.notices = Curve(self.folder.path / ROUNDS, identity), notices
             self.types.update(self.log.answers, _by_frequency([*self.types.given, *data.train.types], data.train))
-            self.folder.input, self.folder.opening = digests, self._opening and self._opening.whole.sentences.digest
+            self.folder.input = digests
+            self.folder.opening = self._opening.whole.sentences.digest if self._opening else None
             self.folder.describe()
             self.questions, self.data = Questions(text), data
 
@@ -202,7 +202,7 @@ class Session:
                 suggested = suggestions.spans(questions.text.record(number), self.types.names)
             record = questions.guessed(number, model, answers.terms, suggested)
         else:
-            record = self._record(marked or Answer(kind=kind, text=text))
+            record = self.derived().record(marked or Answer(kind=kind, text=text))
         record = replace(record, spans=[span for span in record.spans if span.label in self.types.names])
         context = {} if number is None else questions.text.context(number)
         return asked | {"suggested": marked is None} | in_words(record) | context
@@ -227,7 +227,7 @@ class Session:
     def _checked(self, reply: Reply, earlier: Answer | None) -> Answer:
         answers, kind, text = self.log.answers, reply.kind, reply.text
         if kind == "term":
-            known = any(map(str.isalnum, text)) and self.text.terms.occurrences(text)
+            known = any(map(str.isalnum, text)) and bool(self.text.terms.occurrences(text))
         else:
             known = any(it and text in it.numbers for it in (self.text, self._opening))
         if not (known or earlier or (kind == "term", text) in answers.taken_back):
@@ -271,15 +271,13 @@ class Session:
     def history(self) -> list[dict[str, Any]]:
         """The answers that count, the latest first."""
         return [
-            asdict(saved.answer) | ({} if saved.answer.kind == "term" else in_words(self._record(saved.answer)))
+            asdict(saved.answer)
+            | ({} if saved.answer.kind == "term" else in_words(self.derived().record(saved.answer)))
             for saved in reversed(list(self.log.answers.current.values()))
         ]
 
-    def _record(self, answer: Answer) -> Record:
-        text = self.text
-        if placed := text.placed(answer):
-            return text.record(*placed)
-        return self.options.reading.splitter.segment(answer.text, [Span(*span) for span in answer.spans])
+    def derived(self, answers: Answers | None = None) -> Derived:
+        return Derived(answers or self.log.answers, self.text, self.options.reading.splitter)
 
     @property
     def unlearnt(self) -> int:
@@ -357,72 +355,28 @@ class Session:
         if self.data is None:
             return None
         if self._progress[0] != (state := (answers, self._rounds)):
-            text, sentences = self.text, answers.given("sentence")
-            scored: Scored = {text.sentence(number): spans for number, spans in self._scored(answers)}
-            entities = [span for spans in scored.values() for span in spans]
-            labels = Spans(text.terms.corrected(text.corpus.entities, answers.terms))
-            done, advice = self._curve.advice(len(sentences), scored)
-            progress = {
-                "points": self._curve.points(scored),
-                "entities": len(entities),
-                "labelled": sum(it.label in labels_of(it, labels) for it in entities) if labels else None,
-                "done": done,
-                "advice": advice,
-                "shortage": shortage(self.types.names, text.terms, labels, sentences),
-            }
-            self._progress = state, progress
+            self._progress = state, describe_progress(self.derived(answers), self._curve, self.types.described)
         return self._progress[1]
 
-    def _scored(self, answers: Answers) -> list[tuple[int, list[Span]]]:
-        return list(filter(None, map(self.text.placed, _scoring(answers))))
-
     def write_files(self) -> None:
-        """Bring the files that are made from the answers up to date. An empty one is left out."""
-        answers = self.log.answers
+        """Bring the files that are made from the answers up to date."""
         with self._lock:
-            self.folder.types = self.types.slots
+            derived, data, self.folder.types = self.derived(), self.data, self.types.slots
             self.folder.describe()
-        for name, given in ((CLEAN, answers.given("sentence")), (SCORING, _scoring(answers))):
-            self.folder.write(name, partial(write_records, self._records(given)) if given else None)
-        if self.data and answers.terms != self._written_terms:
-            rows = list(dictionary_rows(self._dictionary(self.data, answers)))
-            self.folder.write(DICTIONARY, partial(write_dictionary, rows) if rows else None)
-            self._written_terms = answers.terms
-
-    def _dictionary(self, data: Data, answers: Answers) -> Dictionary:
-        return self.text.terms.corrected_dictionary(data.terms or Dictionary({}), answers.terms)
-
-    def _records(self, answers: Sequence[Answer]) -> list[Record]:
-        """In the order of the text, as a round has them."""
-        return [self._record(it) for it in sorted(answers, key=lambda it: self.text.numbers.get(it.text, -1))]
-
-    def answered_data(self, answers: Answers | None = None) -> Data:
-        """What Finish trains on: the whole text with corrected labels, the clean sentences, and those for scoring."""
-        answers, data, text = answers or self.log.answers, self.data, self.text
-        assert data is not None
-        clean = Corpus.of(self._records(answers.given("sentence")), complete=True)
-        scored = sorted(self._scored(answers), key=lambda placed: placed[0])
-        dev = Corpus.of((text.record(*placed) for placed in scored), complete=True)
-        weak = Corpus.of((text.record(number, text.corpus.entities) for number, _ in scored), complete=False)
-        dictionary = self._dictionary(data, answers)
-        return replace(
-            data,
-            train=text.training_text(answers.terms),
-            clean=clean.for_scoring() if clean.entities else None,
-            dev=dev if dev.entities else None,
-            alone={**data.alone, "dev": weak.entities},
-            terms=dictionary if dictionary.terms else data.terms,
-        )
+        derived.write_sentences(self.folder)
+        if data and derived.answers.terms != self._written_terms:
+            derived.write_terms(self.folder, data)
+            self._written_terms = derived.answers.terms
 
     def finish(self, report: Report = unreported) -> Run:
         """Train the full tagger with the answers so far. The review can go on afterwards."""
-        if not self.can_train:
+        if self.data is None or not self.can_train:
             raise WeaktagError(f"There is too little to learn from. Mark at least {_FIRST_ENTITIES} entities first.")
         answers = self.log.answers
         counts = {kind: len(answers.given(kind)) for kind in ("sentence", "term", "scoring")}
         review = {"digest": self._digest(answers), "answers": counts}
         with self.folder.linked_run() as folder:
-            run = self.learner.finish(self.answered_data(answers), folder, {"review": review}, report)
+            run = self.learner.finish(self.derived(answers).data(self.data), folder, {"review": review}, report)
         self.run, self._test_f1 = run, None
         return run
 
@@ -450,11 +404,6 @@ def _described(recipe: TrainingOptions) -> list[Any]:
 def _by_frequency(types: Sequence[str], corpus: Corpus) -> list[str]:
     counts = Counter(span.label for span in corpus.entities)
     return sorted(dict.fromkeys(types), key=lambda label: -counts[label])
-
-
-def _scoring(answers: Answers) -> list[Answer]:
-    """The scoring sentences, less any whose text is also trained on."""
-    return [it for it in answers.given("scoring") if not clashes("scoring", it.text, answers)]
 
 
 def _teaching(answers: Answers) -> dict[Subject, Answer]:

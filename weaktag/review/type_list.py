@@ -22,6 +22,7 @@ class TypeList:
     def __init__(self, guidelines: Mapping[str, Guideline], slots: Sequence[str]) -> None:
         self._guidelines = {type_key(name): (name, guideline) for name, guideline in guidelines.items()}
         self.slots = list(slots)
+        self.described: list[str] = []
         self.given: list[str] = []
         self.names: list[str] = []
 
@@ -29,8 +30,8 @@ class TypeList:
         """Follow a change of the answers, or of the `labelled` types."""
         if labelled is not None:
             spelt = {type_key(name): name for name in labelled}
-            described = (spelt.get(key, name) for key, (name, _) in self._guidelines.items())
-            self.given = list(dict.fromkeys([*described, *labelled]))
+            self.described = [spelt.get(key, name) for key, (name, _) in self._guidelines.items()]
+            self.given = list(dict.fromkeys([*self.described, *labelled]))
         used = (label for saved in answers.current.values() for label in saved.answer.labels if label != NOT_AN_ENTITY)
         names, slots = dict.fromkeys([*self.given, *answers.added_types, *used]), list(self.slots)
         for name in (name for name in names if name not in slots):
