@@ -122,3 +122,15 @@ def test_the_forecast_grows_with_the_work(toy, tiny_encoder, monkeypatch):
     assert work(layers=0) < work(layers=0, voters=6)
     assert work(layers=0) < work(layers=1) < work(layers="all")
     assert work("cuda") is None
+
+
+def test_sentences_that_a_language_model_has_read_teach_a_type_that_the_other_labels_lack(trained, runner, toy):
+    whole, read = toy.dev, np.arange(20)
+    end, few = whole.sentences.bounds[len(read)], {"voters": 1, "steps": 1, "learning_rate": 1e-2, "dev_use": "none"}
+    entities = [span for span in whole.entities if span.label == "LOC" or span.start < end]
+    outside = [Span(word, word + 1, "O") for word in range(end) if not whole.known[word]]
+    _, outcome, scores = trained("auto", corpus=whole.with_entities(entities, complete=False, outside=outside), **few)
+    assert [member.key for member in outcome.members] == [runner.fits[-1].key]
+    assert runner.fits[-1].subset.tolist() == read.tolist()
+    without = trained("auto", corpus=whole.with_entities(entities, complete=False), **few)[2]
+    assert scores["types"]["FOOD"]["f1"] > without["types"]["FOOD"]["f1"] + 0.2

@@ -141,7 +141,7 @@ class Auto(Algorithm):
     def _voters(self, task: Task, runner: Runner) -> Voters:
         voting, fits, folds = self._voting(task)
         bias = self.outside_bias if self.gamma is None else self.outside_bias or 0.0
-        return Voters.train(voting, runner, fits, len(fits), folds, bias)
+        return Voters.train(voting, runner, fits, len(fits), folds, bias).with_read_sentences()
 
     def _voting(self, task: Task) -> tuple[Task, list[Fit], list[np.ndarray]]:
         """The voters' task, their fits, and the words that each holds out."""

@@ -30,6 +30,8 @@ LEAST_ENTITIES = 15
 """Fewer clean ones are not trained on."""
 _ENTITIES_PER_STEP, _LEAST_STEPS, _MOST_STEPS = 4, 8, 300
 """Tuning goes further the more the clean sentences have to teach. On few, a voter would forget the weak labels."""
+_READ_PER_STEP = 10
+"""Sentences that a language model has read."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,6 +92,25 @@ class Voters:
         if self.coverage is None or self.given_bias is not None:
             return self.given_bias or 0.0
         return estimated_bias(self.coverage, _probabilities(self.task, [model])[:, OUTSIDE])
+
+    def with_read_sentences(self) -> "Voters":
+        """Where a language model has read some of the text in full, the voters go on with just those sentences.
+
+        That is brief, since the model errs too. It may also miss much, so the bias is estimated again.
+        """
+        corpus, starts = self.task.corpus, self.task.corpus.sentences.bounds[:-1]
+        if not corpus.outside or corpus.known.all():
+            return self
+        read = np.logical_and.reduceat(corpus.known, starts) & np.logical_or.reduceat(corpus.known_outside, starts)
+        labelled = Sample(corpus, places := np.flatnonzero(read)).corpus
+        if len(labelled.entities) < LEAST_ENTITIES:
+            return self
+        fits = tuning_fits(self.task, labelled, self.fits, self.results, places, len(places) // _READ_PER_STEP)
+        results = self.runner.run([replace(fit, role="reading", predict=self.task.all_sentences) for fit in fits])
+        estimated = 0.0
+        if self.coverage is not None and self.given_bias is None:
+            estimated = estimated_bias(self.coverage, _probabilities(self.task, results)[:, OUTSIDE])
+        return replace(self, results=results, untuned_bias=estimated)
 
     def tuned_on(self, clean: Corpus, use: DevUse, places: np.ndarray | None = None) -> "Voters":
         """The ensemble that `use` names. The tuning itself runs when its members or predictions are asked for.
@@ -156,7 +177,12 @@ def usual_use(clean: Corpus | None) -> DevUse:
 
 
 def tuning_fits(
-    task: Task, clean: Corpus, fits: Sequence[Fit], results: Sequence[FitResult], places: np.ndarray | None = None
+    task: Task,
+    clean: Corpus,
+    fits: Sequence[Fit],
+    results: Sequence[FitResult],
+    places: np.ndarray | None = None,
+    steps: int | None = None,
 ) -> list[Fit]:
     """Each trained fit goes on with the clean sentences. `places` is as in `Voters.tuned_on`."""
     text, labels = clean.sentences, complete_labels(task, clean.gold, clean.sentences)
@@ -165,7 +191,9 @@ def tuning_fits(
         codes = np.zeros(text.word_count, dtype=np.int32)
         codes[text.positions(places)] = labels.codes.numpy()
         labels = SparseRows.of(labels.rows.numpy(), codes)
-    steps = int(np.clip(len(clean.entities) // _ENTITIES_PER_STEP, _LEAST_STEPS, _MOST_STEPS))
+    steps = int(
+        np.clip(len(clean.entities) // _ENTITIES_PER_STEP if steps is None else steps, _LEAST_STEPS, _MOST_STEPS)
+    )
     return [
         replace(
             fit,

@@ -165,6 +165,11 @@ class Corpus:
         return covered(self.outside, self.sentences.word_count)
 
     @cached_property
+    def known(self) -> np.ndarray:
+        """[words]: whether the word is in an entity or in `outside`."""
+        return self.known_outside | covered(self.entities, self.sentences.word_count)
+
+    @cached_property
     def types(self) -> tuple[str, ...]:
         return tuple(sorted({label for span in self.gold for label in span.labels}))
 
