@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -60,9 +61,9 @@ def serving():
 
 def installed_by_the_dockerfile():
     manual = (Path(__file__).parents[2] / "docs" / "deploy.md").read_text(encoding="utf-8").replace("\\\n", "")
-    wanted, names = re.search(r"RUN pip install --no-cache-dir (.*)", manual)[1].split(), {"weaktag"}
+    wanted, names = shlex.split(re.search(r"RUN pip install --no-cache-dir (.*)", manual)[1]), {"weaktag"}
     while wanted:
-        if (name := canonicalize_name(wanted.pop())) not in names:
+        if (name := canonicalize_name(Requirement(wanted.pop()).name)) not in names:
             names.add(name)
             needed = map(Requirement, requires(name) or ())
             wanted += [it.name for it in needed if not it.marker or it.marker.evaluate({"extra": ""})]
@@ -199,3 +200,9 @@ def test_a_taken_port_and_a_missing_tagger_are_refused(refusal):
     with listen(0) as taken:
         assert "Choose another with --port" in refusal("serve", "run", "--port", taken.getsockname()[1])
     assert "run does not exist" in refusal("serve", "run", "--port", 0)
+
+
+def test_a_run_is_refused_where_torch_is_missing(refusal, released, monkeypatch):
+    released("e37006e")
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert "weaktag export" in refusal("serve", "run", "--port", 0)

@@ -333,6 +333,9 @@ def load_tagger(folder: Path) -> TextTagger:
     if is_export(folder):
         tagger = ExportedTagger(folder)
     else:
+        if find_spec("torch") is None:
+            Description.read(folder)
+            raise WeaktagError(f"{folder} needs torch, which is not installed. Use what `weaktag export` makes of it.")
         from weaktag.models.tagger import Tagger
 
         tagger = Tagger.load(folder)

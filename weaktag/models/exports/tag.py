@@ -1,6 +1,6 @@
 """Tags text with the ONNX model in this folder, without weaktag or torch.
 
-pip install numpy onnxruntime sentencex tokenizers  # And regex, if the folder has dictionaries.json.
+pip install numpy onnxruntime sentencex "tokenizers<1"  # And regex, if the folder has dictionaries.json.
 python tag.py < texts.txt
 """
 
