@@ -138,3 +138,8 @@ def test_auto_learns_from_clean_sentences_what_a_dictionary_lacks(nested_records
     assert any("the decoder is spans" in notice for notice in run.result["notices"])
     scores = run.result["scores"]["test"]
     assert scores["strict"]["f1"] > 0.85 and scores["inner"]["recall"] > 0.7
+
+
+def test_a_type_that_only_inner_matches_have_is_learnt():
+    train = prepare(DataOptions.of(TEXT[:1], dictionary=TERMS)).train
+    assert task(train, decoder="spans").architecture.types == ("LOC", "ORG")

@@ -116,15 +116,15 @@ class Algorithm:
         """Settle the network, and with `announce` tell the user. `device` is the best that the runner offers."""
         if not corpus.entities:
             raise WeaktagError("The training text has no labelled entity. Label some, or give a --dictionary.")
+        clean = dev if self.uses_dev else None
+        decoder = self.decoder_for(corpus, dev)
+        nested = decoder == "spans" and learns_nested(corpus, clean)
+        corpus = training_labels(corpus, clean, nested)
         if len(types := self.types_for(corpus, dev)) > MOST_TYPES:
             raise WeaktagError(
                 f"The labels have {len(types)} types, such as {', '.join(types[:3])}; the limit is "
                 f"{MOST_TYPES}. Is the right column read as the type?"
             )
-        clean = dev if self.uses_dev else None
-        decoder = self.decoder_for(corpus, dev)
-        nested = decoder == "spans" and learns_nested(corpus, clean)
-        corpus = training_labels(corpus, clean, nested)
         if self.device not in (None, "cpu", device):
             raise OptionError(
                 ("device",), f"device={self.device} is not available here. Use device={device}, or leave it out."
