@@ -83,6 +83,10 @@ def test_the_threshold_is_an_option_and_one_leaves_only_terms():
     assert ids(record, id_threshold=1) == [None, None, "D2"]
 
 
+def test_a_term_with_another_number_or_letter_is_never_the_nearest():
+    assert ids(marked("*hepatitis C* *hepatitis 2* *viral hepatitis*"), id_threshold=0.1) == [None, None, "D3"]
+
+
 def test_an_annotators_id_stays():
     record = marked("*anemia*")
     record["spans"][0]["id"] = "mine"
