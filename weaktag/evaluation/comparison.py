@@ -7,7 +7,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -248,7 +248,7 @@ def _mean(row: Sequence[Cell]) -> Cell:
     even = all(len(results) == len(row) for results in by_seed)
     means = [statistics.fmean(it.f1 for it in each) for each in (by_seed if even else [row])]
     protocol = row[0].first.protocol.model_copy(update={"gold_priors": any("†" in cell.marks for cell in row)})
-    plain = {"protocol": protocol, "counts": None, "entities": None, "warnings": []}
+    plain: dict[str, Any] = {"protocol": protocol, "counts": None, "entities": None, "warnings": []}
     return Cell([row[0].first.model_copy(update={**plain, "f1": f1}) for f1 in means], offered=row[0].offered)
 
 
