@@ -260,13 +260,14 @@ def test_each_rounds_pool_is_another_draw(review, monkeypatch):
 
 
 def test_guidelines_alone_give_the_types_and_training_waits_for_some_entities(review):
-    text = "".join(f"We saw York on day {day}.\n" for day in range(20))
+    text = "".join(f"We saw York on day {day}.\n" for day in [*range(40), "one with rice", "two with rice"])
     session = review(text, dictionary=None, guidelines=GUIDELINES)
     assert [(it["name"], it["description"]) for it in session.state()["types"]] == [
         ("LOC", "A place"),
         ("FOOD", "What one eats"),
     ]
-    for _ in range(10):
+    assert "rice" in session.next_question()["text"]
+    for _ in range(3):
         assert not session.can_train
         session.answer(Reply("sentence", session.next_question()["text"], ((7, 11, "LOC"),)))
     assert session.can_train

@@ -11,7 +11,7 @@ from weaktag.review.derived import Derived
 from weaktag.review.progress import GOALS, LEAST_ENTITIES, Curve
 from weaktag.review.terms import Terms, labels_of, without_outside
 
-_LEAST_NAMES = 10
+_LEAST_NAMES = 20
 """With fewer different ones, a tagger learns little more of a type than those names."""
 _LISTED_TYPES = 5
 
@@ -33,6 +33,7 @@ def describe_progress(derived: Derived, curve: Curve, described: Collection[str]
     return {
         "points": curve.points(scored),
         "entities": len(entities),
+        "least_entities": LEAST_ENTITIES,
         "labelled": sum(it.label in labels_of(it, labels) for it in entities) if labels else None,
         "done": done,
         "advice": "Train the tagger under Finish." if done else go_on,

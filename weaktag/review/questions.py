@@ -20,7 +20,7 @@ _SENTENCES_FOR_A_TERM = 5
 _MANY_LABELS, _MANY_LABELS_SHARE = 10, 0.02
 """A term is asked about only if its answer is expected to change that many labels, and that share of all."""
 _EXAMPLES, _EXAMPLE_REACH = 5, 8
-_LISTED_TERMS = 50
+_LISTED_TERMS = _SOUGHT_EXAMPLES = 50
 _USUAL_WORDS = range(5, 61)
 
 Report = Callable[[Mapping[str, Any]], None]
@@ -70,8 +70,9 @@ class Model:
 
 
 class Questions:
-    def __init__(self, text: ReviewText) -> None:
-        self.text, self._terms = text, text.terms
+    def __init__(self, text: ReviewText, examples: Sequence[str]) -> None:
+        """`examples` are those of the guidelines."""
+        self.text, self._terms, self._examples = text, text.terms, examples[:_SOUGHT_EXAMPLES]
 
     def coming(self, answers: Answers, model: Model | None, measuring: bool = False) -> Iterator[tuple[Kind, str]]:
         """The questions that are due, the next one first. Sentences teach most, so they are the rule.
@@ -102,12 +103,13 @@ class Questions:
 
     @cached_property
     def _unchosen(self) -> list[int]:
-        """Without a model's choice: random sentences of a usual length, and first those that have a label."""
+        """Without a model's choice: random sentences of a usual length, and first those with a label or an example."""
         text = self.text
+        known = Spans(chain(text.corpus.entities, *map(self._terms.occurrences, filter(term_key, self._examples))))
 
         def rank(number: int) -> tuple[bool, bool]:
             start, end = text.sentence(number).edges
-            return end - start not in _USUAL_WORDS, not text.corpus.entities.overlapping(start, end)
+            return end - start not in _USUAL_WORDS, not known.overlapping(start, end)
 
         return sorted(text.others, key=rank)
 

@@ -157,8 +157,8 @@ def _routes(session: Session, background: Background) -> APIRouter:
         return session.tag(text)
 
     @api.post("/measure")
-    def measure() -> None:
-        session.measuring = True
+    def measure(wanted: Annotated[bool, Body(embed=True)]) -> None:
+        session.measuring = wanted
 
     @api.post("/retry")
     def retry() -> None:

@@ -45,8 +45,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MOST_TRIED_CHARACTERS = 5000
-_FIRST_ENTITIES = 10
-"""Without weak labels, the first round waits until the answers have this many."""
+_FIRST_ENTITIES = 3
+"""Without weak labels, the first round waits until the answers have this many. It then finds more like them."""
 
 
 class AnsweredElsewhereError(WeaktagError):
@@ -134,7 +134,7 @@ class Session:
         self._opening = ReviewText(opening, self.options.case, self.recipe.seed)
         if self.log.answers.current and self.folder.opening != opening.sentences.digest:
             return False
-        self.questions, self.folder.opening = Questions(self._opening), opening.sentences.digest
+        self.questions, self.folder.opening = Questions(self._opening, self.types.examples), opening.sentences.digest
         self.types.update(self.log.answers, _by_frequency(types, opening))
         self.folder.describe()
         return True
@@ -154,7 +154,7 @@ class Session:
             self.folder.input = digests
             self.folder.opening = self._opening.whole.sentences.digest if self._opening else None
             self.folder.describe()
-            self.questions, self.data = Questions(text), data
+            self.questions, self.data = Questions(text, self.types.examples), data
 
     def _changes(self, text: ReviewText, digests: Mapping[str, str]) -> list[str]:
         before = self.folder.input
@@ -341,7 +341,8 @@ class Session:
             "rounds": self._rounds,
             "unlearnt": self.unlearnt,
             "can_train": self.can_train,
-            "can_measure": not self.measuring and self._can_measure(answers),
+            "can_measure": self._can_measure(answers),
+            "measuring": self.measuring,
             "notices": self.notices,
             "progress": self._cached_progress(answers),
             "finished": run and describe_run(run, self._digest(answers) if self.data else None, self._test_f1),

@@ -22,6 +22,7 @@ class TypeList:
     def __init__(self, guidelines: Mapping[str, Guideline], slots: Sequence[str]) -> None:
         self._guidelines = {type_key(name): (name, guideline) for name, guideline in guidelines.items()}
         self.slots = list(slots)
+        self.examples = [example for guideline in guidelines.values() for example in guideline.examples]
         self.described: list[str] = []
         self.given: list[str] = []
         self.names: list[str] = []

@@ -166,11 +166,11 @@ function openPage() {
   if (state) PAGES[page()]?.();
 }
 
-const order = (path) => attempt("That did not work.", () => request("POST", path).then(refresh));
+const order = (path, body) => attempt("That did not work.", () => request("POST", path, body).then(refresh));
 
-/** Scoring sentences come next, but a question with edits is finished first. */
+/** Starts or stops the scoring sentences. A question with edits is finished first. */
 async function measure() {
-  await order("measure");
+  await order("measure", { wanted: !state.measuring });
   await attempt("That did not work.", async () => show({ view: shown?.edited || shown?.back ? shown : await nextView(), page: "review" }));
 }
 
@@ -236,9 +236,12 @@ document.addEventListener("click", (event) => {
   const pressed = event.detail && event.target.closest("button, summary") && !document.activeElement.matches("input");
   if (pressed && page() === "review") byId("question").focus({ preventScroll: true });
 });
-for (const [id, action] of Object.entries({ undo, redo })) {
-  byId(id).addEventListener("click", (event) => event.detail !== 2 && action()); // A double click is one step.
-}
+// A double click on a button is one step, except on the arrows that move an edge.
+document.addEventListener("click", (event) => {
+  if (event.detail === 2 && event.target.closest("button") && !event.target.closest(".edge")) event.stopPropagation();
+}, { capture: true });
+byId("undo").addEventListener("click", undo);
+byId("redo").addEventListener("click", redo);
 let typing;
 for (const id of ["term-search", "filter", "tried"]) {
   byId(id).addEventListener("input", () => {

@@ -14,7 +14,9 @@ export function followPointer(area, text, { dragged, clicked }) {
   });
   area.addEventListener("pointermove", (event) => {
     if (!pressed) return;
-    pressed.moved ||= Math.hypot(event.pageX - pressed.event.pageX, event.pageY - pressed.event.pageY) > DRAG_PIXELS;
+    const [across, down] = ["pageX", "pageY"].map((axis) => Math.abs(event[axis] - pressed.event[axis]));
+    const scrolling = event.pointerType === "touch" && down > across;
+    pressed.moved ||= !scrolling && Math.hypot(across, down) > DRAG_PIXELS;
     if (!pressed.moved) return;
     const [first, last] = [pressed.place, placeOf(event, text)].sort((a, b) => a.at - b.at);
     const part = first.before > LETTER_PIXELS || last.after > LETTER_PIXELS;

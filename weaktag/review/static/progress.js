@@ -3,13 +3,14 @@
 import { button, byId, counted, h, percent, redraw, say, svg } from "./dom.js";
 
 const POOR_F1 = 0.5;
+const NOUNS = { sentence: "sentence", scoring: "scoring sentence", term: "term" };
 
 export function drawState(state, { retry, measure }) {
   const { work, answers, progress, finished } = state;
   document.title = `${state.name} · weaktag review`;
   say(byId("name"), state.name);
   say(byId("files-error"), work.errors.files && `${work.errors.files} Saved answers are safe, and weaktag keeps trying.`);
-  redraw(byId("score"), [progress?.points, answers, state.can_measure], () => score(state, measure));
+  redraw(byId("score"), [progress, answers, state.can_measure, state.measuring], () => score(state, measure));
   say(byId("advice"), advice(state));
   redraw(byId("work"), [work, state.unlearnt, state.rounds, state.can_train], () => training(state, retry));
   redraw(byId("notices"), state.notices, () => state.notices.map((notice) => h("p", { class: "quiet" }, notice)));
@@ -18,13 +19,14 @@ export function drawState(state, { retry, measure }) {
   say(byId("train"), finished ? "Train it again" : "Train the tagger");
 }
 
-function score({ progress, answers, can_measure: canMeasure }, measure) {
+function score({ progress, answers, can_measure: canMeasure, measuring }, measure) {
   if (!progress?.points.length) {
-    const given = [counted(answers.sentence + answers.scoring, "sentence"), answers.term && counted(answers.term, "term")];
-    const told = `You have answered ${given.filter(Boolean).join(" and ")}.`;
+    const given = Object.entries(NOUNS).filter(([kind]) => answers[kind]).map(([kind, noun]) => counted(answers[kind], noun));
+    const told = given.length ? `You have answered ${new Intl.ListFormat("en").format(given)}.` : "You have given no answer yet.";
+    const waiting = `F1 appears once the scoring sentences have ${progress?.least_entities} entities. They have ${progress?.entities}.`;
     return [
-      h("p", {}, answers.sentence + answers.scoring + answers.term ? told : "You have given no answer yet."),
-      canMeasure && button("Measure the tagger", null, measure, { title: "Asks about some random sentences, which give its F1" }),
+      h("p", {}, canMeasure && measuring ? waiting : told),
+      canMeasure && button(measuring ? "Stop measuring" : "Measure the tagger", null, measure, { title: "Random sentences give its F1" }),
     ];
   }
   const { f1, interval: [low, high] } = progress.points.at(-1);
@@ -81,10 +83,11 @@ function outcome({ work, progress, finished, folder }) {
   if (!finished) return [failure, paragraph("notice", progress?.shortage)];
   const { dev, test } = finished.f1;
   const poor = (test ?? dev) < POOR_F1 && "The tagger still makes many mistakes. Answer more sentences under Review, and train it again.";
+  const unscored = "The tagger is trained, but there are too few scoring sentences to say how good it is. Look at Try it, or start the review with --test.";
   const doubt = finished.current ? progress?.shortage || poor : "There is a tagger, but the answers, the input or the settings have changed since. Train it again.";
   return [
     failure,
-    doubt ? paragraph("notice", doubt) : paragraph("success", "The tagger is ready."),
+    doubt ? paragraph("notice", doubt) : (test ?? dev) === undefined ? h("p", {}, unscored) : paragraph("success", "The tagger is ready."),
     !doubt && finished.warnings.map((warning) => paragraph("notice", warning)),
     work.job === "score" ? bar("Scoring it on the test set.", work) : paragraph("problem", work.errors.score),
     test !== undefined && h("p", {}, `F1 on the test set is ${percent(test, 1)}.`),
