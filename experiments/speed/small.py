@@ -8,19 +8,16 @@ import json
 import logging
 import os
 import random
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import median
-from subprocess import DEVNULL, PIPE
 from typing import Any
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
-import psutil
 
 import weaktag
 from weaktag.commands.distillation import Distillation
@@ -184,29 +181,8 @@ def features(corpus: str, options: argparse.Namespace) -> Rows:
         yield row | measured(gold, found) | {"instructions": os.environ.get("ONEDNN_MAX_CPU_ISA", "all")}
 
 
-def start(corpus: str, options: argparse.Namespace) -> Rows:
-    """From starting a command to its first record."""
-    for model in sorted({"small", "tiny"}.intersection(options.model)):
-        folder = export_of(corpus, options.work, model)
-        commands = {"weaktag tag": ["-m", "weaktag", "tag", str(folder), "-"], "tag.py": [str(folder / "tag.py")]}
-        for name, arguments in commands.items():
-            times = [_until_first_record([sys.executable, *arguments]) for _ in range(5)]
-            cpu, wall = (round(median(column), 2) for column in zip(*times, strict=True))
-            yield {"model": model, "command": name, "seconds": cpu, "wall_seconds": wall}
-
-
-def _until_first_record(command: list[str]) -> tuple[float, float]:
-    """CPU and wall seconds."""
-    began = time.perf_counter()
-    with psutil.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as process:
-        process.stdin.write(b"Oslo is a city.\n")
-        process.stdin.close()
-        json.loads(process.stdout.readline())
-        return sum(process.cpu_times()[:2]), time.perf_counter() - began
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (choose, test, speed, features, start)}
+    parts = {part.__name__: part for part in (choose, test, speed, features)}
     about = "\n".join(f"{name}: {part.__doc__}" for name, part in parts.items())
     parser = argparse.ArgumentParser(description=about, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)

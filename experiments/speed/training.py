@@ -90,29 +90,20 @@ def tagging(options: argparse.Namespace) -> Rows:
 
 
 def scale(options: argparse.Namespace) -> Rows:
-    """Whole commands on CoNLL03's training text, and on ten times as much."""
+    """`train` on CoNLL03's training text, and on ten times as much."""
     corpus = load("conll03")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "terms.tsv").write_text("".join(f"{t}\t{label}\n" for t, label in _terms(corpus)), encoding="utf-8")
         for copies in (1, 10):
             write_records((r for _ in range(copies) for r in corpus.records()), folder / f"{copies}.conll")
-        commands = {
-            "label": "label {}.conll --dictionary terms.tsv -o out.jsonl",
-            "train": "train {}.conll --algorithm cupul --runner local -o run --overwrite --encoder",
-            "tag": "tag run {}.conll -o out.jsonl",
-        }
-        for command, line in commands.items():
-            ending = [options.scale_encoder] if command == "train" else []
-            (small, low), (large, high) = (_command([*line.format(n).split(), *ending], folder) for n in (1, 10))
-            yield (
-                f"`{command}` on 2 million words, against a tenth",
-                f"{large:.0f} CPU s, {large / small:.1f}× as long; {high:.2f} GB against {low:.2f} GB",
-            )
-
-
-def _terms(corpus: Corpus) -> list[tuple[str, str]]:
-    return sorted({(r.text[span.start : span.end], span.label) for r in corpus.records() for span in r.spans})
+        line = "train {}.conll --algorithm cupul --runner local -o run --overwrite --encoder"
+        (small, low), (large, high) = (
+            _command([*line.format(n).split(), options.scale_encoder], folder) for n in (1, 10)
+        )
+        yield (
+            "`train` on 2 million words, against a tenth",
+            f"{large:.0f} CPU s, {large / small:.1f}× as long; {high:.2f} GB against {low:.2f} GB",
+        )
 
 
 def _command(arguments: list[str], folder: Path) -> tuple[float, float]:
@@ -121,7 +112,6 @@ def _command(arguments: list[str], folder: Path) -> tuple[float, float]:
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
         "print(*resource.getrusage(resource.RUSAGE_CHILDREN)[:3])"
     )
-    (folder / "out.jsonl").unlink(missing_ok=True)
     usage = subprocess.check_output(
         [sys.executable, "-c", measure, sys.executable, "-m", "weaktag", *arguments],
         cwd=folder,

@@ -152,7 +152,7 @@ def _unscaled_marginals(scores: np.ndarray, moves: np.ndarray, bounds: np.ndarra
     """Forward-backward with one call for each word and direction. None if the sums come near to underflow."""
     emitted = np.exp(np.maximum(scores, -SCORE_RANGE), dtype=float)
     steps, ones = list(moves * emitted[:, None, :]), np.ones(len(moves))
-    before, after = [], []
+    before, after = list[np.ndarray](), list[np.ndarray]()
     for start, end in pairwise(bounds.tolist()):
         before += accumulate(steps[start + 1 : end], np.ndarray.dot, initial=emitted[start])
         after += [*accumulate(steps[end - 1 : start : -1], lambda later, step: step.dot(later), initial=ones)][::-1]

@@ -177,7 +177,7 @@ def _typed(annotation: Annotation, file: InputFile, place: str | None) -> Annota
         raise file.error(place, f"the span {given} needs whole numbers as its start and end.")
     if not 0 <= start < end:
         raise file.error(place, f"the span {start}..{end} must start at 0 or later, and end after its start.")
-    names = {}
+    names: dict[str, None] = {}
     for label in labels or [None]:
         if isinstance(label, str) and (name := label.strip()):
             names[name] = None

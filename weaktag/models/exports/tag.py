@@ -102,10 +102,10 @@ class Model:
         known = self.known  # Another thread may start afresh meanwhile.
         if new := list({word for word in words if word not in known}):
             encoded = self.tokenizer.encode(new, is_pretokenized=True, add_special_tokens=False)
-            found: list[list[int]] = [[] for _ in new]
+            found: dict[int | None, list[int]] = {number: [] for number in range(len(new))}
             for number, piece in zip(encoded.word_ids, encoded.ids, strict=True):
                 found[number].append(piece)
-            for word, ids in zip(new, found, strict=True):
+            for word, ids in zip(new, found.values(), strict=True):
                 known[word] = self.window.shortened(ids) or [self.settings["unknown_id"]]
         return [known[word] for word in words]
 

@@ -273,7 +273,7 @@ class ConvolutionalNetwork(Network):
         neighbours = _neighbours(batch["linked"], list(islice(cycle(_DILATIONS), len(self.windows))))
         for norm, window, rows in zip(self.norms, self.windows, neighbours, strict=False):
             hidden = functional.pad(dropout(norm(words), _CONVOLUTION_DROPOUT, self.training), (0, 0, 1, 0))
-            words = words + functional.relu(window(hidden.index_select(0, rows).view(-1, window.in_features)))
+            words = words + functional.relu(window(hidden.index_select(0, rows).view(-1, 3 * words.shape[1])))
         return self.norms[-1](words)
 
 

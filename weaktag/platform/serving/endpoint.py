@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
@@ -22,7 +22,7 @@ from weaktag.platform.serving.batching import Batcher, Records, Tag, in_parts
 from weaktag.validation import validated
 
 SECONDS_TO_SEND = 60
-_EXAMPLE = {"texts": ["We ate apple pie in New York."]}
+_EXAMPLE: dict[str, Any] = {"texts": ["We ate apple pie in New York."]}
 _SEND = f"Send JSON such as {json.dumps(_EXAMPLE)}."
 
 
