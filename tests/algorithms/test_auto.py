@@ -134,3 +134,12 @@ def test_sentences_that_a_language_model_has_read_teach_a_type_that_the_other_la
     assert runner.fits[-1].subset.tolist() == read.tolist()
     without = trained("auto", corpus=whole.with_entities(entities, complete=False), **few)[2]
     assert scores["types"]["FOOD"]["f1"] > without["types"]["FOOD"]["f1"] + 0.2
+
+
+def test_voters_stop_sooner_on_text_that_a_language_model_has_read_in_full(toy, tiny_encoder):
+    def steps(outside_words, **settings):
+        outside = [Span(word, word + 1, "O") for word in np.flatnonzero(~toy.dev.known)[:outside_words].tolist()]
+        auto = make_algorithm("auto", {"encoder": tiny_encoder, **settings})
+        return auto.length(auto.task(replace(toy.dev, complete=False, outside=tuple(outside)), None, 0, "cpu"))
+
+    assert [steps(None), steps(50), steps(None, steps=200)] == [60, 120, 200]

@@ -30,6 +30,7 @@ _LABELLED_WEIGHT = 0.5
 """Of all labelled words together, as a share of the unlabelled ones'."""
 _OPEN_EDGES_AFTER = 0.3
 """The share of a voter's steps after which its doubts about a label's edges are heeded."""
+_LEAST_STEPS_IF_READ = 60
 _CLEAN_SHARE = 0.1
 _STUDENT_BATCH = 16
 _STUDENT_RATES: Mapping[Mode, float] = {**LEARNING_RATES, "full": 5e-5}
@@ -110,6 +111,14 @@ class Auto(Algorithm):
 
     def default_layers(self, located: Located, corpus: Corpus, dev: Corpus | None, device: Device) -> Layers:
         return "all" if self.effort == "best" else 0
+
+    def length(self, task: Task, sentences: int | None = None) -> int:
+        """A voter stops sooner on a small text that a language model has read in full, or it learns the mistakes."""
+        steps, corpus = super().length(task, sentences), task.corpus
+        if self.steps or self.epochs or mode_of(task.architecture) != "frozen" or not corpus.outside:
+            return steps
+        by_epochs = replace(self, epochs=self.LENGTHS["frozen"].epochs).length(task, sentences)
+        return min(steps, max(_LEAST_STEPS_IF_READ, by_epochs)) if corpus.known.all() else steps
 
     def networks_for(self, task: Task) -> Sequence[Architecture]:
         """The voters', and then the student's if there is one."""

@@ -177,7 +177,7 @@ class LanguageModel(Source):
             log.info(
                 "Asking %s at %s: %s%s, with about %s tokens in and %s out.",
                 *(name, self._asker.server.url, "up to " * bool(later), counted(requests, "request")),
-                *(f"{round(requests * each, -1):,.0f}" for each in (prompt + text, 10 + 1.5 * text)),
+                *(f"{round(requests * each, -1):,.0f}" for each in (prompt + text, 15 + text / 2)),
             )
 
     def _ask(self, chosen: Sequence[Passage]) -> None:
