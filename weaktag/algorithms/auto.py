@@ -202,4 +202,4 @@ class Auto(Algorithm):
 def _calibration(voters: Voters) -> Calibration:
     """The less the labels cover, the more often a sure voter is wrong, unless it has seen complete labels too."""
     coverage = voters.coverage if voters.use == "none" else None
-    return Calibration(0.5, round(coverage.share - 1, 2) if coverage else -0.5, rise=1e-4)
+    return Calibration(0.5, round(coverage.share - 1, 2) if coverage else -0.3, rise=1e-4)

@@ -17,7 +17,7 @@ from weaktag.datasets.spans import covered
 from weaktag.sources.dictionaries.spelling import folded_word_spelling
 
 _RECALL = 0.85
-_RECALL_RANGE = (0.95, 0.7)
+_RECALL_RANGE = (0.96, 0.6)
 """A higher recall counts more entities that are unlike the labelled ones, and more words that are none."""
 _LOWEST_BIAS = -6.0
 """Below this, a model marks words at random."""
@@ -71,7 +71,7 @@ def string_folds(corpus: Corpus, count: int) -> list[np.ndarray]:
     """
     if corpus.complete or count < 2:
         return []
-    strings, fold_of = _strings(corpus), {}
+    strings, fold_of = _strings(corpus), dict[str, int]()
     for first, ranked in enumerate(_by_type(corpus, strings).values()):
         if len(ranked) > 1:
             fold_of |= {string: rank % count for rank, string in enumerate(ranked, first) if string not in fold_of}
