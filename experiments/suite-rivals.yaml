@@ -1,7 +1,7 @@
-# BOND, RoSTER and Conf-MPU on the label sets of suite.yaml, without clean sentences.
+# BOND, RoSTER, Conf-MPU and negative sampling on the label sets of suite.yaml, without clean sentences.
 mode: table
 seeds: 1
-algorithms: [bond, roster, conf-mpu]
+algorithms: [bond, roster, conf-mpu, negative-sampling]
 set: {encoder: FacebookAI/roberta-base, layers: 0}
 data:
   - <<: &all {clean_sentences: [0], dev_sentences: 600, test: none}
