@@ -32,7 +32,7 @@ def measure(checkout: Path, arguments: list[Path], own_home: bool) -> float:
         variables = {"PYTHONPATH": str(checkout), "WEAKTAG_STORE": f"{folder}/store"}
         variables |= {"MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db"}
         variables |= {"WEAKTAG_HOME": folder} if own_home else {}
-        command = [sys.executable, "-m", "weaktag", "sweep", *arguments, "-o", "sweep"]
+        command = [sys.executable, "-m", "weaktag", "sweep", *map(str, arguments), "-o", "sweep"]
         began, sweep = time.time(), psutil.Popen(command, cwd=folder, env=os.environ | variables, stdout=sys.stderr)
         while sweep.poll() is None:
             for process in (sweep, *sweep.children(recursive=True)):
