@@ -33,7 +33,7 @@ def longest_span(corpora: Sequence[Corpus]) -> int:
     for span in (span for corpus in corpora for span in corpus.entities):
         widths[span.label].append(span.end - span.start)
     groups = [(np.concatenate(list(widths.values())), _OF_ALL), *((each, _OF_EACH_TYPE) for each in widths.values())]
-    needed = max(np.quantile(each, share, method="inverted_cdf") for each, share in groups)
+    needed = max(np.quantile(np.array(each), share, method="inverted_cdf") for each, share in groups)
     longest = int(np.clip(needed, LEAST_WIDTH, MOST_WIDTH))
     if longer := sum(width > longest for each in widths.values() for width in each):
         level = logging.WARNING if needed > longest else logging.INFO
