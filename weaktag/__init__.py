@@ -1,4 +1,4 @@
-"""Train named-entity taggers from a dictionary or from incomplete annotations."""
+"""Train named-entity taggers without a fully labelled corpus."""
 
 import os
 from importlib import import_module

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collecting_garbage_seldom() -> Iterator[None]:
-    """Spans, terms or modules pile up and none is garbage. Python's usual passes over them take a fifth of the time."""
+    """Collect less often while long-lived objects pile up. Python's usual passes over them take a fifth of the time."""
     usual = gc.get_threshold()
     gc.set_threshold(100_000, 100, 100)
     try:

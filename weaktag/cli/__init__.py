@@ -38,7 +38,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Train named-entity taggers from a dictionary or from incomplete annotations."""
+    """Train named-entity taggers without a fully labelled corpus."""
 
 
 class _Notices(logging.Handler):

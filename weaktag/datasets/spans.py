@@ -56,7 +56,7 @@ class Misfit(Span):
     whole_words: bool = False
     """If so, it crosses the end of a sentence. If not, it starts or ends where no word does."""
     inner: bool = False
-    """Whether it lies within another gold entity, which the words that it touches cannot tell."""
+    """Whether it lies within another gold entity by its characters. Its words alone cannot show that."""
 
 
 class Spans(tuple[Span, ...]):

@@ -32,7 +32,7 @@ _MARKS = {
 _MANY = 8
 """With more corpora than this, a table is too wide for a page."""
 _AMOUNTS, _CLEAN = re.compile(r"( \w+=\S+)+$"), re.compile(r" clean_sentences=(\d+)$")
-"""In the name that a sweep gives a corpus: all its shares and counts, and the last of them."""
+"""The end of the name that a sweep gives a corpus: all of its `key=value` parts, and `clean_sentences` alone."""
 
 
 @dataclass(eq=False)

@@ -7,7 +7,7 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = str.maketrans(
     {
         **{special: f"\\{special}" for special in "&%$#_{}"},
-        **{special: f"{{{special}}}" for special in "[*`"},  # Or they would join what stands before them.
+        **{special: f"{{{special}}}" for special in "[*`"},  # So that LaTeX cannot join them to what precedes.
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",

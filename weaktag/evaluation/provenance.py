@@ -132,7 +132,7 @@ def gaps(a: Provenance, b: Provenance) -> Iterator[str]:
 
 
 def shown_value(value: Any) -> str:
-    """A side of one of the `differences`."""
+    """One run's value in one of the `differences`, as text."""
     if isinstance(value, list):
         return ", ".join(map(shown_value, value))
     return "-" if value is None else f"{value:,}" if type(value) is int else str(value)

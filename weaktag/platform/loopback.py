@@ -46,7 +46,7 @@ def until_stopped() -> Iterator[None]:
 def is_foreign(headers: Mapping[str, str], loopback: bool = True) -> bool:
     """Whether another site's page sent a request.
 
-    The origin shows a page that sends from elsewhere. On loopback, the host's name shows one whose DNS points here.
+    `Origin` reveals a cross-site request. On loopback, `Host` reveals DNS rebinding.
     """
     host = headers.get("host", "")
     own = (f"http://{host}", f"https://{host}")

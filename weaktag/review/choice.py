@@ -17,7 +17,7 @@ _TARGETS = 600
 _CANDIDATE_SHARE = 0.3
 """Only the most doubtful words of the pool can stand for a target, which saves most of the time."""
 _ENTITY_DOUBT = 0.25
-"""An entity has this much doubt however sure the tagger is, since weak labels also teach it to be sure and wrong."""
+"""Added to the doubt of a predicted entity, since weak labels can make the tagger sure and wrong."""
 _OVERHEAD = 20
 """A sentence costs its reader its words and this many more, which keeps headlines from being preferred."""
 _LONGEST = 200
@@ -74,7 +74,7 @@ def _cosines(words: np.ndarray, targets: np.ndarray) -> torch.Tensor:
 
 
 def doubtful_terms(votes: Votes, words: int) -> list[DoubtfulTerm]:
-    """The strings that the labels mostly miss or get wrong, by the labels that would change in that many words."""
+    """The strings that the labels mostly miss or get wrong, ranked by the labels to change in a text of `words`."""
     excerpts, labelled = Excerpts(votes.corpus), Counter(map(votes.key, votes.corpus.entities))
     # A label that is only too short is no fault of its term's.
     wrong = [it.span for it in suspect_labels(votes) if it.reason in ("no entity", "other type")]

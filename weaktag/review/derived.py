@@ -59,7 +59,7 @@ class Derived:
 
     @property
     def _scoring(self) -> list[Answer]:
-        """Less any whose text is also trained on."""
+        """The scoring answers, except those whose text is also trained on."""
         return [it for it in self.answers.given("scoring") if not self.answers.clash("scoring", it.text)]
 
     def _records(self, answers: Sequence[Answer]) -> list[Record]:

@@ -93,8 +93,8 @@ class LearnerProcess:
         level = logging.getLogger("weaktag").getEffectiveLevel()
         self._has_learner = self._has_tagger = False
         self._process = context.Process(target=_Worker.main, args=(jobs, tags, level), name="training", daemon=True)
-        # A terminal sends Ctrl-C to every process, but ending this one is the server's job. It inherits the mask.
-        resource_tracker.ensure_running()  # Or `start` would do this, and lift the mask.
+        # A terminal sends Ctrl-C to every process, but only the server may end this one. It inherits a blocked SIGINT.
+        resource_tracker.ensure_running()  # Otherwise `start` launches the tracker, which unblocks SIGINT.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             with jobs, tags:

@@ -16,7 +16,7 @@ from weaktag.review.answers import Answer
 GOALS = (50, 100, 200)
 """The numbers of sentences that the page asks for in turn. Each doubling adds less than the one before."""
 LEAST_ENTITIES, _ENOUGH_ENTITIES = 20, 40
-"""Of the scoring sentences: with fewer no F1 is shown, and with enough no more are asked about."""
+"""Entities in the scoring sentences. F1 is shown from the first number, and asking stops at the second."""
 _MOST_SCORING = 50
 
 Scored = Mapping[Span, Sequence[Span]]
@@ -24,9 +24,9 @@ Scored = Mapping[Span, Sequence[Span]]
 
 
 def wants_scoring(sentences: int, scored: Sequence[Answer], measuring: bool = False) -> bool:
-    """Whether a scoring sentence is due after that many to learn from, or because the user is `measuring`.
+    """Whether to ask for a scoring sentence, given how many training `sentences` are answered, or for `measuring`.
 
-    They teach nothing, so none is due before the first goal. Nor is any where entities are too rare for an F1.
+    They are not trained on, so none is due before the first goal, or if entities are too rare for an F1.
     """
     entities = sum(len(answer.spans) for answer in scored)
     futile = 2 * len(scored) > _MOST_SCORING and entities * _MOST_SCORING < LEAST_ENTITIES * len(scored)
@@ -66,7 +66,7 @@ class Curve:
                 file.write(json.dumps(asdict(new)) + "\n")
 
     def _keep(self, new: _Round) -> None:
-        """A model from as many sentences or more has been overtaken by a change of the answers."""
+        """Add the round. Earlier rounds with as many sentences or more are outdated by changed answers, and go."""
         self.rounds = [*(earlier for earlier in self.rounds if earlier.answers < new.answers), new]
 
     def points(self, scored: Scored) -> list[dict[str, Any]]:

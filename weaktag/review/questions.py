@@ -66,7 +66,7 @@ class Model:
     sentences: Sequence[int]
     """To ask about, the most useful first."""
     terms: Sequence[DoubtfulTerm]
-    """The same for terms."""
+    """Terms to ask about, the most useful first."""
 
 
 class Questions:

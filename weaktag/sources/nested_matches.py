@@ -27,7 +27,7 @@ def inner_matches(matcher: Matcher, text: Sentences, spans: Sequence[Span]) -> l
 
 
 def outvoted(labellings: Sequence[Labelling]) -> Iterator[Span]:
-    """The spans that may have lost only for lack of room: a rule's, and those that overlap their own source's."""
+    """Spans that may have been dropped only for overlapping: a rule's, and those that overlap within one source."""
     for source in labellings:
         own = Spans(source.entities)
         if source.kind in RULES:

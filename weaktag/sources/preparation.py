@@ -298,7 +298,7 @@ def _whole_input(options: DataOptions, seed: int) -> tuple[Corpus, Corpus | None
 
 
 def _joined(options: DataOptions) -> Iterator[Record]:
-    """The records of all inputs, as those of a folder. Among others, plain text alone has records and no columns."""
+    """The records of all inputs, as those of a folder. Each takes only the reading options of its kind."""
     documents, suffixes = 0, [suffix_of(Path(str(given))) for given in options.inputs]
     for given, suffix in zip(options.inputs, suffixes, strict=True):
         reading, afresh = options.reading, options.given and benchmarks.find(given)

@@ -133,7 +133,7 @@ def annotations_of(spans: Sequence[Any], text: str, file: InputFile, place: str)
 
 @lru_cache(maxsize=256)
 def _keys_of(keys: tuple[str, ...]) -> tuple[SpanKeys | None, list[tuple[str, Any]]]:
-    """Those of a span's parts, and those that may mark it as no entity, each with its values that do."""
+    """The keys of a span's parts, and each key that can mark it as no entity, with the values that do."""
     return span_keys(keys), [(key, values) for key, values in NOT_ENTITIES.items() if key in keys]
 
 

@@ -278,7 +278,7 @@ class ConvolutionalNetwork(Network):
 
 
 def _neighbours(linked: Tensor, reaches: list[int]) -> Tensor:
-    """[reaches, words * 3]: the word so far before each word, itself, and the one after, counted from 1.
+    """[reaches, words * 3]: for each reach r, the numbers (from 1) of the words at -r, 0 and +r from each word.
 
     It is 0 for one outside the sentence. On a single sentence an export's time goes by its number of operations, so
     all layers are served at once.

@@ -109,7 +109,7 @@ class RayBackend:
                 if submissions == ATTEMPTS or isinstance(error, RayTaskError) or not isinstance(error, RayActorError):
                     raise _given_up(relay.role, f" Ray said: {str(error).strip()[-400:]}") from error
                 self.close()
-                free_reservations()  # Of lost standing workers, before the free cores are shared out.
+                free_reservations()  # Lost standing workers may still hold cores that the next attempt needs.
 
     def _submit(self, role: str, fits: Sequence[Fit], gpus: float, apart: bool) -> workers.Batch:
         if self._events is None:

@@ -184,7 +184,7 @@ class Experiment:
     def log(self, entries: Sequence[RunContent]) -> str | None:
         """Log a run, or a sweep and its trials, and return its id. Only what MLflow lacks is sent.
 
-        What the user deleted stays so, and has no id.
+        A run that the user deleted is not logged again, and gives None.
         """
         first, *trials = entries
         with _timeout(REQUEST_SECONDS), _lock():

@@ -234,7 +234,7 @@ class Matcher:
                 row = _first_with(self._keys, phrase, row)
 
     def _variants(self, row: int, words: Sequence[str]) -> list[_Variant]:
-        """The terms that have the row's key, but for those that are other words than these."""
+        """The terms that have the row's key, except those whose vowel marks, or with `exact` whose case, differ."""
         terms, written = self._terms[row : bisect_right(self._keys, self._keys[row], row)], " ".join(words)
         if self._case == "exact":
             terms = [term for term in terms if word_spelling(term) == "".join(map(word_spelling, words))]

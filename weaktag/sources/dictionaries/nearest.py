@@ -20,13 +20,13 @@ _LEAST_SIMILARITY, _MOST_SIMILAR_WORDS = 0.3, 12
 _SYNONYM = 0.9
 """The similarity of words that many ids exchange. With n such ids it is n / (n + 1) of this."""
 _MOST_SYNONYMS = 30
-"""Of one id's terms, so many are compared with each other."""
+"""The most terms of one id that are compared with each other."""
 _MOST_TRIED = 20
-"""If so many of the nearest terms have another number than the string, none is its own."""
+"""The most near terms that are tried for one whose numbers agree with the string's."""
 _LEAST_PART = 4
-"""The letters of a compound's first part. Its last has more."""
+"""The fewest letters in a compound's first part. Its last part needs more."""
 _VARIANT = 0.8
-"""A word that is so like a term's word is a variant of it, and no compound."""
+"""With this similarity to a term's word, a word is a variant of it, and is not split as a compound."""
 _LONGEST = 30
 """The most words in a name, and the most letters in a compound's first part."""
 

@@ -17,9 +17,9 @@ from weaktag.errors import WeaktagError
 REGEX, TOKENS = "true", "tokens"
 """What the column `regex` says of a regular expression, and of a spaCy token pattern as JSON."""
 FREE_SECONDS, SECONDS_PER_CHARACTER = 2.0, 2e-5
-"""A pattern may search for the first, and for the second more with each character that it is given."""
+"""A pattern's time limit: a fixed allowance, and more for each character that it searches."""
 _MOST_SAVED_SECONDS = 10.0
-"""Of what earlier texts left unused. Otherwise one text could hold up an old server for hours."""
+"""The most unused time that carries over. Otherwise one text could hold up a long-running server for hours."""
 _MOST_REPEATS = 9_999
 _MOST_GROWTH, _MOST_GROWTH_IN_ALL = 100_000, 1_000_000
 """How many parts writing out their repetitions may add to one pattern, and to a file's. Each takes about 200 bytes."""
@@ -236,7 +236,7 @@ def worth_running(searches: Sequence[Search], text: str) -> Sequence[Search]:
         return searches
     allowed, began = SECONDS_PER_CHARACTER * len(text), time.process_time()
     with suppress(TimeoutError, MemoryError):
-        # The last argument is the timeout. By name, it would take half as long again.
+        # The last argument is the timeout. Passing it by keyword makes the call 50% slower.
         left = [it for it in searches if not it.over_text or it.over_text.search(text, 0, None, False, False, allowed)]
         if time.process_time() - began <= allowed * len(searches):
             return left

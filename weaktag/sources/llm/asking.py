@@ -53,7 +53,7 @@ class Asker:
                 raise NoAnswer("got a reply without a list of entities")
         except NoAnswer as failure:
             self.failures[text] = failure
-            # A model that has answered other texts is no reason to stop. A server that is down is one.
+            # A bad reply from a model that has answered other texts does not count towards giving up.
             self._in_a_row += not (failure.replied and self.answers)
         else:
             write_text(self.path(text), json.dumps(mentions))
