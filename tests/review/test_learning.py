@@ -84,7 +84,13 @@ def test_a_finished_tagger_is_scored_on_a_test_set_that_comes_later_and_progress
 def test_an_entity_inside_another_and_a_new_type_are_learnt_with_or_without_weak_labels(review, tiny_encoder, weak):
     towns = ["Oslo", "Paris", "Lima", "Rome", "Accra", "Berlin"]
     text = "".join(f"The Bank of {town} opened on day {day}.\n" for day in range(10) for town in towns)
-    settings = {"encoder": tiny_encoder, "voters": 1, "steps": 30, "learning_rate": 0.01, "dev_use": "tuned"}
+    settings = {
+        "encoder": tiny_encoder,
+        "voters": 1,
+        "steps": 30,
+        "learning_rate": 0.01,
+        "dev_use": "tuned",
+    }
     sources = {} if weak else {"dictionary": None, "guidelines": ["LOC"]}
     session = review(text, "Oslo\tLOC\nLima\tLOC\n", settings=settings, **sources)
     session.change_type(TypeChange(new_type="ORG"))
@@ -93,6 +99,7 @@ def test_an_entity_inside_another_and_a_new_type_are_learnt_with_or_without_weak
         end = text.index(" opened")
         session.answer(Reply("sentence", text, ((4, end, "ORG"), (12, end, "LOC"))))
     session.retrain()
-    assert session.next_question()["spans"] == [(1, 4, "ORG"), (3, 4, "LOC")]
+    chosen = session.text.texts[session.model.sentences[0]]
+    assert session.question("sentence", chosen)["spans"] == [(1, 4, "ORG"), (3, 4, "LOC")]
     [record] = weaktag.load(session.finish().folder).tag("The Bank of Rome opened on day 12.")
     assert [span["text"] for span in record["spans"]] == ["Bank of Rome", "Rome"]
