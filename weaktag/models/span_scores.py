@@ -69,7 +69,9 @@ class SpanLayer(nn.Module):
 
 
 def _odds(scores: Tensor) -> Tensor:
-    return scores.clamp(-_SCORE_RANGE, _SCORE_RANGE).exp()
+    """The gradient passes the clamp, or clean sentences could never teach a span that weak labels have ruled out."""
+    scores = scores.clamp(min=FORBIDDEN)  # The log of a weight of 0 is infinite.
+    return (scores.detach().clamp(-_SCORE_RANGE, _SCORE_RANGE) + (scores - scores.detach())).exp()
 
 
 def _ahead(rows: Tensor, count: int) -> Tensor:
