@@ -1,9 +1,7 @@
-# The span head against the CRF on the flat sets of suite.yaml, with 50 clean sentences.
+# auto with the span head on the label sets of suite.yaml, with 50 clean sentences.
 mode: table
 seeds: 1
-algorithms:
-  - {name: auto, label: auto with the CRF, set: {decoder: crf}}
-  - {name: auto, label: auto with spans, set: {decoder: spans}}
+algorithms: {name: auto, label: auto with spans, set: {decoder: spans}}
 set: {encoder: FacebookAI/roberta-base, layers: 0}
 data:
   - <<: &all {clean_sentences: [50], dev_sentences: 600, test: none}
@@ -21,3 +19,4 @@ data:
   - {<<: *all, label: CrossNER music, input: crossner-music, gold_terms: 10, text_sentences: 320}
   - {<<: *all, label: MIT Restaurant, input: mit-restaurant, gold_terms: 15, text_sentences: 2500}
   - {<<: *all, label: MIT Restaurant UniNER, input: "mit-restaurant:uniner", text_sentences: 2500}
+  - {<<: *all, label: GENIA, input: genia, gold_share: 0.3, text_sentences: 1100}
