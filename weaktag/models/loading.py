@@ -7,6 +7,7 @@ import json
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from itertools import chain, pairwise, repeat
@@ -29,6 +30,7 @@ from weaktag.migrations import DICTIONARIES, EXPORT, TAGGER, Format
 from weaktag.models.architecture import BILSTM, Architecture, Decoder, Precision
 from weaktag.models.exports.standalone import PACKAGE, script, write_package
 from weaktag.models.inference import Calibration
+from weaktag.outputs import replaced
 
 if TYPE_CHECKING:
     from weaktag.sources.overrides import Overrides
@@ -78,7 +80,7 @@ class Description:
             raise damaged(folder, error) from error
 
 
-def member_file(index: int) -> str:
+def member_file(index: int | str) -> str:
     return f"member-{index}.safetensors"
 
 
@@ -229,9 +231,19 @@ class TextTagger:
         self.overrides = overrides.over(self.overrides)
 
     def save(self, folder: str | Path) -> None:
-        """Write a folder that `weaktag.load` reads, with the tagger's dictionaries."""
-        self._save_network(Path(folder))
-        pack(Path(folder), self.overrides)
+        """Write a folder that `weaktag.load` reads, with the tagger's dictionaries.
+
+        A tagger that was saved there is replaced once the new one is whole. A folder with other content is refused,
+        since `weaktag.load` might go on to read that, as it would a run's `model`.
+        """
+        place = Path(folder).expanduser().resolve()
+        has_tagger = (place / DESCRIPTION).is_file() or is_export(place)
+        if not has_tagger and (place.is_file() or any(place.glob("[!.]*"))):
+            raise WeaktagError(f"{folder} is neither empty nor a saved tagger's own folder. Save to a new folder.")
+        own = [DESCRIPTION, "encoder", *EXPORT_FILES, *PACKED_FILES, *(it.name for it in place.glob(member_file("*")))]
+        with replaced(place, own) if has_tagger else nullcontext(place) as staged:
+            self._save_network(staged)
+            pack(staged, self.overrides)
 
     def _save_network(self, folder: Path) -> None:
         raise NotImplementedError

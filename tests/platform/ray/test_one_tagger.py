@@ -107,6 +107,22 @@ def test_a_stored_tagger_takes_dictionaries_and_later_ones_go_first(released, re
     assert "dictionaries.json is missing" in refusal("tag", "packed", tmp_path / "in.jsonl")
 
 
+@pytest.mark.parametrize("models", [("run", "export-crf"), ("export-crf", "run")])
+def test_what_is_saved_over_a_tagger_is_what_loads_and_a_run_is_refused(released, models, monkeypatch):
+    monkeypatch.setenv("HOME", str(released("e37006e")))
+    weaktag.load(models[0], dictionary={"OLD": ["Xyzzy"]}).save("~/packed")
+    Path("packed/notes.txt").write_text("mine")
+    weaktag.load(models[1]).save("packed")
+    assert type(weaktag.load("packed")) is type(weaktag.load(models[1]))
+
+    tagger = weaktag.load("packed", dictionary={"NEW": ["plugh"]}, trust="<dictionary>")
+    tagger.save("packed")
+    labels = {span["label"] for span in weaktag.load("packed").tag("Xyzzy plugh")[0]["spans"]}
+    assert "NEW" in labels and "OLD" not in labels and Path("packed/notes.txt").exists()
+    with pytest.raises(weaktag.WeaktagError, match="Save to a new folder"):
+        tagger.save("run")
+
+
 def test_an_export_of_the_first_release_takes_dictionaries_and_its_script_applies_them(released, command):
     released("9bd89fe")
     assert (
