@@ -26,3 +26,4 @@ def test_nearly_nothing_but_entities_is_said(toy):
     everything = [Span(i, i + 1, ("LOC", "FOOD")[i % 2]) for i in range(toy.dev.sentences.word_count)]
     (warning,) = collapse_warnings(toy.train, everything, toy.dev.sentences)
     assert "100% of all words" in warning
+    assert not collapse_warnings(toy.dev.with_entities(everything, complete=False), everything, toy.dev.sentences)

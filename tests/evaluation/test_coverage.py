@@ -61,6 +61,8 @@ def test_the_user_is_given_a_range_and_the_types_with_few_terms(corpus):
     assert "50% to 75% of the entities, and least of PER" in estimate
     assert "as PER." in few and coverage_notices(labels, None) == [few]
     assert coverage_json(labels, None)["few_terms"] == ["PER"]
+    whole = Coverage(("LOC", "PER"), np.array([12, 1]), np.zeros(2), (1.0, 1.0))
+    assert coverage_notices(labels, whole)[0] == "Your labels probably cover 100% of the entities."
 
 
 @pytest.mark.parametrize("words", [500, 2000, 3800, 4100])

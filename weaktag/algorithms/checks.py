@@ -31,7 +31,7 @@ def collapse_warnings(corpus: Corpus, predicted: Sequence[Span], sentences: Sent
         warnings.append(f"The model {'almost ' * any(found[name] for name in lost)}never predicts {named}. {_REMEDIES}")
     rate = sum(span.end - span.start for span in predicted) / sentences.word_count
     labelled = sum(span.end - span.start for span in corpus.entities) / corpus.sentences.word_count
-    if rate > max(0.6, min(0.95, 3 * labelled)):
+    if rate > max(0.6, min(0.95, 3 * labelled), labelled):
         warnings.append(
             f"The model takes {rate:.0%} of all words for entities, against {labelled:.0%} in the labels. With CuPUL "
             "lower gamma; with k-fold lower rounds. M-CRF and the perceptrons do this by their nature."

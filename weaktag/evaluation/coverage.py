@@ -151,7 +151,8 @@ def coverage_notices(corpus: Corpus, coverage: Coverage | None) -> list[str]:
     if coverage is not None:
         low, high = (f"{share:.0%}" for share in coverage.range)
         by_type = coverage.by_type
-        least = f", and least of {min(by_type, key=by_type.__getitem__)}" if len(by_type) > 1 else ""
+        differ = len({round(share, 2) for share in by_type.values()}) > 1
+        least = f", and least of {min(by_type, key=by_type.__getitem__)}" if differ else ""
         notices.append(
             f"Your labels probably cover {low if low == high else f'{low} to {high}'} of the entities{least}."
         )
