@@ -311,7 +311,7 @@ class SimulationOptions(Options):
     clean_sentences: CountOrZero | None = option(
         None, "N", "Train on N other sentences with their gold labels too, and never on the dev set."
     )
-    clean_only: bool = option(False, None, "Train on those clean sentences alone.")
+    clean_only: bool = option(False, None, "Train on those, or on --clean, alone: ignore the text's labels.")
     text_sentences: Count | None = option(None, "N", "Use a sample of N sentences of the text.")
     dev_sentences: Count | None = option(None, "N", "Score on a sample of N validation sentences.")
 
@@ -353,8 +353,8 @@ class DataOptions(ReadingOptions, AnnotatedOptions, SimulationOptions, SourceOpt
     def _check_simulation(self) -> Self:
         if self.clean and self.clean_sentences is not None:
             raise ValueError("--clean and --clean-sentences both give the clean sentences. Keep one.")
-        if self.clean_only and not self.clean_sentences:
-            raise ValueError("--clean-only has nothing to train on. Give --clean-sentences a number above 0.")
+        if self.clean_only and not (self.clean_sentences or self.clean):
+            raise ValueError("--clean-only has nothing to train on. Give --clean, or --clean-sentences above 0.")
         if self.keep_share and self.gold_dictionary:
             raise ValueError(
                 "--keep-share keeps gold labels, and a dictionary of gold strings replaces them. Keep one."

@@ -72,11 +72,26 @@ def test_each_step_has_a_command_with_the_users_own_files(advised):
     assert weak(clean="some.jsonl").endswith("--clean some.jsonl --test ANNOTATED --overwrite -o run")
     for clean in ("clean", "dev"):
         line = weak(**{clean: "some.jsonl"}, test="few.jsonl", alone=0.7)
-        assert line.replace(" --dev none", "") == "train --clean some.jsonl --test few.jsonl -o run-clean"
+        assert (
+            line.replace(" --dev none", "")
+            == "train TEXT --clean-only --clean some.jsonl --test few.jsonl -o run-clean"
+        )
     assert weak(clean="some.jsonl", test="few.jsonl", few_terms=["LOC"]).startswith("audit TEXT")
     line = weak(clean="many.jsonl", test="few.jsonl", settings={"cuda_graphs": False, "steps": None})
     assert "--set cuda_graphs=false --set steps=auto --set layers=all" in line and line.endswith("-o run-tuned")
     assert weak(model=ReviewOptions) == "review TEXT --dictionary terms.tsv -o run"
+
+
+def test_the_clean_sentences_alone_are_read_as_they_were_beside_the_text(advised):
+    Path("posts.csv").write_text("id,body\n1,We sail to Oslo.\n")
+    annotated = {"text_column": "body", "clean": "some.jsonl", "test": "few.jsonl"}
+    assert "--clean-only" in advised("posts.csv", dictionary="terms.tsv", alone=0.7, **annotated)
+    assert advised("posts.csv", clean_only=True, **annotated).startswith("audit posts.csv")
+
+
+@pytest.mark.parametrize("clean", [None, "few.jsonl"])
+def test_a_sample_of_a_text_without_gold_is_no_simulation(advised, clean):
+    assert "--clean-sentences" not in advised("my text.txt", dictionary="terms.tsv", text_sentences=1, clean=clean)
 
 
 def test_a_tagger_of_clean_sentences_chooses_the_next_ones(advised):

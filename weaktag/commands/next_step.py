@@ -58,10 +58,10 @@ def _command(step: Step, clean: int, data: Data, given: dict[str, Any], run: str
     if step.kind == "ship":
         return shlex.join(["weaktag", "export", run, "-o", f"{run}-export"]), ""
     if step.kind == "clean_alone":
-        unlabelled = dict.fromkeys([*SourceOptions.model_fields, "input", "more_inputs"])
         if data.clean is None:  # The clean sentences are the dev set.
             given |= {"clean": given["dev"] or f"{str(options.input).partition(':')[0]}:dev", "dev": NONE}
-        changes = {"clean_only": True} if options.clean_sentences else unlabelled
+        # The input stays: the options for reading it apply to the annotated files of its kind, and to no others.
+        changes = dict.fromkeys(SourceOptions.model_fields) | {"clean_only": True}
         return _line("train", given | changes, f"{run}-clean"), ""
     if step.kind == "fine_tune":
         given["settings"] |= {"layers": "all"}
@@ -71,7 +71,9 @@ def _command(step: Step, clean: int, data: Data, given: dict[str, Any], run: str
         return _line("train", given, f"{run}-tuned"), ""
     if step.kind == "score":
         return _line("train", given | {"test": "ANNOTATED", "overwrite": True}, run), "Give their file as ANNOTATED."
-    if step.kind == "annotate" and any(given[name] for name in ("keep_share", *SimulationOptions.model_fields)):
+    simulated = any(given[name] for name in ("keep_share", *SimulationOptions.model_fields))
+    can_draw = not options.clean and (data.hidden is not None or options.clean_sentences)
+    if step.kind == "annotate" and simulated and can_draw:
         more = clean + step.sentences
         return _line("train", given | afresh | {"clean_sentences": more}, f"{run}-{more}"), ""
     return _annotating(step, clean, data, given | afresh, run)

@@ -3,7 +3,9 @@ import json
 import pytest
 
 from weaktag.evaluation.results import read_results
+from weaktag.options import DataOptions
 from weaktag.platform.sweeps.folder import SweepFolder
+from weaktag.platform.sweeps.results import _clean
 
 
 def test_a_table_leaves_its_results_with_their_protocols(command, write_spec, trials, toy, tmp_path, unlogged):
@@ -33,3 +35,8 @@ def test_a_table_leaves_its_results_with_their_protocols(command, write_spec, tr
 
     SweepFolder.start(folder)
     assert not (folder / "results.jsonl").exists() and not list(folder.glob("table.*"))
+
+
+def test_clean_sentences_alone_are_counted_as_the_training_text():
+    options = DataOptions.of("text.txt", clean="clean.jsonl", clean_only=True)
+    assert _clean(options, {"train": {"sentences": 20}, "dev": {"sentences": 300}}) == 20

@@ -74,7 +74,7 @@ def _clean(options: DataOptions, data: Mapping[str, Any]) -> int:
     """The number that was asked for, if any: whole records are drawn, so each seed may get a few more."""
     if options.clean_sentences is not None:
         return options.clean_sentences
-    return (data.get("clean") or data.get("dev") or {}).get("sentences", 0)
+    return (data.get("clean") or data.get("train" if options.clean else "dev") or {}).get("sentences", 0)
 
 
 def _scored_on(options: DataOptions, split: str) -> str:
