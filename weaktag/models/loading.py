@@ -339,7 +339,7 @@ class ExportedTagger(TextTagger):
                 shutil.copyfile(self._folder / name, folder / name)
 
 
-@collecting_garbage_seldom()  # A quarter of the time of importing torch and transformers.
+@collecting_garbage_seldom()  # Collecting takes a quarter of the time of importing torch and transformers.
 def load_tagger(folder: Path) -> TextTagger:
     tagger: TextTagger
     if is_export(folder):
