@@ -1,7 +1,7 @@
 """The one error that users are meant to see."""
 
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -40,6 +40,11 @@ def check_system(what: str) -> None:
 def counted(number: int, noun: str) -> str:
     """For messages: `1 span`, `1,200 spans`."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """For messages: `A, B, C, D, E and 2 more`."""
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> WeaktagError:

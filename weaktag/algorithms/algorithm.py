@@ -298,7 +298,7 @@ def _announce(encoder: str, layers: Layers, packable: bool, device: Device, prec
     elif layers == 0:
         log.info(
             f"Training a small head on frozen {encoder} ({device}, {precision}). "
-            "--set layers=all fine-tunes the encoder instead: slower, and often more accurate."
+            "--set layers=all fine-tunes the encoder instead: much slower, and not always better."
         )
     else:
         which = "all layers" if layers == "all" else f"the top {layers} layers"

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from weaktag.errors import listed
+
 Kind = Literal["annotate", "score", "clean_alone", "terms", "fine_tune", "ship"]
 
 _FIRST_SENTENCES, _ENOUGH_SENTENCES, _SCORING_SENTENCES = 50, 200, 100
@@ -15,7 +17,6 @@ _ROUND = 10
 """Numbers of sentences are given in tens, and fewer than this are not worth asking for."""
 _CLEAR_LEAD = 0.02
 """A smaller difference in F1 may well come from the seed."""
-_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -55,19 +56,14 @@ def next_step(
         lead = f"{100 * clean_alone_f1:.1f} by themselves, and {100 * f1:.1f} with the weak labels"
         return Step("clean_alone", f"Train on the annotated sentences alone. They score {lead}.")
     if few_terms:
-        return Step("terms", f"Add terms for {_listed(few_terms)}. There are too few to learn the rest from.")
+        return Step("terms", f"Add terms for {listed(few_terms)}. There are too few to learn the rest from.")
     if clean <= _ENOUGH_SENTENCES - _ROUND:
         return _annotate(clean, min(2 * clean, _ENOUGH_SENTENCES), "At this size, more still add a few points.")
     if frozen:
-        return Step("fine_tune", "Fine-tune the encoder. It takes much longer, and is often more accurate.")
+        return Step("fine_tune", "Fine-tune the encoder. It takes much longer, and may be more accurate.")
     return Step("ship", "Export the tagger. Only many more annotated sentences are likely to improve it.")
 
 
 def _annotate(clean: int, wanted: int, reason: str) -> Step:
     more = _ROUND * round((wanted - clean) / _ROUND)
     return Step("annotate", f"Annotate {more} {'more ' * bool(clean)}sentences. {reason}", more)
-
-
-def _listed(types: Sequence[str]) -> str:
-    others = len(types) - _NAMED
-    return ", ".join(types[:_NAMED]) + (f" and {others} more" if others > 0 else "")

@@ -14,6 +14,7 @@ import numpy as np
 
 from weaktag.datasets.corpus import Corpus, ranges
 from weaktag.datasets.spans import covered
+from weaktag.errors import listed
 from weaktag.sources.dictionaries.spelling import folded_word_spelling
 
 _RECALL = 0.85
@@ -23,7 +24,6 @@ _LOWEST_BIAS = -6.0
 """Below this, a model marks words at random."""
 _FEW_STRINGS = 12
 """Fewer say little about their type. With fewer in all, none is held out."""
-_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -157,6 +157,5 @@ def coverage_notices(corpus: Corpus, coverage: Coverage | None) -> list[str]:
             f"Your labels probably cover {low if low == high else f'{low} to {high}'} of the entities{least}."
         )
     if few := types_with_few_strings(corpus):
-        named = ", ".join(few[:_NAMED]) + (f" and {len(few) - _NAMED} more" if len(few) > _NAMED else "")
-        notices.append(f"Fewer than {_FEW_STRINGS} different strings are labelled as {named}. More terms would help.")
+        notices.append(f"Under {_FEW_STRINGS} different strings are labelled as {listed(few)}. More terms would help.")
     return notices

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from weaktag.datasets.spans import Spans
+from weaktag.errors import listed
 from weaktag.platform.run_folder import Run
 from weaktag.review.derived import Derived
 from weaktag.review.progress import GOALS, LEAST_ENTITIES, Curve
@@ -13,7 +14,6 @@ from weaktag.review.terms import Terms, labels_of, without_outside
 
 _LEAST_NAMES = 20
 """With fewer different ones, a tagger learns little more of a type than those names."""
-_LISTED_TYPES = 5
 
 
 def describe_progress(derived: Derived, curve: Curve, described: Collection[str]) -> dict[str, Any]:
@@ -51,9 +51,9 @@ def _labels(terms: Terms, answered: tuple[tuple[str, str], ...]) -> tuple[Spans,
 def _shortage(examples: Counter[str], goal: int) -> str | None:
     if not (few := [f"{name} ({count})" for name, count in examples.items() if count < _LEAST_NAMES]):
         return None
-    listed = ", ".join(few[:_LISTED_TYPES]) + f" and {len(few) - _LISTED_TYPES} more" * (len(few) > _LISTED_TYPES)
     action = f"Answer {goal} sentences under Review" if goal == GOALS[0] else "Start the review again with more text"
-    return f"This is too little to learn from: there are few different examples of {listed}. {action}, and then train."
+    cause = f"there are few different examples of {listed(few)}"
+    return f"This is too little to learn from: {cause}. {action}, and then train."
 
 
 def describe_run(run: Run, digest: str | None, test_f1: float | None) -> dict[str, Any]:
