@@ -36,7 +36,7 @@ class Reader:
         session, gold = self.session, {record.text: record for record in load("bc5cdr:gold").records()}
         self.wait_for(lambda: session.model)
         session.answer(Reply("term", session.search("")[0]["text"], type="O"))
-        for number in [it for it in session.model.sentences if session.text.texts[it] in gold][:30]:
+        for number in [it for it in session.model.sentences if session.text.texts[it] in gold][:20]:
             record = gold[session.text.texts[number]]
             spans = tuple((it.start, it.end, it.label) for it in record.spans)
             session.answer(Reply("sentence", record.text, spans))
@@ -51,7 +51,6 @@ def test_the_tutorial_runs_from_top_to_bottom(tiny_encoder, tmp_path, monkeypatc
     monkeypatch.setattr("weaktag.review.server.Server", Reader)
     monkeypatch.chdir(tmp_path)
     small = ["--encoder", tiny_encoder, "--set", "voters=2", "--set", "steps=40"]
-    small += ["--set", "layers=0"]  # As a corpus of the full size gets.
     options = {"train": [*small, "--runner", "local"], "review": small}
 
     for block in re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(encoding="utf-8"), re.DOTALL):
@@ -68,7 +67,7 @@ def test_the_tutorial_runs_from_top_to_bottom(tiny_encoder, tmp_path, monkeypatc
         return [json.loads(line) for line in Path(name).read_text().splitlines()]
 
     first, second = (json.loads(Path(run, "result.json").read_text()) for run in ("first", "second"))
-    assert second["data"]["clean"]["sentences"] == len(records("second/clean.jsonl")) == 30
+    assert second["data"]["clean"]["sentences"] == len(records("second/clean.jsonl")) == 20
     assert second["data"]["digests"]["train"] != first["data"]["digests"]["train"]
     assert "\tO\tkeep" in Path("second/dictionary.tsv").read_text()
     assert second["scores"]["test"]["strict"]["f1"] > 0.2

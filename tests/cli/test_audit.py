@@ -42,7 +42,7 @@ def test_the_missed_entities_are_real_and_the_voters_are_a_runs(command, auditin
     missed = content()["missed_entities"][:20]
     assert sum((found["text"], found["label"]) in labelled for found in missed) >= 18
     command("train", toy.folder / "train.conll", "--algorithm", "cupul", *short, "-o", "run")
-    assert json.loads(Path("run/result.json").read_text())["fits_reused"] == 2
+    assert json.loads(Path("run/result.json").read_text())["fits_reused"] == 2 + 3  # Three hold out strings.
     assert "Examples from the training text" in Path("run/report.html").read_text()
 
 

@@ -114,7 +114,7 @@ def test_the_next_command_removes_what_a_killed_one_left(command):
 @pytest.mark.parametrize("writer", [*WRITERS, "export {run} --format onnx"])
 def test_an_output_outlives_the_temporary_copy_that_a_ray_job_runs_in(command, toy_run, monkeypatch, tmp_path, writer):
     monkeypatch.setenv("WEAKTAG_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr("weaktag.models.exports.onnx.write", lambda tagger, folder, int8: (folder / "model").touch())
+    monkeypatch.setattr("weaktag.models.exports.onnx.write", lambda tagger, folder, **_: (folder / "model").touch())
     upload = Path("runtime_resources/working_dir_files/_ray_pkg_1")
     upload.mkdir(parents=True)
     for name in ("doc.txt", "doc.ann", "d.tsv"):

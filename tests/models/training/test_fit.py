@@ -30,6 +30,10 @@ def test_the_key_changes_with_each_input_that_can_change_the_weights(fit_of, toy
         "vectors": "glove.txt",
         "train_embeddings": True,
         "attention_dropout": True,
+        "longest": 8,
+        "nested": True,
+        "hidden_units": 64,
+        "feature_dropout": 0.1,
     }
     changes = {
         "role": ["voter"],

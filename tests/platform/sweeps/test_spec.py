@@ -18,4 +18,4 @@ from weaktag.platform.sweeps.spec import Tasks, read_data
 def test_voters_are_planned_only_if_trials_are_likely_to_use_them(write_spec, space, voters):
     fixed = {} if "voters" in space else {"voters": 2}
     spec = read_spec(write_spec(settings=fixed, algorithms="cupul", space=space, trials=8))
-    assert len(Tasks(spec, read_data(spec), "cpu").shared_voters()) == voters
+    assert len(Tasks(spec, read_data(spec), "cpu").shared_voters()) == voters + 3  # Three hold out strings.
