@@ -24,7 +24,7 @@ def test_a_list_of_types_will_do(tmp_path):
 
 
 def test_python_gives_what_the_file_would_hold():
-    given = SourceOptions.of(guidelines={"LOC": {"examples": "Oslo"}, "PER": None}).guidelines
+    given = SourceOptions.of(llm="any", guidelines={"LOC": {"examples": "Oslo"}, "PER": None}).guidelines
     assert read_guidelines(given) == {"LOC": Guideline("", ("Oslo",)), "PER": Guideline()}
 
 
