@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from weaktag.algorithms.risks import generalised_cross_entropy
-from weaktag.algorithms.task import Task, known_types, only, sparse_known_tags, unknown_as_outside
+from weaktag.algorithms.task import Task, hard_labels, known_types
 from weaktag.models.objectives import Scores, WordRows
 
 _LABELLED_EXPONENT, _UNLABELLED_EXPONENT = 0.3, 0.7
@@ -72,6 +72,6 @@ def forgiving_loss(
     # A word that is known to be O counts as much as a labelled one, unless there are more of those words.
     weight[outside & ~labelled] = max(usual, share / max(int(labelled.sum()), int(outside.sum())))
     # Not the soft labels of several sources: this loss would take the O that they leave room for.
-    log_q = sparse_known_tags(task).map(unknown_as_outside).map(only)
+    log_q = hard_labels(task)
     first = torch.from_numpy(np.isin(np.arange(text.word_count), text.bounds))
     return ForgivingLoss(log_q, weight * len(weight), labelled, ~labelled & ~outside, first, open_edges_after)

@@ -113,6 +113,11 @@ def labels_as_given(task: Task) -> SparseRows:
     """[words, tags]: the log q that takes every unlabelled word for O, and follows soft labels where there are any."""
     if (soft := soft_tags(task)) is not None:
         return soft.map(lambda rows: rows.log().clamp(min=FORBIDDEN))
+    return hard_labels(task)
+
+
+def hard_labels(task: Task) -> SparseRows:
+    """[words, tags]: the log q of the corpus's entities, which takes every other word for O."""
     return sparse_known_tags(task).map(unknown_as_outside).map(only)
 
 

@@ -68,9 +68,6 @@ class Voters:
         unseen = zip(folds, results[len(fits) - len(folds) :], strict=True)
         held_out = [HeldOut.of(words, _probabilities(task, [result])) for words, result in unseen]
         coverage = estimate_coverage(task.corpus, task.architecture.types, held_out)
-        estimated = 0.0
-        if coverage is not None and bias is None:
-            estimated = estimated_bias(coverage, _probabilities(task, results[:count])[:, OUTSIDE])
         return cls(
             task=task,
             runner=runner,
@@ -79,7 +76,7 @@ class Voters:
             held_out=held_out,
             coverage=coverage,
             given_bias=bias,
-            untuned_bias=estimated,
+            untuned_bias=_estimated_bias(task, results[:count], coverage, bias),
         )
 
     @property
@@ -89,9 +86,7 @@ class Voters:
 
     def bias_for(self, model: FitResult) -> float:
         """The bias, by the same rule, for another model that has predicted the training text."""
-        if self.coverage is None or self.given_bias is not None:
-            return self.given_bias or 0.0
-        return estimated_bias(self.coverage, _probabilities(self.task, [model])[:, OUTSIDE])
+        return self.given_bias or _estimated_bias(self.task, [model], self.coverage, self.given_bias)
 
     def with_read_sentences(self) -> "Voters":
         """Where a language model has read some of the text in full, the voters go on with just those sentences.
@@ -107,9 +102,7 @@ class Voters:
             return self
         fits = tuning_fits(self.task, labelled, self.fits, self.results, places, len(places) // _READ_PER_STEP)
         results = self.runner.run([replace(fit, role="reading", predict=self.task.all_sentences) for fit in fits])
-        estimated = 0.0
-        if self.coverage is not None and self.given_bias is None:
-            estimated = estimated_bias(self.coverage, _probabilities(self.task, results)[:, OUTSIDE])
+        estimated = _estimated_bias(self.task, results, self.coverage, self.given_bias)
         return replace(self, results=results, untuned_bias=estimated)
 
     def tuned_on(self, clean: Corpus, use: DevUse, places: np.ndarray | None = None) -> "Voters":
@@ -208,6 +201,13 @@ def tuning_fits(
         )
         for fit, result in zip(fits, results, strict=True)
     ]
+
+
+def _estimated_bias(task: Task, members: Sequence[FitResult], coverage: Coverage | None, given: float | None) -> float:
+    """For models that have predicted the training text. It is 0 without a coverage, or if the user gave a bias."""
+    if coverage is None or given is not None:
+        return 0.0
+    return estimated_bias(coverage, _probabilities(task, members)[:, OUTSIDE])
 
 
 def _probabilities(task: Task, members: Sequence[FitResult]) -> np.ndarray:
