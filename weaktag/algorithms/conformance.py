@@ -109,7 +109,7 @@ def _check_training(algorithm: Algorithm) -> tuple[Task, Outcome, InMemoryRunner
 
 
 def _with_other_decoders(algorithm: Algorithm) -> Iterator[Algorithm]:
-    for decoder in HEADS.keys() - {algorithm.decoder}:
+    for decoder in (name for name in HEADS if name != algorithm.decoder):
         try:
             other = dataclasses.replace(algorithm, **parse(type(algorithm), {"decoder": decoder}))
         except WeaktagError:  # A user who asks for it is refused before any training.

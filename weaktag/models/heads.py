@@ -405,7 +405,7 @@ def _distinct_rows(
     return rows, codes
 
 
-HEADS: Mapping[Decoder, type[Head]] = {"softmax": SoftmaxHead, "bioes": BioesHead, "crf": ChainHead, "spans": SpanHead}
+HEADS: Mapping[Decoder, type[Head]] = {"softmax": SoftmaxHead, "crf": ChainHead, "bioes": BioesHead, "spans": SpanHead}
 
 
 def head_of(architecture: Architecture) -> Head:
