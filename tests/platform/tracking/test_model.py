@@ -37,6 +37,7 @@ def test_nothing_of_the_working_folder_is_uploaded_or_added_to_it(logged, stored
     uploaded = [path for path in folder_of(run).rglob("*") if path.is_file()]
     assert folder_of(run) / "model/artifacts/tagger/encoder/model.safetensors" in uploaded
     assert [path.name for path in uploaded if b"hunter2" in path.read_bytes()] == []
+    assert str(Path(weaktag.__file__).parent) not in (folder_of(run) / "model/MLmodel").read_text()
     assert [path.name for path in uploaded if path.suffix in (".pkl", ".pt", ".bin")] == []
     assert set(stored.iterdir()) == before
 
