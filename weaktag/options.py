@@ -367,6 +367,11 @@ class DataOptions(ReadingOptions, AnnotatedOptions, SimulationOptions, SourceOpt
         return list({_place(given): given for given in (self.input, *self.more_inputs)}.values())
 
     @property
+    def clean_is_input(self) -> bool:
+        """As in `train --clean FILE`, with nothing else to learn from."""
+        return self.inputs == [self.clean] and not self.given
+
+    @property
     def name(self) -> str:
         """The input's, without its folders."""
         return Path(str(self.input)).name + (f" and {len(self.inputs) - 1} more" if self.inputs[1:] else "")

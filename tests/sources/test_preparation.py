@@ -59,6 +59,13 @@ def test_the_inputs_column_of_weak_labels_is_never_taken_for_gold():
     assert (len(data.train.entities), len(data.dev.entities)) == (1, 2)
 
 
+@pytest.mark.parametrize(
+    ("columns", "entities"), [({"tag_column": 2}, 2), ({"tag_column": 3}, 1), ({"gold_column": 3}, 1)]
+)
+def test_clean_sentences_that_are_the_only_input_take_its_column_of_tags(columns, entities):
+    assert len(prepare(DataOptions.of("two.conll", clean="two.conll", **columns)).train.entities) == entities
+
+
 def test_keep_share_hides_entities_by_the_seed(toy):
     first, again, other = (
         prepare(DataOptions.of(str(toy.folder / "dev.conll"), keep_share=0.5), seed) for seed in (0, 0, 1)

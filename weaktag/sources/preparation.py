@@ -194,7 +194,10 @@ def read_scoring_set(
                 f"--{split}-sentences samples the {split} set, but there is none. Give it with --{split}."
             )
         return None
-    reading = options_for(given, options.input, options.reading, options.gold_column)
+    column = options.gold_column
+    if column is None and split == "clean" and options.clean_is_input:
+        column = options.tag_column
+    reading = options_for(given, options.input, options.reading, column)
     corpus = read_gold(given, replace(reading, partial=partial))
     corpus = records_at(corpus, sample(corpus, sentences)).for_scoring()
     if not corpus.gold:
@@ -272,7 +275,7 @@ def _training_set(
 
 def _whole_input(options: DataOptions, seed: int) -> tuple[Corpus, Corpus | None]:
     """The input, and the same records with their gold labels. A file's labels count as gold only where asked for."""
-    if options.inputs == [options.clean] and not options.given:
+    if options.clean_is_input:
         return Corpus.of((), complete=False), None
     if options.keep_share is not None:
         return incomplete_copy(options.input, options.reading, options.keep_share, seed)
