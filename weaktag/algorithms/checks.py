@@ -33,8 +33,8 @@ def collapse_warnings(corpus: Corpus, predicted: Sequence[Span], sentences: Sent
     labelled = sum(span.end - span.start for span in corpus.entities) / corpus.sentences.word_count
     if rate > max(0.6, min(0.95, 3 * labelled), labelled):
         warnings.append(
-            f"The model takes {rate:.0%} of all words for entities, against {labelled:.0%} in the labels. With CuPUL "
-            "lower gamma; with k-fold lower rounds. M-CRF and the perceptrons do this by their nature."
+            f"The model takes {rate:.0%} of all words for entities, against {labelled:.0%} in the labels. With auto or "
+            "cupul raise outside_bias; with k-fold lower rounds. M-CRF and the perceptrons do this by their nature."
         )
     return warnings
 
