@@ -40,6 +40,20 @@ def test_the_estimate_finds_the_share_of_each_type_that_is_labelled(first, secon
     assert found["coverage_by_type"] == pytest.approx({"A": first, "B": second}, abs=0.04)
 
 
+def test_wrong_labels_with_low_scores_do_not_make_ordinary_words_count_as_missed():
+    random = np.random.default_rng(0)
+    kinds = random.choice(2, WORDS, p=[0.8, 0.2])
+    labelled = (kinds > 0) | (random.random(WORDS) < 0.07)
+    voters = [HeldOut.of(labelled & (np.arange(WORDS) % 3 == fold), probabilities(kinds, random)) for fold in range(3)]
+
+    def share(scores):
+        spans = [Span(2 * i, 2 * i + 1, "A", score=scores[kinds[i]]) for i in np.flatnonzero(labelled).tolist()]
+        record = Record("x " * WORDS, [(2 * i, 2 * i + 1) for i in range(WORDS)], [WORDS], spans)
+        return estimate_coverage(Corpus.of([record], complete=False), ("A", "B"), voters).share
+
+    assert share([0.6, 0.9]) > 0.95 and share([None, None]) < 0.7
+
+
 PLACES = [f"to [Place{number}]LOC" for number in range(12)]
 
 

@@ -109,10 +109,13 @@ def estimate_coverage(corpus: Corpus, types: tuple[str, ...], voters: Sequence[H
     if not voters:
         return None
     unlabelled = ~covered(corpus.entities, corpus.sentences.word_count)
-    labelled = np.zeros(len(types))
+    labelled, scores = np.zeros(len(types)), np.ones(len(unlabelled))
     for span in corpus.entities.flat():
         labelled[types.index(span.label)] += span.end - span.start
-    held_out = np.concatenate([voter.outside[voter.words] for voter in voters])
+        scores[span.start : span.end] = 1 if span.score is None else span.score
+    # A wrong label looks like an ordinary word, so with those the threshold would let many ordinary words pass.
+    surer = scores >= np.median(np.concatenate([scores[voter.words] for voter in voters]))
+    held_out = np.concatenate([voter.outside[voter.words & surer] for voter in voters])
 
     def missed(recall: float) -> np.ndarray:
         threshold = np.quantile(held_out, recall)
