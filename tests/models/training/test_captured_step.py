@@ -136,7 +136,7 @@ def train(fit_of):
         for number in range(12):
             chosen = np.arange(number, number + 8) if number % 3 else np.tile(np.arange(number, number + 10), 4)
             batch = to_device(feed.batch(chosen, fixed=True), device)
-            step.rate.fill_(1e-3 * (1 + number))
+            step.rates.fill_(1e-3 * (1 + number))
             (captured or step)(batch, objective(log_q[batch["word"]], 0.1 if 4 <= number < 8 else 1.0))
         return captured, [step.network.state_dict(), step.memory()]
 

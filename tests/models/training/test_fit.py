@@ -52,6 +52,7 @@ def test_the_key_changes_with_each_input_that_can_change_the_weights(fit_of, toy
         ],
         "batch_size": [9],
         "learning_rate": [fit.learning_rate * 1.0001],
+        "output_learning_rate": [0.5],
         "seed": [fit.seed + 1],
         "subset": [np.arange(3), np.arange(4)],
         "start": [Checkpoint("key", "digest"), Checkpoint("key", "other weights")],

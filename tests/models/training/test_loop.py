@@ -250,3 +250,14 @@ def test_a_short_fit_saves_no_snapshot(fit_of):
     kept = Kept()
     result, _ = execute(fit_of(layers=0), None, id, kept)
     assert (kept.all, result.facts["resumed_at"]) == ([], None)
+
+
+def test_the_output_layer_can_have_its_own_learning_rate(fit_of):
+    def weights(**rates):
+        return execute(replace(fit_of(layers=1, steps=1), **rates), None, lambda event: None)[1]
+
+    start, trained = weights(learning_rate=0.0), weights(learning_rate=1e-4, output_learning_rate=1e-2)
+    moved = {name: np.abs(trained[name] - start[name]).max() for name in start}
+    # Adam's first step is as long as the rate.
+    assert [moved.pop("output.weight"), moved.pop("output.bias")] == pytest.approx([1e-2, 1e-2], rel=0.01)
+    assert max(moved.values()) == pytest.approx(1e-4, rel=0.1)

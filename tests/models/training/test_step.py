@@ -30,7 +30,7 @@ def test_the_step_is_adamw_on_gradients_clipped_to_norm_one(path, fit_of, networ
     if path == "mps":
         monkeypatch.setattr(network, "forward", lambda batch, count: Scores(network.emissions(batch), batch["real"], 0))
         monkeypatch.setattr(network, "device", "mps")
-    step.rate.fill_(1e-3)
+    step.rates.fill_(1e-3)
     norms = []
     for objective in (Squares(1000.0), Squares(0.001), Squares(50.0)):
         step(batch, objective)

@@ -80,6 +80,8 @@ class Fit:
     stages: tuple[Stage, ...]
     batch_size: int
     learning_rate: float
+    output_learning_rate: float | None = None
+    """For the output layer, if it has its own. That layer starts from nothing, while an encoder is only adjusted."""
     seed: int
     subset: np.ndarray | None = None
     """The sentences to train on, if not all of them."""

@@ -328,12 +328,14 @@ class _Loop:
             objective = self._renewed(objective, batches)
         tables = {name: table.to(fit.device) for name, table in tensors_of(objective).items()}
         assemble = self._with_copies if stage.augment and self._with_copies else self._feed.batch
+        peaks = fit.learning_rate, fit.output_learning_rate or fit.learning_rate
         step.network.train()
         for chosen in batches[position.done - first :]:
             self._report("training", position.done, total)
             batch = to_device(assemble(chosen, captured is not None), fit.device)
             rows = {name: table[batch["word"]] for name, table in tables.items()}
-            step.rate.fill_(fit.learning_rate * rate_share(position.done, total))
+            for rate, peak in zip(step.rates, peaks, strict=True):
+                rate.fill_(peak * rate_share(position.done, total))
             (captured or step)(batch, replace(objective, **rows))
             teacher.update()
             position.done += 1

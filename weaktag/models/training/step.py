@@ -4,6 +4,7 @@ import dataclasses
 import time
 import warnings
 from collections.abc import Callable, Hashable
+from itertools import product
 from typing import Any, Protocol
 
 import torch
@@ -36,13 +37,20 @@ class Step:
     def __init__(self, network: Network) -> None:
         self.network = network
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self.rate, self.count, self.loss = (torch.zeros((), device=network.device) for _ in range(3))
+        self.rates = torch.zeros(2, device=network.device)
+        """The learning rates: of all but the output layer, and of that."""
+        self.count, self.loss = (torch.zeros((), device=network.device) for _ in range(2))
         """`loss` is a running sum, which the caller reads and clears when it likes."""
+        output = set(network.output.parameters())
         groups = [
-            {"params": [p for p in self.parameters if p.dim() > 1], "weight_decay": _WEIGHT_DECAY},
-            {"params": [p for p in self.parameters if p.dim() <= 1], "weight_decay": 0.0},
+            {
+                "params": [p for p in self.parameters if (p in output, p.dim() > 1) == (is_output, is_matrix)],
+                "lr": self.rates[int(is_output)],
+                "weight_decay": _WEIGHT_DECAY * is_matrix,
+            }
+            for is_output, is_matrix in product((False, True), repeat=2)
         ]
-        self.optimiser = torch.optim.AdamW(groups, lr=self.rate, fused=True, capturable=network.device == "cuda")
+        self.optimiser = torch.optim.AdamW(groups, fused=True, capturable=network.device == "cuda")
 
     def memory(self) -> list[Tensor]:
         """What the step keeps between calls, apart from the weights."""
