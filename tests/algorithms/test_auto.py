@@ -38,7 +38,6 @@ def test_frozen_voters_teach_one_fine_tuned_student(trained, runner, toy):
     assert [member.key for member in outcome.members] == [student.key]
     assert (student.architecture.layers, student.architecture.decoder) == (1, "softmax")
     assert {(fit.architecture.layers, fit.architecture.decoder) for fit in runner.fits[:-2]} == {(0, "bioes")}
-    assert len(runner.fits[-2].text) == len(toy.train.sentences) + len(toy.dev.sentences)
     assert scores["strict"]["f1"] > 0.7
 
 
@@ -67,10 +66,15 @@ def places():
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [("auto", {"dev_use": "none"}), ("cupul", {"curricula": 1}), ("cupul", {"ensemble": True})],
+    [
+        ("auto", {"dev_use": "none"}),
+        ("auto", {"dev_use": "none", "layers": 1}),
+        ("cupul", {"curricula": 1}),
+        ("cupul", {"ensemble": True}),
+    ],
 )
 def test_the_tagger_marks_as_many_words_as_the_coverage_asks_for(trained, places, name, settings):
-    task, outcome, _ = trained(name, corpus=places, steps=25, layers=0, voters=3, **settings)
+    task, outcome, _ = trained(name, corpus=places, steps=25, voters=3, **{"layers": 0} | settings)
     low, high = outcome.coverage.range
     assert 0.25 < low <= high < 0.75  # It is 0.4.
     assert f"{high:.0%} of the entities" in outcome.notices[-1]

@@ -80,6 +80,8 @@ class Algorithm:
     }
     FROZEN_NETWORK: ClassVar[Mapping[str, Any]] = {}
     """Fields of `Architecture` that differ from the usual ones."""
+    KEPT_LAYERS: ClassVar[float] = 1
+    """The share of the encoder, from the bottom, that a network with `layers=all` keeps."""
     uses_gold: ClassVar[bool] = False
     """Whether it is an upper bound, to be given the complete training labels where they are known."""
     simulates_user: ClassVar[bool] = False
@@ -141,12 +143,13 @@ class Algorithm:
         for notice in notices:
             _say_once(notice)
         located, fully = self._locate(encoder), self.fine_tunes_fully(device)
+        layers = self._layers(located, corpus, dev, device)
         architecture = Architecture(
             encoder=located.encoder,
             revision=located.revision,
             width=located.width,
-            depth=located.depth,
-            layers=self._layers(located, corpus, dev, device),
+            depth=math.ceil(self.KEPT_LAYERS * located.depth) if layers == "all" else located.depth,
+            layers=layers,
             decoder=decoder,
             types=types,
             vectors=self.vectors and str(Path(self.vectors).expanduser().resolve()),
@@ -160,7 +163,7 @@ class Algorithm:
         words = corpus.sentences.word_count if architecture.layers == 0 else 0
         precision = training_precision(precision, device, located.packable, frozen_words=words)
         if announce:
-            _announce(encoder, architecture.layers, located.packable, device, precision)
+            _announce(encoder, layers, architecture.depth, located.packable, device, precision)
         return Task(
             corpus=corpus,
             dev=dev,
@@ -168,6 +171,7 @@ class Algorithm:
             architecture=architecture,
             device=device,
             precision=precision,
+            encoder_depth=located.depth,
             notices=notices,
         )
 
@@ -292,7 +296,7 @@ def _say_once(message: str) -> None:
 
 
 @lru_cache(maxsize=1)  # Once, not for each seed or trial.
-def _announce(encoder: str, layers: Layers, packable: bool, device: Device, precision: Precision) -> None:
+def _announce(encoder: str, layers: Layers, depth: int, packable: bool, device: Device, precision: Precision) -> None:
     if encoder.lower() == BILSTM:
         log.info(f"Training a BiLSTM on {device}.")
     elif layers == 0:
@@ -301,7 +305,7 @@ def _announce(encoder: str, layers: Layers, packable: bool, device: Device, prec
             "--set layers=all fine-tunes the encoder instead: much slower, and not always better."
         )
     else:
-        which = "all layers" if layers == "all" else f"the top {layers} layers"
+        which = f"{depth} layers" if layers == "all" else f"the top {layers} layers"
         log.info(f"Fine-tuning {which} of {encoder} ({device}, {precision}). --set layers=0 freezes it: much faster.")
     if not packable:
         log.info(f"{encoder} cannot run on packed sentences, so its batches are padded, which is slower.")

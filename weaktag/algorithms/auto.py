@@ -3,7 +3,6 @@
 Its constants were chosen by the mean validation F1 of experiments/suite.yaml, which is how to judge a change.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Literal
@@ -14,10 +13,10 @@ from weaktag.algorithms import forecast
 from weaktag.algorithms.algorithm import LEARNING_RATES, Algorithm, Length, Mode, mode_of
 from weaktag.algorithms.catalogue import setting
 from weaktag.algorithms.corrections import with_corrected_spans
-from weaktag.algorithms.forgiving import forgiving_loss
-from weaktag.algorithms.task import Outcome, Runner, Task, WeightedPaths, complete_labels, labels_as_given
+from weaktag.algorithms.forgiving import forgiving_loss, student_loss
+from weaktag.algorithms.task import Outcome, Runner, Task, WeightedPaths, labels_as_given
 from weaktag.algorithms.voters import LEAST_ENTITIES, DevUse, Voters, tuning_fits, usual_use
-from weaktag.datasets.corpus import Corpus, Sentences
+from weaktag.datasets.corpus import Corpus
 from weaktag.evaluation.coverage import coverage_notices, string_folds
 from weaktag.models.architecture import Architecture, Decoder, Device, Layers
 from weaktag.models.inference import Calibration
@@ -31,9 +30,10 @@ _LABELLED_WEIGHT = 0.5
 _OPEN_EDGES_AFTER = 0.3
 """The share of a voter's steps after which its doubts about a label's edges are heeded."""
 _LEAST_STEPS_IF_READ = 60
-_CLEAN_SHARE = 0.1
-_STUDENT_BATCH = 16
-_STUDENT_RATES: Mapping[Mode, float] = {**LEARNING_RATES, "full": 5e-5}
+_STUDENT_BATCH, _LEAST_STUDENT_TUNING = 16, 20
+_STUDENT_RATES: Mapping[Mode, float] = {**LEARNING_RATES, "full": 6e-5}
+_OUTPUT_RATE = 2e-3
+"""For the student's output layer. At the encoder's rate, it learns too slowly to find the rare types."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,10 +57,12 @@ class Auto(Algorithm):
     flat_decoder: ClassVar[Decoder] = "bioes"
     FROZEN_NETWORK: ClassVar[Mapping[str, Any]] = {"hidden_units": 128, "feature_dropout": 0.5}
     """Small, and with much dropout, so that a voter learns what the terms are like and not the terms by heart."""
+    KEPT_LAYERS: ClassVar[float] = 2 / 3
+    """A student is as accurate without the top third, and half again as fast."""
     LENGTHS: ClassVar[Mapping[Mode, Length]] = {
         "frozen": Length(3, 120, 600),
         "top": Length(1, 150, 4000),
-        "full": Length(2, 150, 10_000),
+        "full": Length(2, 400, 10_000),
         "bilstm": Length(10, 600, 20_000),
     }
 
@@ -73,11 +75,12 @@ class Auto(Algorithm):
         elif task.dev is not None and self.uses_dev:
             notices.append(f"Clean sentences are trained on if they are complete and have {LEAST_ENTITIES} entities.")
         has_student = len(self.networks_for(task)) > 1
+        members, bias = self._student(task, runner, voters) if has_student else (voters.members(), voters.bias)
         calibration = _calibration(voters)
         details = {"dev_use": use, "gamma": self._gamma, "outside_bias": voters.bias, "gold_priors": False}
         return Outcome(
-            members=self._student(task, runner, voters) if has_student else voters.members(),
-            outside_bias=0.0 if has_student else voters.bias,
+            members=members,
+            outside_bias=bias,
             details=details | {"calibration": asdict(calibration)},
             trained_on_dev=use != "none",
             notices=[*notices, *coverage_notices(task.corpus, voters.coverage)],
@@ -125,7 +128,8 @@ class Auto(Algorithm):
         student = task.architecture
         if mode_of(student) not in ("top", "full"):
             return [student]
-        return [replace(student, layers=0, decoder="spans" if student.decoder == "spans" else "bioes"), student]
+        decoder: Decoder = "spans" if student.decoder == "spans" else "bioes"
+        return [replace(student, layers=0, depth=task.encoder_depth or student.depth, decoder=decoder), student]
 
     def expected_seconds(self, task: Task) -> float | None:
         network, *students = self.networks_for(task)
@@ -147,6 +151,10 @@ class Auto(Algorithm):
     def _gamma(self) -> float:
         return self.gamma or _LABELLED_WEIGHT / _ENTITY_RATE
 
+    @property
+    def _labelled_weight(self) -> float:
+        return self._gamma * _ENTITY_RATE
+
     def _voters(self, task: Task, runner: Runner) -> Voters:
         voting, fits, folds = self._voting(task)
         bias = self.outside_bias if self.gamma is None else self.outside_bias or 0.0
@@ -165,7 +173,7 @@ class Auto(Algorithm):
                 objective = WeightedPaths(labels_as_given(task))
             else:
                 opening = round(_OPEN_EDGES_AFTER * steps) if self._corrects(task) else None
-                objective = forgiving_loss(task, self._gamma * _ENTITY_RATE, folds[index] if folds else None, opening)
+                objective = forgiving_loss(task, self._labelled_weight, folds[index] if folds else None, opening)
             stage = Stage("training", objective, steps)
             return own.fit(task, "voter", stage, index=index, predict=task.all_sentences, keep_weights=True)
 
@@ -177,26 +185,23 @@ class Auto(Algorithm):
             self, batch_size=self.student_batch_size or min(self.batch_size or _STUDENT_BATCH, _STUDENT_BATCH)
         )
 
-    def _student(self, task: Task, runner: Runner, voters: Voters) -> Sequence[FitResult]:
-        """It learns the voters' entities, with the clean sentences repeated among them, and then those alone."""
-        corpus, clean = task.corpus, None if voters.use == "none" else task.dev
-        text, subset = corpus.sentences, task.all_sentences
-        entities = corpus.entities if corpus.complete else voters.entities()
-        entities = [span for span in entities if not corpus.known_outside[span.start : span.end].all()]
-        if clean is not None:
-            repeats = math.ceil(_CLEAN_SHARE * len(text) / len(clean.sentences))
-            subset = np.append(subset, np.tile(len(text) + np.arange(len(clean.sentences)), repeats))
-            shift = text.word_count
-            entities += [replace(span, start=span.start + shift, end=span.end + shift) for span in clean.gold]
-            text = Sentences.joined([text, clean.sentences])
+    def _student(self, task: Task, runner: Runner, voters: Voters) -> tuple[Sequence[FitResult], float]:
+        """It learns from the voters and the labels, and then from the clean sentences. Gives it with its bias."""
+        objective: Objective
+        if task.corpus.complete:
+            objective = WeightedPaths(labels_as_given(task))
+        else:
+            objective = student_loss(task, self._labelled_weight, voters.probabilities())
         sized, rate = self._sized(), self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
-        stage = Stage("student", WeightedPaths(complete_labels(task, entities, text)), sized.length(task))
-        student = sized.fit(task, "final", stage, text=text, subset=subset, learning_rate=rate)
-        results = runner.run([student])
-        if clean is None:
-            return results
-        [last] = tuning_fits(task, clean, [student], results)
-        return runner.run([replace(last, role="final", learning_rate=rate / 3)])
+        stage = Stage("student", objective, sized.length(task))
+        student = sized.fit(task, "final", stage, learning_rate=rate, output_learning_rate=_OUTPUT_RATE)
+        if voters.use == "none":
+            [result] = runner.run([replace(student, predict=task.all_sentences)])
+            return [result], voters.bias_for(task, result)
+        assert task.dev is not None
+        steps = max(_LEAST_STUDENT_TUNING, voters.tuning[0].steps)
+        [last] = tuning_fits(task, task.dev, [student], runner.run([student]), steps=steps)
+        return runner.run([replace(last, role="final", learning_rate=rate / 3, output_learning_rate=None)]), 0.0
 
 
 def _calibration(voters: Voters) -> Calibration:

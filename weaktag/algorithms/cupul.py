@@ -181,7 +181,7 @@ class CuPUL(Algorithm):
             steps["before self-training"] = [model]
             log.info("Self-training goes on from that model, as a second final fit.")
             (model,) = runner.run([self._self_training(task, runner, fit, model)])
-        return outcome([model], ensemble.bias_for(model), steps)
+        return outcome([model], ensemble.bias_for(task, model), steps)
 
     def first_fits(self, task: Task) -> Sequence[Fit]:
         return self._voting(task, hold_out=self.given_bias is None)[0]

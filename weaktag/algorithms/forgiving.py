@@ -8,6 +8,7 @@ from torch import Tensor
 
 from weaktag.algorithms.risks import generalised_cross_entropy
 from weaktag.algorithms.task import Task, hard_labels, known_types
+from weaktag.models.heads import BioesHead
 from weaktag.models.objectives import Scores, WordRows
 
 _LABELLED_EXPONENT, _UNLABELLED_EXPONENT = 0.3, 0.7
@@ -39,6 +40,20 @@ class ForgivingLoss:
             weight = weight * ~(half & (scores.step >= self.open_edges_after))
         exponent = torch.where(self.labelled, _LABELLED_EXPONENT, _UNLABELLED_EXPONENT)
         return scores.mean(weight * generalised_cross_entropy(right, exponent))
+
+
+@dataclass(frozen=True)
+class StudentLoss(ForgivingLoss):
+    """Cross-entropy with the voters' probabilities, plus half of the loss that the voters had.
+
+    From the voters alone, a student can at best copy them. From the labels alone, it learns their gaps.
+    """
+
+    taught: Tensor
+    """[words, tags]."""
+
+    def loss(self, scores: Scores) -> Tensor:
+        return scores.mean(scores.cross_entropy(self.taught)) + 0.5 * super().loss(scores)
 
 
 def half_labelled(labelled: Tensor, doubted: Tensor, first: Tensor) -> Tensor:
@@ -75,3 +90,10 @@ def forgiving_loss(
     log_q = hard_labels(task)
     first = torch.from_numpy(np.isin(np.arange(text.word_count), text.bounds))
     return ForgivingLoss(log_q, weight * len(weight), labelled, ~labelled & ~outside, first, open_edges_after)
+
+
+def student_loss(task: Task, share: float, probabilities: np.ndarray) -> StudentLoss:
+    """`probabilities` are the voters'. They have four tags for each type, even if the student has one."""
+    if task.architecture.decoder == "softmax":
+        probabilities = BioesHead(task.architecture.types).by_class(probabilities)
+    return StudentLoss(**vars(forgiving_loss(task, share, None, None)), taught=torch.from_numpy(probabilities).half())

@@ -30,6 +30,8 @@ class Task:
     architecture: Architecture
     device: Device
     precision: Precision
+    encoder_depth: int | None = None
+    """The pretrained encoder's number of layers, of which the architecture may keep fewer."""
     gold: Sequence[Span] | None = None
     """The training text's gold entities, only for an algorithm that `simulates_user`."""
     sample: Sample | None = None

@@ -12,7 +12,7 @@ import numpy as np
 
 from weaktag.algorithms.task import Runner, Task, WeightedPaths, complete_labels
 from weaktag.datasets.corpus import Corpus
-from weaktag.datasets.spans import Span, covered
+from weaktag.datasets.spans import covered
 from weaktag.datasets.words import Splitter
 from weaktag.evaluation.coverage import Coverage, HeldOut, estimate_coverage, estimated_bias, types_with_few_strings
 from weaktag.evaluation.votes import Votes
@@ -84,9 +84,9 @@ class Voters:
         """What the ensemble as a whole adds to the score of O."""
         return (self.given_bias or 0.0) + (self.untuned_bias if self.use == "none" else 0.0)
 
-    def bias_for(self, model: FitResult) -> float:
-        """The bias, by the same rule, for another model that has predicted the training text."""
-        return self.given_bias or _estimated_bias(self.task, [model], self.coverage, self.given_bias)
+    def bias_for(self, task: Task, model: FitResult) -> float:
+        """The bias, by the same rule, for a model of another task that has predicted the same training text."""
+        return self.given_bias or _estimated_bias(task, [model], self.coverage, self.given_bias)
 
     def with_read_sentences(self) -> "Voters":
         """Where a language model has read some of the text in full, the voters go on with just those sentences.
@@ -132,9 +132,10 @@ class Voters:
         fits = [replace(fit, evaluate_on=self.task.corpus.sentences) for fit in self._tuned_members()]
         return [member.evaluated() for member in self.runner.run(fits)]
 
-    def entities(self) -> list[Span]:
-        """What the ensemble finds in the training text."""
-        return self.task.head.decode(self.predictions(), self.task.corpus.sentences, self.bias)
+    def probabilities(self) -> np.ndarray:
+        """[words, tags]: the ensemble's for the training text, with its bias."""
+        head, text = self.task.head, self.task.corpus.sentences
+        return head.probabilities([head.combined(self.predictions(), text, self.bias)], text)
 
     def votes(self, predictions: Sequence[Prediction], sample: Sample | None = None) -> Votes:
         """The evidence for an audit, from the members' `predictions` for the training text or for a sample of it."""

@@ -86,12 +86,29 @@ def test_auto_declares_that_it_may_train_on_the_dev_set():
     assert [make_algorithm("auto", {"dev_use": use}).uses_dev for use in (None, "tuned", "none")] == [True, True, False]
 
 
-def test_the_student_learns_the_voters_entities_and_not_the_weak_labels(ask):
-    asked = ask("auto", TRAIN, marking(2, 2), layers="all", voters=1, decoder="softmax")
+@pytest.mark.parametrize("decoder", ["softmax", "bioes"])
+def test_the_student_learns_the_voters_entities_and_with_less_weight_the_labels(ask, decoder):
+    asked = ask("auto", TRAIN, marking(2, 2), layers="all", voters=1, decoder=decoder)
     student = asked.fits[-1]
-    assert asked.favoured() == " ".join([". . A"] * 170)
-    assert (student.batch_size, student.learning_rate, student.start) == (16, 5e-5, None)
+    pull = asked.pull()[:3]
+    assert pull.argmax(1).tolist() == [0, 0, 1 if decoder == "softmax" else 1 + SINGLE]
+    assert pull[0, 0] < pull[1, 0]
+    assert (student.batch_size, student.steps, student.start) == (16, 400, None)
+    assert (student.learning_rate, student.output_learning_rate) == (6e-5, 2e-3)
     assert [member.key for member in asked.outcome.members] == ["1"]
+
+
+def test_the_students_loss_by_hand(ask):
+    """Whatever the voters say, the cross-entropy of five equally likely tags is log 5."""
+    asked = ask("auto", "A . .", marking(2, 2), layers="all", voters=1)
+    assert asked.loss(np.zeros((3, 5))).item() == pytest.approx(
+        math.log(5) + asked.loss(np.zeros((3, 5)), fit=0).item() / 2, abs=1e-3
+    )
+
+
+def test_the_student_learns_the_voters_with_their_bias(ask):
+    asked = ask("auto", TRAIN, marking(2, 2), layers="all", voters=1, outside_bias=9)
+    assert not asked.pull().argmax(1).any()
 
 
 @pytest.mark.parametrize("on", ["cpu", "cuda"])
@@ -101,13 +118,13 @@ def test_the_teachers_are_frozen_on_every_device_and_keep_their_own_learning_rat
     assert voter.learning_rate < 0.5
 
 
-def test_tuned_voters_teach_the_student_who_sees_the_clean_sentences_as_a_tenth_and_then_alone(ask):
-    asked = ask("auto", TRAIN, marking(0, 2), dev=DEV, layers="all")
-    student = [fit.role for fit in asked.fits].index("final")
-    assert asked.favoured(student) == " ".join([". . A"] * 170 + [". A"] * 16)
-    assert np.bincount(asked.fits[student].subset).tolist() == [1] * 170 + [2] * 16
-    assert [(fit.start.key, len(fit.text)) for fit in asked.fits[student + 1 :]] == [(str(student), 16)]
-    assert [int(member.checkpoint.key) for member in asked.outcome.members] == [student + 1]
+def test_tuned_voters_teach_the_student_who_then_learns_the_clean_sentences(ask):
+    asked = ask("auto", TRAIN, marking(0, 2), dev=DEV, layers="all", decoder="softmax", dev_use="tuned")
+    student, last = asked.fits[-2:]
+    assert asked.favoured(-2) == " ".join([". . A"] * 170)
+    assert asked.favoured() == " ".join([". A"] * 16)
+    assert (asked.fits[int(last.start.key)], last.steps, last.learning_rate) == (student, 20, pytest.approx(2e-5))
+    assert [asked.fits[int(member.checkpoint.key)] for member in asked.outcome.members] == [last]
 
 
 @pytest.mark.parametrize(("settings", "size"), [({"batch_size": 4}, 4), ({"student_batch_size": 50}, 50)])

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from weaktag.algorithms.catalogue import make_algorithm
 from weaktag.datasets.corpus import Sentences
 from weaktag.errors import WeaktagError
 from weaktag.models.networks.network import silent
@@ -83,6 +84,21 @@ def test_words_get_the_pieces_of_running_text_though_the_tokenizer_ignores_the_r
     tagger.save(tmp_path / "model")
     for pretrained in (tagger.pretrained, Tagger.load(tmp_path / "model").pretrained):
         assert pieces(pretrained, "leaves", "Oslo") == ["Ġleaves", "ĠOslo"]
+
+
+@pytest.mark.parametrize("kind", ["bert", "modernbert", "albert", "distilbert"])
+def test_autos_student_keeps_two_thirds_of_the_layers_and_loads_again(kind, tiny_encoder, toy, runner, tmp_path):
+    special = {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "cls", "sep")}
+    tokenizer = Pretrained(tiny_encoder, None, "cpu").tokenizer
+    encoder = untrained(tmp_path / "encoder", kind, tokenizer, num_hidden_layers=3, **special)
+    auto = make_algorithm("auto", {"encoder": encoder, "effort": "best", "voters": 1, "steps": 2})
+    task = auto.task(toy.train, None, 0, "cpu")
+    [student] = auto.train(task, runner).members
+    assert [fit.architecture.depth for fit in runner.fits] == [3, 2]
+    tagger = Tagger.of(task.architecture, [runner.weights[student.key]])
+    tagger.save(tmp_path / "model")
+    before, after = (it.predictions(toy.dev.sentences)[0].emissions for it in (tagger, Tagger.load(tmp_path / "model")))
+    assert np.array_equal(before, after)
 
 
 def test_a_tagger_that_was_trained_without_the_spaces_keeps_its_pieces(unspaced):

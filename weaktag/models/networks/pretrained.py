@@ -206,6 +206,8 @@ class Pretrained:
         if (stack := layers_of(cut)) is not None:
             del stack[depth:]
         cut.config.num_hidden_layers = depth
+        if kinds := getattr(cut.config, "layer_types", None):
+            cut.config.layer_types = kinds[:depth]
         return cut
 
     @property
