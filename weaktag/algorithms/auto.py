@@ -3,6 +3,7 @@
 Its constants were chosen by the mean validation F1 of experiments/suite.yaml, which is how to judge a change.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Literal
@@ -30,7 +31,7 @@ _LABELLED_WEIGHT = 0.5
 _OPEN_EDGES_AFTER = 0.3
 """The share of a voter's steps after which its doubts about a label's edges are heeded."""
 _LEAST_STEPS_IF_READ = 60
-_STUDENT_BATCH, _LEAST_STUDENT_TUNING = 16, 20
+_LEAST_STUDENT_TUNING = 20
 _STUDENT_RATES: Mapping[Mode, float] = {**LEARNING_RATES, "full": 6e-5}
 _OUTPUT_RATE = 2e-3
 """For the student's output layer. At the encoder's rate, it learns too slowly to find the rare types."""
@@ -77,7 +78,7 @@ class Auto(Algorithm):
         has_student = len(self.networks_for(task)) > 1
         members, bias = self._student(task, runner, voters) if has_student else (voters.members(), voters.bias)
         calibration = _calibration(voters)
-        details = {"dev_use": use, "gamma": self._gamma, "outside_bias": voters.bias, "gold_priors": False}
+        details = {"dev_use": use, "gamma": self._gamma, "outside_bias": bias, "gold_priors": False}
         return Outcome(
             members=members,
             outside_bias=bias,
@@ -135,7 +136,7 @@ class Auto(Algorithm):
         network, *students = self.networks_for(task)
         if task.device != "cpu" or mode_of(network) != "frozen":
             return None
-        voting, student = replace(task, architecture=network), self._sized()
+        voting, student = replace(task, architecture=network), self._sized(task)
         work = forecast.operations(voting, self.voters * self.length(voting) * self.batch_of(voting))
         if students:
             work += forecast.operations(task, student.length(task) * student.batch_of(task))
@@ -179,11 +180,9 @@ class Auto(Algorithm):
 
         return task, [voter(index) for index in range(self.voters)], folds
 
-    def _sized(self) -> "Auto":
-        """With the student's batches."""
-        return replace(
-            self, batch_size=self.student_batch_size or min(self.batch_size or _STUDENT_BATCH, _STUDENT_BATCH)
-        )
+    def _sized(self, task: Task) -> "Auto":
+        """With the student's batches, which are half of the voters'."""
+        return replace(self, batch_size=self.student_batch_size or math.ceil(self.batch_of(task) / 2))
 
     def _student(self, task: Task, runner: Runner, voters: Voters) -> tuple[Sequence[FitResult], float]:
         """It learns from the voters and the labels, and then from the clean sentences. Gives it with its bias."""
@@ -192,7 +191,7 @@ class Auto(Algorithm):
             objective = WeightedPaths(labels_as_given(task))
         else:
             objective = student_loss(task, self._labelled_weight, voters.probabilities())
-        sized, rate = self._sized(), self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
+        sized, rate = self._sized(task), self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
         stage = Stage("student", objective, sized.length(task))
         student = sized.fit(task, "final", stage, learning_rate=rate, output_learning_rate=_OUTPUT_RATE)
         if voters.use == "none":

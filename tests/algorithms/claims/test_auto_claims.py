@@ -93,7 +93,7 @@ def test_the_student_learns_the_voters_entities_and_with_less_weight_the_labels(
     pull = asked.pull()[:3]
     assert pull.argmax(1).tolist() == [0, 0, 1 if decoder == "softmax" else 1 + SINGLE]
     assert pull[0, 0] < pull[1, 0]
-    assert (student.batch_size, student.steps, student.start) == (16, 400, None)
+    assert (student.batch_size, student.steps, student.start) == (100, 400, None)
     assert (student.learning_rate, student.output_learning_rate) == (6e-5, 2e-3)
     assert [member.key for member in asked.outcome.members] == ["1"]
 
@@ -127,7 +127,7 @@ def test_tuned_voters_teach_the_student_who_then_learns_the_clean_sentences(ask)
     assert [asked.fits[int(member.checkpoint.key)] for member in asked.outcome.members] == [last]
 
 
-@pytest.mark.parametrize(("settings", "size"), [({"batch_size": 4}, 4), ({"student_batch_size": 50}, 50)])
+@pytest.mark.parametrize(("settings", "size"), [({"batch_size": 4}, 2), ({"student_batch_size": 50}, 50)])
 def test_gamma_and_the_students_batch_size_can_be_given(ask, settings, size):
     asked = ask("auto", "A .", layers="all", voters=1, gamma=7, **settings)
     assert (asked.outcome.details["gamma"], asked.fits[-1].batch_size) == (7, size)
