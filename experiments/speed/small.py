@@ -38,11 +38,10 @@ Rows = Iterator[dict[str, Any]]
 
 
 def run_of(corpus: str, work: Path) -> Path:
-    """`auto` with the frozen encoder, which is a CPU's default for all but Wikigold."""
+    """The default `auto`."""
     if not (folder := work / f"{corpus}-run").exists():
         dictionary = corpus if corpus == "bc5cdr" else None
-        settings = {"layers": 0, "mend_labels": False}
-        weaktag.train(corpus, folder, dictionary=dictionary, settings=settings, test="none", runner="local")
+        weaktag.train(corpus, folder, dictionary=dictionary, test="none", runner="local")
     return folder
 
 
