@@ -18,7 +18,7 @@ from weaktag.errors import listed
 from weaktag.sources.dictionaries.spelling import folded_word_spelling
 
 _RECALL = 0.85
-_RECALL_RANGE = (0.96, 0.6)
+_RECALL_RANGE = (0.96, 0.5)
 """A higher recall counts more entities that are unlike the labelled ones, and more words that are none."""
 _LOWEST_BIAS = -6.0
 """Below this, a model marks words at random."""
