@@ -10,4 +10,4 @@ data:
   - {label: bc5cdr-ds estimate, input: bc5cdr-ds, labels: bc5cdr-ds, dev: none}
   - {label: bc5cdr-wrench estimate, input: bc5cdr-wrench, labels: bc5cdr-wrench, dev: none}
   - {label: ncbi-wrench estimate, input: ncbi-wrench, labels: ncbi-wrench, dev: none}
-algorithms: {name: auto, set: {layers: 0, mend_labels: false}}
+algorithms: [auto]
