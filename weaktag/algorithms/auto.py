@@ -14,7 +14,7 @@ from weaktag.algorithms import forecast
 from weaktag.algorithms.algorithm import LEARNING_RATES, Algorithm, Length, Mode, mode_of
 from weaktag.algorithms.catalogue import setting
 from weaktag.algorithms.corrections import with_corrected_spans
-from weaktag.algorithms.forgiving import forgiving_loss, student_loss
+from weaktag.algorithms.forgiving import ForgivingLoss, forgiving_loss, student_loss
 from weaktag.algorithms.task import Outcome, Runner, Task, WeightedPaths, labels_as_given
 from weaktag.algorithms.voters import LEAST_ENTITIES, DevUse, Voters, tuning_fits, usual_use
 from weaktag.datasets.corpus import Corpus
@@ -152,9 +152,9 @@ class Auto(Algorithm):
     def _gamma(self) -> float:
         return self.gamma or _LABELLED_WEIGHT / _ENTITY_RATE
 
-    @property
-    def _labelled_weight(self) -> float:
-        return self._gamma * _ENTITY_RATE
+    def _loss(self, task: Task, steps: int, held_out: np.ndarray | None = None) -> ForgivingLoss:
+        opening = round(_OPEN_EDGES_AFTER * steps) if self._corrects(task) else None
+        return forgiving_loss(task, self._gamma * _ENTITY_RATE, held_out, opening)
 
     def _voters(self, task: Task, runner: Runner) -> Voters:
         voting, fits, folds = self._voting(task)
@@ -173,8 +173,7 @@ class Auto(Algorithm):
             if task.corpus.complete:
                 objective = WeightedPaths(labels_as_given(task))
             else:
-                opening = round(_OPEN_EDGES_AFTER * steps) if self._corrects(task) else None
-                objective = forgiving_loss(task, self._labelled_weight, folds[index] if folds else None, opening)
+                objective = self._loss(task, steps, folds[index] if folds else None)
             stage = Stage("training", objective, steps)
             return own.fit(task, "voter", stage, index=index, predict=task.all_sentences, keep_weights=True)
 
@@ -186,13 +185,14 @@ class Auto(Algorithm):
 
     def _student(self, task: Task, runner: Runner, voters: Voters) -> tuple[Sequence[FitResult], float]:
         """It learns from the voters and the labels, and then from the clean sentences. Gives it with its bias."""
+        sized, rate = self._sized(task), self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
+        steps = sized.length(task)
         objective: Objective
         if task.corpus.complete:
             objective = WeightedPaths(labels_as_given(task))
         else:
-            objective = student_loss(task, self._labelled_weight, voters.probabilities())
-        sized, rate = self._sized(task), self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
-        stage = Stage("student", objective, sized.length(task))
+            objective = student_loss(task, self._loss(task, steps), voters.probabilities())
+        stage = Stage("student", objective, steps)
         student = sized.fit(task, "final", stage, learning_rate=rate, output_learning_rate=_OUTPUT_RATE)
         if voters.use == "none":
             [result] = runner.run([replace(student, predict=task.all_sentences)])

@@ -9,6 +9,7 @@ from torch import Tensor
 from weaktag.algorithms.risks import generalised_cross_entropy
 from weaktag.algorithms.task import Task, hard_labels, known_types
 from weaktag.models.heads import BioesHead
+from weaktag.models.inference import OUTSIDE
 from weaktag.models.objectives import Scores, WordRows
 
 _LABELLED_EXPONENT, _UNLABELLED_EXPONENT = 0.3, 0.7
@@ -92,8 +93,13 @@ def forgiving_loss(
     return ForgivingLoss(log_q, weight * len(weight), labelled, ~labelled & ~outside, first, open_edges_after)
 
 
-def student_loss(task: Task, share: float, probabilities: np.ndarray) -> StudentLoss:
-    """`probabilities` are the voters'. They have four tags for each type, even if the student has one."""
+def student_loss(task: Task, own: ForgivingLoss, probabilities: np.ndarray) -> StudentLoss:
+    """`probabilities` are the voters'. They have four tags for each type, even if the student has one.
+
+    An unknown word counts as O only so far as the voters agree, since a fine-tuned encoder could learn every gap.
+    """
     if task.architecture.decoder == "softmax":
         probabilities = BioesHead(task.architecture.types).by_class(probabilities)
-    return StudentLoss(**vars(forgiving_loss(task, share, None, None)), taught=torch.from_numpy(probabilities).half())
+    taught = torch.from_numpy(probabilities)
+    weight = torch.where(own.unknown, own.weight * taught[:, OUTSIDE], own.weight)
+    return StudentLoss(**vars(own) | {"weight": weight}, taught=taught.half())

@@ -99,11 +99,13 @@ def test_the_student_learns_the_voters_entities_and_with_less_weight_the_labels(
 
 
 def test_the_students_loss_by_hand(ask):
-    """Whatever the voters say, the cross-entropy of five equally likely tags is log 5."""
+    """Each of five tags is equally likely. Of the two unlabelled words, the voters take only one for O."""
     asked = ask("auto", "A . .", marking(2, 2), layers="all", voters=1)
-    assert asked.loss(np.zeros((3, 5))).item() == pytest.approx(
-        math.log(5) + asked.loss(np.zeros((3, 5)), fit=0).item() / 2, abs=1e-3
-    )
+    outside = asked.fits[-1].stages[0].objective.taught[1:, 0].tolist()
+    assert outside == pytest.approx([1, 0], abs=0.03)
+    labelled, unlabelled = ((1 - (1 / 5) ** exponent) / exponent for exponent in (0.3, 0.7))
+    own = 0.5 * labelled + np.mean(outside) * unlabelled
+    assert asked.loss(np.zeros((3, 5))).item() == pytest.approx(math.log(5) + own / 2, abs=1e-3)
 
 
 def test_the_student_learns_the_voters_with_their_bias(ask):
