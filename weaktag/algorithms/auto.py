@@ -29,7 +29,7 @@ _ENTITY_RATE = 0.16
 _LABELLED_WEIGHT = 0.5
 """Of all labelled words together, as a share of the unlabelled ones'."""
 _OPEN_EDGES_AFTER = 0.3
-"""The share of a voter's steps after which its doubts about a label's edges are heeded."""
+"""The share of a fit's steps after which its doubts about a label's edges are heeded."""
 _LEAST_STEPS_IF_READ = 60
 _LEAST_STUDENT_TUNING = 20
 _STUDENT_RATES: Mapping[Mode, float] = {**LEARNING_RATES, "full": 6e-5}
@@ -50,7 +50,7 @@ class Auto(Algorithm):
     effort: Literal["quick", "normal", "best"] = "normal"
     """Only `best` has a student, unless `layers` is set."""
     outside_bias: float | None = setting(None, least=-50, most=50)
-    """Added to the voters' score of O. By default it follows from the estimated coverage, unless `gamma` is set."""
+    """Added to the tagger's score of O. By default it follows from the estimated coverage, unless `gamma` is set."""
     mend_labels: bool = True
     """Whether to label defined abbreviations, and to doubt ordinary words that open a sentence and spans' edges."""
 
@@ -195,12 +195,13 @@ class Auto(Algorithm):
         stage = Stage("student", objective, steps)
         student = sized.fit(task, "final", stage, learning_rate=rate, output_learning_rate=_OUTPUT_RATE)
         if voters.use == "none":
-            [result] = runner.run([replace(student, predict=task.all_sentences)])
+            [result] = runner.run([replace(student, predict=task.all_sentences if voters.coverage else None)])
             return [result], voters.bias_for(task, result)
         assert task.dev is not None
         steps = max(_LEAST_STUDENT_TUNING, voters.tuning[0].steps)
         [last] = tuning_fits(task, task.dev, [student], runner.run([student]), steps=steps)
-        return runner.run([replace(last, role="final", learning_rate=rate / 3, output_learning_rate=None)]), 0.0
+        last = replace(last, role="final", learning_rate=rate / 3, output_learning_rate=None)
+        return runner.run([last]), voters.bias
 
 
 def _calibration(voters: Voters) -> Calibration:

@@ -133,9 +133,10 @@ class Voters:
         return [member.evaluated() for member in self.runner.run(fits)]
 
     def probabilities(self) -> np.ndarray:
-        """[words, tags]: the ensemble's for the training text, with its bias."""
+        """[words, tags]: the ensemble's for the training text. A user's bias is left to the tagger that learns them."""
         head, text = self.task.head, self.task.corpus.sentences
-        return head.probabilities([head.combined(self.predictions(), text, self.bias)], text)
+        bias = self.bias - (self.given_bias or 0.0)
+        return head.probabilities([head.combined(self.predictions(), text, bias)], text)
 
     def votes(self, predictions: Sequence[Prediction], sample: Sample | None = None) -> Votes:
         """The evidence for an audit, from the members' `predictions` for the training text or for a sample of it."""

@@ -108,9 +108,12 @@ def test_the_students_loss_by_hand(ask):
     assert asked.loss(np.zeros((3, 5))).item() == pytest.approx(math.log(5) + own / 2, abs=1e-3)
 
 
-def test_the_student_learns_the_voters_with_their_bias(ask):
-    asked = ask("auto", TRAIN, marking(2, 2), layers="all", voters=1, outside_bias=9)
-    assert not asked.pull().argmax(1).any()
+@pytest.mark.parametrize("dev", [None, DEV])
+def test_a_users_bias_is_applied_once_to_the_student(ask, dev):
+    asked = ask("auto", TRAIN, marking(2, 2), dev=dev, layers="all", voters=1, outside_bias=20)
+    student = [fit.role for fit in asked.fits].index("final")
+    assert asked.pull(student)[2].argmax() == 1 + SINGLE
+    assert asked.outcome.outside_bias == asked.outcome.details["outside_bias"] == 20
 
 
 @pytest.mark.parametrize("on", ["cpu", "cuda"])
