@@ -1,4 +1,4 @@
-# auto with its best effort on the label sets of suite.yaml.
+# auto with its best effort on the label sets of ../suite.yaml.
 mode: table
 seeds: 3
 algorithms: {name: auto, label: auto with its best effort, set: {effort: best}}
