@@ -1,6 +1,6 @@
 """`auto`'s loss. It expects the labels to miss entities, and so forgives unlabelled words more than labelled ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -102,4 +102,4 @@ def student_loss(task: Task, own: ForgivingLoss, probabilities: np.ndarray) -> S
         probabilities = BioesHead(task.architecture.types).by_class(probabilities)
     taught = torch.from_numpy(probabilities)
     weight = torch.where(own.unknown, own.weight * taught[:, OUTSIDE], own.weight)
-    return StudentLoss(**vars(own) | {"weight": weight}, taught=taught.half())
+    return StudentLoss(**vars(replace(own, weight=weight)), taught=taught.half())
