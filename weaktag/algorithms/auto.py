@@ -152,7 +152,9 @@ class Auto(Algorithm):
     def _gamma(self) -> float:
         return self.gamma or _LABELLED_WEIGHT / _ENTITY_RATE
 
-    def _loss(self, task: Task, steps: int, held_out: np.ndarray | None = None) -> ForgivingLoss:
+    def _loss(self, task: Task, steps: int, held_out: np.ndarray | None = None) -> Objective:
+        if task.corpus.complete:
+            return WeightedPaths(labels_as_given(task))
         opening = round(_OPEN_EDGES_AFTER * steps) if self._corrects(task) else None
         return forgiving_loss(task, self._gamma * _ENTITY_RATE, held_out, opening)
 
@@ -169,12 +171,7 @@ class Auto(Algorithm):
         steps, folds = self.length(task), string_folds(task.corpus, self.voters)
 
         def voter(index: int) -> Fit:
-            objective: Objective
-            if task.corpus.complete:
-                objective = WeightedPaths(labels_as_given(task))
-            else:
-                objective = self._loss(task, steps, folds[index] if folds else None)
-            stage = Stage("training", objective, steps)
+            stage = Stage("training", self._loss(task, steps, folds[index] if folds else None), steps)
             return own.fit(task, "voter", stage, index=index, predict=task.all_sentences, keep_weights=True)
 
         return task, [voter(index) for index in range(self.voters)], folds
@@ -187,11 +184,9 @@ class Auto(Algorithm):
         """It learns from the voters and the labels, and then from the clean sentences. Gives it with its bias."""
         sized, rate = self._sized(task), self.learning_rate or _STUDENT_RATES[mode_of(task.architecture)]
         steps = sized.length(task)
-        objective: Objective
-        if task.corpus.complete:
-            objective = WeightedPaths(labels_as_given(task))
-        else:
-            objective = student_loss(task, self._loss(task, steps), voters.probabilities())
+        objective = self._loss(task, steps)
+        if isinstance(objective, ForgivingLoss):
+            objective = student_loss(task, objective, voters.probabilities())
         stage = Stage("student", objective, steps)
         student = sized.fit(task, "final", stage, learning_rate=rate, output_learning_rate=_OUTPUT_RATE)
         if voters.use == "none":
